@@ -1,0 +1,11 @@
+# Toolchain file for the environment that scripts/provision.py installs into .deps/build.
+get_filename_component(GRAFT_DEPS "${CMAKE_CURRENT_LIST_DIR}/../.deps/build" ABSOLUTE)
+if(NOT EXISTS "${GRAFT_DEPS}/.provisioned")
+  message(FATAL_ERROR "There is no .deps/build. Run `make setup`, or use the preset 'system'.")
+endif()
+
+set(CMAKE_CXX_COMPILER "${GRAFT_DEPS}/bin/x86_64-conda-linux-gnu-g++")
+set(CMAKE_C_COMPILER "${GRAFT_DEPS}/bin/x86_64-conda-linux-gnu-gcc")
+set(CMAKE_CXX_COMPILER_LAUNCHER "${GRAFT_DEPS}/bin/ccache")
+set(CMAKE_MAKE_PROGRAM "${GRAFT_DEPS}/bin/ninja" CACHE FILEPATH "")
+set(CMAKE_PREFIX_PATH "${GRAFT_DEPS}")

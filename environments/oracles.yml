@@ -1,0 +1,17 @@
+# Oracles and peers for the tests and benchmarks. The product needs none of them.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - pytest=9.1.1
+  - numpy=2.5.4
+  - onnx=1.21.0
+  - pillow=12.3.0
+  - opencv=4.13.0
+  - pytorch ==2.9.1 cpu*
+  - torchvision ==0.24.1 cpu*
+  - mmcv ==2.2.0 cpu*
+  - ultralytics=8.4.25
+  - pip:
+      - onnxruntime==1.32.0

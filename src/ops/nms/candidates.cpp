@@ -1,0 +1,109 @@
+#include "ops/nms/candidates.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+#include <string>
+
+namespace graft::ops::nms {
+namespace {
+
+constexpr int kMaxBucketBits = 11;
+
+int bitsFor(int64_t count) {
+  return count > 1 ? static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))) : 0;
+}
+
+void insertionSort(std::span<uint64_t> keys) {
+  for (size_t i = 1; i < keys.size(); ++i) {
+    const uint64_t key = keys[i];
+    size_t j = i;
+    for (; j > 0 && keys[j - 1] > key; --j) keys[j] = keys[j - 1];
+    keys[j] = key;
+  }
+}
+
+}  // namespace
+
+Candidates::Candidates(int64_t boxes, int64_t classes, TieOrder order)
+    : classes_(classes),
+      boxShift_(order == TieOrder::kBoxFirst ? bitsFor(classes) : 0),
+      labelShift_(order == TieOrder::kBoxFirst ? 0 : bitsFor(boxes)),
+      boxMask_((uint64_t{1} << bitsFor(boxes)) - 1),
+      labelMask_((uint64_t{1} << bitsFor(classes)) - 1) {
+  if (bitsFor(boxes) + bitsFor(classes) > 31) {
+    throw std::invalid_argument(std::to_string(boxes) + " boxes of " + std::to_string(classes) +
+                                " classes are too many: with each rounded up to a power of two, "
+                                "the limit is 2^31 scores per image");
+  }
+}
+
+void Candidates::grow(size_t needed) {
+  capacity_ = std::max({needed, capacity_ * 4, size_t{4096}});
+  Keys larger(new uint64_t[capacity_]);
+  std::copy_n(keys_.get(), size_, larger.get());
+  keys_ = std::move(larger);
+}
+
+// Spreads the range over buckets by the leading bits in which its keys differ.
+void Candidates::split(Range range) {
+  const std::span<uint64_t> keys(keys_.get() + range.begin, range.end - range.begin);
+  uint64_t low = keys[0];
+  uint64_t high = keys[0];
+  for (const uint64_t key : keys) {
+    low = std::min(low, key);
+    high = std::max(high, key);
+  }
+  const int bits = std::min(kMaxBucketBits, static_cast<int>(std::bit_width(keys.size())));
+  const int shift = std::max(0, static_cast<int>(std::bit_width(high - low)) - bits);
+  const size_t buckets = ((high - low) >> shift) + 1;
+
+  std::array<uint32_t, size_t{1} << kMaxBucketBits> starts;
+  std::fill_n(starts.begin(), buckets, 0);
+  for (const uint64_t key : keys) ++starts[(key - low) >> shift];
+  for (size_t i = 1; i < buckets; ++i) starts[i] += starts[i - 1];
+  if (!spare_) spare_ = Keys(new uint64_t[size_]);
+  // Backwards, so that keys which arrived in order stay in order.
+  for (size_t i = keys.size(); i-- > 0;) spare_[--starts[(keys[i] - low) >> shift]] = keys[i];
+  std::copy_n(spare_.get(), keys.size(), keys.begin());
+
+  // Neighbouring buckets share a range while they fit one chunk.
+  size_t begin = range.end;
+  size_t end = range.end;
+  for (size_t i = buckets; i-- > 0;) {
+    const size_t start = range.begin + starts[i];
+    if (end - start > kChunk && begin < end) {
+      pending_.push_back({begin, end});
+      end = begin;
+    }
+    begin = start;
+  }
+  if (begin < end) pending_.push_back({begin, end});
+}
+
+size_t Candidates::next(std::span<Candidate, kChunk> out) {
+  if (!started_) {
+    started_ = true;
+    pending_.reserve(kChunk);
+    pending_.push_back({0, size_});
+  }
+  while (!pending_.empty()) {
+    const Range range = pending_.back();
+    pending_.pop_back();
+    if (range.end - range.begin > kChunk) {
+      split(range);
+      continue;
+    }
+    const std::span<uint64_t> keys(keys_.get() + range.begin, range.end - range.begin);
+    insertionSort(keys);
+    std::ranges::transform(keys, out.begin(), [&](uint64_t key) {
+      return Candidate{std::bit_cast<float>(flip(static_cast<uint32_t>(key >> 32))),
+                       static_cast<int32_t>(key >> boxShift_ & boxMask_),
+                       static_cast<int32_t>(key >> labelShift_ & labelMask_)};
+    });
+    return keys.size();
+  }
+  return 0;
+}
+
+}  // namespace graft::ops::nms

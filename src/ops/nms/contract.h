@@ -1,0 +1,130 @@
+// Checks and tensor layouts that the NMS ops share.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "graft/op.h"
+#include "ops/nms/scan.h"
+#include "ops/nms/suppress.h"
+
+namespace graft::ops::nms {
+
+/// The most output rows per image that a node may ask for.
+inline constexpr int64_t kMaxRows = int64_t{1} << 20;
+
+inline int64_t checkedRows(const char* name, int64_t rows) {
+  if (rows < 1 || rows > kMaxRows) {
+    op::fail("the attribute '", name, "' is ", rows, "; expected 1 to ", kMaxRows);
+  }
+  return rows;
+}
+
+inline float checkedThreshold(const char* name, float threshold) {
+  if (!(threshold >= 0)) {
+    op::fail("the attribute '", name, "' is ", threshold, "; expected 0 or more");
+  }
+  return threshold;
+}
+
+template <class T>
+Box widen(const T* four) {
+  return {static_cast<float>(four[0]), static_cast<float>(four[1]), static_cast<float>(four[2]),
+          static_cast<float>(four[3])};
+}
+
+/// The inputs of a TensorRT plugin: "scores" [B,N,C] or [B,N,C,1], and "boxes" [B,N,4], [B,N,1,4]
+/// or, with a box per class, [B,N,C,4].
+template <class T>
+class PluginInputs {
+ public:
+  explicit PluginInputs(const op::Call& call)
+      : boxes_(call.input<T>("boxes")), scores_(call.input<T>("scores")) {
+    if (scores_.rank() != 3 && (scores_.rank() != 4 || scores_.dim(3) != 1)) {
+      op::fail("the input 'scores' has the shape ", scores_.shape(),
+               "; expected [batch,boxes,classes] or [batch,boxes,classes,1]");
+    }
+    const op::Shape shared = {batch(), count(), 4};
+    const op::Shape perClass = {batch(), count(), classes(), 4};
+    if (boxes_.shape() != shared && boxes_.shape() != perClass &&
+        boxes_.shape() != op::Shape{batch(), count(), 1, 4}) {
+      op::fail("the input 'boxes' has the shape ", boxes_.shape(), "; with scores ",
+               scores_.shape(), " expected ", shared, " or ", perClass);
+    }
+    boxesPerRow_ = boxes_.rank() == 4 ? boxes_.dim(2) : 1;
+  }
+
+  int64_t batch() const { return scores_.dim(0); }
+  int64_t count() const { return scores_.dim(1); }
+  int64_t classes() const { return scores_.dim(2); }
+  int64_t boxesPerRow() const { return boxesPerRow_; }
+
+  Candidates candidates(int64_t image, float threshold, int64_t background, TieOrder order) const {
+    Candidates found(count(), classes(), order);
+    const ScoreMatrix<T> scores{.data = scores_.data() + image * count() * classes(),
+                                .boxes = count(),
+                                .classes = classes(),
+                                .boxStride = classes(),
+                                .classStride = 1};
+    collectAllClasses(scores, threshold, background, found);
+    return found;
+  }
+
+  /// The four numbers of a candidate's box, as they stand in the input.
+  Box box(int64_t image, const Candidate& candidate) const {
+    const int64_t row = (image * count() + candidate.box) * boxesPerRow_;
+    return widen(boxes_.data() + (row + (boxesPerRow_ == 1 ? 0 : candidate.label)) * 4);
+  }
+
+ private:
+  op::Tensor<const T> boxes_;
+  op::Tensor<const T> scores_;
+  int64_t boxesPerRow_ = 1;
+};
+
+/// The outputs of a TensorRT plugin: a count, and boxes, scores and classes padded to `rows`.
+template <class T, class Label>
+class PluginOutputs {
+ public:
+  PluginOutputs(op::Call& call, const op::Shape& countShape, int64_t rows, Label noLabel)
+      : counts_(call.output<int32_t>("num_detections", countShape).data()),
+        boxes_(call.output<T>("detection_boxes", {countShape[0], rows, 4}).data()),
+        scores_(call.output<T>("detection_scores", {countShape[0], rows}).data()),
+        labels_(call.output<Label>("detection_classes", {countShape[0], rows}).data()),
+        rows_(rows),
+        noLabel_(noLabel) {}
+
+  void write(int64_t image, std::span<const Detection> detections) const {
+    counts_[image] = static_cast<int32_t>(detections.size());
+    int64_t row = image * rows_;
+    for (const Detection& detection : detections) {
+      const Box& box = detection.corners;
+      std::ranges::copy(std::array{T(box.x1), T(box.y1), T(box.x2), T(box.y2)}, boxes_ + row * 4);
+      scores_[row] = T(detection.score);
+      labels_[row++] = static_cast<Label>(detection.label);
+    }
+    const int64_t padding = rows_ - std::ssize(detections);
+    std::fill_n(boxes_ + row * 4, padding * 4, T(0));
+    std::fill_n(scores_ + row, padding, T(0));
+    std::fill_n(labels_ + row, padding, noLabel_);
+  }
+
+ private:
+  int32_t* counts_;
+  T* boxes_;
+  T* scores_;
+  Label* labels_;
+  int64_t rows_;
+  Label noLabel_;
+};
+
+template <class T, class Label>
+op::Signature pluginSignature() {
+  return {{op::port<T>("boxes"), op::port<T>("scores")},
+          {op::port<int32_t>("num_detections"), op::port<T>("detection_boxes"),
+           op::port<T>("detection_scores"), op::port<Label>("detection_classes")}};
+}
+
+}  // namespace graft::ops::nms

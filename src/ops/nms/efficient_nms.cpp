@@ -1,0 +1,168 @@
+// TensorRT's EfficientNMS_TRT and EfficientNMS_ONNX_TRT, and TensorRT-YOLO's EfficientIdxNMS_TRT.
+#include "ops/nms/contract.h"
+#include "ops/nms/nms_ops.h"
+
+namespace graft::ops::nms {
+namespace {
+
+constexpr int64_t kCandidatesPerImage = 5000;
+
+// The plugins compare with >=, for scores and for IoU.
+struct Settings {
+  Settings(const op::Attributes& attributes, int64_t rows)
+      : threshold(checkedThreshold("score_threshold", attributes.get("score_threshold", 0.5F))) {
+    const float iou = checkedThreshold("iou_threshold", attributes.get("iou_threshold", 0.5F));
+    rules.iouThreshold = justBelow(iou);
+    rules.candidatesPerImage = kCandidatesPerImage;
+    rules.maxDetections = rows;
+  }
+
+  float threshold;
+  int64_t background = -1;
+  bool centres = false;
+  Rules rules;
+};
+
+Box decode(const Box& raw, bool centres) {
+  return centres ? Box::fromCentre(raw.x1, raw.y1, raw.x2, raw.y2) : raw;
+}
+
+Box decode(const Box& delta, const Box& anchor, bool centres) {
+  if (centres) {
+    return Box::fromCentre(delta.x1 * anchor.x2 + anchor.x1, delta.y1 * anchor.y2 + anchor.y1,
+                           anchor.x2 * std::exp(delta.x2), anchor.y2 * std::exp(delta.y2));
+  }
+  const Box a = delta.ordered();
+  const Box b = anchor.ordered();
+  return {a.x1 + b.x1, a.y1 + b.y1, a.x2 + b.x2, a.y2 + b.y2};
+}
+
+// `anchors` is null, or holds those of this image.
+template <class T>
+std::vector<Detection> detect(const PluginInputs<T>& in, const T* anchors, int64_t image,
+                              const Settings& settings) {
+  Candidates candidates =
+      in.candidates(image, justBelow(settings.threshold), settings.background, TieOrder::kBoxFirst);
+  const auto box = [&](const Candidate& candidate) {
+    const Box raw = in.box(image, candidate);
+    if (anchors == nullptr) return decode(raw, settings.centres);
+    return decode(raw, widen(anchors + int64_t{candidate.box} * 4), settings.centres);
+  };
+  return suppress(candidates, box, settings.rules);
+}
+
+template <class T, bool kWithIndices>
+class EfficientNms {
+ public:
+  explicit EfficientNms(const op::Attributes& attributes)
+      : settings_(attributes,
+                  checkedRows("max_output_boxes", attributes.get<int64_t>("max_output_boxes", 100))),
+        logits_(attributes.get("score_activation", false)) {
+    settings_.background = attributes.get<int64_t>("background_class", -1);
+    settings_.rules.agnostic = attributes.get("class_agnostic", false);
+    const auto coding = attributes.get<int64_t>("box_coding", 0);
+    if (coding != 0 && coding != 1) {
+      op::fail("the attribute 'box_coding' is ", coding, "; expected 0 (corners) or 1 (centres)");
+    }
+    settings_.centres = coding == 1;
+    if (logits_) {
+      const float probability = std::min(settings_.threshold, 1.0F);
+      settings_.threshold = std::log(probability / (1 - probability));
+    }
+  }
+
+  void operator()(op::Call& call) const {
+    const PluginInputs<T> in(call);
+    const T* anchors = nullptr;
+    int64_t anchorStride = 0;
+    if (call.hasInput("anchors")) {
+      const auto tensor = call.input<T>("anchors", {op::kAny, in.count(), 4});
+      if (tensor.dim(0) != 1 && tensor.dim(0) != in.batch()) {
+        op::fail("the input 'anchors' has the shape ", tensor.shape(), "; expected a batch of 1 or ",
+                 in.batch());
+      }
+      anchors = tensor.data();
+      anchorStride = tensor.dim(0) == 1 ? 0 : in.count() * 4;
+    }
+    const int64_t rows = settings_.rules.maxDetections;
+    const PluginOutputs<T, int32_t> out(call, {in.batch(), 1}, rows, 0);
+    int32_t* indices = nullptr;
+    if constexpr (kWithIndices) {
+      indices = call.output<int32_t>("detection_indices", {in.batch(), rows}).data();
+    }
+    call.parallelFor(in.batch(), [&](int64_t image) {
+      auto detections = detect(in, anchors + image * anchorStride, image, settings_);
+      if (logits_) {
+        for (Detection& detection : detections) {
+          detection.score = 1 / (1 + std::exp(-detection.score));
+        }
+      }
+      out.write(image, detections);
+      if constexpr (kWithIndices) {
+        int32_t* padding = std::ranges::transform(detections, indices + image * rows, &Detection::box).out;
+        std::fill(padding, indices + (image + 1) * rows, 0);
+      }
+    });
+  }
+
+ private:
+  Settings settings_;
+  bool logits_;
+};
+
+template <class T>
+class EfficientNmsOnnx {
+ public:
+  explicit EfficientNmsOnnx(const op::Attributes& attributes)
+      : settings_(attributes, checkedRows(kRows, attributes.require<int64_t>(kRows))) {
+    settings_.centres = attributes.get("center_point_box", false);
+  }
+
+  void operator()(op::Call& call) const {
+    const PluginInputs<T> in(call);
+    int64_t rows = 0;
+    if (__builtin_mul_overflow(in.batch(), settings_.rules.maxDetections, &rows)) {
+      op::fail("a batch of ", in.batch(), " images is too large");
+    }
+    const auto selected = call.output<int32_t>("selected_indices", {rows, 3});
+    std::vector<std::vector<Detection>> images(static_cast<size_t>(in.batch()));
+    call.parallelFor(in.batch(), [&](int64_t image) {
+      images[image] = detect<T>(in, nullptr, image, settings_);
+    });
+
+    // The real rows of all images come first, and the last of them fills the rest.
+    int32_t* out = selected.data();
+    std::array<int32_t, 3> row = {-1, -1, -1};
+    for (size_t image = 0; image < images.size(); ++image) {
+      for (const Detection& detection : images[image]) {
+        row = {static_cast<int32_t>(image), detection.label, detection.box};
+        out = std::ranges::copy(row, out).out;
+      }
+    }
+    while (out != selected.data() + rows * 3) out = std::ranges::copy(row, out).out;
+  }
+
+ private:
+  static constexpr const char* kRows = "max_output_boxes_per_class";  // and per image
+  Settings settings_;
+};
+
+template <class T>
+void addFor(op::Registry& registry) {
+  op::Signature signature = pluginSignature<T, int32_t>();
+  registry.add<EfficientNmsOnnx<T>>({"", "TRT"}, "EfficientNMS_ONNX_TRT",
+                                    {signature.inputs, {op::port<int32_t>("selected_indices")}});
+  signature.inputs.push_back(op::optionalPort<T>("anchors"));
+  registry.add<EfficientNms<T, false>>({"", "TRT"}, "EfficientNMS_TRT", signature);
+  signature.outputs.push_back(op::port<int32_t>("detection_indices"));
+  registry.add<EfficientNms<T, true>>({"", "TRT"}, "EfficientIdxNMS_TRT", signature);
+}
+
+}  // namespace
+
+void addEfficientNms(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
+}
+
+}  // namespace graft::ops::nms
