@@ -6,3 +6,59 @@ target_link_libraries(graft_simd PUBLIC graft_headers)
 target_include_directories(graft_simd SYSTEM PUBLIC "${GRAFT_HIGHWAY_INCLUDE_DIR}")
 
 add_subdirectory(ops)
+
+# One library per room. Its links are the rooms that it may use; see docs/architecture.md.
+function(graft_room name)
+  cmake_parse_arguments(PARSE_ARGV 1 ROOM "" "" "SOURCES;USES;HIDES")
+  list(TRANSFORM ROOM_SOURCES PREPEND "${name}/")
+  add_library(graft_${name} STATIC ${ROOM_SOURCES})
+  target_link_libraries(graft_${name} PUBLIC ${ROOM_USES} PRIVATE ${ROOM_HIDES})
+endfunction()
+
+graft_room(support
+  SOURCES files.cpp numpy_files.cpp progress.cpp tensor.cpp text.cpp
+  USES graft_headers fmt::fmt Threads::Threads
+  HIDES ZLIB::ZLIB)
+
+graft_room(graph
+  SOURCES builder.cpp graph.cpp model.cpp onnx_file.cpp rewriter.cpp shapes.cpp tensor_proto.cpp
+  USES graft_support ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
+  HIDES ZLIB::ZLIB)
+
+graft_room(runtime
+  SOURCES library.cpp session.cpp
+  USES graft_support
+  HIDES OnnxRuntime::headers ${CMAKE_DL_LIBS})
+target_compile_definitions(graft_runtime PRIVATE GRAFT_DEFAULT_ORT="${OnnxRuntime_LIBRARY}")
+
+graft_room(image
+  SOURCES codecs.cpp draw.cpp folders.cpp font.cpp image.cpp jpeg.cpp letterbox.cpp png.cpp resample.cpp
+  USES graft_support
+  HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG "${GRAFT_EXIF_LIBRARY}")
+target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}")
+set_source_files_properties(image/font.cpp PROPERTIES COMPILE_DEFINITIONS GRAFT_FONT="${GRAFT_FONT}")
+
+graft_room(passes
+  SOURCES batch/arithmetic_rules.cpp batch/dynamic_batch.cpp batch/layout_rules.cpp
+          batch/tracker.cpp execution.cpp feeds.cpp inputs.cpp measure.cpp opset.cpp
+  USES graft_graph graft_runtime graft_image)
+
+graft_room(detect
+  SOURCES audit.cpp candidate_graph.cpp channels.cpp grid.cpp head.cpp names.cpp nms_plan.cpp
+          rows.cpp settings.cpp tail.cpp
+  USES graft_passes
+  HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+
+graft_room(verify
+  SOURCES difference.cpp reference.cpp samples.cpp verify.cpp
+  USES graft_passes)
+
+graft_room(api
+  SOURCES check_conversion.cpp convert.cpp detect_files.cpp detector.cpp file_list.cpp
+  USES graft_headers
+  HIDES graft_detect graft_verify)
+
+add_executable(graft cli/convert_command.cpp cli/main.cpp cli/run_command.cpp)
+target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")
+add_dependencies(graft graft_ops)

@@ -71,7 +71,8 @@ class DetectionNms {
                                 .classes = candidates.classes(),
                                 .boxStride = boxStride,
                                 .classStride = step,
-                                .objectness = objectness_ ? head + 4 * step : nullptr};
+                                .objectness = objectness_ ? head + 4 * step : nullptr,
+ .coordinates = channelsFirst_ ? head : nullptr};
     if (multiLabel_) {
       collectAllClasses(scores, threshold_, -1, candidates);
     } else {

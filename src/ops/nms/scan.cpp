@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <limits>
+#include <memory>
 
 #include "support/simd.h"
 
@@ -80,7 +81,18 @@ HWY_INLINE void forEachAbove(Vector scores, Vector threshold, Candidates& out, c
 
 // The larger of the two; `best` if `value` is NaN.
 HWY_INLINE Vector larger(Vector value, Vector best) {
+#if HWY_ARCH_X86
+  return hn::Max(value, best);  // MAXPS returns its second operand unless the first is greater
+#else
   return hn::IfThenElse(hn::Gt(value, best), value, best);
+#endif
+}
+
+// The address may lie outside the tensor, where pointer arithmetic is not defined.
+template <class T>
+HWY_INLINE void prefetch(const T* from, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + offset * sizeof(T)));
 }
 
 // Scales by objectness. A box whose objectness fails scores 0 or NaN, and neither passes.
@@ -90,53 +102,75 @@ HWY_INLINE Vector weigh(Vector scores, Vector objectness, Vector threshold) {
 
 // ---- Planes: the scores of one class are contiguous. ----
 
-constexpr int64_t kTile = 4096;  // boxes whose running best stays in the cache
+constexpr int64_t kTile = 16384;  // boxes whose running best stays in the cache
+constexpr int64_t kAheadBytes = 1024;
 
 struct RunningBest {
   alignas(64) std::array<float, kTile> score;
   alignas(64) std::array<int32_t, kTile> label;
 };
 
+// Folds the classes firstLabel, firstLabel + step, ... into the running best, for `count` boxes from
+// `first`. Scores up to `floor` cannot matter, so the background costs only its read.
 template <int kPlanes, class T>
-HWY_INLINE void foldPlanes(const T* planes, int64_t stride, int64_t firstLabel, int64_t count,
-                           RunningBest& best) {
+HWY_INLINE void foldPlanes(const ScoreMatrix<T>& scores, int64_t first, int64_t count, int64_t firstLabel,
+                           int64_t step, Vector floor, RunningBest& best) {
   const hn::RebindToSigned<Floats> ints;
+  constexpr int64_t kAhead = kAheadBytes / sizeof(T);
+  const int64_t stride = scores.classStride;
+  const T* const planes = scores.data + firstLabel * stride + first;
   forEachVector(count, [&](int64_t i, const auto& read) HWY_ATTR {
-    Vector score = hn::Load(kFloats, &best.score[i]);
-    auto label = hn::Load(ints, &best.label[i]);
-    HWY_UNROLL(8)
-    for (int plane = 0; plane < kPlanes; ++plane) {
-      const Vector value = read(planes + plane * stride);
-      const auto better = hn::Gt(value, score);
-      score = hn::IfThenElse(better, value, score);
-      label = hn::IfThenElse(hn::RebindMask(ints, better),
-                             hn::Set(ints, static_cast<int32_t>(firstLabel + plane)), label);
+    // Near the end of a plane, what comes next is the start of the following one.
+    const int64_t ahead = i + kAhead + (i + kAhead < count ? 0 : stride - count);
+    Vector top = floor;
+    HWY_UNROLL(4)
+    for (int k = 0; k < kPlanes; ++k) {
+      prefetch(planes + k * step * stride, ahead);
+      top = larger(read(planes + k * step * stride), top);
     }
-    hn::Store(score, kFloats, &best.score[i]);
+    if (HWY_LIKELY(hn::AllFalse(kFloats, hn::Gt(top, floor)))) return;
+
+    // Among equal scores the lowest label wins, in whichever order the classes are read.
+    const Vector before = hn::Load(kFloats, &best.score[i]);
+    auto label = hn::IfThenElse(hn::RebindMask(ints, hn::Gt(top, before)), hn::Set(ints, INT32_MAX),
+                                hn::Load(ints, &best.label[i]));
+    top = hn::Max(top, before);
+    HWY_UNROLL(4)
+    for (int k = 0; k < kPlanes; ++k) {
+      const auto isTop = hn::RebindMask(ints, hn::Eq(read(planes + k * step * stride), top));
+      label = hn::IfThenElse(isTop, hn::Min(label, hn::Set(ints, static_cast<int32_t>(firstLabel + k * step))), label);
+    }
+    hn::Store(top, kFloats, &best.score[i]);
     hn::Store(label, ints, &best.label[i]);
   });
 }
 
 template <class T>
 void bestOfPlanes(const ScoreMatrix<T>& scores, float threshold, Candidates& out) {
-  constexpr int kStreams = 8;  // planes read side by side; more would outrun the prefetcher
   const Vector limit = hn::Set(kFloats, threshold);
-  RunningBest best;
+  const float floor = scores.objectness != nullptr ? 0 : threshold;
+  const auto running = std::make_unique_for_overwrite<RunningBest>();
+  RunningBest& best = *running;
   for (int64_t first = 0; first < scores.boxes; first += kTile) {
     const int64_t count = std::min(kTile, scores.boxes - first);
     const int64_t padded = (count + kLanes - 1) / kLanes * kLanes;
-    std::fill_n(best.score.begin(), padded, kLowest);
+    std::fill_n(best.score.begin(), padded, floor);
     std::fill_n(best.label.begin(), padded, 0);
-    const auto plane = [&](int64_t label) { return scores.data + label * scores.classStride + first; };
-    int64_t label = 0;
-    for (; label + kStreams <= scores.classes; label += kStreams) {
-      foldPlanes<kStreams>(plane(label), scores.classStride, label, count, best);
+    // Memory is fastest when read in a few long streams: each takes a quarter of the classes.
+    const int64_t quarter = scores.classes / 4;
+    for (int64_t label = 0; label < quarter; ++label) {
+      foldPlanes<4>(scores, first, count, label, quarter, hn::Set(kFloats, floor), best);
     }
-    for (; label < scores.classes; ++label) foldPlanes<1>(plane(label), 0, label, count, best);
+    for (int64_t label = 4 * quarter; label < scores.classes; ++label) {
+      foldPlanes<1>(scores, first, count, label, 0, hn::Set(kFloats, floor), best);
+    }
 
     forEachVector(count, [&](int64_t i, const auto& read) HWY_ATTR {
       Vector score = hn::Load(kFloats, &best.score[i]);
       if (scores.objectness) score = weigh(score, read(scores.objectness + first), limit);
+      if (scores.coordinates != nullptr && !hn::AllFalse(kFloats, hn::Gt(score, limit))) {
+        for (int64_t k = 0; k < 4; ++k) prefetch(scores.coordinates, k * scores.classStride + first + i);
+      }
       forEachAbove(score, limit, out, [&](int lane, float value) {
         out.add(value, first + i + lane, best.label[i + lane]);
       });
@@ -162,6 +196,39 @@ void allOfPlanes(const ScoreMatrix<T>& scores, float threshold, int64_t backgrou
 
 // ---- Rows: the scores of one box are contiguous. ----
 
+auto above(float /*type*/, float threshold) {
+  return [threshold](float value) { return value > threshold; };
+}
+
+// Halves above a threshold that is not negative form one run of bit patterns, up to infinity.
+auto above(Half /*type*/, float threshold) {
+  const Half nearest(threshold + 0.0F);
+  const uint32_t first = nearest.bits + (static_cast<float>(nearest) > threshold ? 0 : 1);
+  return [first, count = 0x7C01 - first](Half value) { return value.bits - first < count; };
+}
+
+// One bit per row, for up to 64 rows. Unrolled, each load has a long stride of its own, and the
+// hardware fetches just these cache lines; in a plain loop it streams in the whole tensor, which
+// takes four times as long.
+template <class T, class Test>
+HWY_INLINE uint64_t testRows(const T* value, int64_t stride, int64_t count, const Test& passes) {
+  constexpr int kUnrolled = 16;
+  uint64_t mask = 0;
+  int64_t row = 0;
+  HWY_UNROLL(1)
+  for (; row + kUnrolled <= count; row += kUnrolled) {
+    uint64_t part = 0;
+    HWY_UNROLL(16)
+    for (int i = 0; i < kUnrolled; ++i, value += stride) {
+      prefetch(value, 64 * stride);
+      part |= uint64_t{passes(*value)} << i;
+    }
+    mask |= part << row;
+  }
+  for (; row < count; ++row, value += stride) mask |= uint64_t{passes(*value)} << row;
+  return mask;
+}
+
 // Calls visit(box, row, objectness) for each box whose objectness passes. The other rows, which
 // are nearly all, are touched in one cache line only.
 template <class T, class Visit>
@@ -171,27 +238,25 @@ HWY_INLINE void forEachRow(const ScoreMatrix<T>& scores, float threshold, const 
     for (int64_t box = 0; box < scores.boxes; ++box) visit(box, scores.data + box * stride, 1.0F);
     return;
   }
-  constexpr int64_t kBlock = 512;
+  // The rows that pass in one block are fetched while the next block is tested.
+  constexpr int64_t kBlock = 64;
   constexpr int64_t kLine = 64 / sizeof(T);
-  constexpr int64_t kAhead = 8;
-  std::array<int32_t, kBlock> passed;
-  for (int64_t first = 0; first < scores.boxes; first += kBlock) {
-    const int64_t end = std::min(first + kBlock, scores.boxes);
-    int64_t count = 0;
-    for (int64_t box = first; box < end; ++box) {
-      passed[count] = static_cast<int32_t>(box);
-      count += static_cast<float>(scores.objectness[box * stride]) > threshold ? 1 : 0;
+  const T* objectness = scores.objectness;
+  const auto passes = above(T{}, threshold);
+  uint64_t waiting = 0;
+  for (int64_t first = 0; first < scores.boxes + kBlock; first += kBlock) {
+    const int64_t count = std::min(kBlock, scores.boxes - first);
+    const uint64_t passed = count > 0 ? testRows(objectness + first * stride, stride, count, passes) : 0;
+    for (uint64_t rest = passed; rest != 0; rest &= rest - 1) {
+      const T* row = scores.data + (first + std::countr_zero(rest)) * stride;
+      for (int64_t at = 0; at < scores.classes; at += kLine) __builtin_prefetch(row + at);
+      __builtin_prefetch(row + scores.classes - 1);
     }
-    for (int64_t i = -kAhead; i < count; ++i) {
-      if (i + kAhead < count) {
-        const T* row = scores.data + passed[i + kAhead] * stride;
-        for (int64_t at = kLine; at < scores.classes; at += kLine) __builtin_prefetch(row + at);
-        __builtin_prefetch(row + scores.classes - 1);
-      }
-      if (i < 0) continue;
-      const int64_t box = passed[i];
-      visit(box, scores.data + box * stride, static_cast<float>(scores.objectness[box * stride]));
+    for (; waiting != 0; waiting &= waiting - 1) {
+      const int64_t box = first - kBlock + std::countr_zero(waiting);
+      visit(box, scores.data + box * stride, static_cast<float>(objectness[box * stride]));
     }
+    waiting = passed;
   }
 }
 

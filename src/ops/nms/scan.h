@@ -19,6 +19,8 @@ struct ScoreMatrix {
   /// If set, objectness[box * boxStride] multiplies the scores of a box, and must pass the
   /// threshold itself. The threshold is then not negative.
   const T* objectness = nullptr;
+  /// If set, the boxes, in four planes like the scores. Those of candidates are prefetched.
+  const T* coordinates = nullptr;
 };
 
 /// Adds each box under its best class (the lowest among equals) if that scores above `threshold`.

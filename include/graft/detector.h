@@ -1,0 +1,87 @@
+// Runs a detector on pictures.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graft/error.h"
+#include "graft/image_view.h"
+
+namespace graft {
+
+struct Detection {
+  /// x1, y1, x2, y2 in pixels of the upright picture, and inside it.
+  std::array<float, 4> box;
+  float score;
+  int classId;
+  /// The class's name, or its number if the model has no names.
+  std::string name;
+};
+
+struct DetectorOptions {
+  /// Pictures per run of a model with a dynamic batch; 0 for the default.
+  int batch = 0;
+  /// ONNX Runtime's threads; 0 lets it choose.
+  int threads = 0;
+  /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
+  std::filesystem::path ort;
+};
+
+struct DrawOptions {
+  /// Where the pictures with boxes go; empty for no drawing.
+  std::filesystem::path folder;
+  /// A font for the labels; empty for the built-in one.
+  std::filesystem::path font;
+};
+
+struct FileResult {
+  std::filesystem::path file;
+  /// This is result `index` (from 0) of `total` files. A NumPy file gives one result per row.
+  size_t index = 0;
+  size_t total = 0;
+  std::vector<Detection> detections;
+  /// Why the file could not be read or drawn; empty if all went well.
+  std::string error;
+};
+
+struct RunSummary {
+  size_t images = 0;
+  size_t failures = 0;
+  size_t detections = 0;
+  /// The three stages overlap, so their times add up to more than `seconds`.
+  double seconds = 0;
+  double prepareSeconds = 0;
+  double inferSeconds = 0;
+  double drawSeconds = 0;
+};
+
+/// Its methods may be called from several threads at once, and throw Error.
+class Detector {
+ public:
+  /// The model has NMS inside, or a head that Graft recognises; that gets the default NMS.
+  explicit Detector(const std::filesystem::path& model, const DetectorOptions& options = {});
+
+  /// What had to be assumed about the model.
+  const std::vector<std::string>& warnings() const;
+
+  /// The detections of each picture, best first.
+  std::vector<std::vector<Detection>> detect(std::span<const ImageView> pictures) const;
+
+  /// Runs files, and the JPEG and PNG files in and below folders. `report` is called in their order,
+  /// from the calling thread. A file that fails is reported, and the rest go on.
+  RunSummary detectFiles(std::span<const std::filesystem::path> inputs,
+                         const std::function<void(const FileResult&)>& report,
+                         const DrawOptions& draw = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace graft

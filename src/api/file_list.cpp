@@ -1,0 +1,83 @@
+#include "api/file_list.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "image/folders.h"
+#include "support/error.h"
+
+namespace graft::api {
+namespace fs = std::filesystem;
+namespace {
+
+using Identity = std::pair<dev_t, ino_t>;
+
+std::optional<Identity> identityOf(const fs::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return Identity{status.st_dev, status.st_ino};
+}
+
+}  // namespace
+
+FileList::FileList(std::span<const fs::path> inputs, fs::path drawFolder)
+    : inputs_(inputs.begin(), inputs.end()), drawFolder_(std::move(drawFolder)) {
+  for (uint32_t input = 0; input < inputs_.size(); ++input) {
+    std::vector<std::string> names = {""};
+    try {
+      std::error_code ignored;
+      if (fs::is_directory(inputs_[input], ignored)) names = image::picturesBelow(inputs_[input], drawFolder_);
+    } catch (const Error& error) {
+      faults_[entries_.size()] = error.message();
+    }
+    for (std::string& name : names) entries_.push_back({std::move(name), input});
+  }
+  if (drawFolder_.empty()) return;
+  if (inputs_.size() > 1) separateDrawings();
+  protectInputs();
+}
+
+fs::path FileList::file(size_t index) const {
+  const Entry& entry = entries_[index];
+  return entry.name.empty() ? inputs_[entry.input] : inputs_[entry.input] / entry.name;
+}
+
+fs::path FileList::drawing(size_t index) const {
+  const Entry& entry = entries_[index];
+  fs::path path = drawFolder_ / (entry.name.empty() ? inputs_[entry.input].filename() : fs::path(entry.name));
+  if (entry.copy == 1) return path;
+  return path.parent_path() / fmt::format("{}-{}{}", path.stem().string(), entry.copy, path.extension().string());
+}
+
+std::string FileList::fault(size_t index) const {
+  const auto found = faults_.find(index);
+  return found == faults_.end() ? "" : found->second;
+}
+
+void FileList::separateDrawings() {
+  std::unordered_set<std::string> taken;
+  std::unordered_map<std::string, uint32_t> copies;
+  for (size_t i = 0; i < size(); ++i) {
+    const std::string plain = drawing(i).string();
+    while (!taken.insert(drawing(i).string()).second) entries_[i].copy = 1 + ++copies[plain];
+  }
+}
+
+void FileList::protectInputs() const {
+  std::vector<Identity> inputs;
+  for (size_t i = 0; i < size(); ++i) {
+    if (const auto identity = identityOf(file(i)); identity && fault(i).empty()) inputs.push_back(*identity);
+  }
+  std::ranges::sort(inputs);
+  for (size_t i = 0; i < size(); ++i) {
+    if (const auto identity = identityOf(drawing(i)); identity && std::ranges::binary_search(inputs, *identity)) {
+      throw badInput("a drawing would replace the input {}", drawing(i).string()).hint("give --draw another folder");
+    }
+  }
+}
+
+}  // namespace graft::api

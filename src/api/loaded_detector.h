@@ -1,0 +1,48 @@
+// A model that is ready to detect, in the two steps that detectFiles() overlaps.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "detect/names.h"
+#include "graft/detector.h"
+#include "image/letterbox.h"
+#include "passes/inputs.h"
+#include "runtime/session.h"
+
+namespace graft::api {
+
+/// One image as the network takes it.
+struct Prepared {
+  runtime::Tensors feeds;
+  /// Absent for arrays, whose boxes stay in the network's pixels.
+  std::optional<image::Placement> placement;
+  int width = 0;
+  int height = 0;
+};
+
+class LoadedDetector {
+ public:
+  static LoadedDetector load(const std::filesystem::path& file, const DetectorOptions& options);
+
+  Prepared prepare(ImageView picture) const;
+  /// Takes any number of images, and runs them `batch` at a time.
+  std::vector<std::vector<Detection>> infer(std::span<const Prepared> images) const;
+
+  passes::Inputs inputs;
+  runtime::Session session;
+  std::vector<std::string> outputs;
+  image::Preprocess preprocess;
+  detect::Names names;
+  size_t batch;
+  Warnings warnings;
+};
+
+}  // namespace graft::api
+
+namespace graft {
+
+struct Detector::State : api::LoadedDetector {};
+
+}  // namespace graft

@@ -1,0 +1,86 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <map>
+
+#include "cli/commands.h"
+#include "graft/error.h"
+
+namespace graft::cli {
+
+void printLine(const std::string& line) {
+  if (std::fputs((line + "\n").c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw Error("cannot write to standard output");
+  }
+}
+
+void printJson(const Json& json) { printLine(json.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+
+void printWarnings(std::span<const std::string> warnings) {
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+}
+
+namespace {
+
+int report(const Error& error, bool asJson) {
+  const bool checkFailed = error.kind() == Error::Kind::kCheckFailed;
+  fmt::print(stderr, "error: {}\n{}", error.what(), checkFailed ? "Nothing was written.\n" : "");
+  if (asJson && std::ferror(stdout) == 0) {
+    Json json = {{"error", error.message()}};
+    if (!error.found().empty()) json["found"] = error.found();
+    if (!error.expected().empty()) json["expected"] = error.expected();
+    if (!error.hint().empty()) json["hint"] = error.hint();
+    printJson(json);
+  }
+  return checkFailed ? kCheckFailed : kBadInput;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Makes exported models deployable on ONNX Runtime and TensorRT.", "graft");
+  app.set_version_flag("--version", "graft " GRAFT_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("Example:\n  graft convert yolov8n.onnx -o det.onnx --dynamic-batch --nms fused\n"
+             "  graft run det.onnx photos/ --draw out/");
+  app.get_formatter()->enable_footer_formatting(false);
+
+  Common common;
+  std::map<const CLI::App*, Action> actions;
+  for (const auto& [name, add] : {std::pair{"convert", &addConvert}, {"run", &addRun}}) {
+    CLI::App* command = app.add_subcommand(name);
+    actions[command] = add(*command);
+    command->add_option("--ort", common.ort, "ONNX Runtime's library or folder (default: ONNXRUNTIME_DIR, else Graft's own)")->type_name("PATH");
+    command->add_flag("--json", common.json, "Print only JSON on standard output");
+  }
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) {
+      fmt::print(stderr, "{}", app.help());
+      return kBadInput;
+    }
+    return actions.at(app.get_subcommands()[0])(common);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+    const bool asJson = std::count(argv, argv + argc, std::string_view("--json")) > 0;
+    return report(Error(error.what()).hint("see `graft " + command + "--help`"), asJson);
+  } catch (const Error& error) {
+    return report(error, common.json);
+  } catch (const std::bad_alloc&) {
+    return report(Error("there is not enough memory"), common.json);
+  } catch (const std::exception& error) {
+    return report(Error(error.what()), common.json);
+  }
+}
+
+}  // namespace
+}  // namespace graft::cli
+
+int main(int argc, char** argv) {
+  try {
+    return graft::cli::run(argc, argv);
+  } catch (...) {  // even the error could not be printed
+    return graft::cli::kBadInput;
+  }
+}

@@ -1,0 +1,33 @@
+// Standard ops that turn a head into the boxes and scores that an NMS node takes, all in float32.
+#pragma once
+
+#include "detect/head.h"
+#include "detect/nms_plan.h"
+#include "graph/builder.h"
+
+namespace graft::detect {
+
+/// Either each of `count` candidates has one score and one label, or it has a score per class.
+/// A score that is to take no part is 0, which no threshold lets through.
+struct CandidateGraph {
+  graph::Value* boxes = nullptr;   ///< corners, [B,count,4]
+  graph::Value* scores = nullptr;  ///< [B,count] with labels, else [B,count,classes]
+  graph::Value* labels = nullptr;  ///< int64 [B,count], or null
+  int64_t count = 0;               ///< may be kDynamic
+  int64_t classes = 0;
+};
+
+/// `grid` is null unless the head is grid-coded. With plan.topK the candidates come best first.
+CandidateGraph addCandidates(graph::Builder& build, graph::Value* tensor, graph::Value* grid,
+                             const Head& head, const NmsPlan& plan);
+
+/// The best `limit` candidates of each image, or all if there are fewer: best first, and labelled.
+CandidateGraph takeBest(graph::Builder& build, const CandidateGraph& from, int64_t limit);
+
+/// A score for every class: [B,count,classes], or [B,classes,count].
+graph::Value* scoresByClass(graph::Builder& build, const CandidateGraph& candidates, bool classesFirst);
+
+/// Rows of [B,N,4] by indices [B,K].
+graph::Value* gatherBoxes(graph::Builder& build, graph::Value* boxes, graph::Value* indices);
+
+}  // namespace graft::detect

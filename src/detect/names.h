@@ -1,0 +1,34 @@
+// Class names: as users keep them, and as Ultralytics stores them in a model.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/error.h"
+
+namespace graft::detect {
+
+using Names = std::vector<std::string>;
+
+/// The metadata key.
+inline constexpr const char* kNamesKey = "names";
+
+/// Python's str() of {0: 'person', 1: 'bicycle'}.
+std::string formatNames(std::span<const std::string> names);
+
+/// Reads a Python or JSON list of names, or a dictionary whose keys are 0 to n - 1.
+Names parseNames(std::string_view literal);
+
+/// Reads the value of --names: a list with commas, a literal, or a file with a name per line, a
+/// literal, or a YAML or JSON `names` entry. Throws unless there are `classes` names; 0 is any number.
+Names readNames(const std::string& fileOrList, int64_t classes);
+
+/// The names in a model's metadata entry. If they are unreadable or not `classes` in number, they
+/// would mislabel: the result is then empty, with a warning.
+Names storedNames(const std::optional<std::string>& entry, int64_t classes, Warnings& warnings);
+
+}  // namespace graft::detect

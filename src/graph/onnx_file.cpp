@@ -1,0 +1,178 @@
+#include "graph/onnx_file.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+
+#include "graph/tensor_proto.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace graft::graph {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr size_t kExternalFrom = 1024;  // smaller tensors stay in the model, for shape inference
+constexpr size_t kAlignment = 4096;     // lets a runtime map the weights
+
+onnx::ModelProto parse(const fs::path& path) {
+  const std::string bytes = readFile(path, kMaxMessageBytes);
+  const auto notOnnx = [&](const char* why) {
+    return badInput("{} is not an ONNX model: {}", path.string(), why);
+  };
+  if (bytes.empty()) throw notOnnx("the file is empty");
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw notOnnx("it is a Git LFS pointer").hint("fetch the real file with `git lfs pull`");
+  }
+  if (bytes.starts_with("PK\x03\x04")) {
+    throw notOnnx("it is a ZIP archive, as PyTorch checkpoints are")
+        .hint("export it to ONNX first, for example with `yolo export format=onnx`");
+  }
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(bytes)) {
+    throw notOnnx("it is cut short, damaged, of another format, or nests graphs over 30 deep");
+  }
+  if (!proto.has_graph()) throw notOnnx("it holds no graph");
+  return proto;
+}
+
+// Loads external tensors. The bytes read from a file may not exceed a multiple of its size, or a
+// small model could fill the memory with tensors that all point at the same place.
+class ExternalData {
+ public:
+  explicit ExternalData(const fs::path& model)
+      : folder_(fs::canonical(fs::absolute(model).parent_path())),
+        targetFolder_(fs::canonical(model).parent_path()) {}
+
+  void load(onnx::TensorProto& tensor) {
+    std::string location;
+    uint64_t offset = 0;
+    std::optional<uint64_t> length;
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") location = entry.value();
+      if (entry.key() == "offset") offset = number(tensor, entry);
+      if (entry.key() == "length") length = number(tensor, entry);
+    }
+    const fs::path file = locate(tensor, location);
+    const uint64_t size = fs::file_size(file);
+    if (!length) length = rawSize(tensor).value_or(size - std::min(offset, size));
+    if (offset > size || *length > size - offset) {
+      throw badInput("the tensor '{}' needs {} bytes from offset {} of {}, which has only {}",
+                     tensor.name(), *length, offset, location, size);
+    }
+    constexpr uint64_t kMaxReuse = 16;
+    if ((bytesRead_[file.string()] += *length) > size * kMaxReuse) {
+      throw badInput("its tensors read {} more than {} times over", location, kMaxReuse);
+    }
+    std::string& bytes = *tensor.mutable_raw_data();
+    bytes.resize(*length);
+    std::ifstream stream(file, std::ios::binary);
+    if (!stream.seekg(static_cast<std::streamoff>(offset))
+             .read(bytes.data(), static_cast<std::streamsize>(*length))) {
+      throw badInput("its weights in {} cannot be read", file.string());
+    }
+    tensor.clear_external_data();
+    tensor.clear_data_location();
+  }
+
+ private:
+  static uint64_t number(const onnx::TensorProto& tensor, const onnx::StringStringEntryProto& entry) {
+    const std::string& text = entry.value();
+    uint64_t value = 0;
+    const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (result.ec != std::errc() || result.ptr != text.data() + text.size()) {
+      throw badInput("the tensor '{}' has the external {} '{}'", tensor.name(), entry.key(), text);
+    }
+    return value;
+  }
+
+  static bool contains(const fs::path& folder, const fs::path& file) {
+    return std::ranges::mismatch(folder, file).in1 == folder.end();
+  }
+
+  fs::path locate(const onnx::TensorProto& tensor, const std::string& location) const {
+    std::error_code code;
+    fs::path file = fs::weakly_canonical(folder_ / location, code);
+    // In a download cache the model and its weights are both links into one other folder.
+    if (code || fs::path(location).is_absolute() ||
+        !contains(folder_, (folder_ / location).lexically_normal()) ||
+        !(contains(folder_, file) || contains(targetFolder_, file))) {
+      throw badInput("the tensor '{}' is stored in '{}', outside the model's folder", tensor.name(),
+                     location);
+    }
+    if (!fs::is_regular_file(file)) {
+      throw badInput("the file '{}' with its weights is missing", location)
+          .hint("copy it to " + folder_.string());
+    }
+    return file;
+  }
+
+  fs::path folder_;
+  fs::path targetFolder_;
+  std::unordered_map<std::string, uint64_t> bytesRead_;
+};
+
+void moveWeightsOut(onnx::ModelProto& proto, const fs::path& model) {
+  std::vector<onnx::TensorProto*> tensors;
+  uLong checksum = 0;
+  uint64_t total = 0;
+  forEachTensor(proto, [&](onnx::TensorProto& tensor) {
+    const std::string& bytes = tensor.raw_data();
+    if (bytes.size() < kExternalFrom) return;
+    tensors.push_back(&tensor);
+    checksum = crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    total += bytes.size();
+  });
+  const std::string name = fmt::format("weights-{:08x}{:x}.data", checksum, total);
+  AtomicFile file(model.parent_path() / name);
+  uint64_t offset = 0;
+  for (onnx::TensorProto* tensor : tensors) {
+    const size_t length = tensor->raw_data().size();
+    const size_t padding = (kAlignment - length % kAlignment) % kAlignment;
+    file.write(tensor->raw_data());
+    file.write(std::string(padding, '\0'));
+    tensor->clear_raw_data();
+    tensor->set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, value] : {std::pair{"location", name}, {"offset", std::to_string(offset)},
+                                     {"length", std::to_string(length)}}) {
+      auto* entry = tensor->add_external_data();
+      entry->set_key(key);
+      entry->set_value(value);
+    }
+    offset += length + padding;
+  }
+  file.commit();
+}
+
+}  // namespace
+
+Model readModel(const fs::path& path) {
+  onnx::ModelProto proto = parse(path);
+  try {
+    ExternalData external(path);
+    forEachTensor(proto, [&](onnx::TensorProto& tensor) {
+      if (tensor.data_location() == onnx::TensorProto::EXTERNAL) external.load(tensor);
+      checkSize(tensor);
+    });
+    return Model(std::move(proto));
+  } catch (const Error& error) {
+    Error located = badInput("{} cannot be used: {}", path.string(), error.message());
+    if (error.hint().empty()) throw std::move(located);
+    throw std::move(located).hint(error.hint());
+  }
+}
+
+void writeModel(onnx::ModelProto proto, const fs::path& path, uint64_t inlineLimit) {
+  AtomicFile file(path);
+  if (proto.ByteSizeLong() > inlineLimit) moveWeightsOut(proto, path);
+  std::string bytes;
+  if (proto.ByteSizeLong() > kMaxMessageBytes || !proto.SerializeToString(&bytes)) {
+    throw badInput("cannot write {}: even without its weights it is over 2 GiB", path.string());
+  }
+  file.write(bytes);
+  file.commit();
+}
+
+}  // namespace graft::graph

@@ -1,0 +1,17 @@
+// Running a model that exists only in memory.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <string>
+#include <vector>
+
+#include "runtime/session.h"
+
+namespace graft::passes {
+
+/// `exposed` names inner values that the session can return beside the outputs.
+runtime::Session openSession(onnx::ModelProto model, const runtime::SessionOptions& options,
+                             const std::vector<std::string>& exposed = {});
+
+}  // namespace graft::passes

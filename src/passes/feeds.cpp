@@ -1,0 +1,66 @@
+#include "passes/feeds.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+#include "support/numpy_files.h"
+
+namespace graft::passes {
+namespace {
+
+Tensor fit(Tensor array, const Input& input, const std::filesystem::path& file) {
+  Shape wanted = input.declared;
+  Shape shape = array.shape();
+  if (input.batched) {
+    wanted[0] = kDynamic;
+    if (shape.size() + 1 == wanted.size()) shape.insert(shape.begin(), 1);
+  }
+  const auto fits = [](int64_t found, int64_t size) { return size == kDynamic || found == size; };
+  // Whole numbers for a float input are usually raw pixels, which the model would misread.
+  if (!std::ranges::equal(shape, wanted, fits) || isFloating(array.type()) != isFloating(input.type) || array.size() == 0) {
+    throw badInput("the array in {} does not fit the input '{}'", file.string(), input.name)
+        .found(fmt::format("{} {}", nameOf(array.type()), describe(array.shape())))
+        .expected(fmt::format("{} {}", nameOf(input.type), describe(wanted)));
+  }
+  return array.reshaped(shape).cast(input.type);
+}
+
+}  // namespace
+
+std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs) {
+  const std::vector<NamedTensor> arrays = readNumpyFile(file);
+  runtime::Tensors whole;
+  std::optional<int64_t> count;
+  for (const Input& input : inputs.all()) {
+    const bool sole = arrays.size() == 1 && inputs.all().size() == 1;
+    const auto array = sole ? arrays.begin() : std::ranges::find(arrays, input.name, &NamedTensor::name);
+    if (array == arrays.end()) {
+      throw badInput("{} has no array for the input '{}'", file.string(), input.name)
+          .hint("use a .npz file with one array per input, named after it");
+    }
+    const Tensor& tensor = whole[input.name] = fit(array->tensor, input, file);
+    if (!input.batched) continue;
+    if (count && *count != tensor.shape()[0]) throw badInput("the arrays in {} differ in batch size", file.string());
+    count = tensor.shape()[0];
+  }
+  std::vector<runtime::Tensors> images(count.value_or(1), whole);
+  for (const Input& input : inputs.all()) {
+    for (int64_t i = 0; input.batched && i < std::ssize(images); ++i) {
+      images[i][input.name] = whole[input.name].rows(i, 1);
+    }
+  }
+  return images;
+}
+
+runtime::Tensors joinFeeds(std::span<const runtime::Tensors> images, const Inputs& inputs) {
+  runtime::Tensors batch = images[0];
+  for (const Input& input : inputs.all()) {
+    if (!input.batched) continue;
+    std::vector<Tensor> parts;
+    for (const runtime::Tensors& image : images) parts.push_back(image.at(input.name));
+    batch[input.name] = Tensor::stack(parts);
+  }
+  return batch;
+}
+
+}  // namespace graft::passes

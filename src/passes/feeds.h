@@ -1,0 +1,20 @@
+// The input tensors of one image, and batches of them.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "passes/inputs.h"
+#include "runtime/session.h"
+
+namespace graft::passes {
+
+/// Splits the arrays of a NumPy file into images. A .npz file names the inputs, unless there is only
+/// one. The batch axis may have any size, or be left out.
+std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs);
+
+/// Stacks the inputs that have a batch axis. The others are those of the first image.
+runtime::Tensors joinFeeds(std::span<const runtime::Tensors> images, const Inputs& inputs);
+
+}  // namespace graft::passes

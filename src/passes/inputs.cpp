@@ -1,0 +1,93 @@
+#include "passes/inputs.h"
+
+#include <algorithm>
+
+#include "image/letterbox.h"
+#include "support/error.h"
+
+namespace graft::passes {
+namespace {
+
+constexpr int64_t kOtherSize = 96;  // for an open dimension that is not of a picture
+
+}  // namespace
+
+Inputs::Inputs(const graph::Model& model, ImageSize size) {
+  for (const graph::Declaration* feed : model.graph().feeds()) {
+    const std::optional<Shape> shape = feed->shape();
+    if (!shape || sizeOf(feed->type()) == 0) {
+      throw badInput("the input '{}' is not declared as a tensor of numbers with a known rank",
+                     feed->value->name());
+    }
+    inputs_.push_back({feed->value->name(), feed->type(), *shape, *shape, false});
+  }
+  // The input of the highest rank is the data; others may be thresholds or sizes.
+  const auto main = std::ranges::max_element(inputs_, {}, [](const Input& i) { return i.declared.size(); });
+  if (main != inputs_.end() && !main->declared.empty()) {
+    const int64_t first = main->declared[0];
+    openBatch_ = first == kDynamic;
+    batch_ = openBatch_ ? 1 : first;
+    if (batch_ == 0) throw badInput("the input '{}' has a batch size of 0", main->name);
+    for (Input& input : inputs_) {
+      input.batched = !input.declared.empty() && (input.declared[0] == first || input.declared[0] == kDynamic);
+    }
+  }
+  fill(size, kOtherSize);
+}
+
+void Inputs::fill(ImageSize size, int64_t other) {
+  size_ = size;
+  for (Input& input : inputs_) {
+    Shape& shape = input.shape = input.declared;
+    const auto choose = [&](size_t axis, int64_t value) {
+      if (shape[axis] == kDynamic) shape[axis] = value;
+    };
+    if (input.batched) shape[0] = batch_;
+    if (shape.size() == 4 && !image::colourAxis(shape)) choose(1, 3);
+    if (const auto colours = image::colourAxis(shape)) {
+      choose(*colours == 1 ? 2 : 1, size.height);
+      choose(*colours == 1 ? 3 : 2, size.width);
+    }
+    std::ranges::replace(shape, kDynamic, other);
+  }
+}
+
+const Input* Inputs::image() const {
+  const auto found = std::ranges::find_if(inputs_, [](const Input& input) {
+    return input.batched && image::colourAxis(input.shape) &&
+           (input.type == ElementType::kFloat || input.type == ElementType::kHalf ||
+            input.type == ElementType::kUint8);
+  });
+  return found == inputs_.end() ? nullptr : &*found;
+}
+
+std::optional<ImageSize> Inputs::imageSize() const {
+  const Input* input = image();
+  if (input == nullptr) return std::nullopt;
+  const size_t first = image::colourAxis(input->shape) == 1 ? 2 : 1;
+  return ImageSize{input->shape[first], input->shape[first + 1]};
+}
+
+bool Inputs::hasOpenSize() const {
+  return std::ranges::any_of(inputs_, [](const Input& input) {
+    return std::count(input.declared.begin() + (input.batched ? 1 : 0), input.declared.end(), kDynamic) > 0;
+  });
+}
+
+Inputs Inputs::resized() const {
+  // Multiples of 64 suit the coarsest stride of any detector. Not square, to tell the axes apart.
+  Inputs other = *this;
+  other.fill({size_.height == 256 ? 128 : 256, size_.width == 320 ? 192 : 320}, 2 * kOtherSize);
+  return other;
+}
+
+graph::InputShapes Inputs::shapes(int64_t batch) const {
+  graph::InputShapes shapes;
+  for (const Input& input : inputs_) {
+    Shape& shape = shapes[input.name] = input.shape;
+    if (input.batched) shape[0] = batch;
+  }
+  return shapes;
+}
+
+}  // namespace graft::passes

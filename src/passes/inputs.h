@@ -1,0 +1,58 @@
+// What a model must be fed, with a size chosen for every dimension that it leaves open.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+#include "graph/shapes.h"
+
+namespace graft::passes {
+
+struct ImageSize {
+  int64_t height = 640;
+  int64_t width = 640;
+  bool operator==(const ImageSize&) const = default;
+};
+
+struct Input {
+  std::string name;
+  ElementType type;
+  Shape declared;
+  /// `declared` with its open dimensions filled in; an open batch is 1.
+  Shape shape;
+  /// Whether its first axis is the batch.
+  bool batched;
+};
+
+class Inputs {
+ public:
+  /// `size` fills an open height and width. Throws for an input that is no tensor of known rank.
+  Inputs(const graph::Model& model, ImageSize size);
+
+  const std::vector<Input>& all() const { return inputs_; }
+  /// The first input that is a batch of pictures, or null.
+  const Input* image() const;
+  std::optional<ImageSize> imageSize() const;
+
+  /// The batch size of the export: 1 if it is open.
+  int64_t batch() const { return batch_; }
+  bool hasOpenBatch() const { return openBatch_; }
+  /// Whether a dimension other than the batch is open.
+  bool hasOpenSize() const;
+
+  /// The same inputs with every open size different from what it is here.
+  Inputs resized() const;
+  graph::InputShapes shapes(int64_t batch) const;
+
+ private:
+  void fill(ImageSize size, int64_t other);
+
+  std::vector<Input> inputs_;
+  ImageSize size_;
+  int64_t batch_ = 1;
+  bool openBatch_ = false;
+};
+
+}  // namespace graft::passes

@@ -1,0 +1,135 @@
+#include "runtime/session.h"
+
+#include <onnxruntime_c_api.h>
+
+#include "runtime/library.h"
+#include "support/error.h"
+
+namespace graft::runtime {
+namespace {
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+// ORT's messages hold the path and signature of the C++ function that failed. Users need neither.
+std::string withoutSourceLocation(std::string message) {
+  for (const char* suffix : {".cc:", ".h:"}) {
+    const size_t at = message.find(suffix);
+    if (at == std::string::npos) continue;
+    const size_t begin = message.rfind(' ', at) + 1;  // npos + 1 is 0
+    size_t end = message.find('(', at);
+    if (end == std::string::npos) continue;
+    int depth = 0;
+    do {
+      depth += static_cast<int>(message[end] == '(') - static_cast<int>(message[end] == ')');
+    } while (++end < message.size() && depth > 0);
+    if (depth == 0 && end + 1 < message.size()) message.erase(begin, end + 1 - begin);
+  }
+  message.erase(message.find_last_not_of(" \n") + 1);
+  return message;
+}
+
+void check(const Library& library, OrtStatus* status) {
+  if (status == nullptr) return;
+  const std::string message = library.api->GetErrorMessage(status);
+  library.api->ReleaseStatus(status);
+  throw badInput("ONNX Runtime {} says: {}", library.version, withoutSourceLocation(message));
+}
+
+Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions& options) {
+  const OrtApi& api = *library.api;
+  OrtSessionOptions* raw = nullptr;
+  check(library, api.CreateSessionOptions(&raw));
+  Owned<OrtSessionOptions> owner(raw, api.ReleaseSessionOptions);
+  check(library, api.RegisterCustomOpsLibrary_V2(raw, opsLibrary().c_str()));
+  check(library, api.SetIntraOpNumThreads(raw, options.threads));
+  // Between runs the cores belong to image decoding, or to another session.
+  check(library, api.AddSessionConfigEntry(raw, "session.force_spinning_stop", "1"));
+  if (!options.optimise) check(library, api.SetSessionGraphOptimizationLevel(raw, ORT_DISABLE_ALL));
+  return owner;
+}
+
+Tensor adopt(const Library& library, Owned<OrtValue> value, std::shared_ptr<OrtSession> session) {
+  const OrtApi& api = *library.api;
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  check(library, api.GetTensorTypeAndShape(value.get(), &info));
+  const Owned<OrtTensorTypeAndShapeInfo> infoOwner(info, api.ReleaseTensorTypeAndShapeInfo);
+  ONNXTensorElementDataType type{};
+  size_t rank = 0;
+  check(library, api.GetTensorElementType(info, &type));
+  check(library, api.GetDimensionsCount(info, &rank));
+  Shape shape(rank);
+  if (rank > 0) check(library, api.GetDimensions(info, shape.data(), rank));
+  void* data = nullptr;
+  check(library, api.GetTensorMutableData(value.get(), &data));
+
+  struct Holder {
+    std::shared_ptr<OrtSession> session;  // a constant output points into the session
+    Owned<OrtValue> value;
+  };
+  const auto holder = std::make_shared<Holder>(std::move(session), std::move(value));
+  return {static_cast<ElementType>(type), shape, {holder, static_cast<std::byte*>(data)}};
+}
+
+}  // namespace
+
+Session::Session(const Library& library, OrtSession* session)
+    : library_(&library), session_(session, library.api->ReleaseSession) {}
+
+Session Session::fromBytes(std::string_view model, const SessionOptions& options) {
+  const Library& library = loadLibrary(options.ort);
+  OrtSession* session = nullptr;
+  check(library, library.api->CreateSessionFromArray(library.environment, model.data(), model.size(),
+                                                     translate(library, options).get(), &session));
+  return {library, session};
+}
+
+Session Session::fromFile(const std::filesystem::path& model, const SessionOptions& options) {
+  const Library& library = loadLibrary(options.ort);
+  OrtSession* session = nullptr;
+  check(library, library.api->CreateSession(library.environment, model.c_str(),
+                                            translate(library, options).get(), &session));
+  return {library, session};
+}
+
+Tensors Session::run(const Tensors& inputs, const std::vector<std::string>& outputs) const {
+  const Library& library = *library_;
+  const OrtApi& api = *library.api;
+  OrtMemoryInfo* host = nullptr;
+  check(library, api.CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &host));
+  const Owned<OrtMemoryInfo> hostOwner(host, api.ReleaseMemoryInfo);
+
+  std::vector<const char*> inputNames;
+  std::vector<OrtValue*> inputValues;
+  std::vector<Owned<OrtValue>> inputOwners;
+  for (const auto& [name, tensor] : inputs) {
+    OrtValue* value = nullptr;
+    check(library, api.CreateTensorWithDataAsOrtValue(
+                       host, tensor.bytes().data(), tensor.bytes().size(), tensor.shape().data(),
+                       tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.type()), &value));
+    inputOwners.emplace_back(value, api.ReleaseValue);
+    inputNames.push_back(name.c_str());
+    inputValues.push_back(value);
+  }
+
+  std::vector<const char*> outputNames;
+  outputNames.reserve(outputs.size());
+  for (const std::string& name : outputs) outputNames.push_back(name.c_str());
+  std::vector<OrtValue*> outputValues(outputs.size());
+  check(library, api.Run(session_.get(), nullptr, inputNames.data(), inputValues.data(), inputs.size(),
+                         outputNames.data(), outputs.size(), outputValues.data()));
+  std::vector<Owned<OrtValue>> outputOwners;
+  outputOwners.reserve(outputs.size());
+  for (OrtValue* value : outputValues) outputOwners.emplace_back(value, api.ReleaseValue);
+
+  Tensors results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // An output that is also an input points at the caller's memory.
+    const auto fed = inputs.find(outputs[i]);
+    results[outputs[i]] =
+        fed != inputs.end() ? fed->second : adopt(library, std::move(outputOwners[i]), session_);
+  }
+  return results;
+}
+
+}  // namespace graft::runtime

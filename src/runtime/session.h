@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/tensor.h"
+
+struct OrtSession;
+
+namespace graft::runtime {
+
+struct Library;
+
+using Tensors = std::map<std::string, Tensor>;
+
+struct SessionOptions {
+  /// See loadLibrary.
+  std::filesystem::path ort;
+  /// 0 lets ORT choose.
+  int threads = 0;
+  /// Off for a session that runs once, where optimising takes longer than it saves.
+  bool optimise = true;
+};
+
+/// A model in ORT's CPU provider, with our ops. Errors carry ORT's own message.
+class Session {
+ public:
+  static Session fromBytes(std::string_view model, const SessionOptions& options = {});
+  static Session fromFile(const std::filesystem::path& model, const SessionOptions& options = {});
+
+  /// May be called from several threads at once.
+  Tensors run(const Tensors& inputs, const std::vector<std::string>& outputs) const;
+
+ private:
+  Session(const Library& library, OrtSession* session);
+
+  const Library* library_;
+  std::shared_ptr<OrtSession> session_;
+};
+
+}  // namespace graft::runtime

@@ -1,0 +1,152 @@
+#include "support/numpy_files.h"
+
+#include <zlib.h>
+
+#include <charconv>
+#include <cstring>
+#include <map>
+#include <string_view>
+
+#include "support/error.h"
+#include "support/files.h"
+
+namespace graft {
+namespace {
+
+constexpr uint64_t kMaxBytes = uint64_t{1} << 31;
+
+std::string_view part(std::string_view bytes, uint64_t offset, uint64_t length) {
+  if (offset > bytes.size() || length > bytes.size() - offset) throw badInput("it is cut short");
+  return bytes.substr(offset, length);
+}
+
+template <class T>
+T littleEndian(std::string_view bytes, uint64_t offset) {
+  T value = 0;
+  std::memcpy(&value, part(bytes, offset, sizeof value).data(), sizeof value);
+  return value;
+}
+
+// In a header like {'descr': '<f4', 'shape': (1, 3)}, the text between two marks after a key.
+std::string_view field(std::string_view header, std::string_view key, char open, char close) {
+  const size_t at = header.find(key);
+  const size_t begin = at == std::string_view::npos ? at : header.find(open, at + key.size());
+  const size_t end = begin == std::string_view::npos ? begin : header.find(close, begin + 1);
+  if (end == std::string_view::npos) throw badInput("its header lacks {}", key);
+  return header.substr(begin + 1, end - begin - 1);
+}
+
+ElementType elementType(std::string_view code) {
+  using enum ElementType;
+  static const std::map<std::string_view, ElementType> kCodes = {
+      {"<f2", kHalf},  {"<f4", kFloat}, {"<f8", kDouble}, {"|b1", kBool},
+      {"|i1", kInt8},  {"<i2", kInt16}, {"<i4", kInt32},  {"<i8", kInt64},
+      {"|u1", kUint8}, {"<u2", kUint16}, {"<u4", kUint32}, {"<u8", kUint64}};
+  const auto found = kCodes.find(code);
+  if (found == kCodes.end()) {
+    throw badInput("its type is '{}'; expected little-endian numbers", code);
+  }
+  return found->second;
+}
+
+Shape parseShape(std::string_view text) {
+  Shape shape;
+  for (size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string_view::npos;) {
+    const auto result = std::from_chars(text.data() + at, text.end(), shape.emplace_back());
+    if (result.ec != std::errc()) throw badInput("its shape ({}) is not a list of sizes", text);
+    at = static_cast<size_t>(result.ptr - text.data());
+  }
+  return shape;
+}
+
+// NumPy saves a transposed array as it lies in memory, first axis fastest.
+void copyFromFortranOrder(const char* from, const Tensor& to) {
+  const Shape& shape = to.shape();
+  const size_t size = sizeOf(to.type());
+  for (int64_t index = 0; index < to.size(); ++index) {
+    int64_t target = 0;
+    int64_t rest = index;
+    for (const int64_t dim : shape) {
+      target = target * dim + rest % dim;
+      rest /= dim;
+    }
+    std::memcpy(to.bytes().data() + target * size, from + index * size, size);
+  }
+}
+
+Tensor parseArray(std::string_view bytes) {
+  if (!bytes.starts_with("\x93NUMPY")) throw badInput("it is not a NumPy array");
+  const bool narrow = littleEndian<uint8_t>(bytes, 6) == 1;
+  const uint64_t start = narrow ? 10 : 12;
+  const uint64_t length = narrow ? littleEndian<uint16_t>(bytes, 8) : littleEndian<uint32_t>(bytes, 8);
+  const std::string_view header = part(bytes, start, length);
+  const ElementType type = elementType(field(header, "'descr'", '\'', '\''));
+  const Shape shape = parseShape(field(header, "'shape'", '(', ')'));
+  const uint64_t count = std::min<uint64_t>(elementCount(shape), kMaxBytes);
+  const std::string_view data = part(bytes, start + length, count * sizeOf(type));
+  Tensor tensor(type, shape);
+  if (field(header, "'fortran_order'", ' ', ',') == "True") {
+    copyFromFortranOrder(data.data(), tensor);
+  } else {
+    std::memcpy(tensor.bytes().data(), data.data(), data.size());
+  }
+  return tensor;
+}
+
+std::string inflateEntry(std::string_view packed, uint64_t size) {
+  constexpr uint64_t kBestDeflateRatio = 1032;
+  if (size > kMaxBytes || size / kBestDeflateRatio > packed.size()) {
+    throw badInput("an entry claims {} bytes", size);
+  }
+  std::string bytes(size, '\0');
+  z_stream stream{};
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
+  stream.avail_in = static_cast<uInt>(packed.size());
+  stream.next_out = reinterpret_cast<Bytef*>(bytes.data());
+  stream.avail_out = static_cast<uInt>(size);
+  const bool whole =
+      inflateInit2(&stream, -MAX_WBITS) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
+  inflateEnd(&stream);
+  if (!whole) throw badInput("its compressed data is damaged");
+  return bytes;
+}
+
+// Follows the central directory of the ZIP archive; the offsets are those of the ZIP format.
+std::vector<NamedTensor> parseArchive(std::string_view bytes) {
+  const size_t end = bytes.rfind("PK\x05\x06");
+  if (end == std::string_view::npos) throw badInput("it is not a whole ZIP archive");
+  std::vector<NamedTensor> arrays;
+  uint64_t entry = littleEndian<uint32_t>(bytes, end + 16);
+  for (int left = littleEndian<uint16_t>(bytes, end + 10); left > 0; --left) {
+    const auto u16 = [&](uint64_t at) { return uint64_t{littleEndian<uint16_t>(bytes, at)}; };
+    const auto u32 = [&](uint64_t at) { return uint64_t{littleEndian<uint32_t>(bytes, at)}; };
+    std::string_view name = part(bytes, entry + 46, u16(entry + 28));
+    if (name.ends_with(".npy")) name.remove_suffix(4);
+    const uint64_t local = u32(entry + 42);
+    const auto packed = part(bytes, local + 30 + u16(local + 26) + u16(local + 28), u32(entry + 20));
+    const bool stored = u16(entry + 10) == 0;
+    arrays.push_back({std::string(name), stored ? parseArray(packed)
+                                                : parseArray(inflateEntry(packed, u32(entry + 24)))});
+    entry += 46 + u16(entry + 28) + u16(entry + 30) + u16(entry + 32);
+  }
+  return arrays;
+}
+
+}  // namespace
+
+bool isNumpyFile(const std::filesystem::path& path) {
+  const std::string extension = extensionOf(path);
+  return extension == ".npy" || extension == ".npz";
+}
+
+std::vector<NamedTensor> readNumpyFile(const std::filesystem::path& path) {
+  const std::string bytes = readFile(path, kMaxBytes - 1);
+  try {
+    if (bytes.starts_with("PK")) return parseArchive(bytes);
+    return {{"", parseArray(bytes)}};
+  } catch (const Error& error) {
+    throw badInput("cannot read {}: {}", path.string(), error.message());
+  }
+}
+
+}  // namespace graft

@@ -1,0 +1,28 @@
+#include "support/progress.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace graft {
+
+ProgressBar::ProgressBar() : enabled_(isatty(STDERR_FILENO) != 0) {}
+
+void ProgressBar::show(size_t done, size_t total) {
+  if (!enabled_ || done == 0 || done > total) return;
+  constexpr size_t kWidth = 30;
+  const double rate = static_cast<double>(done) / std::max(watch_.seconds(), 1e-6);
+  const auto left = static_cast<size_t>(static_cast<double>(total - done) / rate);
+  fmt::print(stderr, "\r[{:<{}}] {}/{}  {:.1f}/s  {}:{:02} left\x1b[K",
+             std::string(done * kWidth / total, '#'), kWidth, done, total, rate, left / 60, left % 60);
+  visible_ = true;
+}
+
+void ProgressBar::erase() {
+  if (visible_) std::fputs("\r\x1b[K", stderr);
+  visible_ = false;
+}
+
+}  // namespace graft

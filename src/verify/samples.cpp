@@ -1,0 +1,104 @@
+#include "verify/samples.h"
+
+#include <algorithm>
+#include <random>
+
+#include "image/codecs.h"
+#include "image/folders.h"
+#include "passes/feeds.h"
+#include "support/error.h"
+#include "support/numpy_files.h"
+
+namespace graft::verify {
+namespace {
+
+// Overlapping ellipses with some grain: edges and areas at many scales, as a network expects.
+image::Image generatedPicture(std::mt19937& random) {
+  constexpr int kSide = 256;
+  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  image::Image picture(kSide, kSide);
+  for (int shape = 0; shape < 24; ++shape) {
+    const std::array colour = {below(240), below(240), below(240)};
+    const std::array centre = {below(kSide), below(kSide)};
+    const int largest = shape == 0 ? 0 : kSide / (2 + shape / 4);
+    const std::array radius = {largest == 0 ? 2 * kSide : 4 + below(largest), largest == 0 ? 2 * kSide : 4 + below(largest)};
+    for (int y = std::max(0, centre[1] - radius[1]); y < std::min(kSide, centre[1] + radius[1]); ++y) {
+      for (int x = std::max(0, centre[0] - radius[0]); x < std::min(kSide, centre[0] + radius[0]); ++x) {
+        const double u = static_cast<double>(x - centre[0]) / radius[0];
+        const double v = static_cast<double>(y - centre[1]) / radius[1];
+        if (u * u + v * v > 1) continue;
+        const int grain = below(16);
+        for (int c = 0; c < 3; ++c) picture.pixel(x, y)[c] = static_cast<uint8_t>(colour[c] + grain);
+      }
+    }
+  }
+  return picture;
+}
+
+// From 0 to 1. As integers that is 0 or 1, which is a valid index, mask or size for most models.
+Tensor noise(ElementType type, const Shape& shape, std::mt19937& random) {
+  const Tensor tensor(ElementType::kFloat, shape);
+  for (float& value : tensor.values<float>()) value = 0x1p-24F * static_cast<float>(random() >> 8);
+  return tensor.cast(type);
+}
+
+}  // namespace
+
+Samples::Samples(passes::Inputs inputs, const image::Preprocess& preprocess,
+                 std::span<const std::filesystem::path> files)
+    : inputs_(std::move(inputs)), preprocess_(preprocess) {
+  for (const std::filesystem::path& file : files) {
+    if (isNumpyFile(file)) {
+      for (runtime::Tensors& arrays : passes::readFeeds(file, inputs_)) given_.push_back({"", std::move(arrays)});
+    } else if (inputs_.image() == nullptr) {
+      throw badInput("the sample {} cannot be used: no input of the model takes a picture", file.string())
+          .hint("give a .npy or .npz file");
+    } else if (std::filesystem::is_directory(file)) {
+      for (const std::string& name : image::picturesBelow(file)) given_.push_back({file / name, {}});
+    } else {
+      given_.push_back({file, {}});
+    }
+  }
+}
+
+Samples Samples::resized() const {
+  Samples other = *this;
+  other.inputs_ = inputs_.resized();
+  std::erase_if(other.given_, [](const Given& given) { return given.picture.empty(); });
+  return other;
+}
+
+runtime::Tensors Samples::sample(size_t index) const {
+  // Arrays decide the open sizes, so that all samples can share a batch, and the inputs without one.
+  const auto arrays = std::ranges::find_if(given_, [](const Given& given) { return given.picture.empty(); });
+  const Given* given = index < given_.size() ? &given_[index] : nullptr;
+  runtime::Tensors feeds;
+  uint32_t seed = 0;
+  for (const passes::Input& input : inputs_.all()) {
+    std::mt19937 random(++seed + (input.batched ? 1000 * index : 0));
+    Shape shape = input.shape;
+    if (input.batched) shape[0] = 1;
+    if (arrays != given_.end()) shape = arrays->arrays.at(input.name).shape();
+    Tensor& tensor = feeds[input.name];
+    if (arrays != given_.end() && !input.batched) {
+      tensor = arrays->arrays.at(input.name);
+    } else if (given != nullptr && given->picture.empty()) {
+      tensor = given->arrays.at(input.name);
+    } else if (&input == inputs_.image()) {
+      tensor = Tensor(input.type, shape);
+      const image::Image picture = given != nullptr ? image::readImage(given->picture) : generatedPicture(random);
+      image::letterbox(picture.view(), preprocess_, tensor);
+    } else {
+      tensor = noise(input.type, shape, random);
+    }
+  }
+  return feeds;
+}
+
+runtime::Tensors Samples::batch(std::span<const size_t> indices) const {
+  std::vector<runtime::Tensors> images;
+  for (const size_t index : indices) images.push_back(sample(index));
+  return passes::joinFeeds(images, inputs_);
+}
+
+}  // namespace graft::verify

@@ -1,0 +1,43 @@
+// Inputs to verify on. They all differ: copies of one image would hide a mix-up within the batch.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "image/letterbox.h"
+#include "passes/inputs.h"
+#include "runtime/session.h"
+
+namespace graft::verify {
+
+class Samples {
+ public:
+  /// The user's files come first: pictures, folders of them, or NumPy files.
+  Samples(passes::Inputs inputs, const image::Preprocess& preprocess,
+          std::span<const std::filesystem::path> files);
+
+  const passes::Inputs& inputs() const { return inputs_; }
+  size_t givenCount() const { return given_.size(); }
+
+  /// The same pictures at other sizes of the open dimensions.
+  Samples resized() const;
+
+  /// A batch of these samples. Past the given ones they are generated, the same on every call.
+  runtime::Tensors batch(std::span<const size_t> indices) const;
+
+ private:
+  /// A picture, or arrays.
+  struct Given {
+    std::filesystem::path picture;
+    runtime::Tensors arrays;
+  };
+
+  runtime::Tensors sample(size_t index) const;
+
+  passes::Inputs inputs_;
+  image::Preprocess preprocess_;
+  std::vector<Given> given_;
+};
+
+}  // namespace graft::verify

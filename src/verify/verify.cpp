@@ -1,0 +1,174 @@
+#include "verify/verify.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "graph/shapes.h"
+#include "passes/execution.h"
+#include "support/error.h"
+#include "verify/difference.h"
+#include "verify/reference.h"
+
+namespace graft::verify {
+namespace {
+
+using Indices = std::vector<size_t>;
+using Names = std::vector<std::string>;
+
+Indices run(size_t first, size_t count) {
+  Indices indices(count);
+  std::iota(indices.begin(), indices.end(), first);
+  return indices;
+}
+
+class Verifier {
+ public:
+  Verifier(const Comparison& comparison, const runtime::SessionOptions& options)
+      : comparison_(comparison),
+        options_(options),
+        reference_(openOriginal(comparison.compared), comparison.compared, comparison.axes),
+        written_{openResult({}), comparison.inspected} {
+    Names inner;
+    for (const std::string& name : comparison.compared) {
+      const graph::Value* value = comparison.result.graph().find(name);
+      const bool returned = std::ranges::count(comparison.result.graph().outputs(), value, &graph::Declaration::value) > 0;
+      (returned ? written_.names : inner).push_back(name);
+    }
+    opened_ = {inner.empty() ? written_.session : openResult(inner), written_.names};
+    opened_->names.insert(opened_->names.end(), inner.begin(), inner.end());
+  }
+
+  Verification verify(const Samples& samples) {
+    const passes::Inputs& inputs = samples.inputs();
+    const bool anyBatch = comparison_.axes != nullptr || inputs.hasOpenBatch();
+    const auto exported = static_cast<size_t>(inputs.batch());
+    // Larger than the export's batch: an unrolled loop gives nothing for the images past that.
+    const size_t batch = anyBatch ? std::max<size_t>(3, exported + 1) : exported;
+
+    check(*opened_, samples, run(0, batch));
+    if (anyBatch) {
+      check(written_, samples, {batch - 1});
+      check(written_, samples, {1, 0});
+    } else {
+      check(written_, samples, run(batch, batch));
+    }
+    for (size_t first = anyBatch ? batch : 2 * batch; first < samples.givenCount(); first += batch) {
+      reference_.forget();
+      check(*opened_, samples, run(first, batch));
+    }
+    if (inputs.hasOpenSize()) checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch));
+    return {.done = true, .batchSizes = {batchSizes_.begin(), batchSizes_.end()}, .largestDifference = largest_, .unchecked = unchecked_};
+  }
+
+ private:
+  /// The result, and the values to ask it for.
+  struct Subject {
+    runtime::Session session;
+    Names names;
+  };
+
+  runtime::Session openOriginal(const Names& exposed) const {
+    try {
+      return passes::openSession(comparison_.original, options_, exposed);
+    } catch (const Error& error) {
+      throw badInput("the original model does not load, so nothing can be verified")
+          .found(error.message())
+          .hint("name an ONNX Runtime that can run it with --ort, or use --no-verify");
+    }
+  }
+
+  runtime::Session openResult(const Names& exposed) const {
+    try {
+      return passes::openSession(comparison_.result.toProto(), options_, exposed);
+    } catch (const Error& error) {
+      throw checkFailed("the converted model does not load").found(error.message());
+    }
+  }
+
+  void check(const Subject& subject, const Samples& samples, const Indices& indices) {
+    const runtime::Tensors expected = reference_.expected(samples, indices);
+    const runtime::Tensors feeds = samples.batch(indices);
+    runtime::Tensors actual;
+    try {
+      actual = subject.session.run(feeds, subject.names);
+    } catch (const Error& error) {
+      throw checkFailed("the converted model does not run on a batch of {}", indices.size()).found(error.message());
+    }
+    for (const auto& [name, wanted] : expected) {
+      if (!actual.contains(name)) continue;
+      const Difference difference = compareTensors(actual.at(name), wanted);
+      if (!difference.found.empty()) throw mismatch(samples, indices, name, difference);
+      largest_ = std::max(largest_, difference.largest);
+    }
+    if (comparison_.inspect) comparison_.inspect({feeds, expected, actual, std::ssize(indices)});
+    batchSizes_.insert(std::ssize(indices));
+  }
+
+  void checkOtherSize(const Samples& samples, const Indices& indices) {
+    reference_.forget();
+    try {
+      check(*opened_, samples, indices);
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::kCheckFailed) throw;
+      unchecked_.emplace_back("a second input size, because the original does not run at the one tried");
+    }
+  }
+
+  // The numeric tensors that both models compute, in the result's order.
+  Names commonValues() const {
+    std::set<std::string> before;
+    for (const auto& node : comparison_.original.graph().node()) before.insert(node.output().begin(), node.output().end());
+    const graph::ShapeTable types = graph::inferShapes(comparison_.result);
+    Names names;
+    for (const graph::Node* node : comparison_.result.graph().nodes()) {
+      for (const graph::Value* value : node->outputs()) {
+        if (value == nullptr || !before.contains(value->name())) continue;
+        const ElementType type = types.at(*value).type;
+        const bool followsImage = comparison_.axes == nullptr || comparison_.axes->contains(value->name());
+        if (followsImage && types.at(*value).isTensor && (sizeOf(type) > 0 || type == ElementType::kUnknown)) {
+          names.push_back(value->name());
+        }
+      }
+    }
+    return names;
+  }
+
+  Error mismatch(const Samples& samples, const Indices& indices, std::string name, Difference difference) const {
+    try {
+      const Names names = commonValues();
+      const runtime::Tensors expected = Reference(openOriginal(names), names, comparison_.axes).expected(samples, indices);
+      const runtime::Tensors actual = openResult(names).run(samples.batch(indices), names);
+      for (const std::string& inner : names) {
+        const Difference here = compareTensors(actual.at(inner), expected.at(inner));
+        if (here.found.empty()) continue;
+        std::tie(name, difference) = std::pair(inner, here);
+        break;
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the output that differs is still named
+    }
+    const graph::Node* node = comparison_.result.graph().find(name)->producer();
+    return checkFailed("on a batch of {}, the converted model first differs from the original at {}", indices.size(),
+                       node != nullptr ? node->describe() : "'" + name + "'")
+        .found(difference.found)
+        .expected(difference.expected);
+  }
+
+  const Comparison& comparison_;
+  runtime::SessionOptions options_;
+  Reference reference_;
+  Subject written_;                // exactly what will be written
+  std::optional<Subject> opened_;  // the same with the compared values as further outputs
+  std::set<int64_t> batchSizes_;
+  double largest_ = 0;
+  Names unchecked_;
+};
+
+}  // namespace
+
+Verification compareModels(const Comparison& comparison, const Samples& samples,
+                           const runtime::SessionOptions& options) {
+  return Verifier(comparison, options).verify(samples);
+}
+
+}  // namespace graft::verify

@@ -1,0 +1,42 @@
+// Runs a model before and after a change, and holds the two against each other.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graft/convert.h"
+#include "graph/model.h"
+#include "passes/batch/dynamic_batch.h"
+#include "verify/samples.h"
+
+namespace graft::verify {
+
+/// One run of both models.
+struct Trial {
+  const runtime::Tensors& feeds;
+  /// The original's compared values.
+  const runtime::Tensors& expected;
+  /// The result's outputs.
+  const runtime::Tensors& actual;
+  int64_t batch;
+};
+
+struct Comparison {
+  const onnx::ModelProto& original;
+  const graph::Model& result;
+  /// Values that both models have and that must agree; they need not be outputs.
+  std::vector<std::string> compared;
+  /// Further outputs of the result, for `inspect`.
+  std::vector<std::string> inspected;
+  /// Set if the result takes any batch size, and each image must get what it gets in the original.
+  const passes::BatchAxes* axes = nullptr;
+  /// May throw to fail the check.
+  std::function<void(const Trial&)> inspect;
+};
+
+/// Throws an Error of the kind kCheckFailed, which names the first node that differs.
+Verification compareModels(const Comparison& comparison, const Samples& samples,
+                           const runtime::SessionOptions& options);
+
+}  // namespace graft::verify
