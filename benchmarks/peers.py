@@ -13,8 +13,9 @@ import numpy as np
 import onnx.parser
 import torch
 import torchvision
-from harness import Array, Runner, runner
 from ultralytics.utils.nms import non_max_suppression
+
+from harness import Array, Runner, runner
 
 MAX_DETECTIONS = 300
 
@@ -106,8 +107,9 @@ def ort_graph(task: Task, body: str) -> Runner:
     )
 
 
-def ort_nms(task: Task) -> Runner:
-    """The whole head goes into NonMaxSuppression."""
+def ort_multi_label(task: Task) -> Runner:
+    """The whole head goes into NonMaxSuppression, which keeps a box under every class that passes.
+    That is another result on a real head, and the same only where no box has a second class."""
     split = (
         """boxes = Slice(head, i0, i4, i2)
         objectness = Slice(head, i4, i5, i2)
@@ -132,35 +134,33 @@ def ort_nms(task: Task) -> Runner:
     )
 
 
-def ort_filtered(task: Task) -> Runner:
-    """Only the candidates go into NonMaxSuppression, with their classes shifted apart."""
-    gate = (
-        "gate = Gather<axis=1>(image, s4)"
-        if task.objectness
-        else "planes = Slice(image, i4, end, i0)\ngate = ReduceMax<axes=[0], keepdims=0>(planes)"
-    )
-    take = (
-        """chosen = Gather(image, where)
-        classes = Slice(chosen, i5, end, i1)
+def ort_best_class(task: Task, filter_first: bool) -> Runner:
+    """Each box goes into NonMaxSuppression once, with the classes shifted apart."""
+    if task.objectness:
+        gate = "gate = Gather<axis=1>(image, s4)"
+        score = """classes = Slice(chosen, i5, end, i1)
         label = ArgMax<axis=1>(classes)
         best = GatherElements<axis=1>(classes, label)
         objectness = Slice(chosen, i4, i5, i1)
         score = Mul(best, objectness)"""
-        if task.objectness
-        else """columns = Gather<axis=1>(image, where)
-        chosen = Transpose(columns)
-        classes = Slice(chosen, i4, end, i1)
+    else:
+        gate = "planes = Slice(image, i4, end, i0)\ngate = ReduceMax<axes=[0], keepdims=0>(planes)"
+        score = """classes = Slice(chosen, i4, end, i1)
         label = ArgMax<axis=1>(classes)
         score = GatherElements<axis=1>(classes, label)"""
-    )
-    return ort_graph(
-        task,
-        f"""image = Squeeze(head, i0)
-        {gate}
+    take = "taken = Identity(image)"
+    if filter_first:
+        take = f"""{gate}
         passes = Greater(gate, conf)
         found = NonZero(passes)
         where = Squeeze(found, i0)
+        taken = Gather<axis={0 if task.objectness else 1}>(image, where)"""
+    return ort_graph(
+        task,
+        f"""image = Squeeze(head, i0)
         {take}
+        chosen = {"Identity" if task.objectness else "Transpose"}(taken)
+        {score}
         plain = Slice(chosen, i0, i4, i1)
         labels = Cast<to=1>(label)
         steps = Mul(centres, apart)
@@ -181,8 +181,8 @@ def all_peers(task: Task) -> dict[str, Runner]:
     peers = {
         "NumPy + OpenCV": numpy_opencv(task),
         "NumPy + torchvision": numpy_torchvision(task),
-        "ORT, whole head": ort_nms(task),
-        "ORT, filtered first": ort_filtered(task),
+        "ORT, best class first": ort_best_class(task, filter_first=False),
+        "ORT, filtered first": ort_best_class(task, filter_first=True),
     }
     if not task.objectness:
         peers["Ultralytics"] = ultralytics(task)

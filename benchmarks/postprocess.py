@@ -10,8 +10,9 @@ import numpy as np
 import onnxruntime as ort
 import torch
 import torchvision
+
 from harness import Array, Runner, converted_head, interleaved, processor, runner
-from peers import Task, all_peers
+from peers import Task, all_peers, ort_multi_label
 
 CLASSES = 80
 INPUTS = 24
@@ -89,27 +90,31 @@ def require_agreement(name: str, ours: Runner, peer: Runner, heads: list[Array])
 
 
 def compare(rounds: int) -> None:
-    print("| Head | conf, IoU | Graft, ms | Fastest peer, ms | Ratio | Required |")
-    print("|---|---|---|---|---|---|")
+    print("| Head | conf, IoU | Graft | Fastest peer | Ratio | Required | Multi-label graph |")
+    print("|---|---|---|---|---|---|---|")
     details = []
     for task, count, required in ROWS:
         rng = np.random.default_rng(0)
         heads = [scene(rng, count, task) for _ in range(INPUTS)]
         peers = all_peers(task)
-        ours = {"Graft": graft(heads[0], task), "--nms onnx": graft(heads[0], task, "onnx")}
-        for name, run in (peers | ours).items():
-            require_agreement(name, ours["Graft"], run, heads)
-        times = interleaved(peers | ours, heads, rounds)
+        contenders = peers | {
+            "multi-label graph": ort_multi_label(task),
+            "--nms onnx": graft(heads[0], task, "onnx"),
+            "Graft": graft(heads[0], task),
+        }
+        for name, run in contenders.items():
+            require_agreement(name, contenders["Graft"], run, heads)
+        times = interleaved(contenders | {"NumPy's max of the head": np.max}, heads, rounds)
+        ours, other = times["Graft"], times["multi-label graph"]
         best = min(peers, key=times.__getitem__)
-        ratio = times[best] / times["Graft"]
-        verdict = "" if ratio >= required else " (missed)"
+        verdict = "" if times[best] / ours >= required else " (missed)"
         label = f"[{','.join(map(str, heads[0].shape))}] | {task.confidence}, {task.iou}"
         print(
-            f"| {label} | {times['Graft']:.3f} | {best} {times[best]:.2f} | {ratio:.1f}x "
-            f"| {required}x{verdict} |",
+            f"| {label} | {ours:.3f} ms | {best} {times[best]:.2f} ms | {times[best] / ours:.1f}x "
+            f"| {required}x{verdict} | {other:.2f} ms, {other / ours:.1f}x |",
             flush=True,
         )
-        details.append(f"{label}: " + ", ".join(f"{n} {t:.3f}" for n, t in times.items()))
+        details.append(f"{label}: " + "; ".join(f"{n} {t:.3f}" for n, t in times.items()))
     print("\nAll times, in ms:", *details, sep="\n  ")
 
 
@@ -133,7 +138,7 @@ def scaling(rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--no-scaling", action="store_true")
     arguments = parser.parse_args()
     torch.set_num_threads(1)

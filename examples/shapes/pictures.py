@@ -30,7 +30,9 @@ def background(rng: random.Random, width: int, height: int) -> Image.Image:
     return picture
 
 
-def outline(label: int, x: float, y: float, radius: float, turn: float) -> list[tuple[float, float]]:
+def outline(
+    label: int, x: float, y: float, radius: float, turn: float
+) -> list[tuple[float, float]]:
     corners = (48, 4, 3)[label]
     angles = (turn + 2 * math.pi * i / corners for i in range(corners))
     return [(x + radius * math.cos(a), y + radius * math.sin(a)) for a in angles]

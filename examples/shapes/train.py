@@ -15,10 +15,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from pictures import NAMES, scene
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_convert, complete_box_iou_loss
+
+from pictures import NAMES, scene
 
 SIZE = 192
 STRIDES = (8, 16)

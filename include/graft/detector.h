@@ -73,8 +73,8 @@ class Detector {
   /// The detections of each picture, best first.
   std::vector<std::vector<Detection>> detect(std::span<const ImageView> pictures) const;
 
-  /// Runs files, and the JPEG and PNG files in and below folders. `report` is called in their order,
-  /// from the calling thread. A file that fails is reported, and the rest go on.
+  /// Runs files, and the JPEG and PNG files in and below folders. `report` is called in their
+  /// order, from the calling thread. A file that fails is reported, and the rest go on.
   RunSummary detectFiles(std::span<const std::filesystem::path> inputs,
                          const std::function<void(const FileResult&)>& report,
                          const DrawOptions& draw = {}) const;

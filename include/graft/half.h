@@ -21,7 +21,8 @@ struct Half {
     } else if (magnitude >= 0x47800000U) {  // 65536 and beyond
       narrow = 0x7C00U;
     } else if (magnitude < 0x38800000U) {
-      // Subnormal. Floats near 0.5 are 2^-24 apart, like these halves, so the sum does the rounding.
+      // Subnormal. Floats near 0.5 are 2^-24 apart, like these halves, so the sum does the
+      // rounding.
       narrow = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) - 0x3F000000U;
     } else {
       narrow = (magnitude - 0x38000000U + 0xFFFU + ((magnitude >> 13) & 1U)) >> 13;

@@ -1,11 +1,11 @@
 // The header-only kit for writing an ONNX Runtime custom op. docs/ops.md has a whole example.
 //
-// A kernel is a class that is built from `const Attributes&` and has `void operator()(Call&) const`.
-// One kernel object serves concurrent runs, so it must not change after it is built. Whatever it
-// throws becomes an ORT error.
+// A kernel is a class that is built from `const Attributes&` and has `void operator()(Call&)
+// const`. One kernel object serves concurrent runs, so it must not change after it is built.
+// Whatever it throws becomes an ORT error.
 //
-// The kit calls only version 17 of ORT's C API, so a library built with it links no ORT and loads in
-// 1.17 and everything later.
+// The kit calls only version 17 of ORT's C API, so a library built with it links no ORT and loads
+// in 1.17 and everything later.
 #pragma once
 
 #include <onnxruntime_c_api.h>
@@ -195,7 +195,7 @@ class Attributes {
     OrtTypeInfo* type = nullptr;
     if (!detail::succeeded(api_, api_.KernelInfo_GetOutputTypeInfo(info_, index, &type))) return 0;
     const std::unique_ptr<OrtTypeInfo, decltype(api_.ReleaseTypeInfo)> owner(type,
-                                                                            api_.ReleaseTypeInfo);
+                                                                             api_.ReleaseTypeInfo);
     const OrtTensorTypeAndShapeInfo* tensor = nullptr;
     detail::check(api_, api_.CastTypeInfoToTensorInfo(type, &tensor));
     size_t rank = 0;
@@ -259,7 +259,9 @@ class Call {
   template <class T>
   Tensor<const T> input(std::string_view name, const Shape& expected) const {
     Tensor<const T> tensor = input<T>(name);
-    const auto fits = [](int64_t found, int64_t wanted) { return wanted == kAny || found == wanted; };
+    const auto fits = [](int64_t found, int64_t wanted) {
+      return wanted == kAny || found == wanted;
+    };
     if (!std::ranges::equal(tensor.shape(), expected, fits)) {
       fail("the input '", name, "' has the shape ", tensor.shape(), "; expected ", expected);
     }

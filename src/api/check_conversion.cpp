@@ -26,8 +26,10 @@ class TailCheck {
   void inspect(const verify::Trial& trial) {
     const Tensor values = trial.expected.at(head_.tensor).cast(ElementType::kFloat);
     const Shape& shape = values.shape();
-    if (shape.size() != 3 || shape != head_.shape(trial.batch, shape[head_.channelsFirst ? 2 : 1])) {
-      throw checkFailed("on a batch of {}, the original's head '{}' has the shape {}", trial.batch, head_.tensor, describe(shape))
+    if (shape.size() != 3 ||
+        shape != head_.shape(trial.batch, shape[head_.channelsFirst ? 2 : 1])) {
+      throw checkFailed("on a batch of {}, the original's head '{}' has the shape {}", trial.batch,
+                        head_.tensor, describe(shape))
           .hint("if its batch is dynamic in name only, add --dynamic-batch");
     }
     if (firstFeeds_.empty()) {
@@ -41,14 +43,17 @@ class TailCheck {
   void checkOnCrowds(const graph::Model& converted, const runtime::SessionOptions& options) {
     graph::Model tail(converted.toProto());
     graph::Rewriter rewriter(tail, "graft/check/");
-    graph::Value& input = rewriter.addInput(graph::tensorType(head_.type, head_.shape(kDynamic, head_.boxes)));
+    graph::Value& input =
+        rewriter.addInput(graph::tensorType(head_.type, head_.shape(kDynamic, head_.boxes)));
     rewriter.replace(*tail.graph().find(head_.tensor), input);
     rewriter.finish();
 
-    const Tensor crowds = detect::crowdedHead(head_, firstShape_[0], firstShape_[head_.channelsFirst ? 2 : 1]);
+    const Tensor crowds =
+        detect::crowdedHead(head_, firstShape_[0], firstShape_[head_.channelsFirst ? 2 : 1]);
     runtime::Tensors feeds = firstFeeds_;
     feeds[input.name()] = crowds;
-    audit(passes::openSession(tail.toProto(), options).run(feeds, outputs_), crowds.cast(ElementType::kFloat), feeds, kSameHead);
+    audit(passes::openSession(tail.toProto(), options).run(feeds, outputs_),
+          crowds.cast(ElementType::kFloat), feeds, kSameHead);
   }
 
  private:
@@ -57,7 +62,8 @@ class TailCheck {
     const int64_t step = head_.channelsFirst ? tensor.shape()[2] : 1;
     for (int64_t at = 0; at < tensor.size(); at += head_.channels() * step) {
       const auto scores = values.subspan(at + 4 * step, (head_.channels() - 4) * step);
-      if (std::ranges::any_of(scores, [](float score) { return score < -0.01F || score > 1.01F; })) return true;
+      if (std::ranges::any_of(scores, [](float score) { return score < -0.01F || score > 1.01F; }))
+        return true;
     }
     return false;
   }
@@ -70,15 +76,19 @@ class TailCheck {
     return detect::makeGrid(head_.strides, {shape[first], shape[first + 1]});
   }
 
-  void audit(const runtime::Tensors& outputs, const Tensor& values, const runtime::Tensors& feeds, float tolerance) {
+  void audit(const runtime::Tensors& outputs, const Tensor& values, const runtime::Tensors& feeds,
+             float tolerance) {
     const auto images = detect::readRows(outputs, outputs_);
     if (std::ssize(images) != values.shape()[0]) {
-      throw checkFailed("NMS gives results for {} images in a batch of {}", images.size(), values.shape()[0]);
+      throw checkFailed("NMS gives results for {} images in a batch of {}", images.size(),
+                        values.shape()[0]);
     }
     const Tensor grid = gridFor(feeds);
     for (int64_t i = 0; i < std::ssize(images); ++i) {
-      if (const auto fault = detect::auditRows(images[i], values.rows(i, 1).values<float>(), grid.values<float>(), head_, plan_, tolerance)) {
-        throw checkFailed("the output '{}' is wrong for image {} in a batch of {}: {}", outputs_[0], i + 1, images.size(), *fault);
+      if (const auto fault = detect::auditRows(images[i], values.rows(i, 1).values<float>(),
+                                               grid.values<float>(), head_, plan_, tolerance)) {
+        throw checkFailed("the output '{}' is wrong for image {} in a batch of {}: {}", outputs_[0],
+                          i + 1, images.size(), *fault);
       }
       detections_ += std::ssize(images[i]);
     }
@@ -106,7 +116,8 @@ Verification checkOutputs(verify::Comparison comparison, const verify::Samples& 
     }
   }
   Verification verification;
-  if (!comparison.compared.empty()) verification = verify::compareModels(comparison, samples, options);
+  if (!comparison.compared.empty())
+    verification = verify::compareModels(comparison, samples, options);
   verification.unchecked.insert(verification.unchecked.end(), unchecked.begin(), unchecked.end());
   return verification;
 }
@@ -116,9 +127,11 @@ Verification checkOutputs(verify::Comparison comparison, const verify::Samples& 
 Verification checkConversion(Conversion& conversion, const passes::Inputs& inputs,
                              const onnx::ModelProto& original, const ConvertOptions& options) {
   const verify::Samples samples(inputs, conversion.settings.preprocess, options.samples);
-  verify::Comparison comparison{.original = original, .result = conversion.model,
+  verify::Comparison comparison{.original = original,
+                                .result = conversion.model,
                                 .axes = conversion.axes ? &*conversion.axes : nullptr};
-  if (!conversion.nms || !conversion.head) return checkOutputs(comparison, samples, conversion.session);
+  if (!conversion.nms || !conversion.head)
+    return checkOutputs(comparison, samples, conversion.session);
 
   const detect::Head& head = *conversion.head;
   const detect::NmsPlan& plan = *conversion.nms;
@@ -131,10 +144,13 @@ Verification checkConversion(Conversion& conversion, const passes::Inputs& input
 
   verification.detections = tail.detections();
   if (plan.form == NmsForm::kTrtEfficient || plan.form == NmsForm::kTrtBatched) {
-    verification.unchecked.emplace_back("TensorRT's own plugin; Graft's CPU version of it ran instead");
+    verification.unchecked.emplace_back(
+        "TensorRT's own plugin; Graft's CPU version of it ran instead");
   }
   if (tail.sawOddScores()) {
-    conversion.warnings.push_back(fmt::format("read as a {} head, '{}' has scores outside 0 to 1; it may be of another kind", head.kind->name, head.tensor));
+    conversion.warnings.push_back(
+        fmt::format("read as a {} head, '{}' has scores outside 0 to 1; it may be of another kind",
+                    head.kind->name, head.tensor));
   }
   return verification;
 }

@@ -28,13 +28,15 @@ std::optional<passes::ImageSize> requestedSize(const ConvertOptions& options) {
 
 const passes::Inputs& inputsOf(Conversion& conversion) {
   if (conversion.inputs) return *conversion.inputs;
-  return conversion.inputs.emplace(conversion.model, conversion.settings.imageSize.value_or(passes::ImageSize{}));
+  return conversion.inputs.emplace(conversion.model,
+                                   conversion.settings.imageSize.value_or(passes::ImageSize{}));
 }
 
 void chooseSize(Conversion& conversion, passes::ImageSize size) {
   conversion.settings.imageSize = size;
   if (const auto actual = inputsOf(conversion).imageSize(); actual && *actual != size) {
-    throw badInput("--imgsz is {}x{}, but the model's input is fixed at {}x{}", size.height, size.width, actual->height, actual->width);
+    throw badInput("--imgsz is {}x{}, but the model's input is fixed at {}x{}", size.height,
+                   size.width, actual->height, actual->width);
   }
 }
 
@@ -42,19 +44,22 @@ void findHead(Conversion& conversion, const ConvertOptions& options) {
   const bool needed = options.nms || !options.head.empty() || !options.headTensor.empty();
   if (const graph::Node* nms = detect::findNms(conversion.model)) {
     if (!needed) return;
-    throw badInput("the model has NMS inside already: {}", nms->describe()).hint("convert the export without NMS instead");
+    throw badInput("the model has NMS inside already: {}", nms->describe())
+        .hint("convert the export without NMS instead");
   }
   detect::Settings& settings = conversion.settings;
 
-  const detect::HeadRequest request{options.head.empty() ? settings.head : options.head,
-                                    options.headTensor.empty() ? settings.headTensor : options.headTensor,
-                                    settings.imageSize};
+  const detect::HeadRequest request{
+      options.head.empty() ? settings.head : options.head,
+      options.headTensor.empty() ? settings.headTensor : options.headTensor, settings.imageSize};
   try {
     Warnings warnings;
-    const detect::Head& head = conversion.head.emplace(
-        detect::findHead(conversion.model, inputsOf(conversion), request, conversion.session, warnings));
-    if (needed) conversion.warnings.insert(conversion.warnings.end(), warnings.begin(), warnings.end());
-    if (!settings.stored || !options.head.empty()) settings.preprocess = detect::preprocessNamed(head.kind->preprocess);
+    const detect::Head& head = conversion.head.emplace(detect::findHead(
+        conversion.model, inputsOf(conversion), request, conversion.session, warnings));
+    if (needed)
+      conversion.warnings.insert(conversion.warnings.end(), warnings.begin(), warnings.end());
+    if (!settings.stored || !options.head.empty())
+      settings.preprocess = detect::preprocessNamed(head.kind->preprocess);
     settings.head = head.kind->name;
     settings.headTensor = request.tensor;
   } catch (const Error&) {
@@ -66,12 +71,15 @@ void setNames(Conversion& conversion, const ConvertOptions& options) {
   const int64_t classes = conversion.head ? conversion.head->classes : conversion.settings.classes;
   const std::optional<std::string> stored = conversion.model.metadata(detect::kNamesKey);
   if (!options.names.empty()) {
-    conversion.model.setMetadata(detect::kNamesKey, detect::formatNames(detect::readNames(options.names, classes)));
+    conversion.model.setMetadata(detect::kNamesKey,
+                                 detect::formatNames(detect::readNames(options.names, classes)));
     if (classes == 0) {
-      conversion.warnings.emplace_back("the model shows no number of classes, so the names could not be counted against it");
+      conversion.warnings.emplace_back(
+          "the model shows no number of classes, so the names could not be counted against it");
     }
   } else if (stored && options.nms) {
-    conversion.model.setMetadata(detect::kNamesKey, *stored);  // a second entry fails ONNX's checker
+    conversion.model.setMetadata(detect::kNamesKey,
+                                 *stored);  // a second entry fails ONNX's checker
     detect::storedNames(stored, classes, conversion.warnings);
   }
 }
@@ -79,7 +87,9 @@ void setNames(Conversion& conversion, const ConvertOptions& options) {
 // Verification finds the head by its name in both models, so no output may take that name.
 void keepHeadName(Conversion& conversion, detect::Head& head, NmsForm form) {
   graph::Value* value = conversion.model.graph().find(head.tensor);
-  if (std::ranges::count(detect::outputNames(form), head.tensor) == 0 || value->producer() == nullptr) return;
+  if (std::ranges::count(detect::outputNames(form), head.tensor) == 0 ||
+      value->producer() == nullptr)
+    return;
   graph::Rewriter rewriter(conversion.model, "graft/");
   rewriter.rename(*value, "head");
   head.tensor = value->name();
@@ -94,10 +104,12 @@ void rewrite(Conversion& conversion, const ConvertOptions& options) {
   if (!conversion.nms || !conversion.head) return;
 
   std::vector<std::string> dropped;
-  for (const graph::Declaration& output : model.graph().outputs()) dropped.push_back(output.value->name());
+  for (const graph::Declaration& output : model.graph().outputs())
+    dropped.push_back(output.value->name());
   if (dropped.size() > 1) {
     std::erase(dropped, conversion.head->tensor);
-    conversion.warnings.push_back(fmt::format("NMS reads '{}'; the other outputs are dropped: {}", conversion.head->tensor, fmt::join(dropped, ", ")));
+    conversion.warnings.push_back(fmt::format("NMS reads '{}'; the other outputs are dropped: {}",
+                                              conversion.head->tensor, fmt::join(dropped, ", ")));
   }
   detect::addNmsTail(model, inputsOf(conversion), *conversion.head, *conversion.nms);
   if (options.opset != 0 && model.opset() != options.opset) {
@@ -108,7 +120,8 @@ void rewrite(Conversion& conversion, const ConvertOptions& options) {
   conversion.settings.headTensor.clear();
 }
 
-Verification check(Conversion& conversion, const onnx::ModelProto& original, const ConvertOptions& options) {
+Verification check(Conversion& conversion, const onnx::ModelProto& original,
+                   const ConvertOptions& options) {
   if (!options.verify) return {.unchecked = {"anything, because verification was turned off"}};
   runtime::loadLibrary(options.ort);
   try {
@@ -125,7 +138,8 @@ TensorInfo describeValue(const graph::Declaration& declaration) {
   TensorInfo info{declaration.value->name(), nameOf(declaration.type()), {}};
   for (const auto& dim : declaration.proto.type().tensor_type().shape().dim()) {
     const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-    info.dimensions.emplace_back(fixed ? std::to_string(dim.dim_value()) : std::string(dim.dim_param()));
+    info.dimensions.emplace_back(fixed ? std::to_string(dim.dim_value())
+                                       : std::string(dim.dim_param()));
     if (info.dimensions.back().empty()) info.dimensions.back() = "?";
   }
   return info;
@@ -133,9 +147,13 @@ TensorInfo describeValue(const graph::Declaration& declaration) {
 
 ConvertReport describeResult(const Conversion& conversion) {
   ConvertReport report{.opset = conversion.model.opset(), .warnings = conversion.warnings};
-  if (conversion.head) std::tie(report.head, report.classes) = std::pair(conversion.head->kind->name, conversion.head->classes);
-  for (const graph::Declaration* input : conversion.model.graph().feeds()) report.inputs.push_back(describeValue(*input));
-  for (const graph::Declaration& output : conversion.model.graph().outputs()) report.outputs.push_back(describeValue(output));
+  if (conversion.head)
+    std::tie(report.head, report.classes) =
+        std::pair(conversion.head->kind->name, conversion.head->classes);
+  for (const graph::Declaration* input : conversion.model.graph().feeds())
+    report.inputs.push_back(describeValue(*input));
+  for (const graph::Declaration& output : conversion.model.graph().outputs())
+    report.outputs.push_back(describeValue(output));
   return report;
 }
 
@@ -153,13 +171,16 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   if (options.dynamicBatch || options.nms) passes::inlineFunctions(conversion.model);
 
   findHead(conversion, options);
-  if (!options.preprocess.empty()) conversion.settings.preprocess = detect::preprocessNamed(options.preprocess);
+  if (!options.preprocess.empty())
+    conversion.settings.preprocess = detect::preprocessNamed(options.preprocess);
   setNames(conversion, options);
   if (conversion.head && options.nms) keepHeadName(conversion, *conversion.head, options.nms->form);
 
-  const onnx::ModelProto original = options.verify ? conversion.model.toProto() : onnx::ModelProto();
+  const onnx::ModelProto original =
+      options.verify ? conversion.model.toProto() : onnx::ModelProto();
   rewrite(conversion, options);
-  if (options.nms || !options.head.empty() || !options.headTensor.empty() || !options.preprocess.empty() || requestedSize(options)) {
+  if (options.nms || !options.head.empty() || !options.headTensor.empty() ||
+      !options.preprocess.empty() || requestedSize(options)) {
     detect::writeSettings(conversion.model, conversion.settings);
   }
   Verification verification = check(conversion, original, options);

@@ -1,5 +1,5 @@
-// Detector::detectFiles. Workers decode ahead of the inference and draw behind it. Both queues have a
-// fixed length, so the number of pictures in memory does not depend on the number of files.
+// Detector::detectFiles. Workers decode ahead of the inference and draw behind it. Both queues have
+// a fixed length, so the number of pictures in memory does not depend on the number of files.
 #include <algorithm>
 #include <deque>
 
@@ -40,8 +40,12 @@ class Pipeline {
  public:
   Pipeline(const api::LoadedDetector& detector, const api::FileList& files, const DrawOptions& draw,
            const std::function<void(const FileResult&)>& report)
-      : detector_(detector), files_(files), draw_(draw), report_(report),
-        workers_(std::clamp<size_t>(std::thread::hardware_concurrency(), 1, 8)), pool_(workers_) {}
+      : detector_(detector),
+        files_(files),
+        draw_(draw),
+        report_(report),
+        workers_(std::clamp<size_t>(std::thread::hardware_concurrency(), 1, 8)),
+        pool_(workers_) {}
 
   RunSummary run() {
     const Stopwatch watch;
@@ -73,11 +77,15 @@ class Pipeline {
   }
 
   Job decode(size_t index) const {
-    Job job{.result = {.file = files_.file(index), .index = index, .total = files_.size(), .error = files_.fault(index)}};
+    Job job{.result = {.file = files_.file(index),
+                       .index = index,
+                       .total = files_.size(),
+                       .error = files_.fault(index)}};
     if (!job.result.error.empty()) return job;
     attempt(job, job.prepareSeconds, [&] {
       if (isNumpyFile(job.result.file)) {
-        for (runtime::Tensors& feeds : passes::readFeeds(job.result.file, detector_.inputs)) job.images.push_back({std::move(feeds)});
+        for (runtime::Tensors& feeds : passes::readFeeds(job.result.file, detector_.inputs))
+          job.images.push_back({std::move(feeds)});
         return;
       }
       image::Image picture = image::readImage(job.result.file);
@@ -118,8 +126,10 @@ class Pipeline {
     image::Font font(draw_.font);
     std::vector<image::LabelledBox> boxes;
     for (const Detection& detection : job.detections[0]) {
-      const std::string name = font.covers(detection.name) ? detection.name : fmt::format("class {}", detection.classId);
-      boxes.push_back({detection.box, detection.classId, fmt::format("{} {:.2f}", name, detection.score)});
+      const std::string name =
+          font.covers(detection.name) ? detection.name : fmt::format("class {}", detection.classId);
+      boxes.push_back(
+          {detection.box, detection.classId, fmt::format("{} {:.2f}", name, detection.score)});
     }
     image::drawBoxes(job.picture, boxes, font);
     image::writeImage(job.picture.view(), files_.drawing(job.result.index));
@@ -127,7 +137,9 @@ class Pipeline {
 
   // Reports what is finished, and waits until at most `pending` files are not.
   void reportFinished(size_t pending) {
-    const auto ready = [&] { return drawing_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready; };
+    const auto ready = [&] {
+      return drawing_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    };
     while (!drawing_.empty() && (drawing_.size() > pending || ready())) {
       Job job = drawing_.front().get();
       drawing_.pop_front();
@@ -166,7 +178,8 @@ RunSummary Detector::detectFiles(std::span<const std::filesystem::path> inputs,
     const image::Font readable(draw.font);
     std::error_code code;
     std::filesystem::create_directories(draw.folder, code);
-    if (code) throw badInput("cannot create the folder {}: {}", draw.folder.string(), code.message());
+    if (code)
+      throw badInput("cannot create the folder {}: {}", draw.folder.string(), code.message());
   }
   return Pipeline(*state_, files, draw, report).run();
 }

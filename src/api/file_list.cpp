@@ -17,7 +17,7 @@ namespace {
 using Identity = std::pair<dev_t, ino_t>;
 
 std::optional<Identity> identityOf(const fs::path& path) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
   return Identity{status.st_dev, status.st_ino};
 }
@@ -30,7 +30,8 @@ FileList::FileList(std::span<const fs::path> inputs, fs::path drawFolder)
     std::vector<std::string> names = {""};
     try {
       std::error_code ignored;
-      if (fs::is_directory(inputs_[input], ignored)) names = image::picturesBelow(inputs_[input], drawFolder_);
+      if (fs::is_directory(inputs_[input], ignored))
+        names = image::picturesBelow(inputs_[input], drawFolder_);
     } catch (const Error& error) {
       faults_[entries_.size()] = error.message();
     }
@@ -48,9 +49,11 @@ fs::path FileList::file(size_t index) const {
 
 fs::path FileList::drawing(size_t index) const {
   const Entry& entry = entries_[index];
-  fs::path path = drawFolder_ / (entry.name.empty() ? inputs_[entry.input].filename() : fs::path(entry.name));
+  fs::path path =
+      drawFolder_ / (entry.name.empty() ? inputs_[entry.input].filename() : fs::path(entry.name));
   if (entry.copy == 1) return path;
-  return path.parent_path() / fmt::format("{}-{}{}", path.stem().string(), entry.copy, path.extension().string());
+  return path.parent_path() /
+         fmt::format("{}-{}{}", path.stem().string(), entry.copy, path.extension().string());
 }
 
 std::string FileList::fault(size_t index) const {
@@ -70,12 +73,15 @@ void FileList::separateDrawings() {
 void FileList::protectInputs() const {
   std::vector<Identity> inputs;
   for (size_t i = 0; i < size(); ++i) {
-    if (const auto identity = identityOf(file(i)); identity && fault(i).empty()) inputs.push_back(*identity);
+    if (const auto identity = identityOf(file(i)); identity && fault(i).empty())
+      inputs.push_back(*identity);
   }
   std::ranges::sort(inputs);
   for (size_t i = 0; i < size(); ++i) {
-    if (const auto identity = identityOf(drawing(i)); identity && std::ranges::binary_search(inputs, *identity)) {
-      throw badInput("a drawing would replace the input {}", drawing(i).string()).hint("give --draw another folder");
+    if (const auto identity = identityOf(drawing(i));
+        identity && std::ranges::binary_search(inputs, *identity)) {
+      throw badInput("a drawing would replace the input {}", drawing(i).string())
+          .hint("give --draw another folder");
     }
   }
 }

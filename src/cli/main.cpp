@@ -15,7 +15,9 @@ void printLine(const std::string& line) {
   }
 }
 
-void printJson(const Json& json) { printLine(json.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+void printJson(const Json& json) {
+  printLine(json.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
 
 void printWarnings(std::span<const std::string> warnings) {
   for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
@@ -40,8 +42,9 @@ int run(int argc, char** argv) {
   CLI::App app("Makes exported models deployable on ONNX Runtime and TensorRT.", "graft");
   app.set_version_flag("--version", "graft " GRAFT_VERSION);
   app.require_subcommand(0, 1);
-  app.footer("Example:\n  graft convert yolov8n.onnx -o det.onnx --dynamic-batch --nms fused\n"
-             "  graft run det.onnx photos/ --draw out/");
+  app.footer(
+      "Example:\n  graft convert yolov8n.onnx -o det.onnx --dynamic-batch --nms fused\n"
+      "  graft run det.onnx photos/ --draw out/");
   app.get_formatter()->enable_footer_formatting(false);
 
   Common common;
@@ -49,7 +52,11 @@ int run(int argc, char** argv) {
   for (const auto& [name, add] : {std::pair{"convert", &addConvert}, {"run", &addRun}}) {
     CLI::App* command = app.add_subcommand(name);
     actions[command] = add(*command);
-    command->add_option("--ort", common.ort, "ONNX Runtime's library or folder (default: ONNXRUNTIME_DIR, else Graft's own)")->type_name("PATH");
+    command
+        ->add_option(
+            "--ort", common.ort,
+            "ONNX Runtime's library or folder (default: ONNXRUNTIME_DIR, else Graft's own)")
+        ->type_name("PATH");
     command->add_flag("--json", common.json, "Print only JSON on standard output");
   }
 
@@ -62,7 +69,8 @@ int run(int argc, char** argv) {
     return actions.at(app.get_subcommands()[0])(common);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+    const std::string command =
+        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
     const bool asJson = std::count(argv, argv + argc, std::string_view("--json")) > 0;
     return report(Error(error.what()).hint("see `graft " + command + "--help`"), asJson);
   } catch (const Error& error) {

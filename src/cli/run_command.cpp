@@ -28,7 +28,10 @@ Json toJson(const FileResult& result) {
   for (const Detection& detection : result.detections) {
     Json box = Json::array();
     for (const float value : detection.box) box.push_back(rounded(value, 1e3));
-    detections.push_back({{"box", box}, {"score", rounded(detection.score, 1e6)}, {"class", detection.classId}, {"name", detection.name}});
+    detections.push_back({{"box", box},
+                          {"score", rounded(detection.score, 1e6)},
+                          {"class", detection.classId},
+                          {"name", detection.name}});
   }
   return json;
 }
@@ -36,19 +39,26 @@ Json toJson(const FileResult& result) {
 std::string toText(const FileResult& result) {
   std::string text = result.file.string() + (result.detections.empty() ? ": nothing found" : "");
   for (const Detection& detection : result.detections) {
-    text += fmt::format("\n  {:<16} {:.2f}  [{:.0f}]", detection.name, detection.score, fmt::join(detection.box, ", "));
+    text += fmt::format("\n  {:<16} {:.2f}  [{:.0f}]", detection.name, detection.score,
+                        fmt::join(detection.box, ", "));
   }
   return text;
 }
 
 void printSummary(const RunSummary& summary, const DrawOptions& draw) {
-  const auto count = [](size_t n, const char* noun) { return fmt::format("{} {}{}", n, noun, n == 1 ? "" : "s"); };
+  const auto count = [](size_t n, const char* noun) {
+    return fmt::format("{} {}{}", n, noun, n == 1 ? "" : "s");
+  };
   if (summary.images > 0) {
-    const auto each = [&](double seconds) { return 1000 * seconds / static_cast<double>(summary.images); };
+    const auto each = [&](double seconds) {
+      return 1000 * seconds / static_cast<double>(summary.images);
+    };
     fmt::print(stderr, "{} in {}, {:.2f} s. Per image: {:.1f} ms decoding, {:.1f} ms inference{}\n",
-               count(summary.detections, "detection"), count(summary.images, "image"), summary.seconds,
-               each(summary.prepareSeconds), each(summary.inferSeconds),
-               draw.folder.empty() ? "" : fmt::format(", {:.1f} ms drawing into {}", each(summary.drawSeconds), draw.folder.string()));
+               count(summary.detections, "detection"), count(summary.images, "image"),
+               summary.seconds, each(summary.prepareSeconds), each(summary.inferSeconds),
+               draw.folder.empty() ? ""
+                                   : fmt::format(", {:.1f} ms drawing into {}",
+                                                 each(summary.drawSeconds), draw.folder.string()));
   }
   if (summary.failures > 0) fmt::print(stderr, "{} failed\n", count(summary.failures, "file"));
 }
@@ -80,13 +90,29 @@ Action addRun(CLI::App& command) {
   const auto arguments = std::make_shared<Arguments>();
   command.description("Run a detector on pictures");
   command.footer("Example:\n  graft run det.onnx photos/ --draw out/");
-  command.add_option("model", arguments->model, "An ONNX detector, with or without NMS inside")->required()->type_name("FILE");
-  command.add_option("inputs", arguments->inputs, "JPEG and PNG files, folders of them, or .npy and .npz files")->required()->type_name("PATH");
-  CLI::Option* draw = command.add_option("--draw", arguments->draw.folder, "Write the pictures with boxes and labels here")->type_name("DIR");
-  command.add_option("--font", arguments->draw.font, "A font for names that the built-in one lacks, such as Chinese")->type_name("FILE")->needs(draw);
-  command.add_option("--batch", arguments->options.batch, "Pictures per run of the model (default: 1, or the model's fixed size)")
+  command.add_option("model", arguments->model, "An ONNX detector, with or without NMS inside")
+      ->required()
+      ->type_name("FILE");
+  command
+      .add_option("inputs", arguments->inputs,
+                  "JPEG and PNG files, folders of them, or .npy and .npz files")
+      ->required()
+      ->type_name("PATH");
+  CLI::Option* draw = command
+                          .add_option("--draw", arguments->draw.folder,
+                                      "Write the pictures with boxes and labels here")
+                          ->type_name("DIR");
+  command
+      .add_option("--font", arguments->draw.font,
+                  "A font for names that the built-in one lacks, such as Chinese")
+      ->type_name("FILE")
+      ->needs(draw);
+  command
+      .add_option("--batch", arguments->options.batch,
+                  "Pictures per run of the model (default: 1, or the model's fixed size)")
       ->check(CLI::Range(1, 4096));
-  command.add_option("--threads", arguments->options.threads, "Threads for inference (default: one per core)");
+  command.add_option("--threads", arguments->options.threads,
+                     "Threads for inference (default: one per core)");
   return [arguments](const Common& common) { return run(*arguments, common); };
 }
 

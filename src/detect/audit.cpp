@@ -42,7 +42,8 @@ float distance(const Corners& a, const Corners& b) {
 }
 
 std::string describe(const Row& row) {
-  return fmt::format("class {} at [{:.5g}] with score {:.5g}", row.label, fmt::join(row.box, ", "), row.score);
+  return fmt::format("class {} at [{:.5g}] with score {:.5g}", row.label, fmt::join(row.box, ", "),
+                     row.score);
 }
 
 class Audit {
@@ -52,19 +53,25 @@ class Audit {
   void collect(std::span<const float> values, std::span<const float> grid, const Head& head) {
     const int64_t boxes = std::ssize(values) / head.channels();
     for (int64_t box = 0; box < boxes; ++box) {
-      const auto at = [&](int64_t c) { return values[head.channelsFirst ? c * boxes + box : box * head.channels() + c]; };
+      const auto at = [&](int64_t c) {
+        return values[head.channelsFirst ? c * boxes + box : box * head.channels() + c];
+      };
       const float objectness = head.kind->objectness ? at(4) : 1;
       if (head.kind->objectness && !mayExceed(objectness, plan_.confidence)) continue;
       float best = -INFINITY;
       for (int64_t c = head.firstClass(); c < head.channels(); ++c) best = std::max(best, at(c));
       if (!mayExceed(best * objectness, plan_.confidence)) continue;
 
-      const Corners corners = decode({at(0), at(1), at(2), at(3)}, grid.empty() ? nullptr : &grid[box * 3]);
+      const Corners corners =
+          decode({at(0), at(1), at(2), at(3)}, grid.empty() ? nullptr : &grid[box * 3]);
       const size_t first = candidates_.size();
       for (int64_t label = 0; label < head.classes; ++label) {
         const float score = at(head.firstClass() + label) * objectness;
-        if (!mayExceed(score, plan_.confidence) || (!plan_.multiLabel && exceeds(best * objectness, score))) continue;
-        candidates_.push_back({{corners, score, label}, exceeds(std::min(score, objectness), plan_.confidence)});
+        if (!mayExceed(score, plan_.confidence) ||
+            (!plan_.multiLabel && exceeds(best * objectness, score)))
+          continue;
+        candidates_.push_back(
+            {{corners, score, label}, exceeds(std::min(score, objectness), plan_.confidence)});
       }
       if (plan_.multiLabel || candidates_.size() == first + 1) continue;
       for (size_t i = first; i < candidates_.size(); ++i) candidates_[i].certain = false;
@@ -76,9 +83,11 @@ class Audit {
     for (const Row& row : rows) {
       Candidate* source = match(row);
       if (source == nullptr) return describe(row) + " is no candidate of the original's head";
-      if (&row != rows.data() && row.score > (&row - 1)->score) return describe(row) + " is out of order";
+      if (&row != rows.data() && row.score > (&row - 1)->score)
+        return describe(row) + " is out of order";
       if (plan_.perImage > 0 && std::ssize(candidates_) > plan_.perImage &&
-          exceeds(candidates_[plan_.perImage - 1].row.score, row.score) && certainAbove(row.score) >= plan_.perImage) {
+          exceeds(candidates_[plan_.perImage - 1].row.score, row.score) &&
+          certainAbove(row.score) >= plan_.perImage) {
         return describe(row) + " is not among the best candidates";
       }
       for (const Row& kept : kept_[groupOf(row)]) {
@@ -102,16 +111,19 @@ class Audit {
     std::map<int64_t, float> classCutoff;
     for (const Candidate& candidate : candidates_) {
       if (plan_.perClass == 0) break;
-      if (seenInClass[candidate.row.label]++ == plan_.perClass) classCutoff[candidate.row.label] = candidate.row.score;
+      if (seenInClass[candidate.row.label]++ == plan_.perClass)
+        classCutoff[candidate.row.label] = candidate.row.score;
     }
     for (const Candidate& candidate : candidates_) {
       const Row& row = candidate.row;
       if (!exceeds(row.score, cutoff)) break;
-      if (candidate.reported || !candidate.certain || !exceeds(row.score, classCutoff[row.label])) continue;
+      if (candidate.reported || !candidate.certain || !exceeds(row.score, classCutoff[row.label]))
+        continue;
       const auto suppresses = [&](const Row& kept) {
         return !exceeds(row.score, kept.score) && iou(kept.box, row.box) > plan_.iou - iouSlack();
       };
-      if (std::ranges::none_of(kept_[groupOf(row)], suppresses)) return describe(row) + " is missing";
+      if (std::ranges::none_of(kept_[groupOf(row)], suppresses))
+        return describe(row) + " is missing";
     }
     return std::nullopt;
   }
@@ -119,7 +131,8 @@ class Audit {
  private:
   static Corners decode(Corners raw, const float* cell) {
     if (cell != nullptr) {
-      raw = {(raw[0] + cell[0]) * cell[2], (raw[1] + cell[1]) * cell[2], std::exp(raw[2]) * cell[2], std::exp(raw[3]) * cell[2]};
+      raw = {(raw[0] + cell[0]) * cell[2], (raw[1] + cell[1]) * cell[2], std::exp(raw[2]) * cell[2],
+             std::exp(raw[3]) * cell[2]};
     }
     return {raw[0] - raw[2] / 2, raw[1] - raw[3] / 2, raw[0] + raw[2] / 2, raw[1] + raw[3] / 2};
   }
@@ -132,13 +145,15 @@ class Audit {
   int64_t groupOf(const Row& row) const { return plan_.agnostic ? 0 : row.label; }
 
   int64_t certainAbove(float score) const {
-    return std::ranges::count_if(candidates_, [&](const Candidate& c) { return c.certain && exceeds(c.row.score, score); });
+    return std::ranges::count_if(
+        candidates_, [&](const Candidate& c) { return c.certain && exceeds(c.row.score, score); });
   }
 
   Candidate* match(const Row& row) {
     Candidate* nearest = nullptr;
     std::pair<float, float> least = {tolerance_, INFINITY};
-    auto at = std::ranges::partition_point(candidates_, [&](const Candidate& c) { return exceeds(c.row.score, row.score); });
+    auto at = std::ranges::partition_point(
+        candidates_, [&](const Candidate& c) { return exceeds(c.row.score, row.score); });
     for (; at != candidates_.end() && !exceeds(row.score, at->row.score); ++at) {
       if (at->reported || at->row.label != row.label) continue;
       const std::pair apart(distance(at->row.box, row.box), std::abs(at->row.score - row.score));
@@ -156,8 +171,8 @@ class Audit {
 }  // namespace
 
 std::optional<std::string> auditRows(std::span<const Row> rows, std::span<const float> values,
-                                     std::span<const float> grid, const Head& head, const NmsPlan& plan,
-                                     float tolerance) {
+                                     std::span<const float> grid, const Head& head,
+                                     const NmsPlan& plan, float tolerance) {
   Audit audit(plan, tolerance);
   audit.collect(values, grid, head);
   if (auto fault = audit.checkReported(rows)) return fault;
@@ -168,7 +183,9 @@ Tensor crowdedHead(const Head& head, int64_t batch, int64_t boxes) {
   constexpr int kCrowds = 12;
   constexpr int64_t kCrowdSize = 16;
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): checks must be repeatable
-  const auto uniform = [&](float low, float high) { return low + (high - low) * 0x1p-24F * static_cast<float>(random() >> 8); };
+  const auto uniform = [&](float low, float high) {
+    return low + (high - low) * 0x1p-24F * static_cast<float>(random() >> 8);
+  };
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random()) % limit; };
 
   const Tensor tensor(ElementType::kFloat, head.shape(batch, boxes));
@@ -176,14 +193,17 @@ Tensor crowdedHead(const Head& head, int64_t batch, int64_t boxes) {
     const auto values = tensor.rows(image, 1).values<float>();
     for (int crowd = 0; crowd < kCrowds; ++crowd) {
       // Grid-coded neighbours overlap because they are neighbouring cells.
-      const Corners centre = head.kind->gridCoded
-                                 ? Corners{0, 0, uniform(1, 2.5F), uniform(1, 2.5F)}
-                                 : Corners{uniform(50, 400), uniform(50, 400), uniform(30, 150), uniform(30, 150)};
+      const Corners centre =
+          head.kind->gridCoded
+              ? Corners{0, 0, uniform(1, 2.5F), uniform(1, 2.5F)}
+              : Corners{uniform(50, 400), uniform(50, 400), uniform(30, 150), uniform(30, 150)};
       const float jitter = head.kind->gridCoded ? 0.3F : 14;
       const int64_t first = below(boxes);
       const int64_t label = below(head.classes);
       for (int64_t box = first; box < std::min(first + kCrowdSize, boxes); ++box) {
-        const auto at = [&](int64_t c) -> float& { return values[head.channelsFirst ? c * boxes + box : box * head.channels() + c]; };
+        const auto at = [&](int64_t c) -> float& {
+          return values[head.channelsFirst ? c * boxes + box : box * head.channels() + c];
+        };
         for (int64_t c = 0; c < 4; ++c) at(c) = centre[c] + uniform(-jitter, jitter);
         if (head.kind->objectness) at(4) = std::min(1.0F, uniform(0.1F, 1.4F));
         at(head.firstClass() + below(head.classes)) = uniform(0, 0.6F);

@@ -11,7 +11,8 @@ using graph::Value;
 
 // Also turns NaN into 0.
 Value* zeroUnlessAbove(Builder& build, Value* value, float threshold) {
-  return build.op("Where", {build.op("Greater", {value, build.floatScalar(threshold)}), value, build.floatScalar(0)});
+  return build.op("Where", {build.op("Greater", {value, build.floatScalar(threshold)}), value,
+                            build.floatScalar(0)});
 }
 
 Value* toCorners(Builder& build, Value* raw, Value* grid) {
@@ -33,24 +34,30 @@ Value* gatherBoxes(Builder& build, Value* boxes, Value* indices) {
   return build.gatherElements(boxes, build.concat({column, column, column, column}, 2), 1);
 }
 
-CandidateGraph addCandidates(Builder& build, Value* tensor, Value* grid, const Head& head, const NmsPlan& plan) {
+CandidateGraph addCandidates(Builder& build, Value* tensor, Value* grid, const Head& head,
+                             const NmsPlan& plan) {
   if (head.type != ElementType::kFloat) tensor = build.cast(tensor, ElementType::kFloat);
   const int64_t axis = head.channelsFirst ? 1 : 2;
-  const auto channelsLast = [&](Value* v) { return head.channelsFirst ? build.transpose(v, {0, 2, 1}) : v; };
+  const auto channelsLast = [&](Value* v) {
+    return head.channelsFirst ? build.transpose(v, {0, 2, 1}) : v;
+  };
   CandidateGraph result{.count = head.boxes, .classes = head.classes};
   result.boxes = toCorners(build, channelsLast(build.slice(tensor, axis, 0, 4)), grid);
 
   Value* scores = build.slice(tensor, axis, head.firstClass(), head.channels());
   if (!plan.multiLabel) {
-    Value* best = build.op("ArgMax", {scores}, {intAttribute("axis", axis), intAttribute("keepdims", 1)});
+    Value* best =
+        build.op("ArgMax", {scores}, {intAttribute("axis", axis), intAttribute("keepdims", 1)});
     scores = build.gatherElements(scores, best, axis);
     result.labels = build.reshape(best, {0, -1});
   }
   if (head.kind->objectness) {
-    scores = build.op("Mul", {scores, zeroUnlessAbove(build, build.slice(tensor, axis, 4, 5), plan.confidence)});
+    scores = build.op(
+        "Mul", {scores, zeroUnlessAbove(build, build.slice(tensor, axis, 4, 5), plan.confidence)});
   }
   result.scores = plan.multiLabel ? channelsLast(scores) : build.reshape(scores, {0, -1});
-  if (!plan.multiLabel || plan.topK > 0) result.scores = zeroUnlessAbove(build, result.scores, plan.confidence);
+  if (!plan.multiLabel || plan.topK > 0)
+    result.scores = zeroUnlessAbove(build, result.scores, plan.confidence);
   return plan.topK > 0 ? takeBest(build, result, plan.topK) : result;
 }
 
@@ -66,7 +73,8 @@ CandidateGraph takeBest(Builder& build, const CandidateGraph& from, int64_t limi
     best.count = std::min(limit, from.count * (from.labels != nullptr ? 1 : from.classes));
     count = build.ints({best.count});
   }
-  const graph::Node& top = build.rewriter().add({"TopK", {scores, count}, {intAttribute("axis", 1)}, 2});
+  const graph::Node& top =
+      build.rewriter().add({"TopK", {scores, count}, {intAttribute("axis", 1)}, 2});
   best.scores = &top.output(0);
   Value* indices = &top.output(1);
   if (from.labels != nullptr) {
@@ -90,8 +98,10 @@ Value* scoresByClass(Builder& build, const CandidateGraph& candidates, bool clas
   if (candidates.classes == 1) return scores;
   Shape growth = {1, 1, 1};
   growth[axis] = candidates.classes;
-  Value* zeros = build.filled(build.op("Mul", {build.op("Shape", {scores}), build.ints(growth)}), 0);
-  return build.op("ScatterElements", {zeros, build.unsqueeze(candidates.labels, axis), scores}, {intAttribute("axis", axis)});
+  Value* zeros =
+      build.filled(build.op("Mul", {build.op("Shape", {scores}), build.ints(growth)}), 0);
+  return build.op("ScatterElements", {zeros, build.unsqueeze(candidates.labels, axis), scores},
+                  {intAttribute("axis", axis)});
 }
 
 }  // namespace graft::detect

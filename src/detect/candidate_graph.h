@@ -25,7 +25,8 @@ CandidateGraph addCandidates(graph::Builder& build, graph::Value* tensor, graph:
 CandidateGraph takeBest(graph::Builder& build, const CandidateGraph& from, int64_t limit);
 
 /// A score for every class: [B,count,classes], or [B,classes,count].
-graph::Value* scoresByClass(graph::Builder& build, const CandidateGraph& candidates, bool classesFirst);
+graph::Value* scoresByClass(graph::Builder& build, const CandidateGraph& candidates,
+                            bool classesFirst);
 
 /// Rows of [B,N,4] by indices [B,K].
 graph::Value* gatherBoxes(graph::Builder& build, graph::Value* boxes, graph::Value* indices);

@@ -24,7 +24,8 @@ size_t axisIndex(int64_t axis, size_t rank) { return axis < 0 ? axis + rank : ax
 bool halves(const Node& node) {
   const auto isHalf = [](const Value* value) {
     const auto tensor = value == nullptr ? std::nullopt : value->constant();
-    return tensor && tensor->size() == 1 && tensor->cast(ElementType::kFloat).values<float>()[0] == 0.5F;
+    return tensor && tensor->size() == 1 &&
+           tensor->cast(ElementType::kFloat).values<float>()[0] == 0.5F;
   };
   return node.is("Div") || (node.is("Mul") && std::ranges::any_of(node.inputs(), isHalf));
 }
@@ -56,21 +57,26 @@ class Tracer {
     const Node& node = *value.producer();
     if (isAnyOf(node, {"Constant", "ConstantOfShape"})) return all(kConstant);
     if (isAnyOf(node, {"Conv", "ConvInteger", "QLinearConv", "Gemm", "MatMul"})) return all(kLayer);
-    if (isAnyOf(node, {"Sigmoid", "QLinearSigmoid", "HardSigmoid", "Softmax"})) return all(kSigmoid);
+    if (isAnyOf(node, {"Sigmoid", "QLinearSigmoid", "HardSigmoid", "Softmax"}))
+      return all(kSigmoid);
     if (node.optionalInput(0) == nullptr || shapes_.find(node.input(0)) == nullptr) return {};
     const Value& source = node.input(0);
 
-    if (isAnyOf(node, {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})) return trace(source, axis);
+    if (isAnyOf(node, {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"}))
+      return trace(source, axis);
     if (node.is("Expand")) return traceOperand(source, axis, shape);
     if (node.is("Transpose")) {
       const auto order = node.ints("perm", SIZE_MAX);
-      return trace(source, order && axis < order->size() ? (*order)[axis] : shape.size() - 1 - axis);
+      return trace(source,
+                   order && axis < order->size() ? (*order)[axis] : shape.size() - 1 - axis);
     }
-    if (isAnyOf(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) return traceReshape(source, axis, shape);
+    if (isAnyOf(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}))
+      return traceReshape(source, axis, shape);
     if (node.is("Concat")) return traceConcat(node, axis, shape);
     if (isAnyOf(node, {"Split", "Slice"})) return tracePart(node, value, axis, shape);
     if (node.is("ScatterND")) return traceOverwrite(node, axis);
-    if (isAnyOf(node, {"Add", "Sub", "Mul", "Div", "Pow", "Exp"})) return traceArithmetic(node, axis, shape);
+    if (isAnyOf(node, {"Add", "Sub", "Mul", "Div", "Pow", "Exp"}))
+      return traceArithmetic(node, axis, shape);
     return all(kComputed);
   }
 
@@ -78,7 +84,8 @@ class Tracer {
     const Shape& from = shapes_.of(source);
     const int64_t before = elementCount(std::span(shape).first(axis));
     for (size_t i = 0; i < from.size(); ++i) {
-      if (from[i] == shape[axis] && elementCount(std::span(from).first(i)) == before) return trace(source, i);
+      if (from[i] == shape[axis] && elementCount(std::span(from).first(i)) == before)
+        return trace(source, i);
     }
     // The axis is new. What holds for every element of the source holds for each channel.
     const Origins any = trace(source, from.size() - 1);
@@ -112,14 +119,16 @@ class Tracer {
     std::optional<int64_t> start;
     if (node.is("Split")) {
       start = 0;
-      for (size_t i = 0; &node.output(i) != &value; ++i) *start += shapes_.of(node.output(i)).at(axis);
+      for (size_t i = 0; &node.output(i) != &value; ++i)
+        *start += shapes_.of(node.output(i)).at(axis);
     } else if (const auto starts = node.ints("starts", 1); starts && starts->size() == 1) {
       start = (*starts)[0] < 0 ? (*starts)[0] + std::ssize(whole) : (*starts)[0];
     }
     if (start && *start >= 0 && *start <= std::ssize(whole) - count) {
       return {whole.begin() + *start, whole.begin() + *start + count};
     }
-    return Origins(count, std::reduce(whole.begin(), whole.end(), Origin{0}, std::bit_or<Origin>()));
+    return Origins(count,
+                   std::reduce(whole.begin(), whole.end(), Origin{0}, std::bit_or<Origin>()));
   }
 
   // In-place decoding writes the centre and then the size: each write starts where the last ended.
@@ -143,7 +152,8 @@ class Tracer {
 
   Origins traceArithmetic(const Node& node, size_t axis, const Shape& shape) {
     Origins result(shape[axis]);
-    for (size_t i = 0; i < node.inputs().size(); ++i) merge(result, traceOperand(node.input(i), axis, shape));
+    for (size_t i = 0; i < node.inputs().size(); ++i)
+      merge(result, traceOperand(node.input(i), axis, shape));
     const Origin added = kComputed | (node.is("Exp") ? kExp : 0) | (halves(node) ? kHalved : 0);
     // A scale or bias on a feature map is part of its layer; quantisers write them out.
     const bool affine = shape.size() == 4 && axis == 1 && isAnyOf(node, {"Add", "Mul"});

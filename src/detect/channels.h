@@ -13,13 +13,13 @@ namespace graft::detect {
 using Origin = uint16_t;
 
 namespace origin {
-inline constexpr Origin kLayer = 1 << 0;     ///< the plain output of a convolution or product
-inline constexpr Origin kSigmoid = 1 << 1;   ///< or Softmax
+inline constexpr Origin kLayer = 1 << 0;    ///< the plain output of a convolution or product
+inline constexpr Origin kSigmoid = 1 << 1;  ///< or Softmax
 inline constexpr Origin kConstant = 1 << 2;
 inline constexpr Origin kComputed = 1 << 3;  ///< arithmetic came after the layer or Sigmoid
 inline constexpr Origin kExp = 1 << 4;
-inline constexpr Origin kHalved = 1 << 5;    ///< as when two corners are averaged into a centre
-inline constexpr Origin kAlone = 1 << 6;     ///< was a tensor of one channel before a Concat
+inline constexpr Origin kHalved = 1 << 5;  ///< as when two corners are averaged into a centre
+inline constexpr Origin kAlone = 1 << 6;   ///< was a tensor of one channel before a Concat
 inline constexpr Origin kOverwritten = 1 << 7;
 }  // namespace origin
 

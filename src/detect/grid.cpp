@@ -17,14 +17,16 @@ int64_t cells(int64_t pixels, int64_t stride) { return (pixels + stride - 1) / s
 
 int64_t cells(ImageSize size, std::span<const int64_t> strides) {
   int64_t count = 0;
-  for (const int64_t stride : strides) count += cells(size.height, stride) * cells(size.width, stride);
+  for (const int64_t stride : strides)
+    count += cells(size.height, stride) * cells(size.width, stride);
   return count;
 }
 
 std::vector<int64_t> stridesOfLevels(ImageSize size, std::span<const int64_t> levels) {
   std::vector<int64_t> strides;
   for (const int64_t level : levels) {
-    const auto* found = std::ranges::find_if(kStrides, [&](int64_t s) { return cells(size, std::array{s}) == level; });
+    const auto* found = std::ranges::find_if(
+        kStrides, [&](int64_t s) { return cells(size, std::array{s}) == level; });
     if (found == kStrides.end()) return {};
     strides.push_back(*found);
   }
@@ -44,7 +46,8 @@ std::vector<int64_t> stridesOfTotal(ImageSize size, int64_t boxes) {
 
 Value* addLevel(graph::Builder& build, Value* picture, int64_t heightAxis, int64_t stride) {
   const auto count = [&](int64_t axis) {
-    return build.op("Div", {build.op("Add", {build.dim(picture, axis), build.ints({stride - 1})}), build.ints({stride})});
+    return build.op("Div", {build.op("Add", {build.dim(picture, axis), build.ints({stride - 1})}),
+                            build.ints({stride})});
   };
   Value* rows = count(heightAxis);
   Value* columns = count(heightAxis + 1);
@@ -52,24 +55,33 @@ Value* addLevel(graph::Builder& build, Value* picture, int64_t heightAxis, int64
   Value* y = build.op("Div", {index, columns});
   Value* x = build.op("Sub", {index, build.op("Mul", {y, columns})});
   Value* strides = build.op("Expand", {build.ints({stride}), build.op("Shape", {index})});
-  return build.concat({build.unsqueeze(x, 1), build.unsqueeze(y, 1), build.unsqueeze(strides, 1)}, 1);
+  return build.concat({build.unsqueeze(x, 1), build.unsqueeze(y, 1), build.unsqueeze(strides, 1)},
+                      1);
 }
 
 }  // namespace
 
-void findGrid(Head& head, std::optional<ImageSize> size, std::span<const int64_t> levels, Warnings& warnings) {
+void findGrid(Head& head, std::optional<ImageSize> size, std::span<const int64_t> levels,
+              Warnings& warnings) {
   // With strides 8, 16 and 32 there are 16 + 4 + 1 candidates per 32x32 pixels.
   const int64_t side = 32 * std::llround(std::sqrt(static_cast<double>(head.boxes) / 21));
   head.gridSize = size.value_or(ImageSize{side, side});
   head.strides = stridesOfLevels(head.gridSize, levels);
-  if (cells(head.gridSize, head.strides) != head.boxes) head.strides = stridesOfTotal(head.gridSize, head.boxes);
+  if (cells(head.gridSize, head.strides) != head.boxes)
+    head.strides = stridesOfTotal(head.gridSize, head.boxes);
   if (head.strides.empty()) {
-    const std::string input = size ? fmt::format("a {}x{} input", size->height, size->width) : "a square input";
+    const std::string input =
+        size ? fmt::format("a {}x{} input", size->height, size->width) : "a square input";
     throw badInput("the {} boxes of '{}' are no YOLOX grid for {}", head.boxes, head.tensor, input)
-        .hint("if the boxes are in pixels already, use --head yolox-decoded; if the model has no picture as its input, give its size with --imgsz");
+        .hint(
+            "if the boxes are in pixels already, use --head yolox-decoded; if the model has no "
+            "picture as its input, give its size with --imgsz");
   }
   if (!size) {
-    warnings.push_back(fmt::format("the model has no picture as its input, so the grid is that of a square {0}x{0} one; --imgsz gives another size", side));
+    warnings.push_back(
+        fmt::format("the model has no picture as its input, so the grid is that of a square "
+                    "{0}x{0} one; --imgsz gives another size",
+                    side));
   }
 }
 

@@ -65,8 +65,11 @@ std::string describeOutputs(const graph::Model& model, const graph::ShapeTable& 
   return fmt::format("{}", fmt::join(outputs, ", "));
 }
 
-const Value& chooseValue(const graph::Model& model, const graph::ShapeTable& shapes, const HeadRequest& request) {
-  const auto hasRank3 = [&](const Value* v) { return shapes.find(*v) != nullptr && shapes.of(*v).size() == 3; };
+const Value& chooseValue(const graph::Model& model, const graph::ShapeTable& shapes,
+                         const HeadRequest& request) {
+  const auto hasRank3 = [&](const Value* v) {
+    return shapes.find(*v) != nullptr && shapes.of(*v).size() == 3;
+  };
   if (!request.tensor.empty()) {
     const Value* value = model.graph().find(request.tensor);
     if (value != nullptr && hasRank3(value)) return *value;
@@ -82,9 +85,11 @@ const Value& chooseValue(const graph::Model& model, const graph::ShapeTable& sha
   }
   if (recognised.size() == 1) return *recognised[0];
   if (possible.size() == 1) return *possible[0];
-  Error error = possible.empty() ? badInput("no output of the model is a YOLO head, which has rank 3")
-                                 : badInput("no single output of the model is clearly its head");
-  throw std::move(error).found(describeOutputs(model, shapes))
+  Error error = possible.empty()
+                    ? badInput("no output of the model is a YOLO head, which has rank 3")
+                    : badInput("no single output of the model is clearly its head");
+  throw std::move(error)
+      .found(describeOutputs(model, shapes))
       .hint("if one value holds both boxes and scores, name it with --head-tensor");
 }
 
@@ -95,22 +100,27 @@ const Value& beforeCoarseQuantisation(const Value& value, Warnings& warnings) {
   if (last == nullptr || last->op() != "DequantizeLinear") return value;
   const graph::Node* quantise = last->input(0).producer();
   const std::optional<Tensor> scale = last->input(1).constant();
-  if (quantise == nullptr || quantise->op() != "QuantizeLinear" || !scale || scale->size() != 1) return value;
+  if (quantise == nullptr || quantise->op() != "QuantizeLinear" || !scale || scale->size() != 1)
+    return value;
   const float step = scale->cast(ElementType::kFloat).values<float>()[0];
   if (step <= kCoarsestStep) return value;
-  warnings.push_back(fmt::format("'{}' is quantised in steps of {:.3g}, which ruins the scores; the head is read before that, at '{}'",
-                                 value.name(), step, quantise->input(0).name()));
+  warnings.push_back(
+      fmt::format("'{}' is quantised in steps of {:.3g}, which ruins the scores; the head is read "
+                  "before that, at '{}'",
+                  value.name(), step, quantise->input(0).name()));
   return quantise->input(0);
 }
 
 void chooseKind(Head& head, const Reading& reading, const HeadRequest& request, const Shape& shape,
                 Warnings& warnings) {
   if (reading.hasExtras) {
-    throw badInput("the head '{}' {} has masks, keypoints or angles after its scores", head.tensor, describe(shape))
+    throw badInput("the head '{}' {} has masks, keypoints or angles after its scores", head.tensor,
+                   describe(shape))
         .expected("boxes and scores only");
   }
   if (request.kind.empty() && reading.kind == nullptr) {
-    throw badInput("the graph does not show what kind of head '{}' {} is", head.tensor, describe(shape))
+    throw badInput("the graph does not show what kind of head '{}' {} is", head.tensor,
+                   describe(shape))
         .hint("if its layout is one of these, name it with --head: " + kindChoices());
   }
   const HeadKind* asked = request.kind.empty() ? reading.kind : &headKindNamed(request.kind);
@@ -120,7 +130,8 @@ void chooseKind(Head& head, const Reading& reading, const HeadRequest& request, 
   const bool agrees = seen != nullptr && seen->objectness == asked->objectness &&
                       seen->gridCoded == asked->gridCoded && seen->preprocess == asked->preprocess;
   if (seen != nullptr && !agrees) {
-    warnings.push_back(fmt::format("the graph looks like a {} head, but it is read as {}, as asked", seen->name, asked->name));
+    warnings.push_back(fmt::format("the graph looks like a {} head, but it is read as {}, as asked",
+                                   seen->name, asked->name));
   }
   head.kind = asked;
   head.channelsFirst = agrees ? reading.channelsFirst : asked->channelsFirst;
@@ -129,7 +140,8 @@ void chooseKind(Head& head, const Reading& reading, const HeadRequest& request, 
 ElementType typeOf(const Value& value, const graph::ShapeTable& shapes) {
   const ElementType type = shapes.at(value).type;
   if (type == ElementType::kUnknown) return ElementType::kFloat;
-  if (!isFloating(type)) throw badInput("the head '{}' is {}; expected floating point", value.name(), nameOf(type));
+  if (!isFloating(type))
+    throw badInput("the head '{}' is {}; expected floating point", value.name(), nameOf(type));
   return type;
 }
 
@@ -139,8 +151,15 @@ std::span<const HeadKind> headKinds() {
   static const std::vector<HeadKind> kKinds = {
       {.name = "yolov5", .aliases = {"yolov7"}, .objectness = true, .preprocess = "letterbox"},
       {.name = "yolov6", .objectness = true, .preprocess = "letterbox"},
-      {.name = "yolov8", .aliases = {"yolo11", "yolo12", "yolov11", "yolov12"}, .channelsFirst = true, .preprocess = "letterbox"},
-      {.name = "yolox", .aliases = {"yolox-raw"}, .objectness = true, .gridCoded = true, .preprocess = "yolox"},
+      {.name = "yolov8",
+       .aliases = {"yolo11", "yolo12", "yolov11", "yolov12"},
+       .channelsFirst = true,
+       .preprocess = "letterbox"},
+      {.name = "yolox",
+       .aliases = {"yolox-raw"},
+       .objectness = true,
+       .gridCoded = true,
+       .preprocess = "yolox"},
       {.name = "yolox-decoded", .objectness = true, .preprocess = "yolox"},
   };
   return kKinds;
@@ -156,7 +175,8 @@ const HeadKind& headKindNamed(std::string_view name) {
 const graph::Node* findNms(const graph::Model& model) {
   const graph::Node* found = nullptr;
   model.graph().forEachNode([&](const graph::Node& node) {
-    const bool isNms = node.op() == "NonMaxSuppression" || node.op().find("NMS") != std::string::npos;
+    const bool isNms =
+        node.op() == "NonMaxSuppression" || node.op().find("NMS") != std::string::npos;
     if (isNms && found == nullptr) found = &node;
   });
   return found;
@@ -176,28 +196,34 @@ Head findHead(const graph::Model& model, const passes::Inputs& inputs, const Hea
   if (head.classes < 1 || head.boxes < 1 || shape[0] != inputs.batch()) {
     throw badInput("'{}' does not have the layout of a {} head", head.tensor, head.kind->name)
         .found(describe(shape))
-        .expected(fmt::format(fmt::runtime(head.channelsFirst ? "[{},{}+classes,boxes]" : "[{},boxes,{}+classes]"),
-                              inputs.batch(), head.firstClass()));
+        .expected(fmt::format(
+            fmt::runtime(head.channelsFirst ? "[{},{}+classes,boxes]" : "[{},boxes,{}+classes]"),
+            inputs.batch(), head.firstClass()));
   }
   if (reading.kind == nullptr && head.classes > std::max<int64_t>(head.boxes, 1000)) {
-    warnings.push_back(fmt::format("as a {} head, {} has {} classes but only {} boxes; check --head",
-                                   head.kind->name, describe(shape), head.classes, head.boxes));
+    warnings.push_back(
+        fmt::format("as a {} head, {} has {} classes but only {} boxes; check --head",
+                    head.kind->name, describe(shape), head.classes, head.boxes));
   }
 
   bool boxesVary = false;
   if (inputs.hasOpenSize()) {
-    const Shape other = passes::measureShapes(model, inputs.resized(), inputs.batch(), options).of(value);
+    const Shape other =
+        passes::measureShapes(model, inputs.resized(), inputs.batch(), options).of(value);
     if (other.size() != 3 || other[head.channelsFirst ? 1 : 2] != head.channels()) {
       throw badInput("the number of classes in '{}' is not fixed", head.tensor)
-          .found(fmt::format("{} and {} for inputs of two sizes", describe(shape), describe(other)));
+          .found(
+              fmt::format("{} and {} for inputs of two sizes", describe(shape), describe(other)));
     }
     boxesVary = other != shape;
   }
   if (head.kind->gridCoded) {
     if (boxesVary && inputs.image() == nullptr) {
-      throw badInput("'{}' has neither a fixed number of boxes nor a picture to take its grid from", head.tensor);
+      throw badInput("'{}' has neither a fixed number of boxes nor a picture to take its grid from",
+                     head.tensor);
     }
-    findGrid(head, inputs.image() != nullptr ? inputs.imageSize() : request.imageSize, reading.levels, warnings);
+    findGrid(head, inputs.image() != nullptr ? inputs.imageSize() : request.imageSize,
+             reading.levels, warnings);
   }
   if (boxesVary) head.boxes = kDynamic;
   return head;

@@ -29,7 +29,8 @@ class NumberedNames {
  public:
   void add(std::string_view key, std::string name) {
     const size_t index = parseNumber(key, 10, "a class number");
-    if (!names_.emplace(index, std::move(name)).second) throw badInput("the class {} is named twice", index);
+    if (!names_.emplace(index, std::move(name)).second)
+      throw badInput("the class {} is named twice", index);
   }
 
   Names inOrder() const {
@@ -106,17 +107,28 @@ class LiteralReader {
   }
 
   char32_t escaped() {
-    const auto hex = [&](size_t digits) { return static_cast<char32_t>(parseNumber(next(digits), 16, "a character code")); };
+    const auto hex = [&](size_t digits) {
+      return static_cast<char32_t>(parseNumber(next(digits), 16, "a character code"));
+    };
     switch (const char code = next(1)[0]) {
-      case 'n': return '\n';
-      case 'r': return '\r';
-      case 't': return '\t';
-      case 'b': return '\b';
-      case 'f': return '\f';
-      case 'x': return hex(2);
-      case 'u': return hex(4);
-      case 'U': return hex(8);
-      default: return static_cast<unsigned char>(code);
+      case 'n':
+        return '\n';
+      case 'r':
+        return '\r';
+      case 't':
+        return '\t';
+      case 'b':
+        return '\b';
+      case 'f':
+        return '\f';
+      case 'x':
+        return hex(2);
+      case 'u':
+        return hex(4);
+      case 'U':
+        return hex(8);
+      default:
+        return static_cast<unsigned char>(code);
     }
   }
 
@@ -124,7 +136,8 @@ class LiteralReader {
 };
 
 std::string pythonString(const std::string& name) {
-  const char quote = name.find('\'') != std::string::npos && name.find('"') == std::string::npos ? '"' : '\'';
+  const char quote =
+      name.find('\'') != std::string::npos && name.find('"') == std::string::npos ? '"' : '\'';
   std::string text(1, quote);
   for (const char c : name) {
     if (c == quote || c == '\\') text += '\\';
@@ -140,7 +153,8 @@ std::string asUtf8(std::string_view bytes) {
   if (little || bytes.starts_with("\xFE\xFF")) {
     std::u32string units;
     for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
-      units += static_cast<uint8_t>(bytes[at + (little ? 1 : 0)]) * 256U + static_cast<uint8_t>(bytes[at + (little ? 0 : 1)]);
+      units += static_cast<uint8_t>(bytes[at + (little ? 1 : 0)]) * 256U +
+               static_cast<uint8_t>(bytes[at + (little ? 0 : 1)]);
     }
     return toUtf8(units);
   }
@@ -167,12 +181,14 @@ Names fromYaml(const std::string& text) {
   try {
     const YAML::Node root = YAML::Load(text);
     const YAML::Node list = root.IsMap() && root["names"] ? root["names"] : root;
-    if (!list.IsSequence() && !list.IsMap()) throw badInput("it has no list of `names`");
+    if (!list.IsSequence() && !(list.IsMap() && (!list.is(root) || list[0])))
+      throw badInput("it has no list of `names`");
     NumberedNames names;
     size_t index = 0;
     for (const auto& entry : list) {
       const YAML::Node name = list.IsMap() ? entry.second : YAML::Node(entry);
-      names.add(list.IsMap() ? entry.first.as<std::string>() : std::to_string(index++), name.as<std::string>());
+      names.add(list.IsMap() ? entry.first.as<std::string>() : std::to_string(index++),
+                name.as<std::string>());
     }
     return names.inOrder();
   } catch (const YAML::Exception& error) {
@@ -182,7 +198,8 @@ Names fromYaml(const std::string& text) {
 
 bool isLiteral(std::string_view text) {
   text = trim(text);
-  return (text.starts_with('{') && text.ends_with('}')) || (text.starts_with('[') && text.ends_with(']'));
+  return (text.starts_with('{') && text.ends_with('}')) ||
+         (text.starts_with('[') && text.ends_with(']'));
 }
 
 Names fromFile(const std::filesystem::path& path, int64_t classes) {
@@ -198,14 +215,16 @@ Names fromFile(const std::filesystem::path& path, int64_t classes) {
 bool looksLikePath(const std::string& text) {
   constexpr std::array kExtensions = {".txt", ".names", ".yaml", ".yml", ".json", ".csv"};
   return text.find(',') == std::string::npos &&
-         (text.find('/') != std::string::npos || std::ranges::count(kExtensions, extensionOf(text)) > 0);
+         (text.find('/') != std::string::npos ||
+          std::ranges::count(kExtensions, extensionOf(text)) > 0);
 }
 
 }  // namespace
 
 std::string formatNames(std::span<const std::string> names) {
   std::vector<std::string> entries;
-  for (const std::string& name : names) entries.push_back(fmt::format("{}: {}", entries.size(), pythonString(name)));
+  for (const std::string& name : names)
+    entries.push_back(fmt::format("{}: {}", entries.size(), pythonString(name)));
   return fmt::format("{{{}}}", fmt::join(entries, ", "));
 }
 
@@ -221,7 +240,8 @@ Names readNames(const std::string& fileOrList, int64_t classes) {
     if (isFile) {
       names = fromFile(fileOrList, classes);
     } else {
-      names = isLiteral(fileOrList) ? parseNames(fileOrList) : split(asUtf8(fileOrList), ',', "name");
+      names =
+          isLiteral(fileOrList) ? parseNames(fileOrList) : split(asUtf8(fileOrList), ',', "name");
     }
     if (names.empty()) throw badInput("there are none");
   } catch (const Error& error) {
@@ -229,7 +249,8 @@ Names readNames(const std::string& fileOrList, int64_t classes) {
   }
   if (classes != 0 && std::ssize(names) != classes) {
     throw badInput("{} does not have one name for each class of the model", source)
-        .found(fmt::format("{} names, from '{}' to '{}'", names.size(), names.front(), names.back()))
+        .found(
+            fmt::format("{} names, from '{}' to '{}'", names.size(), names.front(), names.back()))
         .expected(std::to_string(classes));
   }
   return names;
@@ -242,7 +263,9 @@ Names storedNames(const std::optional<std::string>& entry, int64_t classes, Warn
     if (classes == 0 || std::ssize(names) == classes) return names;
     throw badInput("there are {} for {} classes", names.size(), classes);
   } catch (const Error& error) {
-    warnings.push_back(fmt::format("the class names in the model cannot be used ({}); `graft convert --names` replaces them", error.message()));
+    warnings.push_back(fmt::format(
+        "the class names in the model cannot be used ({}); `graft convert --names` replaces them",
+        error.message()));
     return {};
   }
 }

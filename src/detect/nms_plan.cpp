@@ -6,7 +6,8 @@
 namespace graft {
 namespace {
 
-constexpr std::array<std::string_view, 4> kFormNames = {"onnx", "fused", "trt-efficient", "trt-batched"};
+constexpr std::array<std::string_view, 4> kFormNames = {"onnx", "fused", "trt-efficient",
+                                                        "trt-batched"};
 
 }  // namespace
 
@@ -15,7 +16,8 @@ std::string_view nameOf(NmsForm form) { return kFormNames.at(static_cast<size_t>
 NmsForm nmsFormNamed(std::string_view name) {
   const auto* found = std::ranges::find(kFormNames, name);
   if (found == kFormNames.end()) {
-    throw badInput("there is no NMS form named '{}'", name).expected(fmt::format("{}", fmt::join(kFormNames, ", ")));
+    throw badInput("there is no NMS form named '{}'", name)
+        .expected(fmt::format("{}", fmt::join(kFormNames, ", ")));
   }
   return static_cast<NmsForm>(found - kFormNames.begin());
 }
@@ -35,7 +37,8 @@ void requireRange(const char* option, T value, T low, T high) {
 void applyPluginLimits(NmsPlan& plan, Warnings& warnings) {
   const auto limitPerImage = [&](int64_t limit) {
     if (plan.topK > limit) {
-      warnings.push_back(fmt::format("this form takes only the best {} candidates of an image, not {}", limit, plan.topK));
+      warnings.push_back(fmt::format(
+          "this form takes only the best {} candidates of an image, not {}", limit, plan.topK));
     }
     plan.perImage = plan.topK == 0 ? limit : std::min(plan.topK, limit);
   };
@@ -43,7 +46,9 @@ void applyPluginLimits(NmsPlan& plan, Warnings& warnings) {
     limitPerImage(kEfficientPerImage);
     if (plan.topK >= kEfficientPerImage) plan.topK = 0;  // the plugin does it
     if (plan.confidence < 0.007F) {
-      warnings.emplace_back("below --conf 0.007, TensorRT's own EfficientNMS_TRT can return rejected boxes, with a score of -32768");
+      warnings.emplace_back(
+          "below --conf 0.007, TensorRT's own EfficientNMS_TRT can return rejected boxes, with a "
+          "score of -32768");
     }
   } else if (plan.agnostic) {
     limitPerImage(kTensorRtTopK);
@@ -51,9 +56,13 @@ void applyPluginLimits(NmsPlan& plan, Warnings& warnings) {
   } else {
     plan.perClass = kBatchedPerClass;
   }
-  if (plan.form == NmsForm::kTrtBatched) requireRange<int64_t>("--max-det", plan.maxDetections, 1, kBatchedPerClass);
+  if (plan.form == NmsForm::kTrtBatched)
+    requireRange<int64_t>("--max-det", plan.maxDetections, 1, kBatchedPerClass);
   if (plan.topK > kTensorRtTopK) {
-    warnings.push_back(fmt::format("TensorRT refuses a TopK node above {}, so with this --top-k the model may run in ONNX Runtime only", kTensorRtTopK));
+    warnings.push_back(
+        fmt::format("TensorRT refuses a TopK node above {}, so with this --top-k the model may run "
+                    "in ONNX Runtime only",
+                    kTensorRtTopK));
   }
 }
 
@@ -69,15 +78,19 @@ NmsPlan planNms(const NmsOptions& options, Warnings& warnings) {
   // No IoU is above 1. Below that, a box suppresses itself under all classes but its best.
   if (plan.iou == 1) plan.agnostic = false;
   if (plan.agnostic && plan.topK == 0) plan.multiLabel = false;
-  if (plan.form == NmsForm::kTrtEfficient || plan.form == NmsForm::kTrtBatched) applyPluginLimits(plan, warnings);
+  if (plan.form == NmsForm::kTrtEfficient || plan.form == NmsForm::kTrtBatched)
+    applyPluginLimits(plan, warnings);
   return plan;
 }
 
 std::vector<std::string> outputNames(NmsForm form) {
   switch (form) {
-    case NmsForm::kTrtEfficient: return {"num_dets", "det_boxes", "det_scores", "det_classes"};
-    case NmsForm::kTrtBatched: return {"num_detections", "nmsed_boxes", "nmsed_scores", "nmsed_classes"};
-    default: return {"detections"};
+    case NmsForm::kTrtEfficient:
+      return {"num_dets", "det_boxes", "det_scores", "det_classes"};
+    case NmsForm::kTrtBatched:
+      return {"num_detections", "nmsed_boxes", "nmsed_scores", "nmsed_classes"};
+    default:
+      return {"detections"};
   }
 }
 

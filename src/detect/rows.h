@@ -18,6 +18,7 @@ struct Row {
 };
 
 /// One list per image. `names` is one output of padded rows, or count, boxes, scores and classes.
-std::vector<std::vector<Row>> readRows(const runtime::Tensors& outputs, std::span<const std::string> names);
+std::vector<std::vector<Row>> readRows(const runtime::Tensors& outputs,
+                                       std::span<const std::string> names);
 
 }  // namespace graft::detect

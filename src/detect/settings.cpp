@@ -33,8 +33,11 @@ bool choice(const Json& json, const char* key, const char* ifTrue, const char* i
 }
 
 std::optional<passes::ImageSize> sizeFrom(const Json& json) {
-  const auto isSide = [](const Json& side) { return side.is_number_integer() && side >= 1 && side <= kLargestSide; };
-  if (!json.is_array() || json.size() != 2 || !std::ranges::all_of(json, isSide)) return std::nullopt;
+  const auto isSide = [](const Json& side) {
+    return side.is_number_integer() && side >= 1 && side <= kLargestSide;
+  };
+  if (!json.is_array() || json.size() != 2 || !std::ranges::all_of(json, isSide))
+    return std::nullopt;
   return passes::ImageSize{json[0].get<int64_t>(), json[1].get<int64_t>()};
 }
 
@@ -45,7 +48,8 @@ void readStored(const Json& json, Settings& settings) {
                          .pad = preprocess.at("pad").get<uint8_t>(),
                          .mean = preprocess.at("mean").get<std::array<float, 3>>(),
                          .deviation = preprocess.at("std").get<std::array<float, 3>>()};
-  if (std::ranges::count(settings.preprocess.deviation, 0.0F) > 0) throw badInput("'std' holds a 0");
+  if (std::ranges::count(settings.preprocess.deviation, 0.0F) > 0)
+    throw badInput("'std' holds a 0");
   if (json.contains("imgsz")) {
     settings.imageSize = sizeFrom(json["imgsz"]);
     if (!settings.imageSize) throw badInput("'imgsz' is not a height and a width");
@@ -72,9 +76,12 @@ image::Preprocess preprocessNamed(std::string_view name) {
   if (name == "letterbox") return {};
   if (name == "yolox") return {.centred = false, .bgr = true, .deviation = {1, 1, 1}};
   if (name == "yolox-legacy") {
-    return {.centred = false, .mean = {123.675F, 116.28F, 103.53F}, .deviation = {58.395F, 57.12F, 57.375F}};
+    return {.centred = false,
+            .mean = {123.675F, 116.28F, 103.53F},
+            .deviation = {58.395F, 57.12F, 57.375F}};
   }
-  throw badInput("there is no pre-processing named '{}'", name).expected("letterbox, yolox or yolox-legacy");
+  throw badInput("there is no pre-processing named '{}'", name)
+      .expected("letterbox, yolox or yolox-legacy");
 }
 
 Settings readSettings(const graph::Model& model) {
@@ -93,7 +100,8 @@ Settings readSettings(const graph::Model& model) {
     throw badInput("the model's '{}' metadata is damaged: {}", kKey, error.what());
   }
   if (version != kVersion) {
-    throw badInput("the model's '{}' metadata has version {}, and this Graft reads version {}", kKey, version, kVersion)
+    throw badInput("the model's '{}' metadata has version {}, and this Graft reads version {}",
+                   kKey, version, kVersion)
         .hint("use a newer Graft");
   }
   return settings;
@@ -102,18 +110,23 @@ Settings readSettings(const graph::Model& model) {
 void writeSettings(graph::Model& model, const Settings& settings) {
   const image::Preprocess& preprocess = settings.preprocess;
   Json json = {{"version", kVersion},
-               {"preprocess", {{"placement", preprocess.centred ? "centre" : "top-left"},
-                               {"channels", preprocess.bgr ? "bgr" : "rgb"},
-                               {"pad", preprocess.pad},
-                               {"mean", shortest(preprocess.mean)},
-                               {"std", shortest(preprocess.deviation)}}}};
+               {"preprocess",
+                {{"placement", preprocess.centred ? "centre" : "top-left"},
+                 {"channels", preprocess.bgr ? "bgr" : "rgb"},
+                 {"pad", preprocess.pad},
+                 {"mean", shortest(preprocess.mean)},
+                 {"std", shortest(preprocess.deviation)}}}};
   if (settings.imageSize) json["imgsz"] = {settings.imageSize->height, settings.imageSize->width};
   if (!settings.head.empty()) json["head"] = settings.head;
   if (!settings.headTensor.empty()) json["head_tensor"] = settings.headTensor;
   if (settings.classes > 0) json["classes"] = settings.classes;
   if (const auto& nms = settings.nms) {
-    json["nms"] = {{"form", nameOf(nms->form)}, {"conf", shortest(nms->confidence)}, {"iou", shortest(nms->iou)},
-                   {"max_det", nms->maxDetections}, {"top_k", nms->topK}, {"agnostic", nms->agnostic},
+    json["nms"] = {{"form", nameOf(nms->form)},
+                   {"conf", shortest(nms->confidence)},
+                   {"iou", shortest(nms->iou)},
+                   {"max_det", nms->maxDetections},
+                   {"top_k", nms->topK},
+                   {"agnostic", nms->agnostic},
                    {"multi_label", nms->multiLabel}};
   }
   model.setMetadata(kKey, json.dump(-1, ' ', false, Json::error_handler_t::replace));

@@ -20,18 +20,24 @@ using Values = std::vector<Value*>;
 
 Values outputsOf(const graph::Node& node) { return {node.outputs().begin(), node.outputs().end()}; }
 
-Values fusedTail(Builder& build, Value* tensor, Value* grid, const Head& head, const NmsPlan& plan) {
-  Values inputs = {head.type == ElementType::kDouble ? build.cast(tensor, ElementType::kFloat) : tensor};
+Values fusedTail(Builder& build, Value* tensor, Value* grid, const Head& head,
+                 const NmsPlan& plan) {
+  Values inputs = {head.type == ElementType::kDouble ? build.cast(tensor, ElementType::kFloat)
+                                                     : tensor};
   if (grid != nullptr) inputs.push_back(grid);
-  return outputsOf(build.rewriter().add(
-      {.op = "DetectionNMS",
-       .inputs = inputs,
-       .attributes = {intAttribute("format_version", 1), intAttribute("channels_first", head.channelsFirst),
-                      intAttribute("objectness", head.kind->objectness),
-                      floatAttribute("score_threshold", plan.confidence), floatAttribute("iou_threshold", plan.iou),
-                      intAttribute("max_detections", plan.maxDetections), intAttribute("top_k", plan.topK),
-                      intAttribute("class_agnostic", plan.agnostic), intAttribute("multi_label", plan.multiLabel)},
-       .domain = "ai.graft"}));
+  return outputsOf(
+      build.rewriter().add({.op = "DetectionNMS",
+                            .inputs = inputs,
+                            .attributes = {intAttribute("format_version", 1),
+                                           intAttribute("channels_first", head.channelsFirst),
+                                           intAttribute("objectness", head.kind->objectness),
+                                           floatAttribute("score_threshold", plan.confidence),
+                                           floatAttribute("iou_threshold", plan.iou),
+                                           intAttribute("max_detections", plan.maxDetections),
+                                           intAttribute("top_k", plan.topK),
+                                           intAttribute("class_agnostic", plan.agnostic),
+                                           intAttribute("multi_label", plan.multiLabel)},
+                            .domain = "ai.graft"}));
 }
 
 // NonMaxSuppression lists (image, class, box) for the whole batch. Writing the scores of that list
@@ -40,26 +46,31 @@ Values fusedTail(Builder& build, Value* tensor, Value* grid, const Head& head, c
 Values onnxTail(Builder& build, CandidateGraph candidates, const NmsPlan& plan) {
   CandidateGraph groups = candidates;
   if (plan.agnostic) groups.classes = 1;
-  Value* selected = build.op(
-      "NonMaxSuppression",
-      {candidates.boxes, scoresByClass(build, groups, true), build.ints({plan.maxDetections}),
-       build.constant(Tensor::of<float>({1}, {plan.iou})), build.constant(Tensor::of<float>({1}, {plan.confidence}))});
+  Value* selected =
+      build.op("NonMaxSuppression", {candidates.boxes, scoresByClass(build, groups, true),
+                                     build.ints({plan.maxDetections}),
+                                     build.constant(Tensor::of<float>({1}, {plan.iou})),
+                                     build.constant(Tensor::of<float>({1}, {plan.confidence}))});
   const Shape columns = candidates.labels != nullptr ? Shape{0, 2} : Shape{0, 2, 1};
   Value* where = build.op("Gather", {selected, build.ints(columns)}, {intAttribute("axis", 1)});
-  candidates.scores = build.op("ScatterND", {build.filled(build.op("Shape", {candidates.scores}), 0), where,
-                                             build.op("GatherND", {candidates.scores, where})});
+  candidates.scores =
+      build.op("ScatterND", {build.filled(build.op("Shape", {candidates.scores}), 0), where,
+                             build.op("GatherND", {candidates.scores, where})});
 
   const CandidateGraph best = takeBest(build, candidates, plan.maxDetections);
   Value* scores = build.unsqueeze(best.scores, 2);
   Value* labels = build.unsqueeze(build.cast(best.labels, ElementType::kFloat), 2);
   Value* zero = build.floatScalar(0);
-  Value* rows = build.op("Where", {build.op("Greater", {scores, zero}), build.concat({best.boxes, scores, labels}, 2), zero});
+  Value* rows = build.op("Where", {build.op("Greater", {scores, zero}),
+                                   build.concat({best.boxes, scores, labels}, 2), zero});
   if (best.count == plan.maxDetections) return {rows};
-  Value* padding = build.filled(build.concat({build.dim(rows, 0), build.ints({plan.maxDetections, 6})}, 0), 0);
+  Value* padding =
+      build.filled(build.concat({build.dim(rows, 0), build.ints({plan.maxDetections, 6})}, 0), 0);
   return {build.slice(build.concat({rows, padding}, 1), 1, 0, plan.maxDetections)};
 }
 
-Values addPlugin(Builder& build, const char* op, Values inputs, std::vector<graph::Attribute> attributes) {
+Values addPlugin(Builder& build, const char* op, Values inputs,
+                 std::vector<graph::Attribute> attributes) {
   attributes.push_back(stringAttribute("plugin_version", "1"));
   attributes.push_back(stringAttribute("plugin_namespace", ""));
   return outputsOf(build.rewriter().add({op, std::move(inputs), std::move(attributes), 4, "TRT"}));
@@ -72,11 +83,16 @@ float justAbove(float threshold) {
 
 Values efficientTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
   std::vector<graph::Attribute> attributes = {
-      floatAttribute("score_threshold", justAbove(plan.confidence)), floatAttribute("iou_threshold", justAbove(plan.iou)),
-      intAttribute("max_output_boxes", plan.maxDetections), intAttribute("background_class", -1),
-      intAttribute("score_activation", 0), intAttribute("box_coding", 0),
-      intAttribute("class_agnostic", plan.agnostic)};  // if absent, TensorRT uses that of the last node
-  return addPlugin(build, "EfficientNMS_TRT", {candidates.boxes, scoresByClass(build, candidates, false)},
+      floatAttribute("score_threshold", justAbove(plan.confidence)),
+      floatAttribute("iou_threshold", justAbove(plan.iou)),
+      intAttribute("max_output_boxes", plan.maxDetections),
+      intAttribute("background_class", -1),
+      intAttribute("score_activation", 0),
+      intAttribute("box_coding", 0),
+      intAttribute("class_agnostic",
+                   plan.agnostic)};  // if absent, TensorRT uses that of the last node
+  return addPlugin(build, "EfficientNMS_TRT",
+                   {candidates.boxes, scoresByClass(build, candidates, false)},
                    std::move(attributes));
 }
 
@@ -85,17 +101,18 @@ Values batchedTail(Builder& build, const CandidateGraph& candidates, const NmsPl
                                ? kBatchedPerClass
                                : std::clamp(candidates.count, plan.maxDetections, kBatchedPerClass);
   // isNormalized only turns off the "+1 pixel" IoU; clipBoxes would clamp pixels to [0,1].
-  return addPlugin(build, "BatchedNMSDynamic_TRT",
-                   {build.unsqueeze(candidates.boxes, 2), scoresByClass(build, candidates, false)},
-                   {intAttribute("shareLocation", 1), intAttribute("backgroundLabelId", -1),
-                    intAttribute("numClasses", candidates.classes), intAttribute("topK", perClass),
-                    intAttribute("keepTopK", plan.maxDetections), floatAttribute("scoreThreshold", plan.confidence),
-                    floatAttribute("iouThreshold", plan.iou), intAttribute("isNormalized", 1),
-                    intAttribute("clipBoxes", 0)});
+  return addPlugin(
+      build, "BatchedNMSDynamic_TRT",
+      {build.unsqueeze(candidates.boxes, 2), scoresByClass(build, candidates, false)},
+      {intAttribute("shareLocation", 1), intAttribute("backgroundLabelId", -1),
+       intAttribute("numClasses", candidates.classes), intAttribute("topK", perClass),
+       intAttribute("keepTopK", plan.maxDetections),
+       floatAttribute("scoreThreshold", plan.confidence), floatAttribute("iouThreshold", plan.iou),
+       intAttribute("isNormalized", 1), intAttribute("clipBoxes", 0)});
 }
 
-// The plugin has no agnostic mode and returns no indices. So it gets one class, with each candidate's
-// rank as its score, and the ranks that come back find the true scores and classes.
+// The plugin has no agnostic mode and returns no indices. So it gets one class, with each
+// candidate's rank as its score, and the ranks that come back find the true scores and classes.
 Values agnosticBatchedTail(Builder& build, const CandidateGraph& sorted, NmsPlan plan) {
   constexpr float kSteps = 4096;  // a power of two above any rank keeps the arithmetic exact
   static_assert(kTensorRtTopK < kSteps);
@@ -104,13 +121,15 @@ Values agnosticBatchedTail(Builder& build, const CandidateGraph& sorted, NmsPlan
   Value* rank = build.cast(build.iota(build.dim(sorted.scores, 1)), ElementType::kFloat);
   CandidateGraph ranked = sorted;
   ranked.classes = 1;
-  ranked.scores = build.op("Where", {build.op("Greater", {sorted.scores, zero}),
-                                     build.op("Div", {build.op("Sub", {steps, rank}), steps}), zero});
+  ranked.scores =
+      build.op("Where", {build.op("Greater", {sorted.scores, zero}),
+                         build.op("Div", {build.op("Sub", {steps, rank}), steps}), zero});
   plan.confidence = 0;
   Values outputs = batchedTail(build, ranked, plan);
 
   Value* real = build.op("Greater", {outputs[2], zero});
-  Value* keptRank = build.op("Where", {real, build.op("Sub", {steps, build.op("Mul", {outputs[2], steps})}), zero});
+  Value* keptRank = build.op(
+      "Where", {real, build.op("Sub", {steps, build.op("Mul", {outputs[2], steps})}), zero});
   Value* indices = build.cast(keptRank, ElementType::kInt64);
   Value* labels = build.cast(build.gatherElements(sorted.labels, indices, 1), ElementType::kFloat);
   outputs[2] = build.op("Where", {real, build.gatherElements(sorted.scores, indices, 1), zero});
@@ -123,24 +142,28 @@ Values addNodes(Builder& build, Value* tensor, Value* grid, const Head& head, co
   const CandidateGraph candidates = addCandidates(build, tensor, grid, head, plan);
   if (plan.form == NmsForm::kOnnx) return onnxTail(build, candidates, plan);
   if (plan.form == NmsForm::kTrtEfficient) return efficientTail(build, candidates, plan);
-  return plan.agnostic ? agnosticBatchedTail(build, candidates, plan) : batchedTail(build, candidates, plan);
+  return plan.agnostic ? agnosticBatchedTail(build, candidates, plan)
+                       : batchedTail(build, candidates, plan);
 }
 
-std::vector<onnx::TypeProto> outputTypes(const graph::Model& model, const passes::Inputs& inputs, const NmsPlan& plan) {
+std::vector<onnx::TypeProto> outputTypes(const graph::Model& model, const passes::Inputs& inputs,
+                                         const NmsPlan& plan) {
   using enum ElementType;
   const int64_t rows = plan.maxDetections;
   std::vector<onnx::TypeProto> types = {graph::tensorType(kFloat, {kDynamic, rows, 6})};
   if (outputNames(plan.form).size() > 1) {
-    types = {graph::tensorType(kInt32, {kDynamic, 1}), graph::tensorType(kFloat, {kDynamic, rows, 4}),
-             graph::tensorType(kFloat, {kDynamic, rows}),
-             graph::tensorType(plan.form == NmsForm::kTrtEfficient ? kInt32 : kFloat, {kDynamic, rows})};
+    types = {
+        graph::tensorType(kInt32, {kDynamic, 1}), graph::tensorType(kFloat, {kDynamic, rows, 4}),
+        graph::tensorType(kFloat, {kDynamic, rows}),
+        graph::tensorType(plan.form == NmsForm::kTrtEfficient ? kInt32 : kFloat, {kDynamic, rows})};
   }
   // The batch dimension is declared as the input declares it.
   const auto batched = std::ranges::find_if(inputs.all(), &passes::Input::batched);
   for (const graph::Declaration* feed : model.graph().feeds()) {
     if (batched == inputs.all().end() || feed->value->name() != batched->name) continue;
     for (onnx::TypeProto& type : types) {
-      *type.mutable_tensor_type()->mutable_shape()->mutable_dim(0) = feed->proto.type().tensor_type().shape().dim(0);
+      *type.mutable_tensor_type()->mutable_shape()->mutable_dim(0) =
+          feed->proto.type().tensor_type().shape().dim(0);
     }
   }
   return types;
@@ -148,14 +171,17 @@ std::vector<onnx::TypeProto> outputTypes(const graph::Model& model, const passes
 
 }  // namespace
 
-void addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& head, const NmsPlan& plan) {
-  const bool needsStandardOps = plan.form != NmsForm::kFused || (head.kind->gridCoded && head.boxes == kDynamic);
+void addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& head,
+                const NmsPlan& plan) {
+  const bool needsStandardOps =
+      plan.form != NmsForm::kFused || (head.kind->gridCoded && head.boxes == kDynamic);
   if (needsStandardOps && model.opset() < kTailOpset) passes::changeOpset(model, kTailOpset);
 
   graph::Rewriter rewriter(model, "graft/nms/");
   Builder build(rewriter);
   Value* tensor = model.graph().find(head.tensor);
-  if (tensor == nullptr) throw badInput("the head '{}' did not survive the other changes", head.tensor);
+  if (tensor == nullptr)
+    throw badInput("the head '{}' did not survive the other changes", head.tensor);
   Value* grid = head.kind->gridCoded ? addGrid(build, head, inputs) : nullptr;
   const Values outputs = addNodes(build, tensor, grid, head, plan);
 

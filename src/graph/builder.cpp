@@ -2,7 +2,8 @@
 
 namespace graft::graph {
 
-Value* Builder::op(std::string type, std::vector<Value*> inputs, std::vector<Attribute> attributes) {
+Value* Builder::op(std::string type, std::vector<Value*> inputs,
+                   std::vector<Attribute> attributes) {
   return &rewriter_.add({std::move(type), std::move(inputs), std::move(attributes)}).output();
 }
 
@@ -22,7 +23,8 @@ Value* Builder::concat(std::vector<Value*> values, int64_t axis) {
 Value* Builder::slice(Value* value, int64_t axis, int64_t begin, int64_t end) {
   if (opset_ >= 10) return op("Slice", {value, ints({begin}), ints({end}), ints({axis})});
   return op("Slice", {value},
-            {intsAttribute("starts", {begin}), intsAttribute("ends", {end}), intsAttribute("axes", {axis})});
+            {intsAttribute("starts", {begin}), intsAttribute("ends", {end}),
+             intsAttribute("axes", {axis})});
 }
 
 Value* Builder::transpose(Value* value, const std::vector<int64_t>& order) {
@@ -47,7 +49,8 @@ Value* Builder::iota(Value* count) {
 }
 
 Value* Builder::filled(Value* shape, float value) {
-  return op("ConstantOfShape", {shape}, {tensorAttribute("value", Tensor::of<float>({1}, {value}))});
+  return op("ConstantOfShape", {shape},
+            {tensorAttribute("value", Tensor::of<float>({1}, {value}))});
 }
 
 }  // namespace graft::graph

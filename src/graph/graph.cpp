@@ -39,13 +39,16 @@ std::optional<Tensor> Value::constant() const {
   if (initializer_) return tensorFrom(*initializer_);
   if (producer_ == nullptr || !producer_->is("Constant")) return std::nullopt;
   if (const auto* value = producer_->attribute("value")) return tensorFrom(value->t());
-  if (const auto* value = producer_->attribute("value_int")) return Tensor::of<int64_t>({}, {value->i()});
-  if (const auto* value = producer_->attribute("value_float")) return Tensor::of<float>({}, {value->f()});
+  if (const auto* value = producer_->attribute("value_int"))
+    return Tensor::of<int64_t>({}, {value->i()});
+  if (const auto* value = producer_->attribute("value_float"))
+    return Tensor::of<float>({}, {value->f()});
   if (const auto* value = producer_->attribute("value_ints")) {
     return Tensor::of<int64_t>({value->ints_size()}, {value->ints().begin(), value->ints().end()});
   }
   if (const auto* value = producer_->attribute("value_floats")) {
-    return Tensor::of<float>({value->floats_size()}, {value->floats().begin(), value->floats().end()});
+    return Tensor::of<float>({value->floats_size()},
+                             {value->floats().begin(), value->floats().end()});
   }
   return std::nullopt;
 }
@@ -76,7 +79,8 @@ std::vector<Value*> Node::dependencies() const {
     const auto capture = [&](Value* value) {
       if (&value->graph() != inner.graph.get()) values.push_back(value);
     };
-    for (const auto& node : inner.graph->nodes_) std::ranges::for_each(node->dependencies(), capture);
+    for (const auto& node : inner.graph->nodes_)
+      std::ranges::for_each(node->dependencies(), capture);
     for (const Declaration& output : inner.graph->outputs_) capture(output.value);
   }
   return values;
@@ -119,14 +123,16 @@ Graph::Graph(onnx::GraphProto proto, Node* owner) : owner_(owner), proto_(std::m
   }
   const auto weight = [&](const std::string& name) -> Value& {
     const auto input = byName_.find(name);
-    return input != byName_.end() && !input->second->isInitializer() ? *input->second : define(name);
+    return input != byName_.end() && !input->second->isInitializer() ? *input->second
+                                                                     : define(name);
   };
   for (auto& tensor : *proto_.mutable_initializer()) {
     Value& value = weight(tensor.name());
     value.initializer_ = std::move(tensor);
     initializers_.push_back(&value);
   }
-  for (const auto& sparse : proto_.sparse_initializer()) weight(sparse.values().name()).sparse_ = true;
+  for (const auto& sparse : proto_.sparse_initializer())
+    weight(sparse.values().name()).sparse_ = true;
 
   for (auto& message : *proto_.mutable_node()) {
     Node& node = *nodes_.emplace_back(std::make_unique<Node>());
@@ -155,7 +161,8 @@ Graph::Graph(onnx::GraphProto proto, Node* owner) : owner_(owner), proto_(std::m
 Value& Graph::define(const std::string& name) {
   if (name.empty()) throw badInput("an input or a weight has no name");
   Value& value = values_.emplace_back(*this, name);
-  if (!byName_.emplace(name, &value).second) throw badInput("the value '{}' is defined twice", name);
+  if (!byName_.emplace(name, &value).second)
+    throw badInput("the value '{}' is defined twice", name);
   return value;
 }
 
@@ -189,7 +196,8 @@ void Graph::connect(Node& node) {
       throw badInput("{} has the attribute '{}' twice", user, attribute.name());
     }
     const auto nest = [&](onnx::GraphProto& graph, bool inList) {
-      node.nested_.push_back({attribute.name(), inList, std::make_unique<Graph>(std::move(graph), &node)});
+      node.nested_.push_back(
+          {attribute.name(), inList, std::make_unique<Graph>(std::move(graph), &node)});
     };
     if (attribute.has_g()) nest(*attribute.mutable_g(), false);
     for (auto& graph : *attribute.mutable_graphs()) nest(graph, true);
@@ -205,9 +213,10 @@ onnx::GraphProto Graph::toProto(Weights weights) const {
     for (const Value* input : node->inputs_) message.add_input(nameOrEmpty(input));
     for (const Value* output : node->outputs_) message.add_output(nameOrEmpty(output));
     for (const Node::Nested& inner : node->nested_) {
-      auto& attribute = *std::ranges::find_if(*message.mutable_attribute(),
-                                              [&](const auto& a) { return a.name() == inner.attribute; });
-      *(inner.inList ? attribute.add_graphs() : attribute.mutable_g()) = inner.graph->toProto(weights);
+      auto& attribute = *std::ranges::find_if(
+          *message.mutable_attribute(), [&](const auto& a) { return a.name() == inner.attribute; });
+      *(inner.inList ? attribute.add_graphs() : attribute.mutable_g()) =
+          inner.graph->toProto(weights);
     }
   }
   for (const Value* value : initializers_) {
@@ -251,7 +260,8 @@ Value* Graph::find(const std::string& name) const {
 }
 
 void Graph::sort() {
-  // Depth first, with a stack of our own: a chain of nodes may be longer than the call stack allows.
+  // Depth first, with a stack of our own: a chain of nodes may be longer than the call stack
+  // allows.
   constexpr size_t kOpen = SIZE_MAX;
   struct Visit {
     Node* node;

@@ -82,7 +82,9 @@ class Node {
   /// An omitted optional input or output is null.
   std::span<Value* const> inputs() const { return inputs_; }
   std::span<Value* const> outputs() const { return outputs_; }
-  Value* optionalInput(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
+  Value* optionalInput(size_t index) const {
+    return index < inputs_.size() ? inputs_[index] : nullptr;
+  }
   /// These two throw if the node lacks it.
   Value& input(size_t index) const;
   Value& output(size_t index = 0) const;

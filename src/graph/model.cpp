@@ -13,7 +13,8 @@ bool sameDomain(std::string_view a, std::string_view b) {
 }  // namespace
 
 Model::Model(onnx::ModelProto proto)
-    : proto_(std::move(proto)), graph_(std::make_unique<Graph>(std::move(*proto_.mutable_graph()))) {
+    : proto_(std::move(proto)),
+      graph_(std::make_unique<Graph>(std::move(*proto_.mutable_graph()))) {
   proto_.clear_graph();
 }
 

@@ -78,7 +78,8 @@ class ExternalData {
   }
 
  private:
-  static uint64_t number(const onnx::TensorProto& tensor, const onnx::StringStringEntryProto& entry) {
+  static uint64_t number(const onnx::TensorProto& tensor,
+                         const onnx::StringStringEntryProto& entry) {
     const std::string& text = entry.value();
     uint64_t value = 0;
     const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -135,7 +136,8 @@ void moveWeightsOut(onnx::ModelProto& proto, const fs::path& model) {
     file.write(std::string(padding, '\0'));
     tensor->clear_raw_data();
     tensor->set_data_location(onnx::TensorProto::EXTERNAL);
-    for (const auto& [key, value] : {std::pair{"location", name}, {"offset", std::to_string(offset)},
+    for (const auto& [key, value] : {std::pair{"location", name},
+                                     {"offset", std::to_string(offset)},
                                      {"length", std::to_string(length)}}) {
       auto* entry = tensor->add_external_data();
       entry->set_key(key);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/shapes.h"
 #include "graph/tensor_proto.h"
 #include "support/error.h"
 
@@ -97,11 +98,16 @@ Node& Rewriter::add(NodeSpec spec) {
 }
 
 Value& Rewriter::addConstant(const Tensor& tensor) {
-  // Before IR version 4, an initializer would have to be an input as well.
-  if (model_.irVersion() < 4) return add({"Constant", {}, {tensorAttribute("value", tensor)}}).output();
+  // Before IR version 4 an initializer must be an input too, which a nested graph cannot add.
+  const bool listed = model_.irVersion() < 4;
+  if (listed && graph_.owner() != nullptr)
+    return add({"Constant", {}, {tensorAttribute("value", tensor)}}).output();
   Value& value = graph_.define(uniqueName(prefix_ + "constant"));
   value.initializer_ = protoFrom(tensor);
   graph_.initializers_.push_back(&value);
+  if (listed)
+    *graph_.inputs_.emplace_back(&value).proto.mutable_type() =
+        tensorType(tensor.type(), tensor.shape());
   maybeUnused_.push_back(&value);
   return value;
 }
@@ -127,8 +133,8 @@ void Rewriter::setInput(Node& node, size_t index, Value* value) {
 
 void Rewriter::setAttribute(Node& node, Attribute attribute) {
   auto& attributes = *node.proto_.mutable_attribute();
-  const auto found =
-      std::ranges::find_if(attributes, [&](const Attribute& a) { return a.name() == attribute.name(); });
+  const auto found = std::ranges::find_if(
+      attributes, [&](const Attribute& a) { return a.name() == attribute.name(); });
   (found == attributes.end() ? *attributes.Add() : *found) = std::move(attribute);
 }
 
@@ -171,13 +177,17 @@ void Rewriter::addOutput(Value& value, const std::string& name, const onnx::Type
     if (Value* holder = graph_.find(name)) {
       if (holder->isOutput() || holder->sparse_ ||
           std::ranges::count(graph_.inputs_, holder, &Declaration::value) > 0) {
-        throw badInput("an output must be named '{}', but the model has an input or output of that name", name);
+        throw badInput(
+            "an output must be named '{}', but the model has an input or output of that name",
+            name);
       }
       setName(*holder, uniqueName(name));
     }
-    if (value.producer_ == nullptr || value.isOutput()) returned = &add({"Identity", {&value}}).output();
-    std::erase_if(graph_.valueInfo_,
-                  [&](const Declaration& info) { return info.value == nullptr && info.proto.name() == name; });
+    if (value.producer_ == nullptr || value.isOutput())
+      returned = &add({"Identity", {&value}}).output();
+    std::erase_if(graph_.valueInfo_, [&](const Declaration& info) {
+      return info.value == nullptr && info.proto.name() == name;
+    });
     names_.insert(name);
     setName(*returned, name);
   }
@@ -246,7 +256,8 @@ void Rewriter::finish() {
     if (value->removed_ || !isUnused(value)) continue;
     if (value->initializer_) {
       remove(*value);
-    } else if (Node* node = value->producer_; node && std::ranges::all_of(node->outputs_, isUnused)) {
+    } else if (Node* node = value->producer_;
+               node && std::ranges::all_of(node->outputs_, isUnused)) {
       remove(*node);
     }
   }

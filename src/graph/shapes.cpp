@@ -11,7 +11,8 @@ namespace {
 void forgetShapes(onnx::GraphProto& graph) {
   graph.clear_value_info();
   for (auto& output : *graph.mutable_output()) {
-    if (output.type().has_tensor_type()) output.mutable_type()->mutable_tensor_type()->clear_shape();
+    if (output.type().has_tensor_type())
+      output.mutable_type()->mutable_tensor_type()->clear_shape();
   }
   for (auto& node : *graph.mutable_node()) {
     for (auto& attribute : *node.mutable_attribute()) {
@@ -65,8 +66,9 @@ ShapeTable inferShapes(const Model& model, const InputShapes& inputs) {
   for (const auto* list : {&graph.value_info(), &graph.output(), &graph.input()}) {
     for (const auto& info : *list) {
       const onnx::TypeProto& type = info.type();
-      table[info.name()] = {static_cast<ElementType>(type.tensor_type().elem_type()), shapeFrom(type),
-                            type.has_tensor_type() || type.value_case() == onnx::TypeProto::VALUE_NOT_SET};
+      table[info.name()] = {
+          static_cast<ElementType>(type.tensor_type().elem_type()), shapeFrom(type),
+          type.has_tensor_type() || type.value_case() == onnx::TypeProto::VALUE_NOT_SET};
     }
   }
   for (const auto& tensor : graph.initializer()) {

@@ -12,17 +12,23 @@ using Visitor = std::function<void(Proto&)>;
 
 int bitsPerElement(int32_t type) {
   switch (type) {
-    case Proto::COMPLEX128: return 128;
-    case Proto::COMPLEX64: return 64;
-    case Proto::BFLOAT16: return 16;
+    case Proto::COMPLEX128:
+      return 128;
+    case Proto::COMPLEX64:
+      return 64;
+    case Proto::BFLOAT16:
+      return 16;
     case Proto::FLOAT8E4M3FN:
     case Proto::FLOAT8E4M3FNUZ:
     case Proto::FLOAT8E5M2:
-    case Proto::FLOAT8E5M2FNUZ: return 8;
+    case Proto::FLOAT8E5M2FNUZ:
+      return 8;
     case Proto::UINT4:
     case Proto::INT4:
-    case Proto::FLOAT4E2M1: return 4;
-    default: return static_cast<int>(sizeOf(static_cast<ElementType>(type))) * 8;
+    case Proto::FLOAT4E2M1:
+      return 4;
+    default:
+      return static_cast<int>(sizeOf(static_cast<ElementType>(type))) * 8;
   }
 }
 
@@ -30,12 +36,17 @@ int bitsPerElement(int32_t type) {
 template <class Visit>
 void withTypedField(const Proto& proto, const Visit& visit) {
   switch (proto.data_type()) {
-    case Proto::FLOAT: return visit(proto.float_data());
-    case Proto::DOUBLE: return visit(proto.double_data());
-    case Proto::INT64: return visit(proto.int64_data());
+    case Proto::FLOAT:
+      return visit(proto.float_data());
+    case Proto::DOUBLE:
+      return visit(proto.double_data());
+    case Proto::INT64:
+      return visit(proto.int64_data());
     case Proto::UINT32:
-    case Proto::UINT64: return visit(proto.uint64_data());
-    default: return visit(proto.int32_data());
+    case Proto::UINT64:
+      return visit(proto.uint64_data());
+    default:
+      return visit(proto.int32_data());
   }
 }
 

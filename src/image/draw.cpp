@@ -45,7 +45,8 @@ void outline(Image& image, const Rectangle& box, int line, const Colour& colour)
 
 Rectangle pixelsOf(const Image& image, const std::array<float, 4>& corners) {
   const auto snap = [](float value, int limit) {
-    return value > 0 ? static_cast<int>(std::lround(std::min(value, static_cast<float>(limit)))) : 0;
+    return value > 0 ? static_cast<int>(std::lround(std::min(value, static_cast<float>(limit))))
+                     : 0;
   };
   return {snap(corners[0], image.width()), snap(corners[1], image.height()),
           snap(corners[2], image.width()), snap(corners[3], image.height())};
@@ -64,7 +65,8 @@ Rectangle findRoom(const Image& image, const Rectangle& box, int width, int heig
   const auto at = [&](int top) { return Rectangle{left, top, left + width, top + height}; };
   for (const int top : {box.top - height, box.top, box.bottom, box.bottom - height}) {
     const auto taken = [&](const Label& label) { return label.area.meets(at(top)); };
-    if (top >= 0 && top + height <= image.height() && std::ranges::none_of(placed, taken)) return at(top);
+    if (top >= 0 && top + height <= image.height() && std::ranges::none_of(placed, taken))
+      return at(top);
   }
   return at(std::max(0, box.top - height));
 }
@@ -78,7 +80,8 @@ void drawLabel(Image& image, const Label& label, int margin) {
     for (int x = 0; x < std::min(label.text.width, image.width() - left); ++x) {
       const int alpha = label.text.coverage[static_cast<size_t>(y) * label.text.width + x];
       uint8_t* pixel = image.pixel(left + x, label.area.top + y);
-      for (int c = 0; c < 3; ++c) pixel[c] = static_cast<uint8_t>((ink * alpha + paper[c] * (255 - alpha)) / 255);
+      for (int c = 0; c < 3; ++c)
+        pixel[c] = static_cast<uint8_t>((ink * alpha + paper[c] * (255 - alpha)) / 255);
     }
   }
 }

@@ -10,12 +10,13 @@ namespace graft::image {
 namespace fs = std::filesystem;
 
 std::vector<std::string> picturesBelow(const fs::path& folder, const fs::path& except) {
-  constexpr std::array kExtensions = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp",
+  constexpr std::array kExtensions = {".png", ".jpg", ".jpeg", ".jpe",  ".jfif", ".webp", ".bmp",
                                       ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif"};
   std::vector<std::string> names;
   std::error_code code;
   std::error_code ignored;
-  for (fs::recursive_directory_iterator at(folder, code), end; !code && at != end; at.increment(code)) {
+  for (fs::recursive_directory_iterator at(folder, code), end; !code && at != end;
+       at.increment(code)) {
     const bool hidden = at->path().filename().string().starts_with('.');
     if (at->is_directory(ignored)) {
       if (hidden || fs::equivalent(at->path(), except, ignored)) at.disable_recursion_pending();

@@ -11,7 +11,8 @@
 
 // The font is part of the program, so labels need no font on the user's machine.
 asm(".pushsection .rodata\n"
-    "graft_font_begin: .incbin \"" GRAFT_FONT "\"\n"
+    "graft_font_begin: .incbin \"" GRAFT_FONT
+    "\"\n"
     "graft_font_end:\n"
     ".popsection\n");
 // NOLINTBEGIN(modernize-avoid-c-arrays, readability-identifier-naming)
@@ -25,9 +26,10 @@ Font::Font(const std::filesystem::path& file) {
   if (FT_Init_FreeType(&library) != 0) throw std::bad_alloc();
   library_.reset(library, FT_Done_FreeType);
   FT_Face face = nullptr;
-  const FT_Error error =
-      file.empty() ? FT_New_Memory_Face(library, graft_font_begin, graft_font_end - graft_font_begin, 0, &face)
-                   : FT_New_Face(library, file.c_str(), 0, &face);
+  const FT_Error error = file.empty()
+                             ? FT_New_Memory_Face(library, graft_font_begin,
+                                                  graft_font_end - graft_font_begin, 0, &face)
+                             : FT_New_Face(library, file.c_str(), 0, &face);
   if (error == 0) face_.reset(face, FT_Done_Face);
   if (error != 0 || !FT_IS_SCALABLE(face)) {
     throw badInput("{} cannot be read as a TrueType or OpenType font", file.string());
@@ -35,7 +37,8 @@ Font::Font(const std::filesystem::path& file) {
 }
 
 bool Font::covers(std::string_view text) const {
-  return std::ranges::all_of(decodeUtf8(text), [&](char32_t c) { return FT_Get_Char_Index(face_.get(), c) != 0; });
+  return std::ranges::all_of(decodeUtf8(text),
+                             [&](char32_t c) { return FT_Get_Char_Index(face_.get(), c) != 0; });
 }
 
 TextMask Font::render(std::string_view text, int pixelSize) {
@@ -56,8 +59,10 @@ TextMask Font::render(std::string_view text, int pixelSize) {
     const FT_Bitmap& glyph = face->glyph->bitmap;
     const int left = pen + face->glyph->bitmap_left;
     const int top = pixelSize * 19 / 20 - face->glyph->bitmap_top;
-    for (int y = std::max(top, 0); y < std::min(top + static_cast<int>(glyph.rows), mask.height); ++y) {
-      for (int x = std::max(left, 0); x < std::min(left + static_cast<int>(glyph.width), mask.width); ++x) {
+    for (int y = std::max(top, 0); y < std::min(top + static_cast<int>(glyph.rows), mask.height);
+         ++y) {
+      for (int x = std::max(left, 0);
+           x < std::min(left + static_cast<int>(glyph.width), mask.width); ++x) {
         uint8_t& pixel = mask.coverage[static_cast<size_t>(y) * mask.width + x];
         pixel = std::max(pixel, glyph.buffer[(y - top) * glyph.pitch + x - left]);
       }

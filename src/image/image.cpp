@@ -10,7 +10,8 @@ namespace graft::image {
 Image::Image(int64_t width, int64_t height)
     : width_(static_cast<int>(width)), height_(static_cast<int>(height)) {
   if (width < 1 || height < 1 || width > kMaxPixels / height) {
-    throw badInput("it has {}x{} pixels; the limit is {} million", width, height, kMaxPixels / 1000000);
+    throw badInput("it has {}x{} pixels; the limit is {} million", width, height,
+                   kMaxPixels / 1000000);
   }
   pixels_.resize(static_cast<size_t>(width * height * 3));
 }
@@ -20,7 +21,8 @@ Image upright(Image image, int orientation) {
   const bool transposed = orientation >= 5;
   const bool mirrorX = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool mirrorY = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  Image result = transposed ? Image(image.height(), image.width()) : Image(image.width(), image.height());
+  Image result =
+      transposed ? Image(image.height(), image.width()) : Image(image.width(), image.height());
   constexpr int kBand = 64;  // columns at a time, so that a transposition reads from the cache
   for (int left = 0; left < result.width(); left += kBand) {
     const int right = std::min(left + kBand, result.width());
@@ -28,8 +30,10 @@ Image upright(Image image, int orientation) {
       for (int x = left; x < right; ++x) {
         const int u = transposed ? y : x;
         const int v = transposed ? x : y;
-        std::memcpy(result.pixel(x, y),
-                    image.pixel(mirrorX ? image.width() - 1 - u : u, mirrorY ? image.height() - 1 - v : v), 3);
+        std::memcpy(
+            result.pixel(x, y),
+            image.pixel(mirrorX ? image.width() - 1 - u : u, mirrorY ? image.height() - 1 - v : v),
+            3);
       }
     }
   }

@@ -20,7 +20,9 @@ class Image {
 
   int width() const { return width_; }
   int height() const { return height_; }
-  uint8_t* pixel(int x, int y) { return pixels_.data() + (static_cast<size_t>(y) * width_ + x) * 3; }
+  uint8_t* pixel(int x, int y) {
+    return pixels_.data() + (static_cast<size_t>(y) * width_ + x) * 3;
+  }
   ImageView view() const { return {pixels_.data(), width_, height_, size_t{3} * width_}; }
 
  private:

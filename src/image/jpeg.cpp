@@ -25,8 +25,8 @@ namespace {
 // libjpeg would paint missing or damaged parts grey and go on. Flaws in markers are harmless.
 void throwIfPixelsAreLost(j_common_ptr codec, int level) {
   const int code = codec->err->msg_code;
-  if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
-                    code == JWRN_MUST_RESYNC)) {
+  if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
+                    code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)) {
     throwError(codec);
   }
 }

@@ -20,7 +20,10 @@ Placement place(ImageView picture, bool centred, int width, int height) {
   };
   const int w = fit(picture.width, width);
   const int h = fit(picture.height, height);
-  return {centred ? (width - w) / 2 : 0, centred ? (height - h) / 2 : 0, w, h,
+  return {centred ? (width - w) / 2 : 0,
+          centred ? (height - h) / 2 : 0,
+          w,
+          h,
           static_cast<float>(w) / static_cast<float>(picture.width),
           static_cast<float>(h) / static_cast<float>(picture.height)};
 }

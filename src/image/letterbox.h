@@ -32,8 +32,8 @@ struct Placement {
   float scaleX, scaleY;
 };
 
-/// Resizes bilinearly, to the same pixels as OpenCV, and writes every element of `input`. That is one
-/// image, [1,C,H,W] or [1,H,W,C], of float32, float16 or uint8; uint8 gets plain pixel values.
+/// Resizes bilinearly, to the same pixels as OpenCV, and writes every element of `input`. That is
+/// one image, [1,C,H,W] or [1,H,W,C], of float32, float16 or uint8; uint8 gets plain pixel values.
 Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tensor& input);
 
 }  // namespace graft::image

@@ -28,13 +28,15 @@ void appendBytes(png_structp png, png_bytep bytes, size_t count) {
 }
 
 struct Reader {
-  png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throwError, ignoreWarning);
+  png_structp png =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throwError, ignoreWarning);
   png_infop info = png_create_info_struct(png);
   ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
 };
 
 struct Writer {
-  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, throwError, ignoreWarning);
+  png_structp png =
+      png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, throwError, ignoreWarning);
   png_infop info = png_create_info_struct(png);
   ~Writer() { png_destroy_write_struct(&png, &info); }
 };
@@ -56,7 +58,8 @@ Stored decodePng(std::string_view bytes) {
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
   for (int pass = 0; pass < passes; ++pass) {
-    for (int y = 0; y < stored.image.height(); ++y) png_read_row(png, stored.image.pixel(0, y), nullptr);
+    for (int y = 0; y < stored.image.height(); ++y)
+      png_read_row(png, stored.image.pixel(0, y), nullptr);
   }
   if (!bytes.empty()) png_read_end(png, info);  // EXIF may follow the pixels
 

@@ -32,7 +32,8 @@ void resizeRow(const uint8_t* row, const Resampler::Columns& columns, size_t cou
     const auto leftWeight = hn::LoadU(kInts, &columns.leftWeight[x]);
     const auto rightWeight = hn::LoadU(kInts, &columns.rightWeight[x]);
     for (size_t c = 0; c < 3; ++c) {
-      const auto sum = hn::Add(hn::Mul(hn::And(left, byte), leftWeight), hn::Mul(hn::And(right, byte), rightWeight));
+      const auto sum = hn::Add(hn::Mul(hn::And(left, byte), leftWeight),
+                               hn::Mul(hn::And(right, byte), rightWeight));
       hn::StoreU(hn::ShiftRight<4>(sum), kInts, planes + c * pitch + x);
       left = hn::ShiftRight<8>(left);
       right = hn::ShiftRight<8>(right);
@@ -47,7 +48,8 @@ void blendRows(const int32_t* upper, int32_t upperWeight, const int32_t* lower, 
       return hn::ShiftRight<16>(hn::Mul(hn::LoadU(kInts, row + x), hn::Set(kInts, weight)));
     };
     const auto quarters = hn::Add(term(upper, upperWeight), term(lower, lowerWeight));
-    hn::StoreU(hn::ConvertTo(kFloats, hn::ShiftRight<2>(hn::Add(quarters, hn::Set(kInts, 2)))), kFloats, out + x);
+    hn::StoreU(hn::ConvertTo(kFloats, hn::ShiftRight<2>(hn::Add(quarters, hn::Set(kInts, 2)))),
+               kFloats, out + x);
   }
 }
 
@@ -57,7 +59,8 @@ void normaliseRow(const float* pixels, size_t count, float mean, float deviation
     using Tag = hn::DFromV<decltype(convert(hn::Zero(kFloats)))>;
     auto* to = reinterpret_cast<hn::TFromD<Tag>*>(out);
     size_t x = 0;
-    for (; x + kLanes <= count; x += kLanes) hn::StoreU(convert(hn::LoadU(kFloats, pixels + x)), Tag(), to + x);
+    for (; x + kLanes <= count; x += kLanes)
+      hn::StoreU(convert(hn::LoadU(kFloats, pixels + x)), Tag(), to + x);
     if (x < count) hn::StoreN(convert(hn::LoadU(kFloats, pixels + x)), Tag(), to + x, count - x);
   };
   const auto scaled = [&](hn::Vec<Floats> value) HWY_ATTR {
@@ -67,7 +70,8 @@ void normaliseRow(const float* pixels, size_t count, float mean, float deviation
     store(scaled);
   } else if (type == ElementType::kHalf) {
     store([&](hn::Vec<Floats> value) HWY_ATTR {
-      return hn::BitCast(hn::Rebind<uint16_t, Floats>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>(), scaled(value)));
+      return hn::BitCast(hn::Rebind<uint16_t, Floats>(),
+                         hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>(), scaled(value)));
     });
   } else {
     store([](hn::Vec<Floats> value) HWY_ATTR {
@@ -98,14 +102,16 @@ Taps tapsAt(size_t index, size_t count, int sourceCount, bool mergeAtEdges) {
   const auto first = static_cast<int>(std::floor(position));
   const float fraction = position - std::floor(position);
   const auto weight = [](float share) { return static_cast<int32_t>(std::lrint(share * 2048)); };
-  return {std::clamp(first, 0, sourceCount - 1), std::clamp(first + 1, 0, sourceCount - 1), weight(1 - fraction), weight(fraction)};
+  return {std::clamp(first, 0, sourceCount - 1), std::clamp(first + 1, 0, sourceCount - 1),
+          weight(1 - fraction), weight(fraction)};
 }
 
 }  // namespace
 
 Resampler::Resampler(ImageView source, int width, int height)
     : source_(source), height_(height), width_(width), pitch_(width_ + kSlack) {
-  for (auto* list : {&columns_.left, &columns_.right, &columns_.leftWeight, &columns_.rightWeight}) list->resize(pitch_);
+  for (auto* list : {&columns_.left, &columns_.right, &columns_.leftWeight, &columns_.rightWeight})
+    list->resize(pitch_);
   for (size_t x = 0; x < width_; ++x) {
     const Taps taps = tapsAt(x, width_, source.width, /*mergeAtEdges=*/true);
     columns_.left[x] = taps.first * 3;
@@ -137,7 +143,8 @@ void Resampler::row(int y, const std::array<float*, 3>& rgb) {
   const int32_t* lower = taps.secondWeight == 0 ? upper : sourceRow(taps.second);
   const auto blend = GRAFT_SIMD_DISPATCH(blendRows);
   for (size_t c = 0; c < 3; ++c) {
-    blend(upper + c * pitch_, taps.firstWeight, lower + c * pitch_, taps.secondWeight, width_, rgb[c]);
+    blend(upper + c * pitch_, taps.firstWeight, lower + c * pitch_, taps.secondWeight, width_,
+          rgb[c]);
   }
 }
 

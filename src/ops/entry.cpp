@@ -2,7 +2,7 @@
 #include "ops/ops.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): ORT looks the function up by this name.
-extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL RegisterCustomOps(
-    OrtSessionOptions* options, const OrtApiBase* base) {
+extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL
+RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   return graft::op::registerOps<graft::ops::addAllOps>("graft_ops", options, base);
 }

@@ -17,7 +17,8 @@ Tensor fit(Tensor array, const Input& input, const std::filesystem::path& file) 
   }
   const auto fits = [](int64_t found, int64_t size) { return size == kDynamic || found == size; };
   // Whole numbers for a float input are usually raw pixels, which the model would misread.
-  if (!std::ranges::equal(shape, wanted, fits) || isFloating(array.type()) != isFloating(input.type) || array.size() == 0) {
+  if (!std::ranges::equal(shape, wanted, fits) ||
+      isFloating(array.type()) != isFloating(input.type) || array.size() == 0) {
     throw badInput("the array in {} does not fit the input '{}'", file.string(), input.name)
         .found(fmt::format("{} {}", nameOf(array.type()), describe(array.shape())))
         .expected(fmt::format("{} {}", nameOf(input.type), describe(wanted)));
@@ -33,14 +34,16 @@ std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const
   std::optional<int64_t> count;
   for (const Input& input : inputs.all()) {
     const bool sole = arrays.size() == 1 && inputs.all().size() == 1;
-    const auto array = sole ? arrays.begin() : std::ranges::find(arrays, input.name, &NamedTensor::name);
+    const auto array =
+        sole ? arrays.begin() : std::ranges::find(arrays, input.name, &NamedTensor::name);
     if (array == arrays.end()) {
       throw badInput("{} has no array for the input '{}'", file.string(), input.name)
           .hint("use a .npz file with one array per input, named after it");
     }
     const Tensor& tensor = whole[input.name] = fit(array->tensor, input, file);
     if (!input.batched) continue;
-    if (count && *count != tensor.shape()[0]) throw badInput("the arrays in {} differ in batch size", file.string());
+    if (count && *count != tensor.shape()[0])
+      throw badInput("the arrays in {} differ in batch size", file.string());
     count = tensor.shape()[0];
   }
   std::vector<runtime::Tensors> images(count.value_or(1), whole);

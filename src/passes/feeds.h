@@ -10,8 +10,8 @@
 
 namespace graft::passes {
 
-/// Splits the arrays of a NumPy file into images. A .npz file names the inputs, unless there is only
-/// one. The batch axis may have any size, or be left out.
+/// Splits the arrays of a NumPy file into images. A .npz file names the inputs, unless there is
+/// only one. The batch axis may have any size, or be left out.
 std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs);
 
 /// Stacks the inputs that have a batch axis. The others are those of the first image.

@@ -22,14 +22,16 @@ Inputs::Inputs(const graph::Model& model, ImageSize size) {
     inputs_.push_back({feed->value->name(), feed->type(), *shape, *shape, false});
   }
   // The input of the highest rank is the data; others may be thresholds or sizes.
-  const auto main = std::ranges::max_element(inputs_, {}, [](const Input& i) { return i.declared.size(); });
+  const auto main =
+      std::ranges::max_element(inputs_, {}, [](const Input& i) { return i.declared.size(); });
   if (main != inputs_.end() && !main->declared.empty()) {
     const int64_t first = main->declared[0];
     openBatch_ = first == kDynamic;
     batch_ = openBatch_ ? 1 : first;
     if (batch_ == 0) throw badInput("the input '{}' has a batch size of 0", main->name);
     for (Input& input : inputs_) {
-      input.batched = !input.declared.empty() && (input.declared[0] == first || input.declared[0] == kDynamic);
+      input.batched =
+          !input.declared.empty() && (input.declared[0] == first || input.declared[0] == kDynamic);
     }
   }
   fill(size, kOtherSize);
@@ -70,7 +72,8 @@ std::optional<ImageSize> Inputs::imageSize() const {
 
 bool Inputs::hasOpenSize() const {
   return std::ranges::any_of(inputs_, [](const Input& input) {
-    return std::count(input.declared.begin() + (input.batched ? 1 : 0), input.declared.end(), kDynamic) > 0;
+    return std::count(input.declared.begin() + (input.batched ? 1 : 0), input.declared.end(),
+                      kDynamic) > 0;
   });
 }
 

@@ -20,8 +20,13 @@ graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs,
   if (gaps.empty()) return table;
 
   onnx::ModelProto probe = model.toProto();
-  probe.mutable_graph()->clear_value_info();  // a stale shape would be folded into the answer
-  probe.mutable_graph()->clear_output();
+  // Declared sizes may be stale. Ranks stay, because a plugin may shape its output after them.
+  probe.mutable_graph()->clear_value_info();
+  for (auto& output : *probe.mutable_graph()->mutable_output()) {
+    if (!output.type().tensor_type().has_shape()) continue;
+    for (auto& dim : *output.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
+      dim.Clear();
+  }
   std::vector<std::string> answers;
   for (const std::string& name : gaps) {
     onnx::NodeProto& node = *probe.mutable_graph()->add_node();
@@ -30,7 +35,8 @@ graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs,
     node.add_output(answers.emplace_back("graft/shape of " + name));
   }
   runtime::Tensors zeros;
-  for (const Input& input : inputs.all()) zeros[input.name] = Tensor(input.type, shapes.at(input.name));
+  for (const Input& input : inputs.all())
+    zeros[input.name] = Tensor(input.type, shapes.at(input.name));
   runtime::SessionOptions once = options;
   once.optimise = false;
   runtime::Tensors results;

@@ -67,9 +67,11 @@ std::string reasonOf(const std::exception& error) {
 }  // namespace
 
 void changeOpset(graph::Model& model, int64_t version) {
-  const int64_t newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().LastReleaseVersionMap().at("");
+  const int64_t newest =
+      onnx::OpSchemaRegistry::DomainToVersionRange::Instance().LastReleaseVersionMap().at("");
   if (version < 7 || version > newest) {
-    throw badInput("the opset {} is not supported", version).expected(fmt::format("7 to {}", newest));
+    throw badInput("the opset {} is not supported", version)
+        .expected(fmt::format("7 to {}", newest));
   }
   if (model.opset() == 0) model.importDomain("", version);
   if (model.opset() == version) return;
@@ -80,7 +82,8 @@ void changeOpset(graph::Model& model, int64_t version) {
   try {
     converted = onnx::version_conversion::ConvertVersion(proto, static_cast<int>(version));
   } catch (const std::exception& error) {
-    throw badInput("the model cannot go from opset {} to {}: {}", model.opset(), version, reasonOf(error));
+    throw badInput("the model cannot go from opset {} to {}: {}", model.opset(), version,
+                   reasonOf(error));
   }
   adoptNodes(*proto.mutable_graph(), *converted.mutable_graph());
   for (auto& entry : *proto.mutable_opset_import()) {

@@ -53,14 +53,16 @@ Library open(const fs::path& file) {
         .hint("name another with --ort PATH or ONNXRUNTIME_DIR");
   }
   const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(handle, "OrtGetApiBase"));
-  if (entry == nullptr) throw badInput("{} is not ONNX Runtime: it lacks OrtGetApiBase", file.string());
+  if (entry == nullptr)
+    throw badInput("{} is not ONNX Runtime: it lacks OrtGetApiBase", file.string());
 
   Library library{entry()->GetApi(kApiVersion), nullptr, entry()->GetVersionString(), file};
   if (library.api == nullptr) {
     throw badInput("{} is too old", file.string()).found(library.version).expected("1.17 or later");
   }
   // ORT would log each error that it also returns.
-  if (OrtStatus* status = library.api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "graft", &library.environment)) {
+  if (OrtStatus* status =
+          library.api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "graft", &library.environment)) {
     const std::string cause = library.api->GetErrorMessage(status);
     library.api->ReleaseStatus(status);
     throw badInput("ONNX Runtime {} does not start: {}", library.version, cause);

@@ -79,8 +79,9 @@ Session::Session(const Library& library, OrtSession* session)
 Session Session::fromBytes(std::string_view model, const SessionOptions& options) {
   const Library& library = loadLibrary(options.ort);
   OrtSession* session = nullptr;
-  check(library, library.api->CreateSessionFromArray(library.environment, model.data(), model.size(),
-                                                     translate(library, options).get(), &session));
+  check(library,
+        library.api->CreateSessionFromArray(library.environment, model.data(), model.size(),
+                                            translate(library, options).get(), &session));
   return {library, session};
 }
 
@@ -106,7 +107,8 @@ Tensors Session::run(const Tensors& inputs, const std::vector<std::string>& outp
     OrtValue* value = nullptr;
     check(library, api.CreateTensorWithDataAsOrtValue(
                        host, tensor.bytes().data(), tensor.bytes().size(), tensor.shape().data(),
-                       tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.type()), &value));
+                       tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.type()),
+                       &value));
     inputOwners.emplace_back(value, api.ReleaseValue);
     inputNames.push_back(name.c_str());
     inputValues.push_back(value);
@@ -116,8 +118,8 @@ Tensors Session::run(const Tensors& inputs, const std::vector<std::string>& outp
   outputNames.reserve(outputs.size());
   for (const std::string& name : outputs) outputNames.push_back(name.c_str());
   std::vector<OrtValue*> outputValues(outputs.size());
-  check(library, api.Run(session_.get(), nullptr, inputNames.data(), inputValues.data(), inputs.size(),
-                         outputNames.data(), outputs.size(), outputValues.data()));
+  check(library, api.Run(session_.get(), nullptr, inputNames.data(), inputValues.data(),
+                         inputs.size(), outputNames.data(), outputs.size(), outputValues.data()));
   std::vector<Owned<OrtValue>> outputOwners;
   outputOwners.reserve(outputs.size());
   for (OrtValue* value : outputValues) outputOwners.emplace_back(value, api.ReleaseValue);

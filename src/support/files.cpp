@@ -79,7 +79,9 @@ AtomicFile::~AtomicFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void AtomicFile::fail() const { throw badInput("cannot write {}: {}", path_.string(), lastCause()); }
+void AtomicFile::fail() const {
+  throw badInput("cannot write {}: {}", path_.string(), lastCause());
+}
 
 void AtomicFile::write(std::string_view bytes) {
   while (!bytes.empty()) {

@@ -39,8 +39,8 @@ std::string_view field(std::string_view header, std::string_view key, char open,
 ElementType elementType(std::string_view code) {
   using enum ElementType;
   static const std::map<std::string_view, ElementType> kCodes = {
-      {"<f2", kHalf},  {"<f4", kFloat}, {"<f8", kDouble}, {"|b1", kBool},
-      {"|i1", kInt8},  {"<i2", kInt16}, {"<i4", kInt32},  {"<i8", kInt64},
+      {"<f2", kHalf},  {"<f4", kFloat},  {"<f8", kDouble}, {"|b1", kBool},
+      {"|i1", kInt8},  {"<i2", kInt16},  {"<i4", kInt32},  {"<i8", kInt64},
       {"|u1", kUint8}, {"<u2", kUint16}, {"<u4", kUint32}, {"<u8", kUint64}};
   const auto found = kCodes.find(code);
   if (found == kCodes.end()) {
@@ -78,7 +78,8 @@ Tensor parseArray(std::string_view bytes) {
   if (!bytes.starts_with("\x93NUMPY")) throw badInput("it is not a NumPy array");
   const bool narrow = littleEndian<uint8_t>(bytes, 6) == 1;
   const uint64_t start = narrow ? 10 : 12;
-  const uint64_t length = narrow ? littleEndian<uint16_t>(bytes, 8) : littleEndian<uint32_t>(bytes, 8);
+  const uint64_t length =
+      narrow ? littleEndian<uint16_t>(bytes, 8) : littleEndian<uint32_t>(bytes, 8);
   const std::string_view header = part(bytes, start, length);
   const ElementType type = elementType(field(header, "'descr'", '\'', '\''));
   const Shape shape = parseShape(field(header, "'shape'", '(', ')'));
@@ -123,10 +124,12 @@ std::vector<NamedTensor> parseArchive(std::string_view bytes) {
     std::string_view name = part(bytes, entry + 46, u16(entry + 28));
     if (name.ends_with(".npy")) name.remove_suffix(4);
     const uint64_t local = u32(entry + 42);
-    const auto packed = part(bytes, local + 30 + u16(local + 26) + u16(local + 28), u32(entry + 20));
+    const auto packed =
+        part(bytes, local + 30 + u16(local + 26) + u16(local + 28), u32(entry + 20));
     const bool stored = u16(entry + 10) == 0;
-    arrays.push_back({std::string(name), stored ? parseArray(packed)
-                                                : parseArray(inflateEntry(packed, u32(entry + 24)))});
+    arrays.push_back({std::string(name), stored
+                                             ? parseArray(packed)
+                                             : parseArray(inflateEntry(packed, u32(entry + 24)))});
     entry += 46 + u16(entry + 28) + u16(entry + 30) + u16(entry + 32);
   }
   return arrays;

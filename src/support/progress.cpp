@@ -16,7 +16,8 @@ void ProgressBar::show(size_t done, size_t total) {
   const double rate = static_cast<double>(done) / std::max(watch_.seconds(), 1e-6);
   const auto left = static_cast<size_t>(static_cast<double>(total - done) / rate);
   fmt::print(stderr, "\r[{:<{}}] {}/{}  {:.1f}/s  {}:{:02} left\x1b[K",
-             std::string(done * kWidth / total, '#'), kWidth, done, total, rate, left / 60, left % 60);
+             std::string(done * kWidth / total, '#'), kWidth, done, total, rate, left / 60,
+             left % 60);
   visible_ = true;
 }
 

@@ -16,27 +16,50 @@ struct TypeFacts {
   size_t size;
 };
 
-constexpr std::array<TypeFacts, 14> kTypes = {{{"unknown", 0}, {"float32", 4}, {"uint8", 1},
-  {"int8", 1}, {"uint16", 2}, {"int16", 2}, {"int32", 4}, {"int64", 8}, {"string", 0}, {"bool", 1},
-  {"float16", 2}, {"float64", 8}, {"uint32", 4}, {"uint64", 8}}};
+constexpr std::array<TypeFacts, 14> kTypes = {{{"unknown", 0},
+                                               {"float32", 4},
+                                               {"uint8", 1},
+                                               {"int8", 1},
+                                               {"uint16", 2},
+                                               {"int16", 2},
+                                               {"int32", 4},
+                                               {"int64", 8},
+                                               {"string", 0},
+                                               {"bool", 1},
+                                               {"float16", 2},
+                                               {"float64", 8},
+                                               {"uint32", 4},
+                                               {"uint64", 8}}};
 
 // Calls visit with a value of the C++ type that stores `type`.
 template <class Visit>
 void withStorage(ElementType type, const Visit& visit) {
   switch (type) {
-    case ElementType::kFloat: return visit(float{});
-    case ElementType::kHalf: return visit(Half{});
-    case ElementType::kDouble: return visit(double{});
+    case ElementType::kFloat:
+      return visit(float{});
+    case ElementType::kHalf:
+      return visit(Half{});
+    case ElementType::kDouble:
+      return visit(double{});
     case ElementType::kBool:
-    case ElementType::kUint8: return visit(uint8_t{});
-    case ElementType::kInt8: return visit(int8_t{});
-    case ElementType::kUint16: return visit(uint16_t{});
-    case ElementType::kInt16: return visit(int16_t{});
-    case ElementType::kUint32: return visit(uint32_t{});
-    case ElementType::kInt32: return visit(int32_t{});
-    case ElementType::kUint64: return visit(uint64_t{});
-    case ElementType::kInt64: return visit(int64_t{});
-    default: throw badInput("tensors of the type {} are not supported", nameOf(type));
+    case ElementType::kUint8:
+      return visit(uint8_t{});
+    case ElementType::kInt8:
+      return visit(int8_t{});
+    case ElementType::kUint16:
+      return visit(uint16_t{});
+    case ElementType::kInt16:
+      return visit(int16_t{});
+    case ElementType::kUint32:
+      return visit(uint32_t{});
+    case ElementType::kInt32:
+      return visit(int32_t{});
+    case ElementType::kUint64:
+      return visit(uint64_t{});
+    case ElementType::kInt64:
+      return visit(int64_t{});
+    default:
+      throw badInput("tensors of the type {} are not supported", nameOf(type));
   }
 }
 

@@ -10,14 +10,17 @@ namespace {
 
 std::string position(int64_t flat, const Shape& shape) {
   Shape index(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) index[axis] = flat % shape[axis];
+  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis])
+    index[axis] = flat % shape[axis];
   return describe(index);
 }
 
 }  // namespace
 
 Difference compareTensors(const Tensor& actual, const Tensor& expected) {
-  const auto typeAndShape = [](const Tensor& t) { return fmt::format("{} {}", nameOf(t.type()), describe(t.shape())); };
+  const auto typeAndShape = [](const Tensor& t) {
+    return fmt::format("{} {}", nameOf(t.type()), describe(t.shape()));
+  };
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
     return {typeAndShape(actual), typeAndShape(expected)};
   }
@@ -28,14 +31,17 @@ Difference compareTensors(const Tensor& actual, const Tensor& expected) {
   const auto a = found.values<float>();
   const auto e = wanted.values<float>();
   float scale = 0;
-  for (const float value : e) scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  for (const float value : e)
+    scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
   const bool half = expected.type() == ElementType::kHalf;
   const float relative = half ? 2e-3F : 1e-3F;
   // Not a plain fraction of the largest value: scores share a tensor with pixel coordinates.
   const float absolute = std::max((half ? 1e-3F : 1e-4F) * std::min(scale, 1.0F), 2e-6F * scale);
 
   Difference difference;
-  size_t worst = (std::ranges::mismatch(actual.bytes(), expected.bytes()).in1 - actual.bytes().begin()) / sizeOf(actual.type());
+  size_t worst =
+      (std::ranges::mismatch(actual.bytes(), expected.bytes()).in1 - actual.bytes().begin()) /
+      sizeOf(actual.type());
   float worstExcess = 0;
   for (size_t i = 0; i < a.size(); ++i) {
     if (a[i] == e[i] || (std::isnan(a[i]) && std::isnan(e[i]))) continue;
@@ -46,7 +52,8 @@ Difference compareTensors(const Tensor& actual, const Tensor& expected) {
     if (excess > worstExcess) std::tie(worstExcess, worst) = std::pair(excess, i);
   }
   if (worstExcess > 0 || !isFloating(expected.type())) {
-    difference.found = fmt::format("{:.6g} at {}", a[worst], position(static_cast<int64_t>(worst), actual.shape()));
+    difference.found = fmt::format("{:.6g} at {}", a[worst],
+                                   position(static_cast<int64_t>(worst), actual.shape()));
     difference.expected = fmt::format("{:.6g}", e[worst]);
   }
   return difference;

@@ -14,11 +14,14 @@ struct Share {
 };
 
 // Seen from the batch axis, a tensor is [blocks, batch, run].
-Tensor assemble(std::span<const Share> shares, passes::BatchAxis at, int64_t sourceBatch, const std::string& name) {
+Tensor assemble(std::span<const Share> shares, passes::BatchAxis at, int64_t sourceBatch,
+                const std::string& name) {
   Shape shape = shares[0].tensor->shape();
   const auto sameShape = [&](const Share& share) { return share.tensor->shape() == shape; };
-  if (at.axis >= shape.size() || shape[at.axis] % (at.outer * sourceBatch) != 0 || !std::ranges::all_of(shares, sameShape)) {
-    throw checkFailed("the shape of '{}' depends on the image, so it cannot have a batch axis", name);
+  if (at.axis >= shape.size() || shape[at.axis] % (at.outer * sourceBatch) != 0 ||
+      !std::ranges::all_of(shares, sameShape)) {
+    throw checkFailed("the shape of '{}' depends on the image, so it cannot have a batch axis",
+                      name);
   }
   const int64_t blocks = elementCount(std::span(shape).first(at.axis)) * at.outer;
   shape[at.axis] = shape[at.axis] / sourceBatch * std::ssize(shares);
@@ -28,7 +31,9 @@ Tensor assemble(std::span<const Share> shares, passes::BatchAxis at, int64_t sou
   auto out = whole.bytes().begin();
   for (int64_t block = 0; block < blocks; ++block) {
     for (const Share& share : shares) {
-      out = std::ranges::copy(share.tensor->bytes().subspan((block * sourceBatch + share.image) * run, run), out).out;
+      out = std::ranges::copy(
+                share.tensor->bytes().subspan((block * sourceBatch + share.image) * run, run), out)
+                .out;
     }
   }
   return whole;
@@ -36,7 +41,8 @@ Tensor assemble(std::span<const Share> shares, passes::BatchAxis at, int64_t sou
 
 }  // namespace
 
-Reference::Reference(runtime::Session original, std::vector<std::string> names, const passes::BatchAxes* axes)
+Reference::Reference(runtime::Session original, std::vector<std::string> names,
+                     const passes::BatchAxes* axes)
     : session_(std::move(original)), names_(std::move(names)), axes_(axes) {}
 
 runtime::Tensors Reference::run(const Samples& samples, std::span<const size_t> indices) const {
@@ -45,7 +51,8 @@ runtime::Tensors Reference::run(const Samples& samples, std::span<const size_t> 
     return session_.run(feeds, names_);
   } catch (const Error& error) {
     const bool onlyDeclared = samples.inputs().hasOpenBatch() && indices.size() > 1;
-    throw badInput("the original model does not run on a batch of {}, so nothing can be verified", indices.size())
+    throw badInput("the original model does not run on a batch of {}, so nothing can be verified",
+                   indices.size())
         .found(error.message())
         .hint(onlyDeclared ? "if its batch is dynamic in name only, add --dynamic-batch"
                            : "give inputs that suit it with --sample, or use --no-verify");
@@ -64,10 +71,13 @@ runtime::Tensors Reference::expected(const Samples& samples, std::span<const siz
   for (const std::string& name : names_) {
     std::vector<Share> shares;
     for (const size_t index : indices) {
-      shares.push_back({&groups_.at(index - index % size).at(name), static_cast<int64_t>(index % size)});
+      shares.push_back(
+          {&groups_.at(index - index % size).at(name), static_cast<int64_t>(index % size)});
     }
     const auto at = axes_->find(name);
-    result[name] = at == axes_->end() ? *shares[0].tensor : assemble(shares, at->second, samples.inputs().batch(), name);
+    result[name] = at == axes_->end()
+                       ? *shares[0].tensor
+                       : assemble(shares, at->second, samples.inputs().batch(), name);
   }
   return result;
 }

@@ -15,7 +15,8 @@ class Reference {
  public:
   /// With `axes`, the original runs at its own batch size only, and the results of the images are
   /// put together along those axes. Without, it gets the batch as it is.
-  Reference(runtime::Session original, std::vector<std::string> names, const passes::BatchAxes* axes);
+  Reference(runtime::Session original, std::vector<std::string> names,
+            const passes::BatchAxes* axes);
 
   runtime::Tensors expected(const Samples& samples, std::span<const size_t> indices);
   /// Drops the results kept for later batches. Call it before the samples change.

@@ -21,14 +21,18 @@ image::Image generatedPicture(std::mt19937& random) {
     const std::array colour = {below(240), below(240), below(240)};
     const std::array centre = {below(kSide), below(kSide)};
     const int largest = shape == 0 ? 0 : kSide / (2 + shape / 4);
-    const std::array radius = {largest == 0 ? 2 * kSide : 4 + below(largest), largest == 0 ? 2 * kSide : 4 + below(largest)};
-    for (int y = std::max(0, centre[1] - radius[1]); y < std::min(kSide, centre[1] + radius[1]); ++y) {
-      for (int x = std::max(0, centre[0] - radius[0]); x < std::min(kSide, centre[0] + radius[0]); ++x) {
+    const std::array radius = {largest == 0 ? 2 * kSide : 4 + below(largest),
+                               largest == 0 ? 2 * kSide : 4 + below(largest)};
+    for (int y = std::max(0, centre[1] - radius[1]); y < std::min(kSide, centre[1] + radius[1]);
+         ++y) {
+      for (int x = std::max(0, centre[0] - radius[0]); x < std::min(kSide, centre[0] + radius[0]);
+           ++x) {
         const double u = static_cast<double>(x - centre[0]) / radius[0];
         const double v = static_cast<double>(y - centre[1]) / radius[1];
         if (u * u + v * v > 1) continue;
         const int grain = below(16);
-        for (int c = 0; c < 3; ++c) picture.pixel(x, y)[c] = static_cast<uint8_t>(colour[c] + grain);
+        for (int c = 0; c < 3; ++c)
+          picture.pixel(x, y)[c] = static_cast<uint8_t>(colour[c] + grain);
       }
     }
   }
@@ -49,12 +53,15 @@ Samples::Samples(passes::Inputs inputs, const image::Preprocess& preprocess,
     : inputs_(std::move(inputs)), preprocess_(preprocess) {
   for (const std::filesystem::path& file : files) {
     if (isNumpyFile(file)) {
-      for (runtime::Tensors& arrays : passes::readFeeds(file, inputs_)) given_.push_back({"", std::move(arrays)});
+      for (runtime::Tensors& arrays : passes::readFeeds(file, inputs_))
+        given_.push_back({"", std::move(arrays)});
     } else if (inputs_.image() == nullptr) {
-      throw badInput("the sample {} cannot be used: no input of the model takes a picture", file.string())
+      throw badInput("the sample {} cannot be used: no input of the model takes a picture",
+                     file.string())
           .hint("give a .npy or .npz file");
     } else if (std::filesystem::is_directory(file)) {
-      for (const std::string& name : image::picturesBelow(file)) given_.push_back({file / name, {}});
+      for (const std::string& name : image::picturesBelow(file))
+        given_.push_back({file / name, {}});
     } else {
       given_.push_back({file, {}});
     }
@@ -69,8 +76,10 @@ Samples Samples::resized() const {
 }
 
 runtime::Tensors Samples::sample(size_t index) const {
-  // Arrays decide the open sizes, so that all samples can share a batch, and the inputs without one.
-  const auto arrays = std::ranges::find_if(given_, [](const Given& given) { return given.picture.empty(); });
+  // Arrays decide the open sizes, so that all samples can share a batch, and the inputs without
+  // one.
+  const auto arrays =
+      std::ranges::find_if(given_, [](const Given& given) { return given.picture.empty(); });
   const Given* given = index < given_.size() ? &given_[index] : nullptr;
   runtime::Tensors feeds;
   uint32_t seed = 0;
@@ -86,7 +95,8 @@ runtime::Tensors Samples::sample(size_t index) const {
       tensor = given->arrays.at(input.name);
     } else if (&input == inputs_.image()) {
       tensor = Tensor(input.type, shape);
-      const image::Image picture = given != nullptr ? image::readImage(given->picture) : generatedPicture(random);
+      const image::Image picture =
+          given != nullptr ? image::readImage(given->picture) : generatedPicture(random);
       image::letterbox(picture.view(), preprocess_, tensor);
     } else {
       tensor = noise(input.type, shape, random);

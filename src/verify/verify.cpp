@@ -22,6 +22,11 @@ Indices run(size_t first, size_t count) {
   return indices;
 }
 
+// Values that differ, as opposed to a model that does not load or run.
+struct Disagreement : Error {
+  explicit Disagreement(Error error) : Error(std::move(error)) {}
+};
+
 class Verifier {
  public:
   Verifier(const Comparison& comparison, const runtime::SessionOptions& options)
@@ -32,7 +37,8 @@ class Verifier {
     Names inner;
     for (const std::string& name : comparison.compared) {
       const graph::Value* value = comparison.result.graph().find(name);
-      const bool returned = std::ranges::count(comparison.result.graph().outputs(), value, &graph::Declaration::value) > 0;
+      const bool returned = std::ranges::count(comparison.result.graph().outputs(), value,
+                                               &graph::Declaration::value) > 0;
       (returned ? written_.names : inner).push_back(name);
     }
     opened_ = {inner.empty() ? written_.session : openResult(inner), written_.names};
@@ -53,12 +59,16 @@ class Verifier {
     } else {
       check(written_, samples, run(batch, batch));
     }
-    for (size_t first = anyBatch ? batch : 2 * batch; first < samples.givenCount(); first += batch) {
+    for (size_t first = anyBatch ? batch : 2 * batch; first < samples.givenCount();
+         first += batch) {
       reference_.forget();
       check(*opened_, samples, run(first, batch));
     }
     if (inputs.hasOpenSize()) checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch));
-    return {.done = true, .batchSizes = {batchSizes_.begin(), batchSizes_.end()}, .largestDifference = largest_, .unchecked = unchecked_};
+    return {.done = true,
+            .batchSizes = {batchSizes_.begin(), batchSizes_.end()},
+            .largestDifference = largest_,
+            .unchecked = unchecked_};
   }
 
  private:
@@ -93,15 +103,24 @@ class Verifier {
     try {
       actual = subject.session.run(feeds, subject.names);
     } catch (const Error& error) {
-      throw checkFailed("the converted model does not run on a batch of {}", indices.size()).found(error.message());
+      throw checkFailed("the converted model does not run on a batch of {}", indices.size())
+          .found(error.message());
     }
     for (const auto& [name, wanted] : expected) {
       if (!actual.contains(name)) continue;
       const Difference difference = compareTensors(actual.at(name), wanted);
-      if (!difference.found.empty()) throw mismatch(samples, indices, name, difference);
+      if (!difference.found.empty()) {
+        // Only the verdict without optimisations is final, and worth the search for its cause.
+        throw Disagreement(options_.optimise ? Error(name, Error::Kind::kCheckFailed)
+                                             : mismatch(samples, indices, name, difference));
+      }
       largest_ = std::max(largest_, difference.largest);
     }
-    if (comparison_.inspect) comparison_.inspect({feeds, expected, actual, std::ssize(indices)});
+    try {
+      if (comparison_.inspect) comparison_.inspect({feeds, expected, actual, std::ssize(indices)});
+    } catch (const Error& error) {
+      throw Disagreement(error);
+    }
     batchSizes_.insert(std::ssize(indices));
   }
 
@@ -111,22 +130,26 @@ class Verifier {
       check(*opened_, samples, indices);
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::kCheckFailed) throw;
-      unchecked_.emplace_back("a second input size, because the original does not run at the one tried");
+      unchecked_.emplace_back(
+          "a second input size, because the original does not run at the one tried");
     }
   }
 
   // The numeric tensors that both models compute, in the result's order.
   Names commonValues() const {
     std::set<std::string> before;
-    for (const auto& node : comparison_.original.graph().node()) before.insert(node.output().begin(), node.output().end());
+    for (const auto& node : comparison_.original.graph().node())
+      before.insert(node.output().begin(), node.output().end());
     const graph::ShapeTable types = graph::inferShapes(comparison_.result);
     Names names;
     for (const graph::Node* node : comparison_.result.graph().nodes()) {
       for (const graph::Value* value : node->outputs()) {
         if (value == nullptr || !before.contains(value->name())) continue;
         const ElementType type = types.at(*value).type;
-        const bool followsImage = comparison_.axes == nullptr || comparison_.axes->contains(value->name());
-        if (followsImage && types.at(*value).isTensor && (sizeOf(type) > 0 || type == ElementType::kUnknown)) {
+        const bool followsImage =
+            comparison_.axes == nullptr || comparison_.axes->contains(value->name());
+        if (followsImage && types.at(*value).isTensor &&
+            (sizeOf(type) > 0 || type == ElementType::kUnknown)) {
           names.push_back(value->name());
         }
       }
@@ -134,10 +157,12 @@ class Verifier {
     return names;
   }
 
-  Error mismatch(const Samples& samples, const Indices& indices, std::string name, Difference difference) const {
+  Error mismatch(const Samples& samples, const Indices& indices, std::string name,
+                 Difference difference) const {
     try {
       const Names names = commonValues();
-      const runtime::Tensors expected = Reference(openOriginal(names), names, comparison_.axes).expected(samples, indices);
+      const runtime::Tensors expected =
+          Reference(openOriginal(names), names, comparison_.axes).expected(samples, indices);
       const runtime::Tensors actual = openResult(names).run(samples.batch(indices), names);
       for (const std::string& inner : names) {
         const Difference here = compareTensors(actual.at(inner), expected.at(inner));
@@ -145,11 +170,13 @@ class Verifier {
         std::tie(name, difference) = std::pair(inner, here);
         break;
       }
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the output that differs is still named
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): the output that differs is still named
     }
     const graph::Node* node = comparison_.result.graph().find(name)->producer();
-    return checkFailed("on a batch of {}, the converted model first differs from the original at {}", indices.size(),
-                       node != nullptr ? node->describe() : "'" + name + "'")
+    return checkFailed(
+               "on a batch of {}, the converted model first differs from the original at {}",
+               indices.size(), node != nullptr ? node->describe() : "'" + name + "'")
         .found(difference.found)
         .expected(difference.expected);
   }
@@ -168,7 +195,18 @@ class Verifier {
 
 Verification compareModels(const Comparison& comparison, const Samples& samples,
                            const runtime::SessionOptions& options) {
-  return Verifier(comparison, options).verify(samples);
+  try {
+    return Verifier(comparison, options).verify(samples);
+  } catch (const Disagreement&) {
+    // ORT picks kernels and splits sums by the shapes that it sees. In a quantised model one other
+    // rounding flips a whole step, and that grows. Its plain kernels on one thread do not vary.
+    Verification verification =
+        Verifier(comparison, {.ort = options.ort, .threads = 1, .optimise = false}).verify(samples);
+    verification.unchecked.emplace_back(
+        "agreement under ONNX Runtime's optimisations and threads, which round the two models "
+        "differently; they were compared without");
+    return verification;
+  }
 }
 
 }  // namespace graft::verify

@@ -18,7 +18,8 @@ class BatchedNms {
         countRank_(attributes.declaredOutputRank(0)) {
     if (countRank_ != 1 && countRank_ != 2) countRank_ = kCountRank;
     if (std::isnan(threshold_)) op::fail("the attribute 'scoreThreshold' is NaN");
-    rules_.iouThreshold = checkedThreshold("iouThreshold", attributes.require<float>("iouThreshold"));
+    rules_.iouThreshold =
+        checkedThreshold("iouThreshold", attributes.require<float>("iouThreshold"));
     rules_.maxDetections = checkedRows("keepTopK", attributes.require<int64_t>("keepTopK"));
     rules_.candidatesPerClass = attributes.require<int64_t>("topK");
     if (rules_.candidatesPerClass < 1) {
@@ -37,8 +38,9 @@ class BatchedNms {
       op::fail("the input 'scores' has ", in.classes(), " classes, but numClasses is ", classes_);
     }
     if (const int64_t expected = shareLocation_ ? 1 : classes_; in.boxesPerRow() != expected) {
-      op::fail("the input 'boxes' has ", in.boxesPerRow(), " boxes per row, but shareLocation=",
-               int{shareLocation_}, " with ", classes_, " classes needs ", expected);
+      op::fail("the input 'boxes' has ", in.boxesPerRow(),
+               " boxes per row, but shareLocation=", int{shareLocation_}, " with ", classes_,
+               " classes needs ", expected);
     }
     const op::Shape countShape = countRank_ == 1 ? op::Shape{in.batch()} : op::Shape{in.batch(), 1};
     const PluginOutputs<T, T> out(call, countShape, rules_.maxDetections, T(-1));

@@ -39,7 +39,8 @@ class DetectionNms {
       op::fail("the input 'head' has the shape ", head.shape(), "; expected more than ",
                firstClass(), " channels on axis ", channelsFirst_ ? 1 : 2);
     }
-    const float* grid = call.hasInput("grid") ? call.input<float>("grid", {boxes, 3}).data() : nullptr;
+    const float* grid =
+        call.hasInput("grid") ? call.input<float>("grid", {boxes, 3}).data() : nullptr;
     const int64_t rows = rules_.maxDetections;
     float* const detections = call.output<float>("detections", {batch, rows, kColumns}).data();
 
@@ -51,7 +52,9 @@ class DetectionNms {
              detect(head.data() + image * boxes * channels, boxes, channels, grid)) {
           const Box& box = kept.corners;
           const auto label = static_cast<float>(kept.label);
-          out = std::ranges::copy(std::array{box.x1, box.y1, box.x2, box.y2, kept.score, label}, out).out;
+          out =
+              std::ranges::copy(std::array{box.x1, box.y1, box.x2, box.y2, kept.score, label}, out)
+                  .out;
         }
       }
       std::fill(out, end, 0.0F);
@@ -72,7 +75,7 @@ class DetectionNms {
                                 .boxStride = boxStride,
                                 .classStride = step,
                                 .objectness = objectness_ ? head + 4 * step : nullptr,
- .coordinates = channelsFirst_ ? head : nullptr};
+                                .coordinates = channelsFirst_ ? head : nullptr};
     if (multiLabel_) {
       collectAllClasses(scores, threshold_, -1, candidates);
     } else {

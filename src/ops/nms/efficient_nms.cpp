@@ -55,8 +55,8 @@ template <class T, bool kWithIndices>
 class EfficientNms {
  public:
   explicit EfficientNms(const op::Attributes& attributes)
-      : settings_(attributes,
-                  checkedRows("max_output_boxes", attributes.get<int64_t>("max_output_boxes", 100))),
+      : settings_(attributes, checkedRows("max_output_boxes",
+                                          attributes.get<int64_t>("max_output_boxes", 100))),
         logits_(attributes.get("score_activation", false)) {
     settings_.background = attributes.get<int64_t>("background_class", -1);
     settings_.rules.agnostic = attributes.get("class_agnostic", false);
@@ -78,8 +78,8 @@ class EfficientNms {
     if (call.hasInput("anchors")) {
       const auto tensor = call.input<T>("anchors", {op::kAny, in.count(), 4});
       if (tensor.dim(0) != 1 && tensor.dim(0) != in.batch()) {
-        op::fail("the input 'anchors' has the shape ", tensor.shape(), "; expected a batch of 1 or ",
-                 in.batch());
+        op::fail("the input 'anchors' has the shape ", tensor.shape(),
+                 "; expected a batch of 1 or ", in.batch());
       }
       anchors = tensor.data();
       anchorStride = tensor.dim(0) == 1 ? 0 : in.count() * 4;
@@ -99,7 +99,8 @@ class EfficientNms {
       }
       out.write(image, detections);
       if constexpr (kWithIndices) {
-        int32_t* padding = std::ranges::transform(detections, indices + image * rows, &Detection::box).out;
+        int32_t* padding =
+            std::ranges::transform(detections, indices + image * rows, &Detection::box).out;
         std::fill(padding, indices + (image + 1) * rows, 0);
       }
     });

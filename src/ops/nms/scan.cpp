@@ -48,8 +48,8 @@ HWY_INLINE Vector loadFew(const float* from, int64_t count) {
 HWY_INLINE Vector loadFew(const Half* from, int64_t count) {
   const hn::Rebind<uint16_t, Floats> bits;
   std::array<Half, kLanes> padded;
-  hn::StoreU(hn::LoadNOr(hn::Set(bits, 0x7E00), bits, &from->bits, static_cast<size_t>(count)), bits,
-             &padded[0].bits);
+  hn::StoreU(hn::LoadNOr(hn::Set(bits, 0x7E00), bits, &from->bits, static_cast<size_t>(count)),
+             bits, &padded[0].bits);
   return load(padded.data());
 }
 
@@ -92,7 +92,8 @@ HWY_INLINE Vector larger(Vector value, Vector best) {
 template <class T>
 HWY_INLINE void prefetch(const T* from, int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + offset * sizeof(T)));
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + offset * sizeof(T)));
 }
 
 // Scales by objectness. A box whose objectness fails scores 0 or NaN, and neither passes.
@@ -110,11 +111,11 @@ struct RunningBest {
   alignas(64) std::array<int32_t, kTile> label;
 };
 
-// Folds the classes firstLabel, firstLabel + step, ... into the running best, for `count` boxes from
-// `first`. Scores up to `floor` cannot matter, so the background costs only its read.
+// Folds the classes firstLabel, firstLabel + step, ... into the running best, for `count` boxes
+// from `first`. Scores up to `floor` cannot matter, so the background costs only its read.
 template <int kPlanes, class T>
-HWY_INLINE void foldPlanes(const ScoreMatrix<T>& scores, int64_t first, int64_t count, int64_t firstLabel,
-                           int64_t step, Vector floor, RunningBest& best) {
+HWY_INLINE void foldPlanes(const ScoreMatrix<T>& scores, int64_t first, int64_t count,
+                           int64_t firstLabel, int64_t step, Vector floor, RunningBest& best) {
   const hn::RebindToSigned<Floats> ints;
   constexpr int64_t kAhead = kAheadBytes / sizeof(T);
   const int64_t stride = scores.classStride;
@@ -138,7 +139,8 @@ HWY_INLINE void foldPlanes(const ScoreMatrix<T>& scores, int64_t first, int64_t 
     HWY_UNROLL(4)
     for (int k = 0; k < kPlanes; ++k) {
       const auto isTop = hn::RebindMask(ints, hn::Eq(read(planes + k * step * stride), top));
-      label = hn::IfThenElse(isTop, hn::Min(label, hn::Set(ints, static_cast<int32_t>(firstLabel + k * step))), label);
+      label = hn::IfThenElse(
+          isTop, hn::Min(label, hn::Set(ints, static_cast<int32_t>(firstLabel + k * step))), label);
     }
     hn::Store(top, kFloats, &best.score[i]);
     hn::Store(label, ints, &best.label[i]);
@@ -169,7 +171,8 @@ void bestOfPlanes(const ScoreMatrix<T>& scores, float threshold, Candidates& out
       Vector score = hn::Load(kFloats, &best.score[i]);
       if (scores.objectness) score = weigh(score, read(scores.objectness + first), limit);
       if (scores.coordinates != nullptr && !hn::AllFalse(kFloats, hn::Gt(score, limit))) {
-        for (int64_t k = 0; k < 4; ++k) prefetch(scores.coordinates, k * scores.classStride + first + i);
+        for (int64_t k = 0; k < 4; ++k)
+          prefetch(scores.coordinates, k * scores.classStride + first + i);
       }
       forEachAbove(score, limit, out, [&](int lane, float value) {
         out.add(value, first + i + lane, best.label[i + lane]);
@@ -246,7 +249,8 @@ HWY_INLINE void forEachRow(const ScoreMatrix<T>& scores, float threshold, const 
   uint64_t waiting = 0;
   for (int64_t first = 0; first < scores.boxes + kBlock; first += kBlock) {
     const int64_t count = std::min(kBlock, scores.boxes - first);
-    const uint64_t passed = count > 0 ? testRows(objectness + first * stride, stride, count, passes) : 0;
+    const uint64_t passed =
+        count > 0 ? testRows(objectness + first * stride, stride, count, passes) : 0;
     for (uint64_t rest = passed; rest != 0; rest &= rest - 1) {
       const T* row = scores.data + (first + std::countr_zero(rest)) * stride;
       for (int64_t at = 0; at < scores.classes; at += kLine) __builtin_prefetch(row + at);

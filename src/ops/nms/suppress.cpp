@@ -81,7 +81,8 @@ class Kept {
     const auto offset = all(rules_.intersectionOffset);
     const auto shared = hn::Mul(hn::Add(width, offset), hn::Add(height, offset));
     const auto total = hn::Sub(hn::Add(load(block.area), all(area)), shared);
-    const auto meet = hn::And(hn::And(hn::Ge(width, zero), hn::Ge(height, zero)), hn::Gt(total, zero));
+    const auto meet =
+        hn::And(hn::And(hn::Ge(width, zero), hn::Ge(height, zero)), hn::Gt(total, zero));
     const auto iou = hn::IfThenElseZero(meet, hn::Div(shared, total));
     return !hn::AllFalse(kFloats, hn::Gt(iou, all(rules_.iouThreshold)));
   }
@@ -124,7 +125,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::ops::nms {
 
-std::vector<Detection> suppress(Candidates& candidates, const BoxSource& boxes, const Rules& rules) {
+std::vector<Detection> suppress(Candidates& candidates, const BoxSource& boxes,
+                                const Rules& rules) {
   return GRAFT_SIMD_DISPATCH(greedy)(candidates, boxes, rules);
 }
 

@@ -41,7 +41,8 @@ void broadcast(Node& node, Tracker& tracker, std::span<const size_t> operands, s
     const Shape& shape = tracker.shape(*operand);
     if (shape.size() + at->axis < result.size()) continue;
     const size_t axis = at->axis + shape.size() - result.size();
-    if (shape[axis] > 1) tracker.rewriter().setInput(node, index, tracker.shareOfOne(node, *operand, axis));
+    if (shape[axis] > 1)
+      tracker.rewriter().setInput(node, index, tracker.shareOfOne(node, *operand, axis));
   }
   tracker.mark(node, *at);
 }
@@ -57,7 +58,8 @@ void followMatMul(Node& node, Tracker& tracker) {
   const Shape& left = tracker.shape(node.input(0));
   const Shape& right = tracker.shape(node.input(operands[1]));
   const auto at = tracker.find(&node.input(0));
-  if (at && at->axis + 1 < left.size() && right.size() <= 2 && !tracker.find(&node.input(operands[1]))) {
+  if (at && at->axis + 1 < left.size() && right.size() <= 2 &&
+      !tracker.find(&node.input(operands[1]))) {
     tracker.mark(node, *at);  // rows times one matrix
   } else if (left.size() < 2 || right.size() < 2) {
     refuse(node, kMixes);
@@ -75,14 +77,16 @@ void followGemm(Node& node, Tracker& tracker) {
 void followSoftmax(Node& node, Tracker& tracker) {
   const BatchAxis at = tracker.only(node);
   const bool flattens = tracker.rewriter().model().opset() < 13;  // over all axes from `axis` on
-  const size_t axis = axisIndex(node, node.intAttribute("axis", flattens ? 1 : -1), tracker.shape(node.input(0)).size());
+  const size_t axis = axisIndex(node, node.intAttribute("axis", flattens ? 1 : -1),
+                                tracker.shape(node.input(0)).size());
   if (at.axis == axis || (flattens && at.axis > axis)) refuse(node, kMixes);
   tracker.mark(node, at);
 }
 
 void followLayerNorm(Node& node, Tracker& tracker) {
   const BatchAxis at = tracker.only(node);
-  if (at.axis >= axisIndex(node, node.intAttribute("axis", -1), tracker.shape(node.input(0)).size())) {
+  if (at.axis >=
+      axisIndex(node, node.intAttribute("axis", -1), tracker.shape(node.input(0)).size())) {
     refuse(node, kMixes);
   }
   tracker.mark(node, at);
@@ -90,7 +94,8 @@ void followLayerNorm(Node& node, Tracker& tracker) {
 
 void followTopK(Node& node, Tracker& tracker) {
   const BatchAxis at = tracker.only(node);
-  if (at.axis == axisIndex(node, node.intAttribute("axis", -1), tracker.shape(node.input(0)).size())) {
+  if (at.axis ==
+      axisIndex(node, node.intAttribute("axis", -1), tracker.shape(node.input(0)).size())) {
     refuse(node, kMixes);
   }
   tracker.mark(node, at);
@@ -117,7 +122,8 @@ void followArgReduce(Node& node, Tracker& tracker) {
 }
 
 void refuseDynamicQuantisation(Node& node, Tracker& /*tracker*/) {
-  refuse(node, "takes one range over the whole batch, so each image's result would depend on the others");
+  refuse(node,
+         "takes one range over the whole batch, so each image's result would depend on the others");
 }
 
 }  // namespace
@@ -126,27 +132,72 @@ void addArithmeticRules(Rules& rules) {
   const auto add = [&](Rule rule, std::initializer_list<std::string_view> ops) {
     for (const std::string_view op : ops) rules[op] = rule;
   };
-  add(followUnary, {"Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cast", "Ceil", "Celu", "Clip",
-                    "Cos", "Cosh", "DequantizeLinear", "Dropout", "Elu", "Erf", "Exp", "Floor", "Gelu",
-                    "HardSigmoid", "HardSwish", "Identity", "IsInf", "IsNaN", "LeakyRelu", "Log", "Mish",
-                    "Neg", "Not", "QuantizeLinear", "Reciprocal", "Relu", "Round", "Selu", "Shrink",
-                    "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh",
-                    "ThresholdedRelu", "QLinearLeakyRelu", "QLinearSigmoid"});
-  add(followElementwise, {"Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
-                          "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "PRelu", "Sub", "Sum", "Where",
-                          "Xor", "QLinearAdd", "QLinearMul"});
-  add(followLayer, {"AveragePool", "BatchNormalization", "Conv", "ConvInteger", "ConvTranspose",
-                    "DepthToSpace", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool",
-                    "GroupNormalization", "InstanceNormalization", "LpPool", "LRN", "MaxPool",
-                    "QLinearConv", "SpaceToDepth"});
+  add(followUnary, {"Abs",
+                    "Acos",
+                    "Acosh",
+                    "Asin",
+                    "Asinh",
+                    "Atan",
+                    "Atanh",
+                    "Cast",
+                    "Ceil",
+                    "Celu",
+                    "Clip",
+                    "Cos",
+                    "Cosh",
+                    "DequantizeLinear",
+                    "Dropout",
+                    "Elu",
+                    "Erf",
+                    "Exp",
+                    "Floor",
+                    "Gelu",
+                    "HardSigmoid",
+                    "HardSwish",
+                    "Identity",
+                    "IsInf",
+                    "IsNaN",
+                    "LeakyRelu",
+                    "Log",
+                    "Mish",
+                    "Neg",
+                    "Not",
+                    "QuantizeLinear",
+                    "Reciprocal",
+                    "Relu",
+                    "Round",
+                    "Selu",
+                    "Shrink",
+                    "Sigmoid",
+                    "Sign",
+                    "Sin",
+                    "Sinh",
+                    "Softplus",
+                    "Softsign",
+                    "Sqrt",
+                    "Swish",
+                    "Tan",
+                    "Tanh",
+                    "ThresholdedRelu",
+                    "QLinearLeakyRelu",
+                    "QLinearSigmoid"});
+  add(followElementwise,
+      {"Add",   "And",         "Div",        "Equal",     "Greater", "GreaterOrEqual",
+       "Less",  "LessOrEqual", "Max",        "Mean",      "Min",     "Mod",
+       "Mul",   "Or",          "Pow",        "PRelu",     "Sub",     "Sum",
+       "Where", "Xor",         "QLinearAdd", "QLinearMul"});
+  add(followLayer,
+      {"AveragePool", "BatchNormalization", "Conv", "ConvInteger", "ConvTranspose", "DepthToSpace",
+       "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization",
+       "InstanceNormalization", "LpPool", "LRN", "MaxPool", "QLinearConv", "SpaceToDepth"});
   add(followFirstAxis, {"DeformConv", "GridSample"});
   add(followMatMul, {"MatMul", "MatMulInteger", "QLinearMatMul"});
   add(followGemm, {"Gemm"});
   add(followSoftmax, {"Hardmax", "LogSoftmax", "Softmax"});
   add(followLayerNorm, {"LayerNormalization"});
   add(followTopK, {"LpNormalization", "TopK"});
-  add(followReduce, {"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
-                     "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"});
+  add(followReduce, {"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
+                     "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"});
   add(followArgReduce, {"ArgMax", "ArgMin"});
   add(refuseDynamicQuantisation, {"DynamicQuantizeLinear", "DynamicQuantizeMatMul"});
 }

@@ -24,7 +24,8 @@ batch::Rule ruleFor(const Node& node) {
   if (node.isStandard() || node.domain() == "com.microsoft") {
     if (const auto found = kRules.find(node.op()); found != kRules.end()) return found->second;
   }
-  if (!node.nested().empty() || (node.isStandard() && onnx::OpSchemaRegistry::Schema(node.op()) != nullptr)) {
+  if (!node.nested().empty() ||
+      (node.isStandard() && onnx::OpSchemaRegistry::Schema(node.op()) != nullptr)) {
     batch::refuse(node, "is an op through which Graft cannot follow the batch axis");
   }
   return batch::followFirstAxis;  // a plugin; verification shows whether that is right
@@ -33,7 +34,8 @@ batch::Rule ruleFor(const Node& node) {
 // A symbolic batch may stand over constant Reshapes, or over maths that couples the images. The
 // model is left alone only if it runs at another size and each output grows on exactly one axis.
 std::optional<BatchAxes> axesIfDynamic(const graph::Model& model, const Inputs& inputs,
-                                       const graph::ShapeTable& atOne, const runtime::SessionOptions& options) {
+                                       const graph::ShapeTable& atOne,
+                                       const runtime::SessionOptions& options) {
   graph::ShapeTable atThree;
   try {
     atThree = measureShapes(model, inputs, 3, options);
@@ -57,7 +59,8 @@ std::optional<BatchAxes> axesIfDynamic(const graph::Model& model, const Inputs& 
       if (output != nullptr) compare(*output);
     }
     // Inference takes a constant target on trust, even if the elements do not fit it.
-    if (node->is("Reshape") && axes.contains(node->input(0).name()) && !axes.contains(node->output().name())) {
+    if (node->is("Reshape") && axes.contains(node->input(0).name()) &&
+        !axes.contains(node->output().name())) {
       return std::nullopt;
     }
   }
@@ -84,7 +87,8 @@ void redeclare(graph::Rewriter& rewriter, const Inputs& inputs, const graph::Sha
     for (int i = 0; i < dims.size(); ++i) {
       if (std::cmp_equal(i, at->second.axis)) {
         if (dims[i].dim_param().empty()) dims[i].clear_value();
-        if (dims[i].dim_param().empty() && (*shape)[i] == inputs.batch()) dims[i].set_dim_param(graph::kBatchSymbol);
+        if (dims[i].dim_param().empty() && (*shape)[i] == inputs.batch())
+          dims[i].set_dim_param(graph::kBatchSymbol);
       } else if (sizesAreFixed) {
         dims[i].set_dim_value((*shape)[i]);
       }
@@ -111,7 +115,7 @@ BatchAxes makeBatchDynamic(graph::Model& model, const Inputs& inputs,
   batch::Tracker tracker(rewriter, inputs, shapes);
   for (Node* node : model.graph().nodes()) {
     const auto hasBatch = [&](const Value* value) { return tracker.find(value).has_value(); };
-    if (std::ranges::any_of(node->dependencies(), hasBatch)) ruleFor(*node)(*node, tracker);
+    if (std::ranges::any_of(node->dependencies(), hasBatch)) ruleFor (*node)(*node, tracker);
   }
   rewriter.finish();
   redeclare(rewriter, inputs, shapes, tracker.axes(), !inputs.hasOpenSize());

@@ -20,8 +20,8 @@ struct BatchAxis {
 /// By value name. A value that is absent is the same for every image.
 using BatchAxes = std::unordered_map<std::string, BatchAxis>;
 
-/// Afterwards each image of a batch gets the result that it would get alone. Where a node makes that
-/// impossible, or the axis cannot be followed, this throws and names the node.
+/// Afterwards each image of a batch gets the result that it would get alone. Where a node makes
+/// that impossible, or the axis cannot be followed, this throws and names the node.
 BatchAxes makeBatchDynamic(graph::Model& model, const Inputs& inputs,
                            const runtime::SessionOptions& options);
 

@@ -32,7 +32,8 @@ BatchAxis afterReshape(const Node& node, Tracker& tracker) {
     }
     leading *= shape[axis];
   }
-  if (!inside) refuse(node, fmt::format("spreads the batch over several axes of {}", describe(shape)));
+  if (!inside)
+    refuse(node, fmt::format("spreads the batch over several axes of {}", describe(shape)));
   return *inside;
 }
 
@@ -40,13 +41,16 @@ BatchAxis afterReshape(const Node& node, Tracker& tracker) {
 Value* reshapeTarget(const Node& node, Tracker& tracker, BatchAxis to) {
   const BatchAxis from = tracker.only(node);
   const Shape& result = tracker.shape(node.output());
-  const bool copies = from.axis == to.axis && tracker.shape(node.input(0))[from.axis] == result[to.axis];
+  const bool copies =
+      from.axis == to.axis && tracker.shape(node.input(0))[from.axis] == result[to.axis];
   std::optional<Shape> target = node.is("Reshape") ? node.ints("shape", 1) : std::nullopt;
   if (target && target->size() == result.size()) {
     if ((*target)[to.axis] == -1) return &node.input(1);
     (*target)[to.axis] = copies ? 0 : -1;
-    const bool copiesBatchElsewhere = from.axis != to.axis && from.axis < target->size() && (*target)[from.axis] == 0;
-    if (std::ranges::count(*target, -1) <= 1 && !copiesBatchElsewhere) return tracker.build().ints(*target);
+    const bool copiesBatchElsewhere =
+        from.axis != to.axis && from.axis < target->size() && (*target)[from.axis] == 0;
+    if (std::ranges::count(*target, -1) <= 1 && !copiesBatchElsewhere)
+      return tracker.build().ints(*target);
   }
   if (!tracker.hasOpenSize()) {
     target = result;
@@ -72,7 +76,8 @@ void followReshape(Node& node, Tracker& tracker) {
 void replaceByReshape(Node& node, Tracker& tracker) {
   const BatchAxis at = afterReshape(node, tracker);
   tracker.mark(node, at);
-  Value* reshaped = tracker.build().op("Reshape", {&node.input(0), reshapeTarget(node, tracker, at)});
+  Value* reshaped =
+      tracker.build().op("Reshape", {&node.input(0), reshapeTarget(node, tracker, at)});
   tracker.replace(node.output(), *reshaped);
 }
 
@@ -98,7 +103,8 @@ void followUnsqueeze(Node& node, Tracker& tracker) {
   const auto named = node.ints("axes", 1);
   if (!named) return replaceByReshape(node, tracker);
   std::vector<size_t> axes;
-  for (const int64_t axis : *named) axes.push_back(axisIndex(node, axis, tracker.shape(node.output()).size()));
+  for (const int64_t axis : *named)
+    axes.push_back(axisIndex(node, axis, tracker.shape(node.output()).size()));
   std::ranges::sort(axes);
   for (const size_t axis : axes) at.axis += axis <= at.axis ? 1 : 0;
   tracker.mark(node, at);
@@ -111,7 +117,8 @@ void followFlatten(Node& node, Tracker& tracker) {
   const int64_t split = named < 0 ? named + std::ssize(shape) : named;
   const int64_t before = entriesBefore(shape, at);
   const int64_t rows = std::max<int64_t>(1, tracker.shape(node.output()).at(0));
-  tracker.mark(node, std::cmp_less(at.axis, split) ? BatchAxis{0, before} : BatchAxis{1, before / rows});
+  tracker.mark(node,
+               std::cmp_less(at.axis, split) ? BatchAxis{0, before} : BatchAxis{1, before / rows});
 }
 
 void followTranspose(Node& node, Tracker& tracker) {
@@ -128,7 +135,8 @@ BatchAxis commonAxis(const Node& node, const Tracker& tracker) {
   std::optional<BatchAxis> at;
   for (const Value* input : node.inputs()) {
     const auto here = tracker.find(input);
-    if (here && at && here != at) refuse(node, "joins tensors that have the batch on different axes");
+    if (here && at && here != at)
+      refuse(node, "joins tensors that have the batch on different axes");
     if (here) at = here;
   }
   return at.value_or(BatchAxis{});
@@ -137,13 +145,15 @@ BatchAxis commonAxis(const Node& node, const Tracker& tracker) {
 // For ops that work along one axis and pair up the entries of all others.
 void followAlongAxis(Node& node, Tracker& tracker) {
   const BatchAxis at = commonAxis(node, tracker);
-  if (at.axis == axisIndex(node, node.intAttribute("axis", 0), tracker.shape(node.output()).size())) {
+  if (at.axis ==
+      axisIndex(node, node.intAttribute("axis", 0), tracker.shape(node.output()).size())) {
     refuse(node, kCuts);
   }
   const size_t operands = node.is("Split") ? 1 : node.inputs().size();
   for (size_t i = 0; i < operands; ++i) {
     Value& operand = node.input(i);
-    if (!tracker.find(&operand)) tracker.rewriter().setInput(node, i, tracker.repeated(node, operand, at.axis));
+    if (!tracker.find(&operand))
+      tracker.rewriter().setInput(node, i, tracker.repeated(node, operand, at.axis));
   }
   tracker.mark(node, at);
 }
@@ -158,7 +168,10 @@ void followSlice(Node& node, Tracker& tracker) {
   auto axes = node.ints("axes", 3);
   auto ends = node.ints("ends", 2);
   if (!ends || (!axes && node.optionalInput(3) != nullptr)) return;
-  if (!axes) std::iota(axes.emplace(ends->size()).begin(), axes->end(), 0);
+  if (!axes) {
+    axes.emplace(ends->size());
+    std::iota(axes->begin(), axes->end(), 0);
+  }
   const auto steps = node.ints("steps", 4).value_or(Shape(ends->size(), 1));
   const auto starts = node.ints("starts", 1).value_or(Shape(ends->size(), 0));
   for (size_t i = 0; i < std::min({axes->size(), ends->size(), steps.size(), starts.size()}); ++i) {
@@ -175,7 +188,8 @@ void followSlice(Node& node, Tracker& tracker) {
 }
 
 void followGather(Node& node, Tracker& tracker) {
-  const size_t axis = axisIndex(node, node.intAttribute("axis", 0), tracker.shape(node.input(0)).size());
+  const size_t axis =
+      axisIndex(node, node.intAttribute("axis", 0), tracker.shape(node.input(0)).size());
   const auto data = tracker.find(&node.input(0));
   const auto indices = tracker.find(&node.input(1));
   if (indices && !data) return tracker.mark(node, {axis + indices->axis, indices->outer});
@@ -218,7 +232,8 @@ void followResize(Node& node, Tracker& tracker) {
   auto position = static_cast<int64_t>(at.axis);
   if (const auto axes = node.ints("axes", SIZE_MAX)) {
     const size_t rank = tracker.shape(node.input(0)).size();
-    const auto named = std::ranges::find_if(*axes, [&](int64_t a) { return axisIndex(node, a, rank) == at.axis; });
+    const auto named =
+        std::ranges::find_if(*axes, [&](int64_t a) { return axisIndex(node, a, rank) == at.axis; });
     if (named == axes->end()) return;
     position = named - axes->begin();
   }
@@ -233,8 +248,9 @@ void followResize(Node& node, Tracker& tracker) {
 void followScatterND(Node& node, Tracker& tracker) {
   Value& indices = node.input(1);
   const Shape& shape = tracker.shape(indices);
-  if (tracker.find(&indices) || commonAxis(node, tracker) != BatchAxis{} || shape.size() < 2 || shape.back() < 1 ||
-      shape[0] != tracker.exportBatch() || !tracker.isPlain(node.input(0), {})) {
+  if (tracker.find(&indices) || commonAxis(node, tracker) != BatchAxis{} || shape.size() < 2 ||
+      shape.back() < 1 || shape[0] != tracker.exportBatch() ||
+      !tracker.isPlain(node.input(0), {})) {
     refuse(node, "writes at indices that cannot be told apart by image");
   }
   graph::Builder& build = tracker.build();
@@ -242,11 +258,13 @@ void followScatterND(Node& node, Tracker& tracker) {
   column[0] = -1;
   Shape firstOfTuple(shape.back(), 0);
   firstOfTuple[0] = 1;
-  Value* image = build.op("Mul", {build.reshape(build.iota(tracker.batchSize()), column), build.ints(firstOfTuple)});
+  Value* image = build.op(
+      "Mul", {build.reshape(build.iota(tracker.batchSize()), column), build.ints(firstOfTuple)});
   tracker.rewriter().setInput(node, 1, build.op("Add", {build.slice(&indices, 0, 0, 1), image}));
   for (const size_t i : {0, 2}) {
     Value& operand = node.input(i);
-    if (!tracker.find(&operand)) tracker.rewriter().setInput(node, i, tracker.repeated(node, operand, 0));
+    if (!tracker.find(&operand))
+      tracker.rewriter().setInput(node, i, tracker.repeated(node, operand, 0));
   }
   tracker.mark(node, {});
 }
@@ -267,12 +285,24 @@ void freezeShape(Node& node, Tracker& tracker) {
 }  // namespace
 
 void addLayoutRules(Rules& rules) {
-  rules.insert({{"Concat", followAlongAxis}, {"Expand", followExpand}, {"Flatten", followFlatten},
-                {"Gather", followGather}, {"GatherElements", followAlongAxis}, {"Pad", followPadOrTile},
-                {"Reshape", followReshape}, {"Resize", followResize}, {"ScatterElements", followAlongAxis},
-                {"ScatterND", followScatterND}, {"Shape", freezeShape}, {"Slice", followSlice},
-                {"Split", followAlongAxis}, {"Squeeze", followSqueeze}, {"Tile", followPadOrTile},
-                {"Transpose", followTranspose}, {"Unsqueeze", followUnsqueeze}, {"Upsample", followPadOrTile}});
+  rules.insert({{"Concat", followAlongAxis},
+                {"Expand", followExpand},
+                {"Flatten", followFlatten},
+                {"Gather", followGather},
+                {"GatherElements", followAlongAxis},
+                {"Pad", followPadOrTile},
+                {"Reshape", followReshape},
+                {"Resize", followResize},
+                {"ScatterElements", followAlongAxis},
+                {"ScatterND", followScatterND},
+                {"Shape", freezeShape},
+                {"Slice", followSlice},
+                {"Split", followAlongAxis},
+                {"Squeeze", followSqueeze},
+                {"Tile", followPadOrTile},
+                {"Transpose", followTranspose},
+                {"Unsqueeze", followUnsqueeze},
+                {"Upsample", followPadOrTile}});
 }
 
 }  // namespace graft::passes::batch

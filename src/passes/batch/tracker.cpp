@@ -11,9 +11,11 @@ using graph::Value;
 bool repeatsAlong(const Tensor& tensor, size_t axis) {
   const int64_t count = tensor.shape()[axis];
   const auto bytes = tensor.bytes();
-  const size_t run = elementCount(std::span(tensor.shape()).subspan(axis + 1)) * sizeOf(tensor.type());
+  const size_t run =
+      elementCount(std::span(tensor.shape()).subspan(axis + 1)) * sizeOf(tensor.type());
   for (size_t at = 0; at < bytes.size(); at += run * count) {
-    if (!std::ranges::equal(bytes.subspan(at, run * (count - 1)), bytes.subspan(at + run, run * (count - 1)))) {
+    if (!std::ranges::equal(bytes.subspan(at, run * (count - 1)),
+                            bytes.subspan(at + run, run * (count - 1)))) {
       return false;
     }
   }
@@ -50,7 +52,8 @@ std::optional<BatchAxis> Tracker::find(const Value* value) const {
 
 BatchAxis Tracker::only(const Node& node) const {
   const auto at = find(&node.input(0));
-  if (!at || std::ranges::any_of(node.inputs().subspan(1), [&](Value* v) { return find(v).has_value(); })) {
+  if (!at || std::ranges::any_of(node.inputs().subspan(1),
+                                 [&](Value* v) { return find(v).has_value(); })) {
     refuse(node, "takes a setting or weight that depends on the image");
   }
   return *at;
@@ -61,7 +64,8 @@ void Tracker::mark(const Node& node, BatchAxis at) {
     if (output == nullptr) continue;
     const Shape& dims = shape(*output);
     if (at.axis >= dims.size() || dims[at.axis] % (at.outer * exportBatch()) != 0) {
-      refuse(node, fmt::format("gives the shape {}, which has no room for the batch", describe(dims)));
+      refuse(node,
+             fmt::format("gives the shape {}, which has no room for the batch", describe(dims)));
     }
     axes_[output->name()] = at;
   }
@@ -112,7 +116,8 @@ void followFirstAxis(Node& node, Tracker& tracker) {
     size = tracker.shape(*input)[0];
   }
   for (const Value* output : node.outputs()) {
-    if (output != nullptr && (tracker.shape(*output).empty() || tracker.shape(*output)[0] != size)) {
+    if (output != nullptr &&
+        (tracker.shape(*output).empty() || tracker.shape(*output)[0] != size)) {
       refuse(node, "gives an output without a batch axis");
     }
   }

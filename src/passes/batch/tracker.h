@@ -30,7 +30,9 @@ class Tracker {
   /// Where the batch lies in the node's first input. Refuses the node if any other input has it.
   BatchAxis only(const graph::Node& node) const;
   /// Whether the axis holds the batch and nothing else.
-  bool isPlain(const graph::Value& value, BatchAxis at) const { return shape(value)[at.axis] == exportBatch(); }
+  bool isPlain(const graph::Value& value, BatchAxis at) const {
+    return shape(value)[at.axis] == exportBatch();
+  }
   /// Records where the batch lies in all outputs of the node.
   void mark(const graph::Node& node, BatchAxis at);
 

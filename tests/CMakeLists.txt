@@ -1,0 +1,33 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+add_executable(graft_tests
+  api/detector_test.cpp
+  detect/audit_test.cpp
+  detect/names_test.cpp
+  docs_test.cpp
+  graph/onnx_file_test.cpp
+  graph/rewriter_test.cpp
+  helpers/models.cpp
+  image/image_test.cpp
+  ops/nms_core_test.cpp
+  ops/session_test.cpp
+  support/support_test.cpp
+  verify/verify_test.cpp)
+target_include_directories(graft_tests PRIVATE .)
+target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(graft_tests PRIVATE
+  graft_api graft_detect graft_verify graft_kernels GTest::gtest_main GTest::gmock rapidcheck)
+
+# The library that docs/ops.md walks through.
+add_library(example_op MODULE "${PROJECT_SOURCE_DIR}/examples/scale_op.cpp")
+target_include_directories(example_op PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(example_op PRIVATE OnnxRuntime::headers)
+if(NOT GRAFT_SANITIZE)
+  target_link_options(example_op PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+endif()
+add_dependencies(graft_tests graft_ops)
+
+include(GoogleTest)
+gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")

@@ -1,0 +1,41 @@
+"""Runs models for the tests in another Python, which has only NumPy and its own ONNX Runtime."""
+
+import pickle
+import sys
+
+import numpy as np
+import onnxruntime as ort
+
+
+def pack(array):
+    """NumPy 1 cannot unpickle the arrays of NumPy 2."""
+    return array.dtype.str, array.shape, array.tobytes()
+
+
+def unpack(packed):
+    dtype, shape, data = packed
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+def run(libraries, model, feeds):
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 2
+    for library in libraries:
+        options.register_custom_ops_library(library)
+    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return [pack(x) for x in session.run(None, {k: unpack(v) for k, v in feeds.items()})]
+
+
+def serve():
+    while sys.stdin.buffer.peek(1):
+        try:
+            answer = run(*pickle.load(sys.stdin.buffer))
+        except Exception as error:
+            answer = str(error)
+        pickle.dump(answer, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,119 @@
+"""The built product, as the tests call it."""
+
+import json
+import os
+import pickle
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from helpers import host_worker
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GRAFT_BUILD", ROOT / "build"))
+GRAFT = BUILD / "bin/graft"
+OPS = BUILD / "lib/libgraft_ops.so"
+SHAPES = ROOT / "examples/shapes"
+FORMS = ["onnx", "fused", "trt-efficient", "trt-batched"]
+
+
+def graft(*arguments, status=0, **options):
+    command = [GRAFT, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def save(model, path):
+    if isinstance(model, Path):
+        return model
+    onnx.save(model, path)
+    return path
+
+
+def convert(model, folder, *options):
+    """The converted file and the report. `model` is a path or a ModelProto."""
+    output = folder / "converted.onnx"
+    source = save(model, folder / "source.onnx")
+    report = json.loads(graft("convert", source, "-o", output, "--json", *options).stdout)
+    return output, report
+
+
+def refusal(model, folder, *options, status=2):
+    """The message of a conversion that must fail and write nothing."""
+    output = folder / "refused.onnx"
+    done = graft(
+        "convert", save(model, folder / "source.onnx"), "-o", output, *options, status=status
+    )
+    assert not output.exists()
+    return done.stderr
+
+
+def detect(model, *arguments, status=0, **options):
+    done = graft("run", model, *arguments, "--json", status=status, **options)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def session(model, with_ops=True):
+    """A function from the model's inputs to its outputs."""
+    options = ort.SessionOptions()
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if with_ops:
+        options.register_custom_ops_library(str(OPS))
+    loaded = ort.InferenceSession(
+        model if isinstance(model, Path) else model.SerializeToString(), options
+    )
+    names = [x.name for x in loaded.get_inputs()]
+    return lambda *inputs: loaded.run(None, dict(zip(names, inputs, strict=True)))
+
+
+def rows_of(outputs):
+    """Each image's detections as [n,6], from the outputs of any form. Checks the padding."""
+    if len(outputs) == 1:
+        padded = outputs[0]
+        counts = (padded[..., 4] > 0).sum(1)
+    else:
+        counts, boxes, scores, classes = outputs
+        assert counts.dtype == np.int32
+        assert counts.shape == (len(boxes), 1)
+        counts = counts[:, 0]
+        padded = np.dstack([boxes, scores, classes.astype(np.float32)])
+    no_class = -1 if len(outputs) == 4 and outputs[3].dtype != np.int32 else 0
+    assert padded.dtype == np.float32
+    for rows, count in zip(padded, counts, strict=True):
+        assert (rows[count:] == [0, 0, 0, 0, 0, no_class]).all()
+    return [rows[:count] for rows, count in zip(padded, counts, strict=True)]
+
+
+class HostError(Exception):
+    pass
+
+
+class Host:
+    """An ONNX Runtime in a Python of its own."""
+
+    def __init__(self, python, simd):
+        self.process = subprocess.Popen(
+            [python, "-I", host_worker.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"GRAFT_SIMD": simd},
+        )
+
+    def run(self, model, feeds, libraries=(OPS,)):
+        data = model.read_bytes() if isinstance(model, Path) else model.SerializeToString()
+        packed = {name: host_worker.pack(array) for name, array in feeds.items()}
+        pickle.dump(([str(x) for x in libraries], data, packed), self.process.stdin)
+        self.process.stdin.flush()
+        answer = pickle.load(self.process.stdout)
+        if isinstance(answer, str):
+            raise HostError(answer)
+        return [host_worker.unpack(x) for x in answer]
+
+    def close(self):
+        self.process.communicate()
+        assert self.process.returncode == 0

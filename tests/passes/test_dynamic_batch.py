@@ -1,0 +1,145 @@
+"""Each image of a batch must get what it gets alone in the original."""
+
+import numpy as np
+import onnx
+import pytest
+
+from helpers.models import parse
+from helpers.product import convert, refusal, session
+
+WEIGHTS = {"w": np.linspace(-1, 1, 24, dtype=np.float32).reshape(6, 4)}
+
+
+def model(body, batch=1, opset=17, **constants):
+    """x is [batch,4,6]. In `constants`, "B" stands for the batch size."""
+    size = batch if isinstance(batch, int) else 1
+    values = {
+        k: v(size) if callable(v) else [size if x == "B" else x for x in v]
+        for k, v in constants.items()
+    }
+    return parse(
+        f"g (float[{batch},4,6] x) => (float[] y) {{ {body} }}", opset, **WEIGHTS, **values
+    )
+
+
+CASES = {
+    "constant target": ("y = Reshape(x, t)", {"t": ["B", 3, 8]}),
+    "target with a -1": ("y = Reshape(x, t)", {"t": ["B", 2, -1]}),
+    "allowzero": ("y = Reshape<allowzero=1>(x, t)", {"t": ["B", 24]}),
+    "target shared with a weight": (
+        "a = Reshape(x, t)\nb = Reshape(w, u)\ny = Add(a, b)",
+        {"t": ["B", 24], "u": [1, 24]},
+    ),
+    "merged and moved": (
+        "a = Reshape(x, t)\nb = Transpose<perm=[1,0,2]>(a)\nc = Reshape(b, u)\ny = Gather(c, i)",
+        {"t": lambda b: [2 * b, 2, 6], "u": [2, -1, 2, 6], "i": lambda _: 1},
+    ),
+    "computed target": (
+        "s = Shape(x)\nn = Div(s, d)\nt = Concat<axis=0>(n, two)\ny = Reshape(x, t)",
+        {"d": [1, 1, 2], "two": [2]},
+    ),
+    "constant joined": (
+        "y = Concat<axis=1>(c, x)",
+        {"c": lambda b: np.ones((b, 1, 6), np.float32)},
+    ),
+    "zeros joined": ("z = ConstantOfShape(s)\ny = Concat<axis=2>(x, z)", {"s": ["B", 4, 2]}),
+    "constant added": ("y = Add(x, c)", {"c": lambda b: np.full((b, 4, 1), 2, np.float32)}),
+    "resize to sizes": (
+        "a = Unsqueeze(x, one)\ny = Resize(a, , , s)",
+        {"one": [1], "s": ["B", 1, 8, 12]},
+    ),
+    "slice naming the batch": ("y = Slice(x, s, e)", {"s": [0, 1, 0], "e": ["B", 3, 6]}),
+    "expand": ("a = Unsqueeze(x, one)\ny = Expand(a, s)", {"one": [1], "s": ["B", 2, 4, 6]}),
+    "squeeze everything": (
+        "a = ReduceMax<axes=[2]>(x)\nb = Squeeze(a)\ny = Reshape(b, t)",
+        {"t": ["B", 2, 2]},
+    ),
+    "products": (
+        "a = MatMul(x, w)\nb = MatMul(a, x)\nc = Flatten<axis=2>(b)\nd = Gemm(c, w)\ny = Reshape(d, t)",
+        {"t": ["B", 16]},
+    ),
+    "batch in the middle": (
+        "a = Transpose<perm=[1,0,2]>(x)\nb = Softmax<axis=0>(a)\ny = ReduceMax<axes=[0], keepdims=0>(b)",
+        {},
+    ),
+    "top k": ("v, i = TopK(x, k)\ny = GatherElements<axis=2>(x, i)", {"k": [2]}),
+}
+
+
+@pytest.mark.parametrize("batch", [1, 2, "n"])
+@pytest.mark.parametrize("case", CASES)
+def test_hidden_batch_sizes(tmp_path, rng, case, batch):
+    body, constants = CASES[case]
+    original = model(body, batch, **constants)
+    path, report = convert(original, tmp_path, "--dynamic-batch")
+    images = rng.random((5, 4, 6), np.float32)
+    alone = session(original)
+    expected = [alone(np.stack([x] * (batch if batch == 2 else 1)))[0][0] for x in images]
+    np.testing.assert_allclose(session(path)(images)[0], expected, rtol=1e-5, atol=1e-6)
+    assert report["inputs"][0]["shape"] == ["n" if batch == "n" else "batch", 4, 6]
+    assert report["outputs"][0]["shape"][0] == "batch"
+
+
+@pytest.mark.parametrize(
+    ("body", "constants", "message"),
+    [
+        ("y = Softmax<axis=0>(x)", {}, "would mix the images"),
+        ("m = ReduceMean(x)\ny = Sub(x, m)", {}, "would mix the images"),
+        ("y = Concat<axis=0>(x, x)", {}, "the batch axis itself"),
+        (
+            "q, s, z = DynamicQuantizeLinear(x)\ny = DequantizeLinear(q, s, z)",
+            {},
+            "one range over the whole batch",
+        ),
+        (
+            "f = Reshape(x, t)\ni = ArgMax<axis=1>(x)\ny = Gather(f, i)",
+            {"t": [-1]},
+            "which image they belong to",
+        ),
+    ],
+)
+def test_what_would_couple_images_is_refused_even_unverified(tmp_path, body, constants, message):
+    assert message in refusal(model(body, **constants), tmp_path, "--dynamic-batch", "--no-verify")
+
+
+def test_a_constant_that_differs_by_image_is_refused(tmp_path):
+    original = model("y = Add(x, c)", 2, c=lambda _: np.float32([[[1]], [[2]]]))
+    assert "'c', which differs along the batch axis" in refusal(
+        original, tmp_path, "--dynamic-batch"
+    )
+
+
+def test_a_dynamic_model_with_ops_that_have_no_rule_is_left_alone(tmp_path):
+    original = model('y = Einsum<equation="bij,jk->bik">(x, w)', "n")
+    path, _ = convert(original, tmp_path, "--dynamic-batch")
+    assert onnx.load(path).graph.node == original.graph.node
+
+
+@pytest.mark.parametrize("body", ["y = CumSum(x, axis)", "y = Softmax<axis=0>(x)"])
+def test_verification_stops_a_dynamic_export_that_couples_images(tmp_path, body):
+    original = model(body, "n", axis=lambda _: 0)
+    message = refusal(original, tmp_path, "--dynamic-batch", status=1)
+    assert f"first differs from the original at the {body[4:10]}" in message
+
+
+def test_old_files_with_weights_as_inputs_and_stale_shapes(tmp_path, rng):
+    text = """g (float[1,4,6] x, int64[2] t, float[1,2] scale) => (float[7,7] y, float[1,2] z) <float[1,24] a>
+              { a = Reshape(x, t)\n y = Neg(a)\n z = Neg(scale) }"""
+    original = parse(text, opset=8, ir=3, t=[1, 24])
+    path, report = convert(original, tmp_path, "--dynamic-batch")
+    onnx.checker.check_model(path, full_check=True)
+    assert [x["shape"] for x in report["outputs"]] == [["batch", 24], ["batch", 2]]
+    x, scale = rng.random((3, 4, 6), np.float32), rng.random((3, 2), np.float32)
+    np.testing.assert_array_equal(session(path)(x, scale)[0], -x.reshape(3, 24))
+
+
+def test_a_function_hides_no_batch_size(tmp_path, rng):
+    original = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17, "local" : 1]>
+        g (float[1,4,6] x) => (float[1,24] y) { y = local.Flat(x) }
+        <domain: "local", opset_import: ["" : 17]>
+        Flat (a) => (b) { t = Constant<value_ints=[1, -1]>()\n b = Reshape(a, t) }""")
+    x = rng.random((3, 4, 6), np.float32)
+    np.testing.assert_array_equal(
+        session(convert(original, tmp_path, "--dynamic-batch")[0])(x)[0], x.reshape(3, 24)
+    )
