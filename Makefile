@@ -3,8 +3,14 @@ PYTHON ?= python3
 
 PROVISION := $(PYTHON) scripts/provision.py
 TOOLS := .deps/build/bin
-ORACLES := YOLO_OFFLINE=true YOLO_CONFIG_DIR=$(CURDIR)/.deps .deps/oracles/bin/python
+ORACLES := .deps/oracles/bin/python
 GRAFT := build/bin/graft
+
+# The oracles stay off the network.
+export ORT_DISABLE_TELEMETRY := 1
+export YOLO_OFFLINE := true
+export YOLO_AUTOINSTALL := false
+export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
 .PHONY: build setup configure demo test bench lint format tables clean
 .NOTPARALLEL:

@@ -1,4 +1,4 @@
-"""Whole commands on a YOLOv8n with random weights: converting it, and running a folder of photos."""
+"""Whole commands on a YOLOv8n with random weights: converting it, and running it on photos."""
 
 from __future__ import annotations
 

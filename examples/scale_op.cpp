@@ -31,7 +31,6 @@ void addOps(op::Registry& registry) {
 
 }  // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   return op::registerOps<addOps>("example", options, base);
 }

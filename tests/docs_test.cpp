@@ -28,8 +28,9 @@ void addOnce(std::vector<std::string>& list, const std::string& item) {
 
 std::string portList(std::span<const op::Port> ports) {
   std::vector<std::string> names;
-  for (const op::Port& port : ports)
+  for (const op::Port& port : ports) {
     names.push_back(port.name + (port.optional ? " (optional)" : ""));
+  }
   return fmt::format("{}", fmt::join(names, ", "));
 }
 

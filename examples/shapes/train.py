@@ -62,7 +62,7 @@ def decode(logits: Tensor, level: int) -> Tensor:
     cells = np.arange(SIZE // STRIDES[level], dtype=np.float32)
     grid = torch.tensor(np.stack(np.meshgrid(cells, cells), -1) - 0.5)
     anchors = torch.tensor(np.array(ANCHORS[level], np.float32).reshape(3, 1, 1, 1))
-    offset, size, scores = logits.sigmoid().split([2, 2, ROW - 4], -1)
+    offset, size, scores = torch.split(logits.sigmoid(), [2, 2, ROW - 4], -1)
     return torch.cat([(offset * 2 + grid) * STRIDES[level], (size * 2) ** 2 * anchors, scores], -1)
 
 

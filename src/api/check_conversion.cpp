@@ -62,8 +62,10 @@ class TailCheck {
     const int64_t step = head_.channelsFirst ? tensor.shape()[2] : 1;
     for (int64_t at = 0; at < tensor.size(); at += head_.channels() * step) {
       const auto scores = values.subspan(at + 4 * step, (head_.channels() - 4) * step);
-      if (std::ranges::any_of(scores, [](float score) { return score < -0.01F || score > 1.01F; }))
+      if (std::ranges::any_of(scores,
+                              [](float score) { return score < -0.01F || score > 1.01F; })) {
         return true;
+      }
     }
     return false;
   }
@@ -116,8 +118,9 @@ Verification checkOutputs(verify::Comparison comparison, const verify::Samples& 
     }
   }
   Verification verification;
-  if (!comparison.compared.empty())
+  if (!comparison.compared.empty()) {
     verification = verify::compareModels(comparison, samples, options);
+  }
   verification.unchecked.insert(verification.unchecked.end(), unchecked.begin(), unchecked.end());
   return verification;
 }
@@ -130,8 +133,9 @@ Verification checkConversion(Conversion& conversion, const passes::Inputs& input
   verify::Comparison comparison{.original = original,
                                 .result = conversion.model,
                                 .axes = conversion.axes ? &*conversion.axes : nullptr};
-  if (!conversion.nms || !conversion.head)
+  if (!conversion.nms || !conversion.head) {
     return checkOutputs(comparison, samples, conversion.session);
+  }
 
   const detect::Head& head = *conversion.head;
   const detect::NmsPlan& plan = *conversion.nms;

@@ -56,10 +56,12 @@ void findHead(Conversion& conversion, const ConvertOptions& options) {
     Warnings warnings;
     const detect::Head& head = conversion.head.emplace(detect::findHead(
         conversion.model, inputsOf(conversion), request, conversion.session, warnings));
-    if (needed)
+    if (needed) {
       conversion.warnings.insert(conversion.warnings.end(), warnings.begin(), warnings.end());
-    if (!settings.stored || !options.head.empty())
+    }
+    if (!settings.stored || !options.head.empty()) {
       settings.preprocess = detect::preprocessNamed(head.kind->preprocess);
+    }
     settings.head = head.kind->name;
     settings.headTensor = request.tensor;
   } catch (const Error&) {
@@ -88,8 +90,9 @@ void setNames(Conversion& conversion, const ConvertOptions& options) {
 void keepHeadName(Conversion& conversion, detect::Head& head, NmsForm form) {
   graph::Value* value = conversion.model.graph().find(head.tensor);
   if (std::ranges::count(detect::outputNames(form), head.tensor) == 0 ||
-      value->producer() == nullptr)
+      value->producer() == nullptr) {
     return;
+  }
   graph::Rewriter rewriter(conversion.model, "graft/");
   rewriter.rename(*value, "head");
   head.tensor = value->name();
@@ -104,8 +107,9 @@ void rewrite(Conversion& conversion, const ConvertOptions& options) {
   if (!conversion.nms || !conversion.head) return;
 
   std::vector<std::string> dropped;
-  for (const graph::Declaration& output : model.graph().outputs())
+  for (const graph::Declaration& output : model.graph().outputs()) {
     dropped.push_back(output.value->name());
+  }
   if (dropped.size() > 1) {
     std::erase(dropped, conversion.head->tensor);
     conversion.warnings.push_back(fmt::format("NMS reads '{}'; the other outputs are dropped: {}",
@@ -147,13 +151,16 @@ TensorInfo describeValue(const graph::Declaration& declaration) {
 
 ConvertReport describeResult(const Conversion& conversion) {
   ConvertReport report{.opset = conversion.model.opset(), .warnings = conversion.warnings};
-  if (conversion.head)
+  if (conversion.head) {
     std::tie(report.head, report.classes) =
         std::pair(conversion.head->kind->name, conversion.head->classes);
-  for (const graph::Declaration* input : conversion.model.graph().feeds())
+  }
+  for (const graph::Declaration* input : conversion.model.graph().feeds()) {
     report.inputs.push_back(describeValue(*input));
-  for (const graph::Declaration& output : conversion.model.graph().outputs())
+  }
+  for (const graph::Declaration& output : conversion.model.graph().outputs()) {
     report.outputs.push_back(describeValue(output));
+  }
   return report;
 }
 
@@ -171,8 +178,9 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   if (options.dynamicBatch || options.nms) passes::inlineFunctions(conversion.model);
 
   findHead(conversion, options);
-  if (!options.preprocess.empty())
+  if (!options.preprocess.empty()) {
     conversion.settings.preprocess = detect::preprocessNamed(options.preprocess);
+  }
   setNames(conversion, options);
   if (conversion.head && options.nms) keepHeadName(conversion, *conversion.head, options.nms->form);
 

@@ -84,8 +84,9 @@ class Pipeline {
     if (!job.result.error.empty()) return job;
     attempt(job, job.prepareSeconds, [&] {
       if (isNumpyFile(job.result.file)) {
-        for (runtime::Tensors& feeds : passes::readFeeds(job.result.file, detector_.inputs))
+        for (runtime::Tensors& feeds : passes::readFeeds(job.result.file, detector_.inputs)) {
           job.images.push_back({std::move(feeds)});
+        }
         return;
       }
       image::Image picture = image::readImage(job.result.file);
@@ -178,8 +179,9 @@ RunSummary Detector::detectFiles(std::span<const std::filesystem::path> inputs,
     const image::Font readable(draw.font);
     std::error_code code;
     std::filesystem::create_directories(draw.folder, code);
-    if (code)
+    if (code) {
       throw badInput("cannot create the folder {}: {}", draw.folder.string(), code.message());
+    }
   }
   return Pipeline(*state_, files, draw, report).run();
 }

@@ -25,8 +25,9 @@ std::vector<std::string> outputsOfForeignNms(const graph::Node& nms) {
   }
   std::vector<std::string> names;
   for (size_t i = 0; i < (plugin ? 4 : 1); ++i) {
-    if (!nms.output(i).isOutput())
+    if (!nms.output(i).isOutput()) {
       throw badInput("the results of {} are not the model's outputs", nms.describe());
+    }
     names.push_back(nms.output(i).name());
   }
   return names;
@@ -52,8 +53,9 @@ size_t chooseBatch(const graph::Model& model, const passes::Inputs& inputs, int 
                     "--dynamic-batch` frees it",
                     inputs.batch()));
   }
-  if (inputs.batch() > kMaxBatch)
+  if (inputs.batch() > kMaxBatch) {
     throw badInput("the model's batch is {}; the limit is {}", inputs.batch(), kMaxBatch);
+  }
   return inputs.batch();
 }
 
@@ -147,8 +149,9 @@ std::vector<std::vector<Detection>> LoadedDetector::infer(std::span<const Prepar
     }
     for (size_t i = 0; i < group.size(); ++i) {
       auto& detections = results.emplace_back();
-      for (const detect::Row& row : rows[i])
+      for (const detect::Row& row : rows[i]) {
         detections.push_back(toDetection(row, group[i], names));
+      }
     }
   }
   return results;

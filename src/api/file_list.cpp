@@ -30,8 +30,9 @@ FileList::FileList(std::span<const fs::path> inputs, fs::path drawFolder)
     std::vector<std::string> names = {""};
     try {
       std::error_code ignored;
-      if (fs::is_directory(inputs_[input], ignored))
+      if (fs::is_directory(inputs_[input], ignored)) {
         names = image::picturesBelow(inputs_[input], drawFolder_);
+      }
     } catch (const Error& error) {
       faults_[entries_.size()] = error.message();
     }
@@ -73,8 +74,9 @@ void FileList::separateDrawings() {
 void FileList::protectInputs() const {
   std::vector<Identity> inputs;
   for (size_t i = 0; i < size(); ++i) {
-    if (const auto identity = identityOf(file(i)); identity && fault(i).empty())
+    if (const auto identity = identityOf(file(i)); identity && fault(i).empty()) {
       inputs.push_back(*identity);
+    }
   }
   std::ranges::sort(inputs);
   for (size_t i = 0; i < size(); ++i) {

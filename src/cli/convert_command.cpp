@@ -29,8 +29,9 @@ ConvertOptions optionsFrom(const Arguments& arguments, const Common& common) {
   ConvertOptions options = arguments.options;
   options.verify = !arguments.noVerify;
   options.ort = common.ort;
-  if (!arguments.form.empty())
+  if (!arguments.form.empty()) {
     options.nms.emplace(arguments.nms).form = nmsFormNamed(arguments.form);
+  }
   if (const std::string_view size = arguments.size; !size.empty()) {
     const size_t cross = size.find_first_of("x,");
     if (!parseWhole(size.substr(0, cross), options.imageHeight) ||
@@ -87,9 +88,10 @@ void printText(const ConvertReport& report, const Arguments& arguments) {
     line(label, fmt::format("{} {} [{}]", info.name, info.type, fmt::join(info.dimensions, ",")));
   };
   printLine(fmt::format("Wrote {} in {:.2f} s", arguments.output.string(), report.seconds));
-  if (!report.head.empty())
+  if (!report.head.empty()) {
     line("head", fmt::format("{}, {} class{}", report.head, report.classes,
                              report.classes == 1 ? "" : "es"));
+  }
   for (const TensorInfo& input : report.inputs) tensor("input", input);
   for (const TensorInfo& output : report.outputs) tensor("output", output);
   const Verification& check = report.verification;

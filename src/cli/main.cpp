@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 
 #include "cli/commands.h"
@@ -86,6 +87,7 @@ int run(int argc, char** argv) {
 }  // namespace graft::cli
 
 int main(int argc, char** argv) {
+  setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);  // recent releases read it as they load
   try {
     return graft::cli::run(argc, argv);
   } catch (...) {  // even the error could not be printed

@@ -68,8 +68,9 @@ class Audit {
       for (int64_t label = 0; label < head.classes; ++label) {
         const float score = at(head.firstClass() + label) * objectness;
         if (!mayExceed(score, plan_.confidence) ||
-            (!plan_.multiLabel && exceeds(best * objectness, score)))
+            (!plan_.multiLabel && exceeds(best * objectness, score))) {
           continue;
+        }
         candidates_.push_back(
             {{corners, score, label}, exceeds(std::min(score, objectness), plan_.confidence)});
       }
@@ -83,8 +84,9 @@ class Audit {
     for (const Row& row : rows) {
       Candidate* source = match(row);
       if (source == nullptr) return describe(row) + " is no candidate of the original's head";
-      if (&row != rows.data() && row.score > (&row - 1)->score)
+      if (&row != rows.data() && row.score > (&row - 1)->score) {
         return describe(row) + " is out of order";
+      }
       if (plan_.perImage > 0 && std::ssize(candidates_) > plan_.perImage &&
           exceeds(candidates_[plan_.perImage - 1].row.score, row.score) &&
           certainAbove(row.score) >= plan_.perImage) {
@@ -111,19 +113,22 @@ class Audit {
     std::map<int64_t, float> classCutoff;
     for (const Candidate& candidate : candidates_) {
       if (plan_.perClass == 0) break;
-      if (seenInClass[candidate.row.label]++ == plan_.perClass)
+      if (seenInClass[candidate.row.label]++ == plan_.perClass) {
         classCutoff[candidate.row.label] = candidate.row.score;
+      }
     }
     for (const Candidate& candidate : candidates_) {
       const Row& row = candidate.row;
       if (!exceeds(row.score, cutoff)) break;
-      if (candidate.reported || !candidate.certain || !exceeds(row.score, classCutoff[row.label]))
+      if (candidate.reported || !candidate.certain || !exceeds(row.score, classCutoff[row.label])) {
         continue;
+      }
       const auto suppresses = [&](const Row& kept) {
         return !exceeds(row.score, kept.score) && iou(kept.box, row.box) > plan_.iou - iouSlack();
       };
-      if (std::ranges::none_of(kept_[groupOf(row)], suppresses))
+      if (std::ranges::none_of(kept_[groupOf(row)], suppresses)) {
         return describe(row) + " is missing";
+      }
     }
     return std::nullopt;
   }

@@ -56,8 +56,9 @@ CandidateGraph addCandidates(Builder& build, Value* tensor, Value* grid, const H
         "Mul", {scores, zeroUnlessAbove(build, build.slice(tensor, axis, 4, 5), plan.confidence)});
   }
   result.scores = plan.multiLabel ? channelsLast(scores) : build.reshape(scores, {0, -1});
-  if (!plan.multiLabel || plan.topK > 0)
+  if (!plan.multiLabel || plan.topK > 0) {
     result.scores = zeroUnlessAbove(build, result.scores, plan.confidence);
+  }
   return plan.topK > 0 ? takeBest(build, result, plan.topK) : result;
 }
 

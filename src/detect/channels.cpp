@@ -57,26 +57,30 @@ class Tracer {
     const Node& node = *value.producer();
     if (isAnyOf(node, {"Constant", "ConstantOfShape"})) return all(kConstant);
     if (isAnyOf(node, {"Conv", "ConvInteger", "QLinearConv", "Gemm", "MatMul"})) return all(kLayer);
-    if (isAnyOf(node, {"Sigmoid", "QLinearSigmoid", "HardSigmoid", "Softmax"}))
+    if (isAnyOf(node, {"Sigmoid", "QLinearSigmoid", "HardSigmoid", "Softmax"})) {
       return all(kSigmoid);
+    }
     if (node.optionalInput(0) == nullptr || shapes_.find(node.input(0)) == nullptr) return {};
     const Value& source = node.input(0);
 
-    if (isAnyOf(node, {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"}))
+    if (isAnyOf(node, {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})) {
       return trace(source, axis);
+    }
     if (node.is("Expand")) return traceOperand(source, axis, shape);
     if (node.is("Transpose")) {
       const auto order = node.ints("perm", SIZE_MAX);
       return trace(source,
                    order && axis < order->size() ? (*order)[axis] : shape.size() - 1 - axis);
     }
-    if (isAnyOf(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}))
+    if (isAnyOf(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) {
       return traceReshape(source, axis, shape);
+    }
     if (node.is("Concat")) return traceConcat(node, axis, shape);
     if (isAnyOf(node, {"Split", "Slice"})) return tracePart(node, value, axis, shape);
     if (node.is("ScatterND")) return traceOverwrite(node, axis);
-    if (isAnyOf(node, {"Add", "Sub", "Mul", "Div", "Pow", "Exp"}))
+    if (isAnyOf(node, {"Add", "Sub", "Mul", "Div", "Pow", "Exp"})) {
       return traceArithmetic(node, axis, shape);
+    }
     return all(kComputed);
   }
 
@@ -84,8 +88,9 @@ class Tracer {
     const Shape& from = shapes_.of(source);
     const int64_t before = elementCount(std::span(shape).first(axis));
     for (size_t i = 0; i < from.size(); ++i) {
-      if (from[i] == shape[axis] && elementCount(std::span(from).first(i)) == before)
+      if (from[i] == shape[axis] && elementCount(std::span(from).first(i)) == before) {
         return trace(source, i);
+      }
     }
     // The axis is new. What holds for every element of the source holds for each channel.
     const Origins any = trace(source, from.size() - 1);
@@ -113,14 +118,15 @@ class Tracer {
   }
 
   Origins tracePart(const Node& node, const Value& value, size_t axis, const Shape& shape) {
-    const Origins whole = trace(node.input(0), axis);
+    Origins whole = trace(node.input(0), axis);
     const int64_t count = shape[axis];
     if (std::ssize(whole) == count) return whole;
     std::optional<int64_t> start;
     if (node.is("Split")) {
       start = 0;
-      for (size_t i = 0; &node.output(i) != &value; ++i)
+      for (size_t i = 0; &node.output(i) != &value; ++i) {
         *start += shapes_.of(node.output(i)).at(axis);
+      }
     } else if (const auto starts = node.ints("starts", 1); starts && starts->size() == 1) {
       start = (*starts)[0] < 0 ? (*starts)[0] + std::ssize(whole) : (*starts)[0];
     }
@@ -152,8 +158,9 @@ class Tracer {
 
   Origins traceArithmetic(const Node& node, size_t axis, const Shape& shape) {
     Origins result(shape[axis]);
-    for (size_t i = 0; i < node.inputs().size(); ++i)
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
       merge(result, traceOperand(node.input(i), axis, shape));
+    }
     const Origin added = kComputed | (node.is("Exp") ? kExp : 0) | (halves(node) ? kHalved : 0);
     // A scale or bias on a feature map is part of its layer; quantisers write them out.
     const bool affine = shape.size() == 4 && axis == 1 && isAnyOf(node, {"Add", "Mul"});

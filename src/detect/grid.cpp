@@ -17,8 +17,9 @@ int64_t cells(int64_t pixels, int64_t stride) { return (pixels + stride - 1) / s
 
 int64_t cells(ImageSize size, std::span<const int64_t> strides) {
   int64_t count = 0;
-  for (const int64_t stride : strides)
+  for (const int64_t stride : strides) {
     count += cells(size.height, stride) * cells(size.width, stride);
+  }
   return count;
 }
 
@@ -67,8 +68,9 @@ void findGrid(Head& head, std::optional<ImageSize> size, std::span<const int64_t
   const int64_t side = 32 * std::llround(std::sqrt(static_cast<double>(head.boxes) / 21));
   head.gridSize = size.value_or(ImageSize{side, side});
   head.strides = stridesOfLevels(head.gridSize, levels);
-  if (cells(head.gridSize, head.strides) != head.boxes)
+  if (cells(head.gridSize, head.strides) != head.boxes) {
     head.strides = stridesOfTotal(head.gridSize, head.boxes);
+  }
   if (head.strides.empty()) {
     const std::string input =
         size ? fmt::format("a {}x{} input", size->height, size->width) : "a square input";

@@ -94,21 +94,22 @@ const Value& chooseValue(const graph::Model& model, const graph::ShapeTable& sha
 }
 
 // A quantiser that gives boxes and scores one scale rounds every score to 0 or to more than 1.
-const Value& beforeCoarseQuantisation(const Value& value, Warnings& warnings) {
+// Returns the value before such a step, or null if there is none.
+const Value* beforeCoarseQuantisation(const Value& value, Warnings& warnings) {
   constexpr float kCoarsestStep = 0.02F;
   const graph::Node* last = value.producer();
-  if (last == nullptr || last->op() != "DequantizeLinear") return value;
+  if (last == nullptr || last->op() != "DequantizeLinear") return nullptr;
   const graph::Node* quantise = last->input(0).producer();
+  if (quantise == nullptr || quantise->op() != "QuantizeLinear") return nullptr;
   const std::optional<Tensor> scale = last->input(1).constant();
-  if (quantise == nullptr || quantise->op() != "QuantizeLinear" || !scale || scale->size() != 1)
-    return value;
+  if (!scale || scale->size() != 1) return nullptr;
   const float step = scale->cast(ElementType::kFloat).values<float>()[0];
-  if (step <= kCoarsestStep) return value;
+  if (step <= kCoarsestStep) return nullptr;
   warnings.push_back(
       fmt::format("'{}' is quantised in steps of {:.3g}, which ruins the scores; the head is read "
                   "before that, at '{}'",
                   value.name(), step, quantise->input(0).name()));
-  return quantise->input(0);
+  return &quantise->input(0);
 }
 
 void chooseKind(Head& head, const Reading& reading, const HeadRequest& request, const Shape& shape,
@@ -140,8 +141,9 @@ void chooseKind(Head& head, const Reading& reading, const HeadRequest& request, 
 ElementType typeOf(const Value& value, const graph::ShapeTable& shapes) {
   const ElementType type = shapes.at(value).type;
   if (type == ElementType::kUnknown) return ElementType::kFloat;
-  if (!isFloating(type))
+  if (!isFloating(type)) {
     throw badInput("the head '{}' is {}; expected floating point", value.name(), nameOf(type));
+  }
   return type;
 }
 
@@ -185,7 +187,9 @@ const graph::Node* findNms(const graph::Model& model) {
 Head findHead(const graph::Model& model, const passes::Inputs& inputs, const HeadRequest& request,
               const runtime::SessionOptions& options, Warnings& warnings) {
   const graph::ShapeTable shapes = passes::measureShapes(model, inputs, inputs.batch(), options);
-  const Value& value = beforeCoarseQuantisation(chooseValue(model, shapes, request), warnings);
+  const Value& chosen = chooseValue(model, shapes, request);
+  const Value* finer = beforeCoarseQuantisation(chosen, warnings);
+  const Value& value = finer != nullptr ? *finer : chosen;
   const Shape& shape = shapes.of(value);
   const Reading reading = read(value, shapes);
 

@@ -29,8 +29,9 @@ class NumberedNames {
  public:
   void add(std::string_view key, std::string name) {
     const size_t index = parseNumber(key, 10, "a class number");
-    if (!names_.emplace(index, std::move(name)).second)
+    if (!names_.emplace(index, std::move(name)).second) {
       throw badInput("the class {} is named twice", index);
+    }
   }
 
   Names inOrder() const {
@@ -153,8 +154,9 @@ std::string asUtf8(std::string_view bytes) {
   if (little || bytes.starts_with("\xFE\xFF")) {
     std::u32string units;
     for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
-      units += static_cast<uint8_t>(bytes[at + (little ? 1 : 0)]) * 256U +
-               static_cast<uint8_t>(bytes[at + (little ? 0 : 1)]);
+      const auto high = static_cast<uint8_t>(bytes[at + (little ? 1 : 0)]);
+      const auto low = static_cast<uint8_t>(bytes[at + (little ? 0 : 1)]);
+      units += static_cast<char32_t>(high << 8 | low);
     }
     return toUtf8(units);
   }
@@ -181,8 +183,9 @@ Names fromYaml(const std::string& text) {
   try {
     const YAML::Node root = YAML::Load(text);
     const YAML::Node list = root.IsMap() && root["names"] ? root["names"] : root;
-    if (!list.IsSequence() && !(list.IsMap() && (!list.is(root) || list[0])))
+    if (!list.IsSequence() && !(list.IsMap() && (!list.is(root) || list[0]))) {
       throw badInput("it has no list of `names`");
+    }
     NumberedNames names;
     size_t index = 0;
     for (const auto& entry : list) {
@@ -223,8 +226,9 @@ bool looksLikePath(const std::string& text) {
 
 std::string formatNames(std::span<const std::string> names) {
   std::vector<std::string> entries;
-  for (const std::string& name : names)
+  for (const std::string& name : names) {
     entries.push_back(fmt::format("{}: {}", entries.size(), pythonString(name)));
+  }
   return fmt::format("{{{}}}", fmt::join(entries, ", "));
 }
 

@@ -56,8 +56,9 @@ void applyPluginLimits(NmsPlan& plan, Warnings& warnings) {
   } else {
     plan.perClass = kBatchedPerClass;
   }
-  if (plan.form == NmsForm::kTrtBatched)
+  if (plan.form == NmsForm::kTrtBatched) {
     requireRange<int64_t>("--max-det", plan.maxDetections, 1, kBatchedPerClass);
+  }
   if (plan.topK > kTensorRtTopK) {
     warnings.push_back(
         fmt::format("TensorRT refuses a TopK node above {}, so with this --top-k the model may run "
@@ -78,8 +79,9 @@ NmsPlan planNms(const NmsOptions& options, Warnings& warnings) {
   // No IoU is above 1. Below that, a box suppresses itself under all classes but its best.
   if (plan.iou == 1) plan.agnostic = false;
   if (plan.agnostic && plan.topK == 0) plan.multiLabel = false;
-  if (plan.form == NmsForm::kTrtEfficient || plan.form == NmsForm::kTrtBatched)
+  if (plan.form == NmsForm::kTrtEfficient || plan.form == NmsForm::kTrtBatched) {
     applyPluginLimits(plan, warnings);
+  }
   return plan;
 }
 

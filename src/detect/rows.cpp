@@ -23,8 +23,9 @@ Images fromPaddedRows(const Tensor& tensor, const std::string& name) {
   const auto values = tensor.values<float>();
   for (int64_t i = 0; i < shape[0] * shape[1]; ++i) {
     const float* row = &values[i * 6];
-    if (row[4] > 0)
+    if (row[4] > 0) {
       images[i / shape[1]].push_back({{row[0], row[1], row[2], row[3]}, row[4], labelFrom(row[5])});
+    }
   }
   return images;
 }
@@ -53,8 +54,9 @@ Images fromPlugin(std::span<const Tensor> outputs, std::span<const std::string> 
 
 Images readRows(const runtime::Tensors& outputs, std::span<const std::string> names) {
   std::vector<Tensor> floats;
-  for (const std::string& name : names)
+  for (const std::string& name : names) {
     floats.push_back(outputs.at(name).cast(ElementType::kFloat));
+  }
   return names.size() == 1 ? fromPaddedRows(floats[0], names[0]) : fromPlugin(floats, names);
 }
 

@@ -36,8 +36,9 @@ std::optional<passes::ImageSize> sizeFrom(const Json& json) {
   const auto isSide = [](const Json& side) {
     return side.is_number_integer() && side >= 1 && side <= kLargestSide;
   };
-  if (!json.is_array() || json.size() != 2 || !std::ranges::all_of(json, isSide))
+  if (!json.is_array() || json.size() != 2 || !std::ranges::all_of(json, isSide)) {
     return std::nullopt;
+  }
   return passes::ImageSize{json[0].get<int64_t>(), json[1].get<int64_t>()};
 }
 
@@ -48,8 +49,9 @@ void readStored(const Json& json, Settings& settings) {
                          .pad = preprocess.at("pad").get<uint8_t>(),
                          .mean = preprocess.at("mean").get<std::array<float, 3>>(),
                          .deviation = preprocess.at("std").get<std::array<float, 3>>()};
-  if (std::ranges::count(settings.preprocess.deviation, 0.0F) > 0)
+  if (std::ranges::count(settings.preprocess.deviation, 0.0F) > 0) {
     throw badInput("'std' holds a 0");
+  }
   if (json.contains("imgsz")) {
     settings.imageSize = sizeFrom(json["imgsz"]);
     if (!settings.imageSize) throw badInput("'imgsz' is not a height and a width");

@@ -180,8 +180,9 @@ void addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& h
   graph::Rewriter rewriter(model, "graft/nms/");
   Builder build(rewriter);
   Value* tensor = model.graph().find(head.tensor);
-  if (tensor == nullptr)
+  if (tensor == nullptr) {
     throw badInput("the head '{}' did not survive the other changes", head.tensor);
+  }
   Value* grid = head.kind->gridCoded ? addGrid(build, head, inputs) : nullptr;
   const Values outputs = addNodes(build, tensor, grid, head, plan);
 

@@ -39,10 +39,12 @@ std::optional<Tensor> Value::constant() const {
   if (initializer_) return tensorFrom(*initializer_);
   if (producer_ == nullptr || !producer_->is("Constant")) return std::nullopt;
   if (const auto* value = producer_->attribute("value")) return tensorFrom(value->t());
-  if (const auto* value = producer_->attribute("value_int"))
+  if (const auto* value = producer_->attribute("value_int")) {
     return Tensor::of<int64_t>({}, {value->i()});
-  if (const auto* value = producer_->attribute("value_float"))
+  }
+  if (const auto* value = producer_->attribute("value_float")) {
     return Tensor::of<float>({}, {value->f()});
+  }
   if (const auto* value = producer_->attribute("value_ints")) {
     return Tensor::of<int64_t>({value->ints_size()}, {value->ints().begin(), value->ints().end()});
   }
@@ -79,8 +81,9 @@ std::vector<Value*> Node::dependencies() const {
     const auto capture = [&](Value* value) {
       if (&value->graph() != inner.graph.get()) values.push_back(value);
     };
-    for (const auto& node : inner.graph->nodes_)
+    for (const auto& node : inner.graph->nodes_) {
       std::ranges::for_each(node->dependencies(), capture);
+    }
     for (const Declaration& output : inner.graph->outputs_) capture(output.value);
   }
   return values;
@@ -131,8 +134,9 @@ Graph::Graph(onnx::GraphProto proto, Node* owner) : owner_(owner), proto_(std::m
     value.initializer_ = std::move(tensor);
     initializers_.push_back(&value);
   }
-  for (const auto& sparse : proto_.sparse_initializer())
+  for (const auto& sparse : proto_.sparse_initializer()) {
     weight(sparse.values().name()).sparse_ = true;
+  }
 
   for (auto& message : *proto_.mutable_node()) {
     Node& node = *nodes_.emplace_back(std::make_unique<Node>());
@@ -161,8 +165,9 @@ Graph::Graph(onnx::GraphProto proto, Node* owner) : owner_(owner), proto_(std::m
 Value& Graph::define(const std::string& name) {
   if (name.empty()) throw badInput("an input or a weight has no name");
   Value& value = values_.emplace_back(*this, name);
-  if (!byName_.emplace(name, &value).second)
+  if (!byName_.emplace(name, &value).second) {
     throw badInput("the value '{}' is defined twice", name);
+  }
   return value;
 }
 

@@ -63,7 +63,8 @@ class ExternalData {
                      tensor.name(), *length, offset, location, size);
     }
     constexpr uint64_t kMaxReuse = 16;
-    if ((bytesRead_[file.string()] += *length) > size * kMaxReuse) {
+    const uint64_t total = bytesRead_[file.string()] += *length;
+    if (total > size * kMaxReuse) {
       throw badInput("its tensors read {} more than {} times over", location, kMaxReuse);
     }
     std::string& bytes = *tensor.mutable_raw_data();

@@ -100,14 +100,16 @@ Node& Rewriter::add(NodeSpec spec) {
 Value& Rewriter::addConstant(const Tensor& tensor) {
   // Before IR version 4 an initializer must be an input too, which a nested graph cannot add.
   const bool listed = model_.irVersion() < 4;
-  if (listed && graph_.owner() != nullptr)
+  if (listed && graph_.owner() != nullptr) {
     return add({"Constant", {}, {tensorAttribute("value", tensor)}}).output();
+  }
   Value& value = graph_.define(uniqueName(prefix_ + "constant"));
   value.initializer_ = protoFrom(tensor);
   graph_.initializers_.push_back(&value);
-  if (listed)
+  if (listed) {
     *graph_.inputs_.emplace_back(&value).proto.mutable_type() =
         tensorType(tensor.type(), tensor.shape());
+  }
   maybeUnused_.push_back(&value);
   return value;
 }
@@ -183,8 +185,9 @@ void Rewriter::addOutput(Value& value, const std::string& name, const onnx::Type
       }
       setName(*holder, uniqueName(name));
     }
-    if (value.producer_ == nullptr || value.isOutput())
+    if (value.producer_ == nullptr || value.isOutput()) {
       returned = &add({"Identity", {&value}}).output();
+    }
     std::erase_if(graph_.valueInfo_, [&](const Declaration& info) {
       return info.value == nullptr && info.proto.name() == name;
     });

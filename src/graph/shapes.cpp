@@ -11,8 +11,9 @@ namespace {
 void forgetShapes(onnx::GraphProto& graph) {
   graph.clear_value_info();
   for (auto& output : *graph.mutable_output()) {
-    if (output.type().has_tensor_type())
+    if (output.type().has_tensor_type()) {
       output.mutable_type()->mutable_tensor_type()->clear_shape();
+    }
   }
   for (auto& node : *graph.mutable_node()) {
     for (auto& attribute : *node.mutable_attribute()) {

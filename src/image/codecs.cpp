@@ -40,8 +40,9 @@ Image decode(std::string_view bytes) {
   const bool jpeg = bytes.starts_with("\xFF\xD8");
   if (!jpeg && !bytes.starts_with("\x89PNG")) {
     if (bytes.empty()) throw badInput("the file is empty");
-    if (const char* format = otherFormat(bytes))
+    if (const char* format = otherFormat(bytes)) {
       throw badInput("it is {}, not JPEG or PNG", format);
+    }
     throw badInput("it is neither JPEG nor PNG");
   }
   Stored stored = jpeg ? decodeJpeg(bytes) : decodePng(bytes);

@@ -65,8 +65,9 @@ Rectangle findRoom(const Image& image, const Rectangle& box, int width, int heig
   const auto at = [&](int top) { return Rectangle{left, top, left + width, top + height}; };
   for (const int top : {box.top - height, box.top, box.bottom, box.bottom - height}) {
     const auto taken = [&](const Label& label) { return label.area.meets(at(top)); };
-    if (top >= 0 && top + height <= image.height() && std::ranges::none_of(placed, taken))
+    if (top >= 0 && top + height <= image.height() && std::ranges::none_of(placed, taken)) {
       return at(top);
+    }
   }
   return at(std::max(0, box.top - height));
 }
@@ -80,8 +81,9 @@ void drawLabel(Image& image, const Label& label, int margin) {
     for (int x = 0; x < std::min(label.text.width, image.width() - left); ++x) {
       const int alpha = label.text.coverage[static_cast<size_t>(y) * label.text.width + x];
       uint8_t* pixel = image.pixel(left + x, label.area.top + y);
-      for (int c = 0; c < 3; ++c)
+      for (int c = 0; c < 3; ++c) {
         pixel[c] = static_cast<uint8_t>((ink * alpha + paper[c] * (255 - alpha)) / 255);
+      }
     }
   }
 }

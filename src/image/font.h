@@ -7,8 +7,10 @@
 #include <string_view>
 #include <vector>
 
-struct FT_FaceRec_;     // NOLINT(bugprone-reserved-identifier): FreeType's names
-struct FT_LibraryRec_;  // NOLINT(bugprone-reserved-identifier)
+// NOLINTBEGIN(readability-identifier-naming): FreeType's names
+struct FT_FaceRec_;
+struct FT_LibraryRec_;
+// NOLINTEND(readability-identifier-naming)
 
 namespace graft::image {
 

@@ -58,8 +58,9 @@ Stored decodePng(std::string_view bytes) {
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
   for (int pass = 0; pass < passes; ++pass) {
-    for (int y = 0; y < stored.image.height(); ++y)
+    for (int y = 0; y < stored.image.height(); ++y) {
       png_read_row(png, stored.image.pixel(0, y), nullptr);
+    }
   }
   if (!bytes.empty()) png_read_end(png, info);  // EXIF may follow the pixels
 

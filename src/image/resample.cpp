@@ -59,8 +59,9 @@ void normaliseRow(const float* pixels, size_t count, float mean, float deviation
     using Tag = hn::DFromV<decltype(convert(hn::Zero(kFloats)))>;
     auto* to = reinterpret_cast<hn::TFromD<Tag>*>(out);
     size_t x = 0;
-    for (; x + kLanes <= count; x += kLanes)
+    for (; x + kLanes <= count; x += kLanes) {
       hn::StoreU(convert(hn::LoadU(kFloats, pixels + x)), Tag(), to + x);
+    }
     if (x < count) hn::StoreN(convert(hn::LoadU(kFloats, pixels + x)), Tag(), to + x, count - x);
   };
   const auto scaled = [&](hn::Vec<Floats> value) HWY_ATTR {
@@ -110,8 +111,10 @@ Taps tapsAt(size_t index, size_t count, int sourceCount, bool mergeAtEdges) {
 
 Resampler::Resampler(ImageView source, int width, int height)
     : source_(source), height_(height), width_(width), pitch_(width_ + kSlack) {
-  for (auto* list : {&columns_.left, &columns_.right, &columns_.leftWeight, &columns_.rightWeight})
+  for (auto* list :
+       {&columns_.left, &columns_.right, &columns_.leftWeight, &columns_.rightWeight}) {
     list->resize(pitch_);
+  }
   for (size_t x = 0; x < width_; ++x) {
     const Taps taps = tapsAt(x, width_, source.width, /*mergeAtEdges=*/true);
     columns_.left[x] = taps.first * 3;

@@ -1,7 +1,6 @@
 // The one symbol that libgraft_ops exports.
 #include "ops/ops.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming): ORT looks the function up by this name.
 extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL
 RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   return graft::op::registerOps<graft::ops::addAllOps>("graft_ops", options, base);

@@ -8,7 +8,7 @@
 namespace graft::passes {
 namespace {
 
-Tensor fit(Tensor array, const Input& input, const std::filesystem::path& file) {
+Tensor fit(const Tensor& array, const Input& input, const std::filesystem::path& file) {
   Shape wanted = input.declared;
   Shape shape = array.shape();
   if (input.batched) {
@@ -42,8 +42,9 @@ std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const
     }
     const Tensor& tensor = whole[input.name] = fit(array->tensor, input, file);
     if (!input.batched) continue;
-    if (count && *count != tensor.shape()[0])
+    if (count && *count != tensor.shape()[0]) {
       throw badInput("the arrays in {} differ in batch size", file.string());
+    }
     count = tensor.shape()[0];
   }
   std::vector<runtime::Tensors> images(count.value_or(1), whole);

@@ -24,8 +24,10 @@ graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs,
   probe.mutable_graph()->clear_value_info();
   for (auto& output : *probe.mutable_graph()->mutable_output()) {
     if (!output.type().tensor_type().has_shape()) continue;
-    for (auto& dim : *output.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
+    for (auto& dim :
+         *output.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
       dim.Clear();
+    }
   }
   std::vector<std::string> answers;
   for (const std::string& name : gaps) {
@@ -35,8 +37,9 @@ graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs,
     node.add_output(answers.emplace_back("graft/shape of " + name));
   }
   runtime::Tensors zeros;
-  for (const Input& input : inputs.all())
+  for (const Input& input : inputs.all()) {
     zeros[input.name] = Tensor(input.type, shapes.at(input.name));
+  }
   runtime::SessionOptions once = options;
   once.optimise = false;
   runtime::Tensors results;

@@ -53,8 +53,9 @@ Library open(const fs::path& file) {
         .hint("name another with --ort PATH or ONNXRUNTIME_DIR");
   }
   const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(handle, "OrtGetApiBase"));
-  if (entry == nullptr)
+  if (entry == nullptr) {
     throw badInput("{} is not ONNX Runtime: it lacks OrtGetApiBase", file.string());
+  }
 
   Library library{entry()->GetApi(kApiVersion), nullptr, entry()->GetVersionString(), file};
   if (library.api == nullptr) {

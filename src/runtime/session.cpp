@@ -67,7 +67,7 @@ Tensor adopt(const Library& library, Owned<OrtValue> value, std::shared_ptr<OrtS
     std::shared_ptr<OrtSession> session;  // a constant output points into the session
     Owned<OrtValue> value;
   };
-  const auto holder = std::make_shared<Holder>(std::move(session), std::move(value));
+  const auto holder = std::make_shared<Holder>(Holder{std::move(session), std::move(value)});
   return {static_cast<ElementType>(type), shape, {holder, static_cast<std::byte*>(data)}};
 }
 

@@ -39,8 +39,9 @@ void appendUtf8(std::string& text, char32_t character) {
   const int more =
       1 + static_cast<int>(character >= 0x800) + static_cast<int>(character >= 0x10000);
   text += static_cast<char>(0xFF80U >> more | character >> 6 * more);
-  for (int i = more - 1; i >= 0; --i)
+  for (int i = more - 1; i >= 0; --i) {
     text += static_cast<char>(0x80U | (character >> 6 * i & 0x3FU));
+  }
 }
 
 std::string toUtf8(std::u32string_view units) {

@@ -10,8 +10,9 @@ namespace {
 
 std::string position(int64_t flat, const Shape& shape) {
   Shape index(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis])
+  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) {
     index[axis] = flat % shape[axis];
+  }
   return describe(index);
 }
 
@@ -31,8 +32,9 @@ Difference compareTensors(const Tensor& actual, const Tensor& expected) {
   const auto a = found.values<float>();
   const auto e = wanted.values<float>();
   float scale = 0;
-  for (const float value : e)
+  for (const float value : e) {
     scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  }
   const bool half = expected.type() == ElementType::kHalf;
   const float relative = half ? 2e-3F : 1e-3F;
   // Not a plain fraction of the largest value: scores share a tensor with pixel coordinates.

@@ -31,8 +31,9 @@ image::Image generatedPicture(std::mt19937& random) {
         const double v = static_cast<double>(y - centre[1]) / radius[1];
         if (u * u + v * v > 1) continue;
         const int grain = below(16);
-        for (int c = 0; c < 3; ++c)
+        for (int c = 0; c < 3; ++c) {
           picture.pixel(x, y)[c] = static_cast<uint8_t>(colour[c] + grain);
+        }
       }
     }
   }
@@ -53,15 +54,17 @@ Samples::Samples(passes::Inputs inputs, const image::Preprocess& preprocess,
     : inputs_(std::move(inputs)), preprocess_(preprocess) {
   for (const std::filesystem::path& file : files) {
     if (isNumpyFile(file)) {
-      for (runtime::Tensors& arrays : passes::readFeeds(file, inputs_))
+      for (runtime::Tensors& arrays : passes::readFeeds(file, inputs_)) {
         given_.push_back({"", std::move(arrays)});
+      }
     } else if (inputs_.image() == nullptr) {
       throw badInput("the sample {} cannot be used: no input of the model takes a picture",
                      file.string())
           .hint("give a .npy or .npz file");
     } else if (std::filesystem::is_directory(file)) {
-      for (const std::string& name : image::picturesBelow(file))
+      for (const std::string& name : image::picturesBelow(file)) {
         given_.push_back({file / name, {}});
+      }
     } else {
       given_.push_back({file, {}});
     }

@@ -33,7 +33,8 @@ class Verifier {
       : comparison_(comparison),
         options_(options),
         reference_(openOriginal(comparison.compared), comparison.compared, comparison.axes),
-        written_{openResult({}), comparison.inspected} {
+        written_{openResult({}), comparison.inspected},
+        opened_(written_) {
     Names inner;
     for (const std::string& name : comparison.compared) {
       const graph::Value* value = comparison.result.graph().find(name);
@@ -42,7 +43,7 @@ class Verifier {
       (returned ? written_.names : inner).push_back(name);
     }
     opened_ = {inner.empty() ? written_.session : openResult(inner), written_.names};
-    opened_->names.insert(opened_->names.end(), inner.begin(), inner.end());
+    opened_.names.insert(opened_.names.end(), inner.begin(), inner.end());
   }
 
   Verification verify(const Samples& samples) {
@@ -52,7 +53,7 @@ class Verifier {
     // Larger than the export's batch: an unrolled loop gives nothing for the images past that.
     const size_t batch = anyBatch ? std::max<size_t>(3, exported + 1) : exported;
 
-    check(*opened_, samples, run(0, batch));
+    check(opened_, samples, run(0, batch));
     if (anyBatch) {
       check(written_, samples, {batch - 1});
       check(written_, samples, {1, 0});
@@ -62,7 +63,7 @@ class Verifier {
     for (size_t first = anyBatch ? batch : 2 * batch; first < samples.givenCount();
          first += batch) {
       reference_.forget();
-      check(*opened_, samples, run(first, batch));
+      check(opened_, samples, run(first, batch));
     }
     if (inputs.hasOpenSize()) checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch));
     return {.done = true,
@@ -127,7 +128,7 @@ class Verifier {
   void checkOtherSize(const Samples& samples, const Indices& indices) {
     reference_.forget();
     try {
-      check(*opened_, samples, indices);
+      check(opened_, samples, indices);
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::kCheckFailed) throw;
       unchecked_.emplace_back(
@@ -138,8 +139,9 @@ class Verifier {
   // The numeric tensors that both models compute, in the result's order.
   Names commonValues() const {
     std::set<std::string> before;
-    for (const auto& node : comparison_.original.graph().node())
+    for (const auto& node : comparison_.original.graph().node()) {
       before.insert(node.output().begin(), node.output().end());
+    }
     const graph::ShapeTable types = graph::inferShapes(comparison_.result);
     Names names;
     for (const graph::Node* node : comparison_.result.graph().nodes()) {
@@ -170,8 +172,8 @@ class Verifier {
         std::tie(name, difference) = std::pair(inner, here);
         break;
       }
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): the output that differs is still named
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // The inner values cannot be had, so the output that differs is named.
     }
     const graph::Node* node = comparison_.result.graph().find(name)->producer();
     return checkFailed(
@@ -184,8 +186,8 @@ class Verifier {
   const Comparison& comparison_;
   runtime::SessionOptions options_;
   Reference reference_;
-  Subject written_;                // exactly what will be written
-  std::optional<Subject> opened_;  // the same with the compared values as further outputs
+  Subject written_;  // exactly what will be written
+  Subject opened_;   // the same with the compared values as further outputs
   std::set<int64_t> batchSizes_;
   double largest_ = 0;
   Names unchecked_;

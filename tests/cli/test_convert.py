@@ -54,7 +54,8 @@ def test_untouched_fields_survive(tmp_path, opset):
 
 def test_raising_the_opset_of_an_old_network(tmp_path, rng):
     text = """g (float[1,3,4,4] x, float[6,3,1,1] w, float[4] s, int64[3] t) => (float[1,6,64] y) {
-        c = Conv(x, w)\n u = Upsample<mode="nearest">(c, s)\n r = Reshape(u, t)\n k = Clip<min=0.0, max=1.0>(r)
+        c = Conv(x, w)\n u = Upsample<mode="nearest">(c, s)
+        r = Reshape(u, t)\n k = Clip<min=0.0, max=1.0>(r)
         y = Slice<starts=[0], ends=[6], axes=[1]>(k) }"""
     weights = {
         "w": rng.normal(size=(6, 3, 1, 1)).astype(np.float32),

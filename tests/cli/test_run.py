@@ -194,7 +194,8 @@ def test_the_progress_bar_is_for_terminals_only(model):
 def test_memory_does_not_grow_with_the_number_of_images(tmp_path, model):
     # A child starts with the peak of its parent, so a small Python stands between.
     measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
 

@@ -17,7 +17,10 @@ Names fromFile(const char* name, std::string_view bytes, int64_t classes = 0) {
 }
 
 RC_GTEST_PROP(Names, AnyTextSurvivesTheStoredForm, (Names names)) {
-  for (std::string& name : names) name = toUtf8(decodeUtf8(name + "'\"\\"[name.size() % 3]));
+  for (std::string& name : names) {
+    name += "'\"\\"[name.size() % 3];
+    name = toUtf8(decodeUtf8(name));
+  }
   RC_ASSERT(detect::parseNames(detect::formatNames(names)) == names);
 }
 

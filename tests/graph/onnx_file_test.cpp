@@ -115,7 +115,7 @@ TEST_F(OnnxFile, ReadsExternalData) {
   fs::create_directory(folder_ / "below");
   writeFloats(folder_ / "below/w.bin");
   const auto weight = read(withExternal("below/w.bin")).graph().find("w")->constant();
-  EXPECT_THAT(weight.value().values<float>(), testing::ElementsAre(1.5F, -2));
+  EXPECT_THAT(weight.value_or(Tensor()).values<float>(), testing::ElementsAre(1.5F, -2));
 }
 
 TEST_F(OnnxFile, ExternalDataStaysInsideTheFolderAndTheFile) {

@@ -109,8 +109,9 @@ TEST(Rewriter, ANewOutputTakesItsNameFromAnInnerValueButNotFromAnInput) {
 RC_GTEST_PROP(Rewriter, AnyOrderAndAnyEditsLeaveAValidGraph, ()) {
   const int count = pick(1, 25);
   std::vector<std::string> lines;
-  for (int i = 1; i <= count; ++i)
+  for (int i = 1; i <= count; ++i) {
     lines.push_back(fmt::format("v{} = Add(v{}, v{})", i, pick(0, i - 1), pick(0, i - 1)));
+  }
   std::ranges::shuffle(lines, std::mt19937(pick(0, 1000)));
   Model model(parseModel(
       fmt::format("g (float[2] v0) => (float[2] v{}) {{ {} }}", count, fmt::join(lines, "\n"))));

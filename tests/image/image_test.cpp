@@ -91,10 +91,11 @@ RC_GTEST_PROP(Draw, MarksThePictureWhereverTheBoxesLie, ()) {
                            : static_cast<float>(pick(-50, 170));
   };
   std::vector<image::LabelledBox> boxes(pick(1, 4));
-  for (auto& box : boxes)
+  for (auto& box : boxes) {
     box = {{coordinate(), coordinate(), coordinate(), coordinate()},
            pick(-1, 999),
            "A" + *rc::gen::arbitrary<std::string>()};
+  }
   image::Font font;
   image::drawBoxes(picture, boxes, font);
   RC_ASSERT(std::ranges::any_of(bytesOf(picture), [](uint8_t value) { return value != 0; }));

@@ -20,7 +20,8 @@ def spy(folder, shape=(3, *SIZE), dtype="float", options=()):
     score of one class."""
     count = int(np.prod(shape))
     text = f"""g ({dtype}[1,{",".join(map(str, shape))}] x) => (float[1,{4 + count},1] y) {{
-        f = Cast<to=1>(x)\n flat = Reshape(f, t)\n scores = Add(flat, lift)\n y = Concat<axis=1>(box, scores) }}"""
+        f = Cast<to=1>(x)\n flat = Reshape(f, t)\n scores = Add(flat, lift)
+        y = Concat<axis=1>(box, scores) }}"""
     model = parse(text, t=[1, -1, 1], lift=np.float32(8), box=np.ones((1, 4, 1), np.float32))
     nms = ["--head", "yolov8", "--nms", "fused", "--multi-label", "--max-det", count]
     path, _ = convert(model, folder, *nms, *options)

@@ -40,8 +40,9 @@ Found plainCandidates(const Problem& p) {
     }
     for (int32_t c = 0; c < p.classes; ++c) {
       const float score = p.objectness.empty() ? row[c] : row[c] * p.objectness[box];
-      if (score > p.threshold && (p.bestOnly ? c == best : c != p.background))
+      if (score > p.threshold && (p.bestOnly ? c == best : c != p.background)) {
         found.emplace_back(score, box, c);
+      }
     }
   }
   std::ranges::sort(found, {}, [&](const auto& candidate) {
@@ -54,8 +55,9 @@ Found plainCandidates(const Problem& p) {
 
 float plainIou(Box a, Box b, const Rules& rules) {
   for (Box* box : {&a, &b}) {
-    if (std::isnan(box->x1) || std::isnan(box->y1) || std::isnan(box->x2) || std::isnan(box->y2))
+    if (std::isnan(box->x1) || std::isnan(box->y1) || std::isnan(box->x2) || std::isnan(box->y2)) {
       return 0;
+    }
     if (box->x1 > box->x2) std::swap(box->x1, box->x2);
     if (box->y1 > box->y2) std::swap(box->y1, box->y2);
   }
@@ -81,8 +83,9 @@ Found plainNms(const Problem& p) {
       return (p.rules.agnostic || std::get<2>(other) == label) &&
              plainIou(p.boxes[std::get<1>(other)], p.boxes[box], p.rules) > p.rules.iouThreshold;
     };
-    if (std::ssize(kept) < p.rules.maxDetections && std::ranges::none_of(kept, suppresses))
+    if (std::ssize(kept) < p.rules.maxDetections && std::ranges::none_of(kept, suppresses)) {
       kept.emplace_back(score, box, label);
+    }
   }
   return kept;
 }
@@ -97,8 +100,9 @@ Found coreNms(const Problem& p, bool planes, int64_t gap) {
   std::vector<T> data(boxes * (first + p.classes), T(9.0F));
   for (int64_t box = 0; box < boxes; ++box) {
     if (!p.objectness.empty()) data[box * boxStride + gap * classStride] = T(p.objectness[box]);
-    for (int64_t c = 0; c < p.classes; ++c)
+    for (int64_t c = 0; c < p.classes; ++c) {
       data[box * boxStride + (first + c) * classStride] = T(p.scores[box * p.classes + c]);
+    }
   }
   const ScoreMatrix<T> matrix{
       .data = boxes > 0 ? &data[first * classStride] : nullptr,

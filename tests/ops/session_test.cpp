@@ -28,9 +28,9 @@ Session allOps(const char* type, const std::string& only = "") {
       "b = ai.graft.DetectionNMS<channels_first=1, multi_label=1, top_k=50>(head)",
       fmt::format("c0, c, c2, c3 = TRT.BatchedNMS_TRT{}(boxes, scores)", kBatched),
       fmt::format("d0, d1, d, d3 = TRT.BatchedNMSDynamic_TRT{}(boxes, scores)", kBatched),
-      "e0, e, e2, e3 = TRT.EfficientNMS_TRT<box_coding=1, score_activation=1>(boxes, scores, "
-      "anchors)",
-      "f0, f1, f2, f3, f = TRT.EfficientIdxNMS_TRT<class_agnostic=1>(boxes, scores)",
+      "e0, e, e2, e3 = TRT.EfficientNMS_TRT<box_coding=1>(boxes, scores, anchors)",
+      "f0, f1, f2, f3, f = TRT.EfficientIdxNMS_TRT<class_agnostic=1, score_activation=1>(boxes, "
+      "scores)",
       "g = TRT.EfficientNMS_ONNX_TRT<max_output_boxes_per_class=9>(boxes, scores)"};
   std::vector<std::string> chosen;
   std::ranges::copy_if(nodes, std::back_inserter(chosen),
@@ -38,8 +38,9 @@ Session allOps(const char* type, const std::string& only = "") {
   onnx::ModelProto model = parseModel(fmt::format(
       "g ({0}[] head, float[] grid, {0}[] boxes, {0}[] scores, {0}[] anchors) => () {{ {1} }}",
       type, fmt::join(chosen, "\n")));
-  for (const std::string& node : chosen)
+  for (const std::string& node : chosen) {
     model.mutable_graph()->add_output()->set_name(node.substr(0, 1));
+  }
   return Session::fromBytes(model.SerializeAsString(), {.threads = 3});
 }
 
@@ -98,8 +99,9 @@ RC_GTEST_PROP(OpsInOrt, AnyShapesGiveAResultOrAnErrorThatNamesTheInput, ()) {
   Tensor& changed = std::next(inputs.begin(), pick(0, 4))->second;
   Shape shape = changed.shape();
   if (pick(0, 2) == 0) shape.resize(pick(0, 5), 1);
-  if (!shape.empty() && pick(0, 1) == 0)
+  if (!shape.empty() && pick(0, 1) == 0) {
     shape[pick<size_t>(0, shape.size() - 1)] = pick<int64_t>(0, 6);
+  }
   if (shape != changed.shape()) changed = Tensor(changed.type(), shape);
   const Session session = allOps(half ? "float16" : "float", output);
   try {

@@ -43,9 +43,8 @@ def test_any_import_order(order):
     register = "import onnxruntime as o; s = o.SessionOptions(); s.register_custom_ops_library(ops)"
     lines = [f"import sys; ops, model = {str(OPS)!r}, sys.stdin.buffer.read()"]
     lines += [register if step == "ops" else step for step in order]
-    lines += [
-        "print(o.InferenceSession(model, s).run(None, {'head': torch.ones(1, 1, 5).numpy()})[0].sum())"
-    ]
+    lines += ["feeds = {'head': torch.ones(1, 1, 5).numpy()}"]
+    lines += ["print(o.InferenceSession(model, s).run(None, feeds)[0].sum())"]
     model = one_op("DetectionNMS", "ai.graft", {"head": np.float32(0)}, [np.float32])
     output = subprocess.check_output(
         [sys.executable, "-c", "\n".join(lines)], input=model.SerializeToString()

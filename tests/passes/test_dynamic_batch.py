@@ -55,11 +55,13 @@ CASES = {
         {"t": ["B", 2, 2]},
     ),
     "products": (
-        "a = MatMul(x, w)\nb = MatMul(a, x)\nc = Flatten<axis=2>(b)\nd = Gemm(c, w)\ny = Reshape(d, t)",
+        "a = MatMul(x, w)\nb = MatMul(a, x)\nc = Flatten<axis=2>(b)\n"
+        "d = Gemm(c, w)\ny = Reshape(d, t)",
         {"t": ["B", 16]},
     ),
     "batch in the middle": (
-        "a = Transpose<perm=[1,0,2]>(x)\nb = Softmax<axis=0>(a)\ny = ReduceMax<axes=[0], keepdims=0>(b)",
+        "a = Transpose<perm=[1,0,2]>(x)\nb = Softmax<axis=0>(a)\n"
+        "y = ReduceMax<axes=[0], keepdims=0>(b)",
         {},
     ),
     "top k": ("v, i = TopK(x, k)\ny = GatherElements<axis=2>(x, i)", {"k": [2]}),
@@ -123,8 +125,8 @@ def test_verification_stops_a_dynamic_export_that_couples_images(tmp_path, body)
 
 
 def test_old_files_with_weights_as_inputs_and_stale_shapes(tmp_path, rng):
-    text = """g (float[1,4,6] x, int64[2] t, float[1,2] scale) => (float[7,7] y, float[1,2] z) <float[1,24] a>
-              { a = Reshape(x, t)\n y = Neg(a)\n z = Neg(scale) }"""
+    text = """g (float[1,4,6] x, int64[2] t, float[1,2] scale) => (float[7,7] y, float[1,2] z)
+              <float[1,24] a> { a = Reshape(x, t)\n y = Neg(a)\n z = Neg(scale) }"""
     original = parse(text, opset=8, ir=3, t=[1, 24])
     path, report = convert(original, tmp_path, "--dynamic-batch")
     onnx.checker.check_model(path, full_check=True)

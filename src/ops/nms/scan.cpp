@@ -91,9 +91,8 @@ HWY_INLINE Vector larger(Vector value, Vector best) {
 // The address may lie outside the tensor, where pointer arithmetic is not defined.
 template <class T>
 HWY_INLINE void prefetch(const T* from, int64_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + offset * sizeof(T)));
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + offset * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 // Scales by objectness. A box whose objectness fails scores 0 or NaN, and neither passes.
@@ -171,8 +170,9 @@ void bestOfPlanes(const ScoreMatrix<T>& scores, float threshold, Candidates& out
       Vector score = hn::Load(kFloats, &best.score[i]);
       if (scores.objectness) score = weigh(score, read(scores.objectness + first), limit);
       if (scores.coordinates != nullptr && !hn::AllFalse(kFloats, hn::Gt(score, limit))) {
-        for (int64_t k = 0; k < 4; ++k)
+        for (int64_t k = 0; k < 4; ++k) {
           prefetch(scores.coordinates, k * scores.classStride + first + i);
+        }
       }
       forEachAbove(score, limit, out, [&](int lane, float value) {
         out.add(value, first + i + lane, best.label[i + lane]);

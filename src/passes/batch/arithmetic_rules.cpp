@@ -41,8 +41,9 @@ void broadcast(Node& node, Tracker& tracker, std::span<const size_t> operands, s
     const Shape& shape = tracker.shape(*operand);
     if (shape.size() + at->axis < result.size()) continue;
     const size_t axis = at->axis + shape.size() - result.size();
-    if (shape[axis] > 1)
+    if (shape[axis] > 1) {
       tracker.rewriter().setInput(node, index, tracker.shareOfOne(node, *operand, axis));
+    }
   }
   tracker.mark(node, *at);
 }
@@ -132,55 +133,16 @@ void addArithmeticRules(Rules& rules) {
   const auto add = [&](Rule rule, std::initializer_list<std::string_view> ops) {
     for (const std::string_view op : ops) rules[op] = rule;
   };
-  add(followUnary, {"Abs",
-                    "Acos",
-                    "Acosh",
-                    "Asin",
-                    "Asinh",
-                    "Atan",
-                    "Atanh",
-                    "Cast",
-                    "Ceil",
-                    "Celu",
-                    "Clip",
-                    "Cos",
-                    "Cosh",
-                    "DequantizeLinear",
-                    "Dropout",
-                    "Elu",
-                    "Erf",
-                    "Exp",
-                    "Floor",
-                    "Gelu",
-                    "HardSigmoid",
-                    "HardSwish",
-                    "Identity",
-                    "IsInf",
-                    "IsNaN",
-                    "LeakyRelu",
-                    "Log",
-                    "Mish",
-                    "Neg",
-                    "Not",
-                    "QuantizeLinear",
-                    "Reciprocal",
-                    "Relu",
-                    "Round",
-                    "Selu",
-                    "Shrink",
-                    "Sigmoid",
-                    "Sign",
-                    "Sin",
-                    "Sinh",
-                    "Softplus",
-                    "Softsign",
-                    "Sqrt",
-                    "Swish",
-                    "Tan",
-                    "Tanh",
-                    "ThresholdedRelu",
-                    "QLinearLeakyRelu",
-                    "QLinearSigmoid"});
+  add(followUnary,
+      {"Abs",      "Acos",       "Acosh", "Asin",      "Asinh",    "Atan",        "Atanh",
+       "Cast",     "Ceil",       "Celu",  "Clip",      "Cos",      "Cosh",        "Dropout",
+       "Elu",      "Erf",        "Exp",   "Floor",     "Gelu",     "HardSigmoid", "HardSwish",
+       "Identity", "IsInf",      "IsNaN", "LeakyRelu", "Log",      "Mish",        "Neg",
+       "Not",      "Reciprocal", "Relu",  "Round",     "Selu",     "Shrink",      "Sigmoid",
+       "Sign",     "Sin",        "Sinh",  "Softplus",  "Softsign", "Sqrt",        "Swish",
+       "Tan",      "Tanh"});
+  add(followUnary, {"DequantizeLinear", "QuantizeLinear", "QLinearLeakyRelu", "QLinearSigmoid",
+                    "ThresholdedRelu"});
   add(followElementwise,
       {"Add",   "And",         "Div",        "Equal",     "Greater", "GreaterOrEqual",
        "Less",  "LessOrEqual", "Max",        "Mean",      "Min",     "Mod",

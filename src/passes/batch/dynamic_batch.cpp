@@ -87,8 +87,9 @@ void redeclare(graph::Rewriter& rewriter, const Inputs& inputs, const graph::Sha
     for (int i = 0; i < dims.size(); ++i) {
       if (std::cmp_equal(i, at->second.axis)) {
         if (dims[i].dim_param().empty()) dims[i].clear_value();
-        if (dims[i].dim_param().empty() && (*shape)[i] == inputs.batch())
+        if (dims[i].dim_param().empty() && (*shape)[i] == inputs.batch()) {
           dims[i].set_dim_param(graph::kBatchSymbol);
+        }
       } else if (sizesAreFixed) {
         dims[i].set_dim_value((*shape)[i]);
       }

@@ -32,8 +32,9 @@ BatchAxis afterReshape(const Node& node, Tracker& tracker) {
     }
     leading *= shape[axis];
   }
-  if (!inside)
+  if (!inside) {
     refuse(node, fmt::format("spreads the batch over several axes of {}", describe(shape)));
+  }
   return *inside;
 }
 
@@ -49,8 +50,9 @@ Value* reshapeTarget(const Node& node, Tracker& tracker, BatchAxis to) {
     (*target)[to.axis] = copies ? 0 : -1;
     const bool copiesBatchElsewhere =
         from.axis != to.axis && from.axis < target->size() && (*target)[from.axis] == 0;
-    if (std::ranges::count(*target, -1) <= 1 && !copiesBatchElsewhere)
+    if (std::ranges::count(*target, -1) <= 1 && !copiesBatchElsewhere) {
       return tracker.build().ints(*target);
+    }
   }
   if (!tracker.hasOpenSize()) {
     target = result;
@@ -103,8 +105,9 @@ void followUnsqueeze(Node& node, Tracker& tracker) {
   const auto named = node.ints("axes", 1);
   if (!named) return replaceByReshape(node, tracker);
   std::vector<size_t> axes;
-  for (const int64_t axis : *named)
+  for (const int64_t axis : *named) {
     axes.push_back(axisIndex(node, axis, tracker.shape(node.output()).size()));
+  }
   std::ranges::sort(axes);
   for (const size_t axis : axes) at.axis += axis <= at.axis ? 1 : 0;
   tracker.mark(node, at);
@@ -135,8 +138,9 @@ BatchAxis commonAxis(const Node& node, const Tracker& tracker) {
   std::optional<BatchAxis> at;
   for (const Value* input : node.inputs()) {
     const auto here = tracker.find(input);
-    if (here && at && here != at)
+    if (here && at && here != at) {
       refuse(node, "joins tensors that have the batch on different axes");
+    }
     if (here) at = here;
   }
   return at.value_or(BatchAxis{});
@@ -152,8 +156,9 @@ void followAlongAxis(Node& node, Tracker& tracker) {
   const size_t operands = node.is("Split") ? 1 : node.inputs().size();
   for (size_t i = 0; i < operands; ++i) {
     Value& operand = node.input(i);
-    if (!tracker.find(&operand))
+    if (!tracker.find(&operand)) {
       tracker.rewriter().setInput(node, i, tracker.repeated(node, operand, at.axis));
+    }
   }
   tracker.mark(node, at);
 }
@@ -263,8 +268,9 @@ void followScatterND(Node& node, Tracker& tracker) {
   tracker.rewriter().setInput(node, 1, build.op("Add", {build.slice(&indices, 0, 0, 1), image}));
   for (const size_t i : {0, 2}) {
     Value& operand = node.input(i);
-    if (!tracker.find(&operand))
+    if (!tracker.find(&operand)) {
       tracker.rewriter().setInput(node, i, tracker.repeated(node, operand, 0));
+    }
   }
   tracker.mark(node, {});
 }
