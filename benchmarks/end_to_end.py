@@ -77,8 +77,8 @@ def script(model: Path, folder: Path) -> int:
     return sum(len(nms(session.run(None, {"images": x})[0])) for x in inputs)
 
 
-def command(model: Path, batch: int, folder: Path) -> int:
-    return graft("run", model, folder, "--batch", batch, "--json").count('"score"')
+def command(model: Path, options: list[str], folder: Path) -> int:
+    return graft("run", model, folder, *options, "--json").count('"score"')
 
 
 def time_folder(original: Path, converted: Path, folder: Path) -> None:
@@ -89,10 +89,12 @@ def time_folder(original: Path, converted: Path, folder: Path) -> None:
         photo = cv2.resize(cv2.imread(str(pictures[i % len(pictures)])), (1920, 1080))
         grain = rng.integers(12, size=photo.shape, dtype=np.uint8)
         cv2.imwrite(str(folder / f"{i}.jpg"), cv2.add(photo, grain))
+    same = ["--ort", str(Path(ort.__file__).parent)]
     contenders = {
-        "OpenCV, ORT and torchvision in a Python loop": partial(script, original),
-        "`graft run`": partial(command, converted, 1),
-        "`graft run --batch 8`": partial(command, converted, 8),
+        f"A Python loop: OpenCV, ORT {ort.__version__}, torchvision": partial(script, original),
+        "`graft run` in the same ORT": partial(command, converted, same),
+        "`graft run --batch 4` in the same ORT": partial(command, converted, [*same, "--batch=4"]),
+        "`graft run` in its default ORT": partial(command, converted, []),
     }
     counts = [run(folder) for run in contenders.values()]
     if min(counts) == 0 or max(counts) - min(counts) > max(counts) / 500:

@@ -27,7 +27,7 @@ struct Detection {
 struct DetectorOptions {
   /// Pictures per run of a model with a dynamic batch; 0 for the default.
   int batch = 0;
-  /// ONNX Runtime's threads; 0 lets it choose.
+  /// Threads for inference; 0 for one per core.
   int threads = 0;
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
@@ -54,7 +54,7 @@ struct RunSummary {
   size_t images = 0;
   size_t failures = 0;
   size_t detections = 0;
-  /// The three stages overlap, so their times add up to more than `seconds`.
+  /// Several batches are under way at once, so the stages add up to more than `seconds`.
   double seconds = 0;
   double prepareSeconds = 0;
   double inferSeconds = 0;

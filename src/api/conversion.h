@@ -17,6 +17,8 @@ struct Conversion {
   detect::Settings settings;
   /// Those of the original.
   std::optional<passes::Inputs> inputs;
+  /// Of the model as it is now, once a step has asked for it.
+  std::optional<passes::Survey> survey;
   std::optional<detect::Head> head;
   std::optional<detect::NmsPlan> nms;
   std::optional<passes::BatchAxes> axes;

@@ -32,6 +32,12 @@ const passes::Inputs& inputsOf(Conversion& conversion) {
                                    conversion.settings.imageSize.value_or(passes::ImageSize{}));
 }
 
+const passes::Survey& surveyOf(Conversion& conversion) {
+  if (conversion.survey) return *conversion.survey;
+  return conversion.survey.emplace(
+      passes::survey(conversion.model, inputsOf(conversion), conversion.session));
+}
+
 void chooseSize(Conversion& conversion, passes::ImageSize size) {
   conversion.settings.imageSize = size;
   if (const auto actual = inputsOf(conversion).imageSize(); actual && *actual != size) {
@@ -54,8 +60,8 @@ void findHead(Conversion& conversion, const ConvertOptions& options) {
       options.headTensor.empty() ? settings.headTensor : options.headTensor, settings.imageSize};
   try {
     Warnings warnings;
-    const detect::Head& head = conversion.head.emplace(detect::findHead(
-        conversion.model, inputsOf(conversion), request, conversion.session, warnings));
+    const detect::Head& head = conversion.head.emplace(
+        detect::findHead(conversion.model, surveyOf(conversion), request, warnings));
     if (needed) {
       conversion.warnings.insert(conversion.warnings.end(), warnings.begin(), warnings.end());
     }
@@ -96,13 +102,17 @@ void keepHeadName(Conversion& conversion, detect::Head& head, NmsForm form) {
   graph::Rewriter rewriter(conversion.model, "graft/");
   rewriter.rename(*value, "head");
   head.tensor = value->name();
+  conversion.survey.reset();
 }
 
 void rewrite(Conversion& conversion, const ConvertOptions& options) {
   graph::Model& model = conversion.model;
-  if (options.opset != 0) passes::changeOpset(model, options.opset);
+  if (options.opset != 0) {
+    passes::changeOpset(model, options.opset);
+    conversion.survey.reset();
+  }
   if (options.dynamicBatch) {
-    conversion.axes = passes::makeBatchDynamic(model, inputsOf(conversion), conversion.session);
+    conversion.axes = passes::makeBatchDynamic(model, surveyOf(conversion));
   }
   if (!conversion.nms || !conversion.head) return;
 

@@ -1,12 +1,15 @@
-// Detector::detectFiles. Workers decode ahead of the inference and draw behind it. Both queues have
-// a fixed length, so the number of pictures in memory does not depend on the number of files.
+// Detector::detectFiles. Each worker takes a batch of files through decoding, inference and
+// drawing, so the three overlap, and the pictures in memory are bounded by the workers, not by the
+// files.
 #include <algorithm>
 #include <deque>
+#include <mutex>
 
 #include "api/file_list.h"
 #include "api/loaded_detector.h"
 #include "image/codecs.h"
 #include "image/draw.h"
+#include "passes/execution.h"
 #include "passes/feeds.h"
 #include "support/numpy_files.h"
 #include "support/stopwatch.h"
@@ -15,65 +18,111 @@
 namespace graft {
 namespace {
 
+constexpr size_t kImagesInFlight = 32;  // or two batches, if that is more
+
 // One file on its way through.
 struct Job {
   FileResult result;
   std::vector<api::Prepared> images;  // several for a NumPy file, none after an error
-  std::vector<std::vector<Detection>> detections;
-  image::Image picture;  // kept only for drawing
-  double prepareSeconds = 0;
-  double drawSeconds = 0;
+  image::Image picture;               // kept only for drawing
+};
+
+struct Finished {
+  std::vector<FileResult> results;
+  RunSummary summary;
 };
 
 template <class Step>
-void attempt(Job& job, double& seconds, const Step& step) {
-  const Stopwatch watch;
+void attempt(FileResult& result, const Step& step) {
   try {
     step();
   } catch (const std::exception& error) {
-    job.result.error = error.what();
+    result.error = error.what();
   }
-  seconds = watch.seconds();
+}
+
+void add(RunSummary& total, const RunSummary& part) {
+  total.images += part.images;
+  total.failures += part.failures;
+  total.detections += part.detections;
+  total.prepareSeconds += part.prepareSeconds;
+  total.inferSeconds += part.inferSeconds;
+  total.drawSeconds += part.drawSeconds;
 }
 
 class Pipeline {
  public:
-  Pipeline(const api::LoadedDetector& detector, const api::FileList& files, const DrawOptions& draw,
-           const std::function<void(const FileResult&)>& report)
-      : detector_(detector),
-        files_(files),
-        draw_(draw),
-        report_(report),
-        workers_(std::clamp<size_t>(std::thread::hardware_concurrency(), 1, 8)),
-        pool_(workers_) {}
+  Pipeline(const api::LoadedDetector& detector, const api::FileList& files, const DrawOptions& draw)
+      : detector_(detector), files_(files), draw_(draw), session_(detector.session) {
+    // A core per batch gets more done than all cores on one batch, where they wait for each other
+    // after every layer. It takes a session of its own, and enough files to keep the cores busy.
+    const size_t cores = detector.options.threads > 0 ? detector.options.threads : coreCount();
+    const size_t wide = cores * detector.batch;
+    sideBySide_ = cores > 1 && wide <= kImagesInFlight && files.size() >= 4 * wide;
+    workers_ = sideBySide_
+                   ? cores
+                   : std::max<size_t>(2, std::min(cores, kImagesInFlight / 4 / detector.batch));
+    if (sideBySide_)
+      session_ = passes::openSession(detector.model, {.ort = detector.options.ort, .threads = 1});
+  }
 
-  RunSummary run() {
-    const Stopwatch watch;
-    for (decodeAhead(); !decoding_.empty();) {
-      std::vector<Job> jobs;
-      // Arrays may have sizes of their own, so they share no batch with other files.
-      while (!decoding_.empty() && jobs.size() < detector_.batch) {
-        const bool alone = isNumpyFile(files_.file(nextFile_ - decoding_.size()));
-        if (alone && !jobs.empty()) break;
-        jobs.push_back(decoding_.front().get());
-        decoding_.pop_front();
-        decodeAhead();
-        if (alone) break;
+  RunSummary run(const std::function<void(const FileResult&)>& report) {
+    WorkerPool pool(workers_);
+    std::deque<std::future<Finished>> pending;
+    RunSummary summary;
+    for (size_t next = 0; next < files_.size() || !pending.empty();) {
+      while (next < files_.size() && pending.size() < 2 * workers_) {
+        const size_t end = endOfBatch(next);
+        pending.push_back(pool.submit([this, next, end] { return process(next, end); }));
+        next = end;
       }
-      infer(jobs);
-      for (Job& job : jobs) drawBehind(std::move(job));
-      reportFinished(detector_.batch + workers_);
+      const Finished finished = pending.front().get();
+      pending.pop_front();
+      add(summary, finished.summary);
+      for (const FileResult& result : finished.results) report(result);
     }
-    reportFinished(0);
-    summary_.seconds = watch.seconds();
-    return summary_;
+    return summary;
   }
 
  private:
-  void decodeAhead() {
-    while (nextFile_ < files_.size() && decoding_.size() < detector_.batch + workers_) {
-      decoding_.push_back(pool_.submit([this, index = nextFile_++] { return decode(index); }));
+  // Arrays may have sizes of their own, so they share no batch with other files.
+  size_t endOfBatch(size_t first) const {
+    if (isNumpyFile(files_.file(first))) return first + 1;
+    const size_t limit = std::min(first + detector_.batch, files_.size());
+    size_t end = first + 1;
+    while (end < limit && !isNumpyFile(files_.file(end))) ++end;
+    return end;
+  }
+
+  Finished process(size_t first, size_t end) {
+    Finished finished;
+    RunSummary& summary = finished.summary;
+    const Stopwatch decoding;
+    std::vector<Job> jobs;
+    std::vector<api::Prepared> images;
+    for (size_t index = first; index < end; ++index) {
+      const Job& job = jobs.emplace_back(decode(index));
+      images.insert(images.end(), job.images.begin(), job.images.end());
     }
+    summary.prepareSeconds = decoding.seconds();
+
+    auto detections = infer(images, summary.inferSeconds);
+    summary.images = detections.size();
+
+    const Stopwatch drawing;
+    auto next = detections.begin();
+    for (Job& job : jobs) {
+      if (job.images.empty()) finished.results.push_back(job.result);
+      for (size_t i = 0; i < job.images.size(); ++i) {
+        job.result.detections = std::move(*next++);
+        summary.detections += job.result.detections.size();
+        if (job.picture.width() > 0) attempt(job.result, [&] { draw(job); });
+        finished.results.push_back(job.result);
+      }
+      summary.failures += job.result.error.empty() ? 0 : 1;
+    }
+    summary.drawSeconds = drawing.seconds();
+    return finished;
   }
 
   Job decode(size_t index) const {
@@ -82,7 +131,7 @@ class Pipeline {
                        .total = files_.size(),
                        .error = files_.fault(index)}};
     if (!job.result.error.empty()) return job;
-    attempt(job, job.prepareSeconds, [&] {
+    attempt(job.result, [&] {
       if (isNumpyFile(job.result.file)) {
         for (runtime::Tensors& feeds : passes::readFeeds(job.result.file, detector_.inputs)) {
           job.images.push_back({std::move(feeds)});
@@ -96,37 +145,20 @@ class Pipeline {
     return job;
   }
 
-  void infer(std::vector<Job>& jobs) {
-    std::vector<api::Prepared> images;
-    for (const Job& job : jobs) images.insert(images.end(), job.images.begin(), job.images.end());
+  std::vector<std::vector<Detection>> infer(std::span<const api::Prepared> images,
+                                            double& seconds) {
+    std::unique_lock turn(inference_, std::defer_lock);
+    if (!sideBySide_) turn.lock();
     const Stopwatch watch;
-    auto detections = detector_.infer(images);
-    summary_.inferSeconds += watch.seconds();
-    auto next = detections.begin();
-    for (Job& job : jobs) {
-      for (size_t i = 0; i < job.images.size(); ++i) job.detections.push_back(std::move(*next++));
-      job.images.clear();
-    }
-  }
-
-  void drawBehind(Job job) {
-    if (job.picture.width() == 0) {
-      std::promise<Job> finished;
-      finished.set_value(std::move(job));
-      drawing_.push_back(finished.get_future());
-      return;
-    }
-    drawing_.push_back(pool_.submit([this, job = std::move(job)]() mutable {
-      attempt(job, job.drawSeconds, [&] { draw(job); });
-      job.picture = {};
-      return std::move(job);
-    }));
+    auto detections = detector_.infer(session_, images);
+    seconds = watch.seconds();
+    return detections;
   }
 
   void draw(Job& job) const {
     image::Font font(draw_.font);
     std::vector<image::LabelledBox> boxes;
-    for (const Detection& detection : job.detections[0]) {
+    for (const Detection& detection : job.result.detections) {
       const std::string name =
           font.covers(detection.name) ? detection.name : fmt::format("class {}", detection.classId);
       boxes.push_back(
@@ -136,37 +168,13 @@ class Pipeline {
     image::writeImage(job.picture.view(), files_.drawing(job.result.index));
   }
 
-  // Reports what is finished, and waits until at most `pending` files are not.
-  void reportFinished(size_t pending) {
-    const auto ready = [&] {
-      return drawing_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    };
-    while (!drawing_.empty() && (drawing_.size() > pending || ready())) {
-      Job job = drawing_.front().get();
-      drawing_.pop_front();
-      summary_.prepareSeconds += job.prepareSeconds;
-      summary_.drawSeconds += job.drawSeconds;
-      summary_.images += job.detections.size();
-      summary_.failures += job.result.error.empty() ? 0 : 1;
-      if (job.detections.empty()) report_(job.result);
-      for (std::vector<Detection>& detections : job.detections) {
-        summary_.detections += detections.size();
-        job.result.detections = std::move(detections);
-        report_(job.result);
-      }
-    }
-  }
-
   const api::LoadedDetector& detector_;
   const api::FileList& files_;
   const DrawOptions& draw_;
-  const std::function<void(const FileResult&)>& report_;
-  RunSummary summary_;
-  size_t nextFile_ = 0;
-  std::deque<std::future<Job>> decoding_;
-  std::deque<std::future<Job>> drawing_;
-  size_t workers_;
-  WorkerPool pool_;  // last: its tasks use the rest
+  runtime::Session session_;
+  bool sideBySide_ = false;
+  size_t workers_ = 0;
+  std::mutex inference_;
 };
 
 }  // namespace
@@ -174,16 +182,18 @@ class Pipeline {
 RunSummary Detector::detectFiles(std::span<const std::filesystem::path> inputs,
                                  const std::function<void(const FileResult&)>& report,
                                  const DrawOptions& draw) const {
+  const Stopwatch watch;
   const api::FileList files(inputs, draw.folder);
   if (!draw.folder.empty()) {
     const image::Font readable(draw.font);
     std::error_code code;
     std::filesystem::create_directories(draw.folder, code);
-    if (code) {
+    if (code)
       throw badInput("cannot create the folder {}: {}", draw.folder.string(), code.message());
-    }
   }
-  return Pipeline(*state_, files, draw, report).run();
+  RunSummary summary = Pipeline(*state_, files, draw).run(report);
+  summary.seconds = watch.seconds();
+  return summary;
 }
 
 }  // namespace graft

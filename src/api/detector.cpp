@@ -104,8 +104,9 @@ LoadedDetector LoadedDetector::load(const std::filesystem::path& file,
           "--preprocess` stores another");
     }
   } else {
-    const detect::Head head = detect::findHead(
-        model, inputs, {settings.head, settings.headTensor, settings.imageSize}, session, warnings);
+    const detect::Head head =
+        detect::findHead(model, passes::survey(model, inputs, session),
+                         {settings.head, settings.headTensor, settings.imageSize}, warnings);
     detect::addNmsTail(model, inputs, head, detect::planNms({}, warnings));
     outputs = detect::outputNames(NmsOptions{}.form);
     settings.classes = head.classes;
@@ -114,10 +115,16 @@ LoadedDetector LoadedDetector::load(const std::filesystem::path& file,
   detect::Names names =
       detect::storedNames(model.metadata(detect::kNamesKey), settings.classes, warnings);
   const size_t batch = chooseBatch(model, inputs, options.batch, warnings);
-  return {inputs,           passes::openSession(model.toProto(), session),
-          outputs,          settings.preprocess,
-          std::move(names), batch,
-          warnings};
+  onnx::ModelProto proto = model.toProto();
+  return {.options = options,
+          .inputs = inputs,
+          .session = passes::openSession(proto, session),
+          .model = std::move(proto),
+          .outputs = outputs,
+          .preprocess = settings.preprocess,
+          .names = std::move(names),
+          .batch = batch,
+          .warnings = warnings};
 }
 
 Prepared LoadedDetector::prepare(ImageView picture) const {
@@ -133,7 +140,8 @@ Prepared LoadedDetector::prepare(ImageView picture) const {
           picture.height};
 }
 
-std::vector<std::vector<Detection>> LoadedDetector::infer(std::span<const Prepared> images) const {
+std::vector<std::vector<Detection>> LoadedDetector::infer(const runtime::Session& runner,
+                                                          std::span<const Prepared> images) const {
   std::vector<std::vector<Detection>> results;
   for (size_t first = 0; first < images.size(); first += batch) {
     const auto group = images.subspan(first, std::min(batch, images.size() - first));
@@ -141,7 +149,7 @@ std::vector<std::vector<Detection>> LoadedDetector::infer(std::span<const Prepar
     for (const Prepared& image : group) feeds.push_back(image.feeds);
     if (!inputs.hasOpenBatch()) feeds.resize(batch, group[0].feeds);
     const auto rows =
-        detect::readRows(session.run(passes::joinFeeds(feeds, inputs), outputs), outputs);
+        detect::readRows(runner.run(passes::joinFeeds(feeds, inputs), outputs), outputs);
     if (rows.size() != feeds.size()) {
       throw badInput("the model gives results for {} images in a batch of {}", rows.size(),
                      feeds.size())
@@ -172,7 +180,7 @@ std::vector<std::vector<Detection>> Detector::detect(std::span<const ImageView> 
          pictures.subspan(first, std::min(state_->batch, pictures.size() - first))) {
       images.push_back(state_->prepare(picture));
     }
-    std::ranges::move(state_->infer(images), std::back_inserter(results));
+    std::ranges::move(state_->infer(state_->session, images), std::back_inserter(results));
   }
   return results;
 }

@@ -28,10 +28,14 @@ class LoadedDetector {
 
   Prepared prepare(ImageView picture) const;
   /// Takes any number of images, and runs them `batch` at a time.
-  std::vector<std::vector<Detection>> infer(std::span<const Prepared> images) const;
+  std::vector<std::vector<Detection>> infer(const runtime::Session& runner,
+                                            std::span<const Prepared> images) const;
 
+  DetectorOptions options;
   passes::Inputs inputs;
   runtime::Session session;
+  /// For opening another session.
+  onnx::ModelProto model;
   std::vector<std::string> outputs;
   image::Preprocess preprocess;
   detect::Names names;

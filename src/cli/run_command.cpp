@@ -53,9 +53,12 @@ void printSummary(const RunSummary& summary, const DrawOptions& draw) {
     const auto each = [&](double seconds) {
       return 1000 * seconds / static_cast<double>(summary.images);
     };
-    fmt::print(stderr, "{} in {}, {:.2f} s. Per image: {:.1f} ms decoding, {:.1f} ms inference{}\n",
+    fmt::print(stderr,
+               "{} in {}, {:.2f} s: {:.1f} images/s\n"
+               "Per image, overlapping: {:.1f} ms decoding, {:.1f} ms inference{}\n",
                count(summary.detections, "detection"), count(summary.images, "image"),
-               summary.seconds, each(summary.prepareSeconds), each(summary.inferSeconds),
+               summary.seconds, static_cast<double>(summary.images) / summary.seconds,
+               each(summary.prepareSeconds), each(summary.inferSeconds),
                draw.folder.empty() ? ""
                                    : fmt::format(", {:.1f} ms drawing into {}",
                                                  each(summary.drawSeconds), draw.folder.string()));

@@ -4,7 +4,6 @@
 
 #include "detect/channels.h"
 #include "detect/grid.h"
-#include "passes/measure.h"
 
 namespace graft::detect {
 namespace {
@@ -184,9 +183,9 @@ const graph::Node* findNms(const graph::Model& model) {
   return found;
 }
 
-Head findHead(const graph::Model& model, const passes::Inputs& inputs, const HeadRequest& request,
-              const runtime::SessionOptions& options, Warnings& warnings) {
-  const graph::ShapeTable shapes = passes::measureShapes(model, inputs, inputs.batch(), options);
+Head findHead(const graph::Model& model, const passes::Survey& survey, const HeadRequest& request,
+              Warnings& warnings) {
+  const auto& [inputs, shapes, options] = survey;
   const Value& chosen = chooseValue(model, shapes, request);
   const Value* finer = beforeCoarseQuantisation(chosen, warnings);
   const Value& value = finer != nullptr ? *finer : chosen;

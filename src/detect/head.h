@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "graph/model.h"
-#include "passes/inputs.h"
-#include "runtime/session.h"
+#include "passes/measure.h"
 #include "support/error.h"
 
 namespace graft::detect {
@@ -57,8 +56,8 @@ struct HeadRequest {
 };
 
 /// Throws, with the option that settles it, if there is no head or it is ambiguous.
-Head findHead(const graph::Model& model, const passes::Inputs& inputs, const HeadRequest& request,
-              const runtime::SessionOptions& options, Warnings& warnings);
+Head findHead(const graph::Model& model, const passes::Survey& survey, const HeadRequest& request,
+              Warnings& warnings);
 
 /// The first NMS node anywhere in the model, or null.
 const graph::Node* findNms(const graph::Model& model);

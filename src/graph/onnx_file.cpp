@@ -116,6 +116,19 @@ class ExternalData {
   std::unordered_map<std::string, uint64_t> bytesRead_;
 };
 
+// ORT divides by these as it loads a model, and dies of a zero.
+void checkDivisors(const Node& node) {
+  for (const char* name : {"strides", "dilations", "kernel_shape", "group", "blocksize"}) {
+    const auto* attribute = node.isStandard() ? node.attribute(name) : nullptr;
+    if (attribute == nullptr) continue;
+    const auto tooSmall = [](int64_t value) { return value < 1; };
+    if (std::ranges::any_of(attribute->ints(), tooSmall) ||
+        (attribute->has_i() && tooSmall(attribute->i()))) {
+      throw badInput("{} has a value below 1 in '{}'", node.describe(), name);
+    }
+  }
+}
+
 void moveWeightsOut(onnx::ModelProto& proto, const fs::path& model) {
   std::vector<onnx::TensorProto*> tensors;
   uLong checksum = 0;
@@ -159,7 +172,9 @@ Model readModel(const fs::path& path) {
       if (tensor.data_location() == onnx::TensorProto::EXTERNAL) external.load(tensor);
       checkSize(tensor);
     });
-    return Model(std::move(proto));
+    Model model(std::move(proto));
+    model.graph().forEachNode(checkDivisors);
+    return model;
   } catch (const Error& error) {
     Error located = badInput("{} cannot be used: {}", path.string(), error.message());
     if (error.hint().empty()) throw std::move(located);

@@ -12,4 +12,18 @@ namespace graft::passes {
 graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs, int64_t batch,
                                 const runtime::SessionOptions& options);
 
+/// A model's inputs with the shapes that they lead to at the export's batch size. Measuring may
+/// cost a run, so the passes share the result.
+struct Survey {
+  Inputs inputs;
+  graph::ShapeTable shapes;
+  /// For measuring at other sizes.
+  runtime::SessionOptions options;
+};
+
+inline Survey survey(const graph::Model& model, const Inputs& inputs,
+                     const runtime::SessionOptions& options) {
+  return {inputs, measureShapes(model, inputs, inputs.batch(), options), options};
+}
+
 }  // namespace graft::passes

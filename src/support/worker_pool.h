@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -10,6 +11,8 @@
 #include <vector>
 
 namespace graft {
+
+inline size_t coreCount() { return std::max(1U, std::thread::hardware_concurrency()); }
 
 /// Runs tasks in the order of submission. On destruction it drops those that have not started.
 class WorkerPool {

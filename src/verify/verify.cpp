@@ -1,12 +1,14 @@
 #include "verify/verify.h"
 
 #include <algorithm>
+#include <future>
 #include <numeric>
 #include <set>
 
 #include "graph/shapes.h"
 #include "passes/execution.h"
 #include "support/error.h"
+#include "support/worker_pool.h"
 #include "verify/difference.h"
 #include "verify/reference.h"
 
@@ -27,23 +29,24 @@ struct Disagreement : Error {
   explicit Disagreement(Error error) : Error(std::move(error)) {}
 };
 
+// The result loads and runs on other threads while this one works on the original.
 class Verifier {
  public:
-  Verifier(const Comparison& comparison, const runtime::SessionOptions& options)
-      : comparison_(comparison),
-        options_(options),
-        reference_(openOriginal(comparison.compared), comparison.compared, comparison.axes),
-        written_{openResult({}), comparison.inspected},
-        opened_(written_) {
+  Verifier(const Comparison& comparison, runtime::SessionOptions options)
+      : comparison_(comparison), options_(std::move(options)) {
     Names inner;
+    written_.names = comparison.inspected;
     for (const std::string& name : comparison.compared) {
       const graph::Value* value = comparison.result.graph().find(name);
       const bool returned = std::ranges::count(comparison.result.graph().outputs(), value,
                                                &graph::Declaration::value) > 0;
       (returned ? written_.names : inner).push_back(name);
     }
-    opened_ = {inner.empty() ? written_.session : openResult(inner), written_.names};
+    written_.session = std::async(std::launch::async, [this] { return openResult({}); });
+    opened_ = written_;
+    if (inner.empty()) return;
     opened_.names.insert(opened_.names.end(), inner.begin(), inner.end());
+    opened_.session = std::async(std::launch::async, [this, inner] { return openResult(inner); });
   }
 
   Verification verify(const Samples& samples) {
@@ -53,19 +56,20 @@ class Verifier {
     // Larger than the export's batch: an unrolled loop gives nothing for the images past that.
     const size_t batch = anyBatch ? std::max<size_t>(3, exported + 1) : exported;
 
-    check(opened_, samples, run(0, batch));
-    if (anyBatch) {
-      check(written_, samples, {batch - 1});
-      check(written_, samples, {1, 0});
-    } else {
-      check(written_, samples, run(batch, batch));
-    }
+    std::vector<Attempt> attempts;
+    attempts.push_back(start(opened_, samples, run(0, batch)));
+    attempts.push_back(start(written_, samples, anyBatch ? Indices{batch - 1} : run(batch, batch)));
+    if (anyBatch) attempts.push_back(start(written_, samples, {1, 0}));
+    Reference reference(openOriginal(comparison_.compared), comparison_.compared, comparison_.axes);
+    for (Attempt& attempt : attempts) check(std::move(attempt), reference);
+
     for (size_t first = anyBatch ? batch : 2 * batch; first < samples.givenCount();
          first += batch) {
-      reference_.forget();
-      check(opened_, samples, run(first, batch));
+      reference.forget();
+      check(start(opened_, samples, run(first, batch)), reference);
     }
-    if (inputs.hasOpenSize()) checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch));
+    if (inputs.hasOpenSize())
+      checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch), reference);
     return {.done = true,
             .batchSizes = {batchSizes_.begin(), batchSizes_.end()},
             .largestDifference = largest_,
@@ -75,8 +79,16 @@ class Verifier {
  private:
   /// The result, and the values to ask it for.
   struct Subject {
-    runtime::Session session;
+    std::shared_future<runtime::Session> session;
     Names names;
+  };
+
+  /// A run of the result that is under way.
+  struct Attempt {
+    const Samples& samples;
+    Indices indices;
+    runtime::Tensors feeds;
+    std::future<runtime::Tensors> actual;
   };
 
   runtime::Session openOriginal(const Names& exposed) const {
@@ -97,16 +109,24 @@ class Verifier {
     }
   }
 
-  void check(const Subject& subject, const Samples& samples, const Indices& indices) {
-    const runtime::Tensors expected = reference_.expected(samples, indices);
+  static Attempt start(const Subject& subject, const Samples& samples, const Indices& indices) {
     const runtime::Tensors feeds = samples.batch(indices);
-    runtime::Tensors actual;
-    try {
-      actual = subject.session.run(feeds, subject.names);
-    } catch (const Error& error) {
-      throw checkFailed("the converted model does not run on a batch of {}", indices.size())
-          .found(error.message());
-    }
+    const auto runResult = [subject, feeds, batch = indices.size()] {
+      const runtime::Session& session = subject.session.get();
+      try {
+        return session.run(feeds, subject.names);
+      } catch (const Error& error) {
+        throw checkFailed("the converted model does not run on a batch of {}", batch)
+            .found(error.message());
+      }
+    };
+    return {samples, indices, feeds, std::async(std::launch::async, runResult)};
+  }
+
+  void check(Attempt attempt, Reference& reference) {
+    const auto& [samples, indices, feeds, pending] = attempt;
+    const runtime::Tensors expected = reference.expected(samples, indices);
+    const runtime::Tensors actual = attempt.actual.get();
     for (const auto& [name, wanted] : expected) {
       if (!actual.contains(name)) continue;
       const Difference difference = compareTensors(actual.at(name), wanted);
@@ -125,10 +145,10 @@ class Verifier {
     batchSizes_.insert(std::ssize(indices));
   }
 
-  void checkOtherSize(const Samples& samples, const Indices& indices) {
-    reference_.forget();
+  void checkOtherSize(const Samples& samples, const Indices& indices, Reference& reference) {
+    reference.forget();
     try {
-      check(opened_, samples, indices);
+      check(start(opened_, samples, indices), reference);
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::kCheckFailed) throw;
       unchecked_.emplace_back(
@@ -185,7 +205,6 @@ class Verifier {
 
   const Comparison& comparison_;
   runtime::SessionOptions options_;
-  Reference reference_;
   Subject written_;  // exactly what will be written
   Subject opened_;   // the same with the compared values as further outputs
   std::set<int64_t> batchSizes_;
@@ -198,7 +217,9 @@ class Verifier {
 Verification compareModels(const Comparison& comparison, const Samples& samples,
                            const runtime::SessionOptions& options) {
   try {
-    return Verifier(comparison, options).verify(samples);
+    const int threads =
+        static_cast<int>(std::max<size_t>(1, coreCount() / 4));  // four runs at once
+    return Verifier(comparison, {.ort = options.ort, .threads = threads}).verify(samples);
   } catch (const Disagreement&) {
     // ORT picks kernels and splits sums by the shapes that it sees. In a quantised model one other
     // rounding flips a whole step, and that grows. Its plain kernels on one thread do not vary.

@@ -160,6 +160,8 @@ TEST_F(OnnxFile, NamesWhatIsWrongWithTheGraph) {
   EXPECT_THAT(reading("g (float x) => (float y) { y = Neg(x)\n y = Abs(x) }"),
               failsWith("'y' is defined twice"));
   EXPECT_THAT(reading("g () => (float y) { y = Neg(z)\n z = Neg(y) }"), failsWith("cycle"));
+  EXPECT_THAT(reading("g (float x) => (float y) { y = MaxPool<strides=[1, 0]>(x) }"),
+              failsWith("below 1 in 'strides'"));
   EXPECT_THAT(reading("g () => (float y) <float[1000000000000] w = {1}> { y = Neg(w) }"),
               failsWith("'w' holds 4 bytes"));
 }

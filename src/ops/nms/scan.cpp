@@ -253,6 +253,7 @@ HWY_INLINE void forEachRow(const ScoreMatrix<T>& scores, float threshold, const 
         count > 0 ? testRows(objectness + first * stride, stride, count, passes) : 0;
     for (uint64_t rest = passed; rest != 0; rest &= rest - 1) {
       const T* row = scores.data + (first + std::countr_zero(rest)) * stride;
+      prefetch(row, -5);  // the box, for NMS
       for (int64_t at = 0; at < scores.classes; at += kLine) __builtin_prefetch(row + at);
       __builtin_prefetch(row + scores.classes - 1);
     }

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 
-#include "graph/tensor_proto.h"
 #include "passes/batch/tracker.h"
-#include "passes/measure.h"
 
 namespace graft::passes {
 namespace {
@@ -99,15 +97,15 @@ void redeclare(graph::Rewriter& rewriter, const Inputs& inputs, const graph::Sha
 
 }  // namespace
 
-BatchAxes makeBatchDynamic(graph::Model& model, const Inputs& inputs,
-                           const runtime::SessionOptions& options) {
+BatchAxes makeBatchDynamic(graph::Model& model, const Survey& survey) {
+  const Inputs& inputs = survey.inputs;
   if (std::ranges::none_of(inputs.all(), &Input::batched)) {
     throw badInput("the batch cannot be made dynamic: the model has no input with an axis");
   }
-  graph::ShapeTable shapes = measureShapes(model, inputs, inputs.batch(), options);
+  graph::ShapeTable shapes = survey.shapes;
   graph::Rewriter rewriter(model, "graft/batch/");
   if (inputs.hasOpenBatch()) {
-    if (auto axes = axesIfDynamic(model, inputs, shapes, options)) {
+    if (auto axes = axesIfDynamic(model, inputs, shapes, survey.options)) {
       redeclare(rewriter, inputs, shapes, *axes, /*sizesAreFixed=*/false);
       return *std::move(axes);
     }

@@ -5,8 +5,7 @@
 #include <unordered_map>
 
 #include "graph/model.h"
-#include "passes/inputs.h"
-#include "runtime/session.h"
+#include "passes/measure.h"
 
 namespace graft::passes {
 
@@ -22,7 +21,6 @@ using BatchAxes = std::unordered_map<std::string, BatchAxis>;
 
 /// Afterwards each image of a batch gets the result that it would get alone. Where a node makes
 /// that impossible, or the axis cannot be followed, this throws and names the node.
-BatchAxes makeBatchDynamic(graph::Model& model, const Inputs& inputs,
-                           const runtime::SessionOptions& options);
+BatchAxes makeBatchDynamic(graph::Model& model, const Survey& survey);
 
 }  // namespace graft::passes
