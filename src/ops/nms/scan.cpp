@@ -199,37 +199,34 @@ void allOfPlanes(const ScoreMatrix<T>& scores, float threshold, int64_t backgrou
 
 // ---- Rows: the scores of one box are contiguous. ----
 
-auto above(float /*type*/, float threshold) {
-  return [threshold](float value) { return value > threshold; };
-}
-
-// Halves above a threshold that is not negative form one run of bit patterns, up to infinity.
-auto above(Half /*type*/, float threshold) {
-  const Half nearest(threshold + 0.0F);
-  const uint32_t first = nearest.bits + (static_cast<float>(nearest) > threshold ? 0 : 1);
-  return [first, count = 0x7C01 - first](Half value) { return value.bits - first < count; };
-}
-
-// One bit per row, for up to 64 rows. Unrolled, each load has a long stride of its own, and the
-// hardware fetches just these cache lines; in a plain loop it streams in the whole tensor, which
-// takes four times as long.
-template <class T, class Test>
-HWY_INLINE uint64_t testRows(const T* value, int64_t stride, int64_t count, const Test& passes) {
+// Sets one bit per row whose value is above the threshold.
+template <class T>
+HWY_INLINE void testRows(const T* value, int64_t stride, int64_t count, Vector limit,
+                         uint64_t* masks) {
+  constexpr int64_t kColumn = 1024;
   constexpr int kUnrolled = 16;
-  uint64_t mask = 0;
-  int64_t row = 0;
-  HWY_UNROLL(1)
-  for (; row + kUnrolled <= count; row += kUnrolled) {
-    uint64_t part = 0;
-    HWY_UNROLL(16)
-    for (int i = 0; i < kUnrolled; ++i, value += stride) {
-      prefetch(value, 64 * stride);
-      part |= uint64_t{passes(*value)} << i;
+  std::array<T, kColumn> column;
+  for (int64_t first = 0; first < count; first += kColumn) {
+    const int64_t rows = std::min(kColumn, count - first);
+    // Unrolled, each load has a long stride of its own, and the hardware fetches just these cache
+    // lines. In a plain loop it streams in the whole tensor, which takes four times as long.
+    int64_t row = 0;
+    HWY_UNROLL(1)
+    for (; row + kUnrolled <= rows; row += kUnrolled) {
+      HWY_UNROLL(16)
+      for (int i = 0; i < kUnrolled; ++i, value += stride) {
+        prefetch(value, 64 * stride);
+        column[row + i] = *value;
+      }
     }
-    mask |= part << row;
+    for (; row < rows; ++row, value += stride) column[row] = *value;
+
+    std::fill_n(masks + first / 64, (rows + 63) / 64, 0);
+    forEachVector(rows, [&](int64_t i, const auto& read) HWY_ATTR {
+      masks[(first + i) / 64] |= hn::BitsFromMask(kFloats, hn::Gt(read(column.data()), limit))
+                                 << i % 64;
+    });
   }
-  for (; row < count; ++row, value += stride) mask |= uint64_t{passes(*value)} << row;
-  return mask;
 }
 
 // Calls visit(box, row, objectness) for each box whose objectness passes. The other rows, which
@@ -241,27 +238,33 @@ HWY_INLINE void forEachRow(const ScoreMatrix<T>& scores, float threshold, const 
     for (int64_t box = 0; box < scores.boxes; ++box) visit(box, scores.data + box * stride, 1.0F);
     return;
   }
-  // The rows that pass in one block are fetched while the next block is tested.
-  constexpr int64_t kBlock = 64;
-  constexpr int64_t kLine = 64 / sizeof(T);
+  // Testing and visiting take long turns, since reading whole rows disturbs the prefetcher.
+  constexpr int64_t kTurn = 32768;
   const T* objectness = scores.objectness;
-  const auto passes = above(T{}, threshold);
-  uint64_t waiting = 0;
-  for (int64_t first = 0; first < scores.boxes + kBlock; first += kBlock) {
-    const int64_t count = std::min(kBlock, scores.boxes - first);
-    const uint64_t passed =
-        count > 0 ? testRows(objectness + first * stride, stride, count, passes) : 0;
-    for (uint64_t rest = passed; rest != 0; rest &= rest - 1) {
-      const T* row = scores.data + (first + std::countr_zero(rest)) * stride;
-      prefetch(row, -5);  // the box, for NMS
-      for (int64_t at = 0; at < scores.classes; at += kLine) __builtin_prefetch(row + at);
-      __builtin_prefetch(row + scores.classes - 1);
-    }
-    for (; waiting != 0; waiting &= waiting - 1) {
-      const int64_t box = first - kBlock + std::countr_zero(waiting);
+  std::array<uint64_t, kTurn / 64> masks;
+  for (int64_t first = 0; first < scores.boxes; first += kTurn) {
+    const int64_t count = std::min(kTurn, scores.boxes - first);
+    testRows(objectness + first * stride, stride, count, hn::Set(kFloats, threshold), masks.data());
+    // Each row is fetched some visits before its own.
+    std::array<int64_t, 16> waiting;
+    size_t seen = 0;
+    const auto visitWaiting = [&](size_t turn) HWY_ATTR {
+      const int64_t box = waiting[turn % waiting.size()];
       visit(box, scores.data + box * stride, static_cast<float>(objectness[box * stride]));
+    };
+    for (int64_t at = 0; at < count; at += 64) {
+      for (uint64_t rest = masks[at / 64]; rest != 0; rest &= rest - 1, ++seen) {
+        const int64_t box = first + at + std::countr_zero(rest);
+        // From the coordinates, which NMS will want, to the last score.
+        for (int64_t c = -5; c < scores.classes; c += 64 / sizeof(T))
+          prefetch(scores.data, box * stride + c);
+        prefetch(scores.data, box * stride + scores.classes - 1);
+        if (seen >= waiting.size()) visitWaiting(seen);
+        waiting[seen % waiting.size()] = box;
+      }
     }
-    waiting = passed;
+    for (size_t turn = seen - std::min(seen, waiting.size()); turn < seen; ++turn)
+      visitWaiting(turn);
   }
 }
 
