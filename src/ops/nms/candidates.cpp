@@ -9,6 +9,7 @@ namespace graft::ops::nms {
 namespace {
 
 constexpr int kMaxBucketBits = 11;
+constexpr size_t kSmallBucket = 20;  // up to here, insertion sort beats another split
 
 int bitsFor(int64_t count) {
   return count > 1 ? static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))) : 0;
@@ -67,30 +68,35 @@ void Candidates::split(Range range) {
   for (size_t i = keys.size(); i-- > 0;) spare_[--starts[(keys[i] - low) >> shift]] = keys[i];
   std::copy_n(spare_.get(), keys.size(), keys.begin());
 
-  // Neighbouring buckets share a range while they fit one chunk.
+  // Neighbouring small buckets share a range while they fit one chunk.
   size_t begin = range.end;
   size_t end = range.end;
   for (size_t i = buckets; i-- > 0;) {
     const size_t start = range.begin + starts[i];
-    if (end - start > kChunk && begin < end) {
-      pending_.push_back({begin, end});
+    const bool large = begin - start > kSmallBucket;
+    if ((large || end - start > kChunk) && begin < end) {
+      pending_.push_back({begin, end, true});
       end = begin;
+    }
+    if (large) {
+      pending_.push_back({start, end, false});
+      end = start;
     }
     begin = start;
   }
-  if (begin < end) pending_.push_back({begin, end});
+  if (begin < end) pending_.push_back({begin, end, true});
 }
 
 size_t Candidates::next(std::span<Candidate, kChunk> out) {
   if (!started_) {
     started_ = true;
     pending_.reserve(kChunk);
-    pending_.push_back({0, size_});
+    pending_.push_back({0, size_, size_ <= kSmallBucket});
   }
   while (!pending_.empty()) {
     const Range range = pending_.back();
     pending_.pop_back();
-    if (range.end - range.begin > kChunk) {
+    if (!range.nearlySorted) {
       split(range);
       continue;
     }

@@ -51,6 +51,8 @@ class Candidates {
   struct Range {
     size_t begin;
     size_t end;
+    /// It fits a chunk, and no key is far from its place.
+    bool nearlySorted;
   };
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would zero what is about to be written.
   using Keys = std::unique_ptr<uint64_t[]>;
