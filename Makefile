@@ -1,4 +1,4 @@
-# Python 3.9 and make are all that these targets need. They install the rest into .deps/.
+# Python 3.10 and make are all that these targets need. They install the rest into .deps/.
 PYTHON ?= python3
 
 PROVISION := $(PYTHON) scripts/provision.py

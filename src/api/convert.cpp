@@ -86,8 +86,8 @@ void setNames(Conversion& conversion, const ConvertOptions& options) {
           "the model shows no number of classes, so the names could not be counted against it");
     }
   } else if (stored && options.nms) {
-    conversion.model.setMetadata(detect::kNamesKey,
-                                 *stored);  // a second entry fails ONNX's checker
+    // Leaves one entry: a second would fail ONNX's checker.
+    conversion.model.setMetadata(detect::kNamesKey, *stored);
     detect::storedNames(stored, classes, conversion.warnings);
   }
 }

@@ -62,8 +62,9 @@ class Pipeline {
     workers_ = sideBySide_
                    ? cores
                    : std::max<size_t>(2, std::min(cores, kImagesInFlight / 4 / detector.batch));
-    if (sideBySide_)
+    if (sideBySide_) {
       session_ = passes::openSession(detector.model, {.ort = detector.options.ort, .threads = 1});
+    }
   }
 
   RunSummary run(const std::function<void(const FileResult&)>& report) {
@@ -188,8 +189,9 @@ RunSummary Detector::detectFiles(std::span<const std::filesystem::path> inputs,
     const image::Font readable(draw.font);
     std::error_code code;
     std::filesystem::create_directories(draw.folder, code);
-    if (code)
+    if (code) {
       throw badInput("cannot create the folder {}: {}", draw.folder.string(), code.message());
+    }
   }
   RunSummary summary = Pipeline(*state_, files, draw).run(report);
   summary.seconds = watch.seconds();

@@ -126,10 +126,9 @@ Tensors Session::run(const Tensors& inputs, const std::vector<std::string>& outp
 
   Tensors results;
   for (size_t i = 0; i < outputs.size(); ++i) {
+    results[outputs[i]] = adopt(library, std::move(outputOwners[i]), session_);
     // An output that is also an input points at the caller's memory.
-    const auto fed = inputs.find(outputs[i]);
-    results[outputs[i]] =
-        fed != inputs.end() ? fed->second : adopt(library, std::move(outputOwners[i]), session_);
+    if (inputs.contains(outputs[i])) results[outputs[i]] = inputs.at(outputs[i]);
   }
   return results;
 }

@@ -68,8 +68,9 @@ class Verifier {
       reference.forget();
       check(start(opened_, samples, run(first, batch)), reference);
     }
-    if (inputs.hasOpenSize())
+    if (inputs.hasOpenSize()) {
       checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch), reference);
+    }
     return {.done = true,
             .batchSizes = {batchSizes_.begin(), batchSizes_.end()},
             .largestDifference = largest_,

@@ -29,8 +29,7 @@ Session allOps(const char* type, const std::string& only = "") {
       fmt::format("c0, c, c2, c3 = TRT.BatchedNMS_TRT{}(boxes, scores)", kBatched),
       fmt::format("d0, d1, d, d3 = TRT.BatchedNMSDynamic_TRT{}(boxes, scores)", kBatched),
       "e0, e, e2, e3 = TRT.EfficientNMS_TRT<box_coding=1>(boxes, scores, anchors)",
-      "f0, f1, f2, f3, f = TRT.EfficientIdxNMS_TRT<class_agnostic=1, score_activation=1>(boxes, "
-      "scores)",
+      "f0, f1, f2, f3, f = TRT.EfficientIdxNMS_TRT<score_activation=1>(boxes, scores)",
       "g = TRT.EfficientNMS_ONNX_TRT<max_output_boxes_per_class=9>(boxes, scores)"};
   std::vector<std::string> chosen;
   std::ranges::copy_if(nodes, std::back_inserter(chosen),

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from helpers.models import parse
+from helpers.models import identity, parse
 from helpers.product import convert, refusal, session
 
 WEIGHTS = {"w": np.linspace(-1, 1, 24, dtype=np.float32).reshape(6, 4)}
@@ -122,6 +122,30 @@ def test_verification_stops_a_dynamic_export_that_couples_images(tmp_path, body)
     original = model(body, "n", axis=lambda _: 0)
     message = refusal(original, tmp_path, "--dynamic-batch", status=1)
     assert f"first differs from the original at the {body[4:10]}" in message
+
+
+def test_an_nms_per_image_is_not_taken_for_a_dynamic_batch(tmp_path):
+    """No score passes, so running it would show nothing wrong."""
+    body = """first = Slice(x, zero, one, zero)\n boxes = Slice(first, zero, four, two)
+        scores = Transpose<perm=[0,2,1]>(first)
+        picked = NonMaxSuppression(boxes, scores, four, high, high)
+        count = Size(picked)\n found = Cast<to=1>(count)\n y = Mul(x, found)"""
+    constants = {
+        "zero": [0],
+        "one": [1],
+        "two": [2],
+        "four": [4],
+        "high": lambda _: np.float32([1]),
+    }
+    assert "cannot be made dynamic" in refusal(
+        model(body, "n", **constants), tmp_path, "--dynamic-batch"
+    )
+
+
+def test_our_own_batched_nms_is_dynamic_already(tmp_path):
+    path, _ = convert(identity(["n", 6, 50]), tmp_path, "--head", "yolov8", "--nms", "onnx")
+    first = onnx.load(path)
+    assert onnx.load(convert(first, tmp_path, "--dynamic-batch")[0]) == first
 
 
 def test_old_files_with_weights_as_inputs_and_stale_shapes(tmp_path, rng):

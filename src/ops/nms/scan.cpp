@@ -256,15 +256,17 @@ HWY_INLINE void forEachRow(const ScoreMatrix<T>& scores, float threshold, const 
       for (uint64_t rest = masks[at / 64]; rest != 0; rest &= rest - 1, ++seen) {
         const int64_t box = first + at + std::countr_zero(rest);
         // From the coordinates, which NMS will want, to the last score.
-        for (int64_t c = -5; c < scores.classes; c += 64 / sizeof(T))
+        for (int64_t c = -5; c < scores.classes; c += 64 / sizeof(T)) {
           prefetch(scores.data, box * stride + c);
+        }
         prefetch(scores.data, box * stride + scores.classes - 1);
         if (seen >= waiting.size()) visitWaiting(seen);
         waiting[seen % waiting.size()] = box;
       }
     }
-    for (size_t turn = seen - std::min(seen, waiting.size()); turn < seen; ++turn)
+    for (size_t turn = seen - std::min(seen, waiting.size()); turn < seen; ++turn) {
       visitWaiting(turn);
+    }
   }
 }
 

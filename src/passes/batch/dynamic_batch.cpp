@@ -53,6 +53,9 @@ std::optional<BatchAxes> axesIfDynamic(const graph::Model& model, const Inputs& 
   for (const graph::Declaration* feed : model.graph().feeds()) compare(*feed->value);
   for (const Node* node : model.graph().nodes()) {
     if (node->is("DynamicQuantizeLinear")) return std::nullopt;
+    // An NMS per image is an unrolled loop, which gives the images past its end empty rows.
+    // Pictures without detections would not show that.
+    if (node->is("NonMaxSuppression") && !axes.contains(node->input(0).name())) return std::nullopt;
     for (const Value* output : node->outputs()) {
       if (output != nullptr) compare(*output);
     }
