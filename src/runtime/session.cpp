@@ -2,6 +2,10 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <functional>
+#include <mutex>
+#include <set>
+
 #include "runtime/library.h"
 #include "support/error.h"
 
@@ -49,6 +53,21 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
   return owner;
 }
 
+using Creator = std::function<OrtStatus*(const OrtSessionOptions*, OrtSession**)>;
+
+// The first session makes ORT enter our domains in a global table, and two that do so at once fail.
+// So the others wait until one has succeeded.
+OrtSession* create(const Library& library, const SessionOptions& options, const Creator& creator) {
+  static std::mutex mutex;
+  static std::set<const Library*> ready;
+  std::unique_lock first(mutex);
+  if (ready.contains(&library)) first.unlock();
+  OrtSession* session = nullptr;
+  check(library, creator(translate(library, options).get(), &session));
+  if (first.owns_lock()) ready.insert(&library);
+  return session;
+}
+
 Tensor adopt(const Library& library, Owned<OrtValue> value, std::shared_ptr<OrtSession> session) {
   const OrtApi& api = *library.api;
   OrtTensorTypeAndShapeInfo* info = nullptr;
@@ -78,19 +97,19 @@ Session::Session(const Library& library, OrtSession* session)
 
 Session Session::fromBytes(std::string_view model, const SessionOptions& options) {
   const Library& library = loadLibrary(options.ort);
-  OrtSession* session = nullptr;
-  check(library,
-        library.api->CreateSessionFromArray(library.environment, model.data(), model.size(),
-                                            translate(library, options).get(), &session));
-  return {library, session};
+  return {library,
+          create(library, options, [&](const OrtSessionOptions* settings, OrtSession** out) {
+            return library.api->CreateSessionFromArray(library.environment, model.data(),
+                                                       model.size(), settings, out);
+          })};
 }
 
 Session Session::fromFile(const std::filesystem::path& model, const SessionOptions& options) {
   const Library& library = loadLibrary(options.ort);
-  OrtSession* session = nullptr;
-  check(library, library.api->CreateSession(library.environment, model.c_str(),
-                                            translate(library, options).get(), &session));
-  return {library, session};
+  return {library,
+          create(library, options, [&](const OrtSessionOptions* settings, OrtSession** out) {
+            return library.api->CreateSession(library.environment, model.c_str(), settings, out);
+          })};
 }
 
 Tensors Session::run(const Tensors& inputs, const std::vector<std::string>& outputs) const {

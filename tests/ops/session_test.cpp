@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <future>
 #include <random>
 #include <thread>
 
@@ -87,6 +88,15 @@ TEST(OpsInOrt, ConcurrentRunsGiveWhatLoneRunsGive) {
     threads.clear();
     EXPECT_EQ(equal, 6 * 30 * 7) << name;
   }
+}
+
+// ctest gives each test a process of its own, so these are its first sessions.
+TEST(OpsInOrt, FirstSessionsMayOpenAtOnce) {
+  std::vector<std::future<Session>> sessions;
+  sessions.reserve(8);
+  for (int i = 0; i < 8; ++i)
+    sessions.push_back(std::async(std::launch::async, [] { return allOps("float"); }));
+  for (auto& session : sessions) EXPECT_NO_THROW(session.get());
 }
 
 RC_GTEST_PROP(OpsInOrt, AnyShapesGiveAResultOrAnErrorThatNamesTheInput, ()) {
