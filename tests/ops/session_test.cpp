@@ -94,8 +94,9 @@ TEST(OpsInOrt, ConcurrentRunsGiveWhatLoneRunsGive) {
 TEST(OpsInOrt, FirstSessionsMayOpenAtOnce) {
   std::vector<std::future<Session>> sessions;
   sessions.reserve(8);
-  for (int i = 0; i < 8; ++i)
+  for (int i = 0; i < 8; ++i) {
     sessions.push_back(std::async(std::launch::async, [] { return allOps("float"); }));
+  }
   for (auto& session : sessions) EXPECT_NO_THROW(session.get());
 }
 
