@@ -25,10 +25,10 @@ Runner = Callable[[Array], Array]
 Input = TypeVar("Input")
 
 
-def runner(model: onnx.ModelProto, threads: int = 1) -> Runner:
-    """Runs a model of one input and one output in ORT, with Graft's ops."""
+def runner(model: onnx.ModelProto) -> Runner:
+    """Runs a model of one input and one output in ORT on one thread, with Graft's ops."""
     options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     options.log_severity_level = 3
     options.register_custom_ops_library(str(BUILD / "lib/libgraft_ops.so"))
     session = ort.InferenceSession(model.SerializeToString(), options)

@@ -42,7 +42,7 @@ struct DrawOptions {
 
 struct FileResult {
   std::filesystem::path file;
-  /// This is result `index` (from 0) of `total` files. A NumPy file gives one result per row.
+  /// The file is number `index` (from 0) of `total`. A NumPy file gives one result per row.
   size_t index = 0;
   size_t total = 0;
   std::vector<Detection> detections;

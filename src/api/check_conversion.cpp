@@ -74,7 +74,7 @@ class TailCheck {
     if (!head_.kind->gridCoded) return {ElementType::kFloat, {0}};
     if (inputs_.image() == nullptr) return detect::makeGrid(head_.strides, head_.gridSize);
     const Shape& shape = feeds.at(inputs_.image()->name).shape();
-    const size_t first = image::colourAxis(shape) == 1 ? 2 : 1;
+    const size_t first = image::heightAxis(shape);
     return detect::makeGrid(head_.strides, {shape[first], shape[first + 1]});
   }
 

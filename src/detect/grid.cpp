@@ -107,7 +107,7 @@ Value* addGrid(graph::Builder& build, const Head& head, const passes::Inputs& in
   std::vector<Value*> levels;
   levels.reserve(head.strides.size());
   for (const int64_t stride : head.strides) {
-    levels.push_back(addLevel(build, picture, image::colourAxis(input.shape) == 1 ? 2 : 1, stride));
+    levels.push_back(addLevel(build, picture, image::heightAxis(input.shape), stride));
   }
   return build.cast(build.concat(levels, 0), ElementType::kFloat);
 }

@@ -142,7 +142,6 @@ class Graph {
   /// The inputs that a caller must feed; old files list their weights as inputs too.
   std::vector<const Declaration*> feeds() const;
   std::span<const Declaration> outputs() const { return outputs_; }
-  std::span<const Declaration> valueInfo() const { return valueInfo_; }
   /// Looks in this graph, then outwards.
   Value* find(const std::string& name) const;
 

@@ -36,8 +36,8 @@ class RowWriter {
         preprocess_(preprocess),
         planar_(colourAxis == 1),
         channels_(static_cast<size_t>(input.shape()[colourAxis])),
-        height_(static_cast<size_t>(input.shape()[planar_ ? 2 : 1])),
-        width_(static_cast<size_t>(input.shape()[planar_ ? 3 : 2])),
+        height_(static_cast<size_t>(input.shape()[heightAxis(input.shape())])),
+        width_(static_cast<size_t>(input.shape()[heightAxis(input.shape()) + 1])),
         size_(sizeOf(input.type())),
         converted_(planar_ ? 0 : width_ * size_) {}
 

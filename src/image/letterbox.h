@@ -26,6 +26,9 @@ struct Preprocess {
 /// Which axis of a [batch, ...] tensor holds 1 or 3 colours: 1, 3, or nothing if it is no picture.
 std::optional<size_t> colourAxis(const Shape& shape);
 
+/// The axis of a picture's height. That of its width comes next.
+inline size_t heightAxis(const Shape& shape) { return colourAxis(shape) == 1 ? 2 : 1; }
+
 /// Where the picture lies in the input: input = photo * scale + offset.
 struct Placement {
   int left, top, width, height;

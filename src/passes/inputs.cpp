@@ -46,9 +46,10 @@ void Inputs::fill(ImageSize size, int64_t other) {
     };
     if (input.batched) shape[0] = batch_;
     if (shape.size() == 4 && !image::colourAxis(shape)) choose(1, 3);
-    if (const auto colours = image::colourAxis(shape)) {
-      choose(*colours == 1 ? 2 : 1, size.height);
-      choose(*colours == 1 ? 3 : 2, size.width);
+    if (image::colourAxis(shape)) {
+      const size_t height = image::heightAxis(shape);
+      choose(height, size.height);
+      choose(height + 1, size.width);
     }
     std::ranges::replace(shape, kDynamic, other);
   }
@@ -66,7 +67,7 @@ const Input* Inputs::image() const {
 std::optional<ImageSize> Inputs::imageSize() const {
   const Input* input = image();
   if (input == nullptr) return std::nullopt;
-  const size_t first = image::colourAxis(input->shape) == 1 ? 2 : 1;
+  const size_t first = image::heightAxis(input->shape);
   return ImageSize{input->shape[first], input->shape[first + 1]};
 }
 

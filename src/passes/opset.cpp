@@ -12,9 +12,6 @@
 namespace graft::passes {
 namespace {
 
-template <class T>
-using Repeated = google::protobuf::RepeatedPtrField<T>;
-
 int64_t irVersionFor(int64_t opset) {
   // The first opset of each IR version from 4 on.
   constexpr std::array<int64_t, 10> kFirstOpsets = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
@@ -50,7 +47,7 @@ void adoptNodes(onnx::GraphProto& graph, onnx::GraphProto& converted) {
 void unlistWeights(onnx::GraphProto& graph) {
   std::unordered_set<std::string> weights;
   for (const auto& tensor : graph.initializer()) weights.insert(tensor.name());
-  Repeated<onnx::ValueInfoProto>& inputs = *graph.mutable_input();
+  auto& inputs = *graph.mutable_input();
   inputs.erase(std::remove_if(inputs.begin(), inputs.end(),
                               [&](const auto& input) { return weights.contains(input.name()); }),
                inputs.end());

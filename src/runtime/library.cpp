@@ -57,7 +57,7 @@ Library open(const fs::path& file) {
     throw badInput("{} is not ONNX Runtime: it lacks OrtGetApiBase", file.string());
   }
 
-  Library library{entry()->GetApi(kApiVersion), nullptr, entry()->GetVersionString(), file};
+  Library library{entry()->GetApi(kApiVersion), nullptr, entry()->GetVersionString()};
   if (library.api == nullptr) {
     throw badInput("{} is too old", file.string()).found(library.version).expected("1.17 or later");
   }

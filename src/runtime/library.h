@@ -14,7 +14,6 @@ struct Library {
   const OrtApi* api;
   OrtEnv* environment;
   std::string version;
-  std::filesystem::path file;
 };
 
 /// Loads ORT from `where`, else from ONNXRUNTIME_DIR, else the one that Graft was built with.
