@@ -15,3 +15,6 @@ dependencies:
   - ultralytics=8.4.25
   - pip:
       - onnxruntime==1.32.0
+      - onnxconverter-common==1.16.0
+      - onnxslim==0.1.98
+      - timm==1.0.31

@@ -21,7 +21,7 @@ graft_room(support
   HIDES ZLIB::ZLIB)
 
 graft_room(graph
-  SOURCES builder.cpp graph.cpp model.cpp onnx_file.cpp rewriter.cpp shapes.cpp tensor_proto.cpp
+  SOURCES builder.cpp file_kind.cpp graph.cpp model.cpp onnx_file.cpp rewriter.cpp shapes.cpp tensor_proto.cpp
   USES graft_support ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
   HIDES ZLIB::ZLIB)
 
@@ -32,33 +32,43 @@ graft_room(runtime
 target_compile_definitions(graft_runtime PRIVATE GRAFT_DEFAULT_ORT="${OnnxRuntime_LIBRARY}")
 
 graft_room(image
-  SOURCES codecs.cpp draw.cpp folders.cpp font.cpp image.cpp jpeg.cpp letterbox.cpp png.cpp resample.cpp
+  SOURCES codecs.cpp draw.cpp folders.cpp font.cpp image.cpp jpeg.cpp letterbox.cpp mask.cpp png.cpp
+          resample.cpp
   USES graft_support
   HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG "${GRAFT_EXIF_LIBRARY}")
 target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}")
 set_source_files_properties(image/font.cpp PROPERTIES COMPILE_DEFINITIONS GRAFT_FONT="${GRAFT_FONT}")
 
 graft_room(passes
-  SOURCES batch/arithmetic_rules.cpp batch/dynamic_batch.cpp batch/layout_rules.cpp
-          batch/tracker.cpp execution.cpp feeds.cpp inputs.cpp measure.cpp opset.cpp
+  SOURCES batch/already_dynamic.cpp batch/analysis.cpp batch/arithmetic_rules.cpp
+          batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/outputs.cpp
+          batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp batch/tracker.cpp
+          execution.cpp feeds.cpp half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp
+          measure.cpp opset.cpp probe.cpp repair.cpp
   USES graft_graph graft_runtime graft_image)
 
 graft_room(detect
-  SOURCES audit.cpp candidate_graph.cpp channels.cpp grid.cpp head.cpp names.cpp nms_plan.cpp
-          rows.cpp settings.cpp tail.cpp
+  SOURCES anchors.cpp audit.cpp boxes.cpp candidate_graph.cpp channels.cpp grid.cpp head.cpp
+          heads/evidence.cpp heads/final.cpp heads/kinds.cpp heads/levels.cpp heads/mobile.cpp
+          heads/pairs.cpp heads/single.cpp matching.cpp names.cpp nms_plan.cpp plugins/lower.cpp
+          plugins/plugin.cpp plugins/wiring.cpp quantised_head.cpp rows.cpp settings.cpp tail.cpp
+          ultralytics.cpp
   USES graft_passes
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 graft_room(verify
-  SOURCES difference.cpp reference.cpp samples.cpp verify.cpp
+  SOURCES choices.cpp difference.cpp half_check.cpp parting.cpp reference.cpp samples.cpp verify.cpp
   USES graft_passes)
 
 graft_room(api
-  SOURCES check_conversion.cpp convert.cpp detect_files.cpp detector.cpp file_list.cpp
+  SOURCES check_conversion.cpp convert.cpp convert_half.cpp convert_head.cpp cost.cpp
+          detect_files.cpp detections.cpp detector.cpp file_list.cpp findings.cpp inspect.cpp
+          subject.cpp verify.cpp
   USES graft_headers
   HIDES graft_detect graft_verify)
 
-add_executable(graft cli/convert_command.cpp cli/main.cpp cli/run_command.cpp)
+add_executable(graft cli/convert_command.cpp cli/inspect_command.cpp cli/main.cpp cli/output.cpp
+  cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")
 add_dependencies(graft graft_ops)

@@ -1,6 +1,7 @@
 // Graph surgery that checks its own work. docs/commands.md explains each option.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -8,20 +9,45 @@
 #include <vector>
 
 #include "graft/error.h"
+#include "graft/finding.h"
 #include "graft/nms.h"
+#include "graft/task.h"
+#include "graft/tensor_info.h"
 
 namespace graft {
 
+struct Fp16Options {
+  /// The inputs and outputs become float16 too; those of NMS never do.
+  bool inputsAndOutputs = false;
+  /// Names of nodes, and op types, that stay in float32.
+  std::vector<std::string> keep;
+  /// The error that is allowed, as a fraction of each output channel's range; 0.02 by default.
+  std::optional<double> tolerance;
+};
+
 struct ConvertOptions {
   bool dynamicBatch = false;
+  /// Frees the batch likewise, and then fixes it at this size; 0 for no size.
+  int64_t batch = 0;
+  std::optional<Fp16Options> fp16;
+  /// Rewrites NMS plugins to standard ops.
+  bool lower = false;
   /// Class names: a file, or a list with commas.
   std::string names;
   std::optional<NmsOptions> nms;
-  /// The kind of head, and the value that holds it, where the graph does not show them.
+  /// The kind of head, and the values that hold it (with commas), where the graph does not show
+  /// them.
   std::string head;
   std::string headTensor;
+  /// For a pose head: the points, and the numbers of each, which are 2 or 3.
+  std::optional<std::array<int64_t, 2>> keypoints;
+  /// For a raw YOLOv5 head: a list of numbers, a file, or the name of a set.
+  std::string anchors;
   /// The pre-processing to store, if it is not the usual one for the head.
   std::string preprocess;
+  /// These replace its own: an input value is (pixel - mean) / deviation.
+  std::optional<std::array<float, 3>> mean;
+  std::optional<std::array<float, 3>> deviation;
   /// The input size, where the model leaves it open; 0 for the default.
   int64_t imageHeight = 0;
   int64_t imageWidth = 0;
@@ -33,14 +59,6 @@ struct ConvertOptions {
   std::vector<std::filesystem::path> samples;
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
-};
-
-struct TensorInfo {
-  std::string name;
-  /// Like "float32".
-  std::string type;
-  /// Each a number, a symbol, or "?".
-  std::vector<std::string> dimensions;
 };
 
 struct Verification {
@@ -55,10 +73,34 @@ struct Verification {
   std::vector<std::string> unchecked;
 };
 
+struct Fp16Report {
+  struct Kept {
+    std::string reason;
+    /// Like "Sigmoid '/head/Sigmoid'".
+    std::vector<std::string> nodes;
+  };
+
+  /// The nodes that compute in float16 now, and those that stay in float32.
+  int64_t nodes = 0;
+  std::vector<Kept> kept;
+  /// With every float16 tensor rounded, as on a GPU: the largest error as a fraction of its
+  /// channel's range, and the tensor that has it. Unset without verification.
+  std::optional<double> error;
+  std::string worstTensor;
+};
+
 struct ConvertReport {
   /// Empty, and 0, if no head was found.
   std::string head;
   int64_t classes = 0;
+  Task task = Task::kDetect;
+  /// The faults of the original that were mended.
+  std::vector<Finding> repaired;
+  /// The nodes that run once per image, in a Loop, because they cannot take a batch.
+  int64_t loopedNodes = 0;
+  /// The nodes that were rewritten to standard ops.
+  std::vector<std::string> lowered;
+  std::optional<Fp16Report> fp16;
   int64_t opset = 0;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;

@@ -6,15 +6,31 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "graft/error.h"
 #include "graft/image_view.h"
+#include "graft/mask.h"
+#include "graft/task.h"
 
 namespace graft {
 
+struct Keypoint {
+  float x, y;
+  /// 1 if the model gives none.
+  float score;
+};
+
+struct RotatedBox {
+  float x, y, width, height;
+  /// In radians, clockwise.
+  float angle;
+};
+
+/// A classifier gives its five best classes, each with the whole picture as its box.
 struct Detection {
   /// x1, y1, x2, y2 in pixels of the upright picture, and inside it.
   std::array<float, 4> box;
@@ -22,6 +38,10 @@ struct Detection {
   int classId;
   /// The class's name, or its number if the model has no names.
   std::string name;
+  /// What the model's task adds, in pixels of the picture. With `rotated`, `box` is its bounds.
+  std::vector<Keypoint> keypoints;
+  std::optional<RotatedBox> rotated;
+  std::optional<Mask> mask;
 };
 
 struct DetectorOptions {
@@ -29,6 +49,8 @@ struct DetectorOptions {
   int batch = 0;
   /// Threads for inference; 0 for one per core.
   int threads = 0;
+  /// A detection scores above this. By default it is 0.25, unless Graft or a plugin does the NMS.
+  std::optional<float> confidence;
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
 };
@@ -69,6 +91,8 @@ class Detector {
 
   /// What had to be assumed about the model.
   const std::vector<std::string>& warnings() const;
+
+  Task task() const;
 
   /// The detections of each picture, best first.
   std::vector<std::vector<Detection>> detect(std::span<const ImageView> pictures) const;

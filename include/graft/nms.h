@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace graft {
@@ -18,15 +19,17 @@ std::string_view nameOf(NmsForm form);
 /// Throws Error for any other name.
 NmsForm nmsFormNamed(std::string_view name);
 
+/// What is left unset is taken from the NMS that is replaced, if the model has one.
 struct NmsOptions {
   NmsForm form = NmsForm::kFused;
-  /// A detection scores above this.
-  float confidence = 0.25F;
-  /// A box is dropped if its IoU with a better one is above this.
-  float iou = 0.45F;
-  int64_t maxDetections = 300;
-  /// Only this many of an image's best candidates enter NMS; 0 for all.
-  int64_t topK = 0;
+  /// A detection scores above this; 0.25 by default.
+  std::optional<float> confidence;
+  /// A box is dropped if its IoU with a better one is above this; 0.45 by default.
+  std::optional<float> iou;
+  /// 300 by default.
+  std::optional<int64_t> maxDetections;
+  /// Only this many of an image's best candidates enter NMS; 0, the default, for all.
+  std::optional<int64_t> topK;
   /// Boxes suppress those of other classes too.
   bool agnostic = false;
   /// A box is a candidate under every class that scores enough, not only its best.

@@ -1,32 +1,53 @@
-// One conversion in progress: what convert() has found and done, for its check to read.
+// One conversion in progress, and its steps.
 #pragma once
 
 #include <optional>
 
-#include "detect/head.h"
-#include "detect/nms_plan.h"
-#include "detect/settings.h"
+#include "api/subject.h"
 #include "graft/convert.h"
 #include "passes/batch/dynamic_batch.h"
+#include "verify/samples.h"
 
 namespace graft::api {
 
-struct Conversion {
-  graph::Model model;
-  runtime::SessionOptions session;
-  detect::Settings settings;
-  /// Those of the original.
-  std::optional<passes::Inputs> inputs;
-  /// Of the model as it is now, once a step has asked for it.
-  std::optional<passes::Survey> survey;
-  std::optional<detect::Head> head;
+struct Conversion : Subject {
+  Conversion(const std::filesystem::path& file, const ConvertOptions& asked)
+      : Subject(file, {.ort = asked.ort}), options(asked), dynamicBatch(asked.dynamicBatch) {}
+
+  verify::Samples samples() {
+    return {inputs(), preprocessFor(head ? &*head : nullptr), options.samples};
+  }
+
+  const ConvertOptions& options;
+  /// As asked for, or as a repair needs it.
+  bool dynamicBatch;
   std::optional<detect::NmsPlan> nms;
-  std::optional<passes::BatchAxes> axes;
-  Warnings warnings;
+  /// The outputs of a plugin that is rebuilt in its own form keep their names.
+  std::vector<std::string> outputNames;
+  std::optional<detect::Head> head;
+  ConvertReport report;
 };
 
-/// Throws unless the converted model computes what `original` does.
-Verification checkConversion(Conversion& conversion, const passes::Inputs& inputs,
-                             const onnx::ModelProto& original, const ConvertOptions& options);
+/// Takes off an NMS that is replaced or must be rebuilt, and finds the head. If NMS is to follow,
+/// it plans that and exposes the head.
+void prepareHead(Conversion& conversion);
+
+/// Converts to float16, and with verification keeps in float32 what the tolerance needs.
+void convertToHalf(Conversion& conversion);
+
+/// What happened between `original` and the model as it is now.
+struct Change {
+  onnx::ModelProto original;
+  verify::Samples samples;
+  std::optional<passes::BatchResult> batch;
+  /// The head that NMS has given the model.
+  std::optional<detect::Head> rows;
+};
+
+/// Throws unless the model computes what the original does. Adds to the report.
+void checkChange(Conversion& conversion, const Change& change);
+
+/// Holds each node that --lower would rewrite against its standard form, on inputs full of work.
+void checkLowering(Conversion& conversion);
 
 }  // namespace graft::api

@@ -1,177 +1,223 @@
 #include "graft/convert.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "api/conversion.h"
 #include "detect/names.h"
+#include "detect/plugins/lower.h"
+#include "detect/plugins/plugin.h"
 #include "detect/tail.h"
+#include "detect/ultralytics.h"
 #include "graph/onnx_file.h"
-#include "graph/rewriter.h"
+#include "passes/half/half.h"
 #include "passes/opset.h"
+#include "passes/repair.h"
 #include "runtime/library.h"
 #include "support/stopwatch.h"
 
 namespace graft {
 namespace {
 
+using api::Change;
 using api::Conversion;
 
-std::optional<passes::ImageSize> requestedSize(const ConvertOptions& options) {
-  if (options.imageHeight == 0 && options.imageWidth == 0) return std::nullopt;
-  const auto [low, high] = std::minmax(options.imageHeight, options.imageWidth);
-  if (low < 1 || high > detect::kLargestSide) {
-    throw badInput("--imgsz is {}x{}", options.imageHeight, options.imageWidth)
+constexpr int64_t kLargestBatch = 4096;
+
+void checkOptions(const ConvertOptions& options) {
+  if (options.nms) detect::resolve(*options.nms);
+  if (!options.head.empty()) detect::headKindNamed(options.head);
+  if (!options.preprocess.empty()) detect::preprocessNamed(options.preprocess);
+  if (options.batch < 0 || options.batch > kLargestBatch) {
+    throw badInput("--batch is {}", options.batch).expected(fmt::format("1 to {}", kLargestBatch));
+  }
+  if (options.lower && options.nms && options.nms->form != NmsForm::kOnnx) {
+    throw badInput("--lower would undo --nms {}", nameOf(options.nms->form))
+        .hint("--nms onnx uses only standard ops");
+  }
+  if (const double tolerance = options.fp16 ? options.fp16->tolerance.value_or(1) : 1;
+      !(tolerance > 0)) {
+    throw badInput("--tolerance is {}", tolerance).expected("a number above 0");
+  }
+  const auto usable = [](float value) { return std::isfinite(value) && value != 0; };
+  if (options.deviation && !std::ranges::all_of(*options.deviation, usable)) {
+    throw badInput("--std is {}", fmt::join(*options.deviation, ","))
+        .expected("three numbers other than 0");
+  }
+  if (options.mean &&
+      !std::ranges::all_of(*options.mean, [](float value) { return std::isfinite(value); })) {
+    throw badInput("--mean is {}", fmt::join(*options.mean, ","));
+  }
+}
+
+void chooseSize(Conversion& conversion) {
+  const passes::ImageSize size{conversion.options.imageHeight, conversion.options.imageWidth};
+  if (size.height == 0 && size.width == 0) return;
+  if (std::min(size.height, size.width) < 1 ||
+      std::max(size.height, size.width) > detect::kLargestSide) {
+    throw badInput("--imgsz is {}x{}", size.height, size.width)
         .expected(fmt::format("sides from 1 to {}", detect::kLargestSide));
   }
-  return passes::ImageSize{options.imageHeight, options.imageWidth};
-}
-
-const passes::Inputs& inputsOf(Conversion& conversion) {
-  if (conversion.inputs) return *conversion.inputs;
-  return conversion.inputs.emplace(conversion.model,
-                                   conversion.settings.imageSize.value_or(passes::ImageSize{}));
-}
-
-const passes::Survey& surveyOf(Conversion& conversion) {
-  if (conversion.survey) return *conversion.survey;
-  return conversion.survey.emplace(
-      passes::survey(conversion.model, inputsOf(conversion), conversion.session));
-}
-
-void chooseSize(Conversion& conversion, passes::ImageSize size) {
-  conversion.settings.imageSize = size;
-  if (const auto actual = inputsOf(conversion).imageSize(); actual && *actual != size) {
+  conversion.settings.head.imageSize = size;
+  if (const auto actual = conversion.inputs().imageSize(); actual && *actual != size) {
     throw badInput("--imgsz is {}x{}, but the model's input is fixed at {}x{}", size.height,
                    size.width, actual->height, actual->width);
   }
 }
 
-void findHead(Conversion& conversion, const ConvertOptions& options) {
-  const bool needed = options.nms || !options.head.empty() || !options.headTensor.empty();
-  if (const graph::Node* nms = detect::findNms(conversion.model)) {
-    if (!needed) return;
-    throw badInput("the model has NMS inside already: {}", nms->describe())
-        .hint("convert the export without NMS instead");
+void repair(Conversion& conversion) {
+  const ConvertOptions& options = conversion.options;
+  if (options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 || options.lower) {
+    passes::inlineFunctions(conversion.model);
   }
-  detect::Settings& settings = conversion.settings;
-
-  const detect::HeadRequest request{
-      options.head.empty() ? settings.head : options.head,
-      options.headTensor.empty() ? settings.headTensor : options.headTensor, settings.imageSize};
-  try {
-    Warnings warnings;
-    const detect::Head& head = conversion.head.emplace(
-        detect::findHead(conversion.model, surveyOf(conversion), request, warnings));
-    if (needed) {
-      conversion.warnings.insert(conversion.warnings.end(), warnings.begin(), warnings.end());
-    }
-    if (!settings.stored || !options.head.empty()) {
-      settings.preprocess = detect::preprocessNamed(head.kind->preprocess);
-    }
-    settings.head = head.kind->name;
-    settings.headTensor = request.tensor;
-  } catch (const Error&) {
-    if (needed) throw;
-  }
+  std::vector<Finding>& repaired = conversion.report.repaired;
+  repaired = passes::repairFile(conversion.model);
+  std::ranges::move(detect::mendPluginDeclarations(conversion.model, /*shapes=*/!options.lower),
+                    std::back_inserter(repaired));
+  conversion.changed();
 }
 
-void setNames(Conversion& conversion, const ConvertOptions& options) {
-  const int64_t classes = conversion.head ? conversion.head->classes : conversion.settings.classes;
-  const std::optional<std::string> stored = conversion.model.metadata(detect::kNamesKey);
-  if (!options.names.empty()) {
-    conversion.model.setMetadata(detect::kNamesKey,
-                                 detect::formatNames(detect::readNames(options.names, classes)));
+bool wantsHalf(Conversion& conversion) {
+  if (!conversion.options.fp16) return false;
+  if (const graph::Node* node = passes::findQuantisation(conversion.model)) {
+    throw badInput(
+        "--fp16 does not apply to a quantised model: {} works on integers with float32 scales, "
+        "and runtimes refuse float16 there",
+        node->describe())
+        .hint("leave out --fp16, or convert the float32 model that this one was made from");
+  }
+  if (!passes::isHalf(conversion.model)) return true;
+  conversion.report.warnings.emplace_back(
+      "the model is float16 already, so --fp16 leaves its types as they are");
+  return false;
+}
+
+void choosePreprocess(Conversion& conversion) {
+  const ConvertOptions& options = conversion.options;
+  image::Preprocess preprocess =
+      options.preprocess.empty()
+          ? conversion.preprocessFor(conversion.head ? &*conversion.head : nullptr)
+          : detect::preprocessNamed(options.preprocess);
+  preprocess.mean = options.mean.value_or(preprocess.mean);
+  preprocess.deviation = options.deviation.value_or(preprocess.deviation);
+  conversion.settings.preprocess = preprocess;
+}
+
+void setNames(Conversion& conversion) {
+  const detect::Head* head = conversion.head ? &*conversion.head : nullptr;
+  Warnings& warnings = conversion.report.warnings;
+  const int64_t classes = head != nullptr ? head->classes : 0;
+  if (const std::string& names = conversion.options.names; !names.empty()) {
+    const bool background = head != nullptr && head->kind->background;
+    conversion.model.setMetadata(
+        detect::kNamesKey, detect::formatNames(detect::readNames(names, classes, background)));
     if (classes == 0) {
-      conversion.warnings.emplace_back(
+      warnings.emplace_back(
           "the model shows no number of classes, so the names could not be counted against it");
     }
-  } else if (stored && options.nms) {
-    // Leaves one entry: a second would fail ONNX's checker.
-    conversion.model.setMetadata(detect::kNamesKey, *stored);
-    detect::storedNames(stored, classes, conversion.warnings);
+  } else if (conversion.nms) {
+    detect::storedNames(conversion.model.metadata(detect::kNamesKey), classes, warnings);
   }
 }
 
-// Verification finds the head by its name in both models, so no output may take that name.
-void keepHeadName(Conversion& conversion, detect::Head& head, NmsForm form) {
-  graph::Value* value = conversion.model.graph().find(head.tensor);
-  if (std::ranges::count(detect::outputNames(form), head.tensor) == 0 ||
-      value->producer() == nullptr) {
-    return;
-  }
-  graph::Rewriter rewriter(conversion.model, "graft/");
-  rewriter.rename(*value, "head");
-  head.tensor = value->name();
-  conversion.survey.reset();
+Change beginChange(Conversion& conversion) {
+  return {conversion.model.toProto(), conversion.samples()};
 }
 
-void rewrite(Conversion& conversion, const ConvertOptions& options) {
-  graph::Model& model = conversion.model;
+void changeBatch(Conversion& conversion, std::optional<Change>& change) {
+  const int64_t size = conversion.options.batch > 0 ? conversion.options.batch : kDynamic;
+  passes::BatchResult result =
+      passes::makeBatchDynamic(conversion.model, conversion.survey(), size);
+  conversion.changed();
+  conversion.report.loopedNodes = static_cast<int64_t>(result.loopedNodes);
+  if (result.loopedNodes > 0) {
+    conversion.report.warnings.push_back(
+        fmt::format("{} node{} once per image, in a Loop, and gain{} no speed from a batch: {}",
+                    result.loopedNodes, result.loopedNodes == 1 ? " runs" : "s run",
+                    result.loopedNodes == 1 ? "s" : "", result.loopReason));
+  }
+  if (change) change->batch = std::move(result);
+}
+
+void addNms(Conversion& conversion, const detect::Head& head, const detect::NmsPlan& plan,
+            std::optional<Change>& change) {
+  detect::Head rows =
+      detect::addNmsTail(conversion.model, conversion.inputs(), head, plan, conversion.outputNames);
+  conversion.changed();
+  if (change) change->rows = std::move(rows);
+  conversion.settings.nms = plan.asked;
+  conversion.settings.classes = head.classes;
+}
+
+void lower(Conversion& conversion) {
+  const std::vector<graph::Node*> nodes = conversion.model.graph().nodes();
+  const bool any =
+      std::ranges::any_of(nodes, [](graph::Node* node) { return detect::canLower(*node); });
+  if (any && conversion.options.verify) api::checkLowering(conversion);
+  if (any)
+    conversion.report.lowered =
+        detect::lowerNms(conversion.model, conversion.survey(), conversion.report.warnings);
+  detect::listCustomNodes(conversion.model, conversion.report.warnings);
+  conversion.changed();
+  if (auto& nms = conversion.settings.nms; nms && nms->form == NmsForm::kFused)
+    nms->form = NmsForm::kOnnx;
+}
+
+// Float16 is checked with a tolerance of its own, so the exact edits are checked before and after
+// it.
+void rewrite(Conversion& conversion, bool half) {
+  const ConvertOptions& options = conversion.options;
+  const bool batches = conversion.dynamicBatch || options.batch > 0;
+  std::optional<Change> change;
+  if (options.verify && (!half || options.opset != 0)) change = beginChange(conversion);
   if (options.opset != 0) {
-    passes::changeOpset(model, options.opset);
-    conversion.survey.reset();
+    passes::changeOpset(conversion.model, options.opset);
+    conversion.changed();
   }
-  if (options.dynamicBatch) {
-    conversion.axes = passes::makeBatchDynamic(model, surveyOf(conversion));
+  if (half) {
+    if (change) api::checkChange(conversion, *change);
+    change.reset();
+    api::convertToHalf(conversion);
+    if (options.verify && (batches || conversion.nms || options.lower))
+      change = beginChange(conversion);
   }
-  if (!conversion.nms || !conversion.head) return;
-
-  std::vector<std::string> dropped;
-  for (const graph::Declaration& output : model.graph().outputs()) {
-    dropped.push_back(output.value->name());
+  if (batches) changeBatch(conversion, change);
+  if (conversion.nms && conversion.head)
+    addNms(conversion, *conversion.head, *conversion.nms, change);
+  if (options.lower) lower(conversion);
+  if (options.opset != 0 && conversion.model.opset() != options.opset) {
+    throw badInput("--opset is {}, but this {} needs {} or more", options.opset,
+                   conversion.nms ? "NMS" : "conversion", conversion.model.opset());
   }
-  if (dropped.size() > 1) {
-    std::erase(dropped, conversion.head->tensor);
-    conversion.warnings.push_back(fmt::format("NMS reads '{}'; the other outputs are dropped: {}",
-                                              conversion.head->tensor, fmt::join(dropped, ", ")));
-  }
-  detect::addNmsTail(model, inputsOf(conversion), *conversion.head, *conversion.nms);
-  if (options.opset != 0 && model.opset() != options.opset) {
-    throw badInput("--opset is {}, but this NMS needs {} or more", options.opset, model.opset());
-  }
-  conversion.settings.nms = options.nms;
-  conversion.settings.classes = conversion.head->classes;
-  conversion.settings.headTensor.clear();
+  if (change) api::checkChange(conversion, *change);
 }
 
-Verification check(Conversion& conversion, const onnx::ModelProto& original,
-                   const ConvertOptions& options) {
-  if (!options.verify) return {.unchecked = {"anything, because verification was turned off"}};
-  runtime::loadLibrary(options.ort);
+// Metadata alone can be written to a model that does not run here.
+void checkUnchanged(Conversion& conversion) {
   try {
-    return api::checkConversion(conversion, inputsOf(conversion), original, options);
+    api::checkChange(conversion, beginChange(conversion));
   } catch (const Error& error) {
-    const bool graphChanged = options.dynamicBatch || options.nms || options.opset != 0;
-    if (graphChanged || !options.samples.empty()) throw;
-    return {.unchecked = {fmt::format("the graph, which is unchanged but could not be compared: {}",
-                                      error.found().empty() ? error.message() : error.found())}};
+    if (!conversion.options.samples.empty()) throw;
+    conversion.report.verification = {
+        .unchecked = {fmt::format("the graph, which is unchanged but could not be compared: {}",
+                                  error.found().empty() ? error.message() : error.found())}};
   }
 }
 
-TensorInfo describeValue(const graph::Declaration& declaration) {
-  TensorInfo info{declaration.value->name(), nameOf(declaration.type()), {}};
-  for (const auto& dim : declaration.proto.type().tensor_type().shape().dim()) {
-    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-    info.dimensions.emplace_back(fixed ? std::to_string(dim.dim_value())
-                                       : std::string(dim.dim_param()));
-    if (info.dimensions.back().empty()) info.dimensions.back() = "?";
+void storeSettings(Conversion& conversion, bool hadSettings) {
+  const ConvertOptions& options = conversion.options;
+  const bool told = !options.head.empty() || !options.headTensor.empty() ||
+                    !options.preprocess.empty() || options.imageHeight != 0 || options.mean ||
+                    options.deviation || options.keypoints || !options.anchors.empty();
+  // Behind a Loop, or as standard ops, a head may no longer show what it is.
+  const bool hidden =
+      conversion.head && (conversion.report.loopedNodes > 0 || !conversion.report.lowered.empty());
+  if (hadSettings || told || hidden || conversion.nms)
+    detect::writeSettings(conversion.model, conversion.settings);
+  if (conversion.head && (conversion.nms || conversion.dynamicBatch || options.batch > 0)) {
+    const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
+    detect::describeForUltralytics(conversion.model, conversion.inputs(), *conversion.head, rows);
   }
-  return info;
-}
-
-ConvertReport describeResult(const Conversion& conversion) {
-  ConvertReport report{.opset = conversion.model.opset(), .warnings = conversion.warnings};
-  if (conversion.head) {
-    std::tie(report.head, report.classes) =
-        std::pair(conversion.head->kind->name, conversion.head->classes);
-  }
-  for (const graph::Declaration* input : conversion.model.graph().feeds()) {
-    report.inputs.push_back(describeValue(*input));
-  }
-  for (const graph::Declaration& output : conversion.model.graph().outputs()) {
-    report.outputs.push_back(describeValue(output));
-  }
-  return report;
 }
 
 }  // namespace
@@ -179,33 +225,37 @@ ConvertReport describeResult(const Conversion& conversion) {
 ConvertReport convert(const std::filesystem::path& model, const std::filesystem::path& output,
                       const ConvertOptions& options) {
   const Stopwatch watch;
-  Conversion conversion{.model = graph::readModel(model), .session = {.ort = options.ort}};
-  if (options.nms) conversion.nms = detect::planNms(*options.nms, conversion.warnings);
-  if (!options.head.empty()) detect::headKindNamed(options.head);
-  conversion.model.graph().sort();
-  conversion.settings = detect::readSettings(conversion.model);
-  if (const auto size = requestedSize(options)) chooseSize(conversion, *size);
-  if (options.dynamicBatch || options.nms) passes::inlineFunctions(conversion.model);
+  checkOptions(options);
+  Conversion conversion(model, options);
+  const bool hadSettings = conversion.settings.preprocess.has_value();
+  if (options.verify) runtime::loadLibrary(options.ort);
+  chooseSize(conversion);
+  repair(conversion);
+  const bool half = wantsHalf(conversion);
+  api::prepareHead(conversion);
+  choosePreprocess(conversion);
+  setNames(conversion);
 
-  findHead(conversion, options);
-  if (!options.preprocess.empty()) {
-    conversion.settings.preprocess = detect::preprocessNamed(options.preprocess);
+  ConvertReport& report = conversion.report;
+  if (!options.verify)
+    report.verification.unchecked = {"anything, because verification was turned off"};
+  if (half || conversion.dynamicBatch || options.batch > 0 || conversion.nms || options.lower ||
+      options.opset != 0) {
+    rewrite(conversion, half);
+  } else if (options.verify) {
+    checkUnchanged(conversion);
   }
-  setNames(conversion, options);
-  if (conversion.head && options.nms) keepHeadName(conversion, *conversion.head, options.nms->form);
+  storeSettings(conversion, hadSettings);
 
-  const onnx::ModelProto original =
-      options.verify ? conversion.model.toProto() : onnx::ModelProto();
-  rewrite(conversion, options);
-  if (options.nms || !options.head.empty() || !options.headTensor.empty() ||
-      !options.preprocess.empty() || requestedSize(options)) {
-    detect::writeSettings(conversion.model, conversion.settings);
+  if (const auto& head = conversion.head) {
+    report.head = head->kind->name;
+    report.classes = head->classes;
+    report.task = head->extras.task;
   }
-  Verification verification = check(conversion, original, options);
-  graph::writeModel(conversion.model.toProto(), output);
-
-  ConvertReport report = describeResult(conversion);
-  report.verification = std::move(verification);
+  report.opset = conversion.model.opset();
+  report.inputs = conversion.describeInputs();
+  report.outputs = conversion.describeOutputs();
+  graph::writeModel(conversion.model.release(), output);
   report.seconds = watch.seconds();
   return report;
 }

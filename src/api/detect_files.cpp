@@ -2,6 +2,7 @@
 // drawing, so the three overlap, and the pictures in memory are bounded by the workers, not by the
 // files.
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <mutex>
 
@@ -48,6 +49,27 @@ void add(RunSummary& total, const RunSummary& part) {
   total.prepareSeconds += part.prepareSeconds;
   total.inferSeconds += part.inferSeconds;
   total.drawSeconds += part.drawSeconds;
+}
+
+image::LabelledBox shapesOf(const Detection& detection, std::string label) {
+  constexpr float kVisible = 0.5F;
+  image::LabelledBox shapes{detection.box, detection.classId, std::move(label)};
+  if (detection.mask) shapes.mask = &*detection.mask;
+  for (const Keypoint& point : detection.keypoints) {
+    shapes.keypoints.push_back(
+        point.score > kVisible ? std::optional(image::Point{point.x, point.y}) : std::nullopt);
+  }
+  if (const auto& box = detection.rotated) {
+    const float cos = std::cos(box->angle);
+    const float sin = std::sin(box->angle);
+    for (const auto& [along, across] :
+         {std::pair{-0.5F, -0.5F}, {0.5F, -0.5F}, {0.5F, 0.5F}, {-0.5F, 0.5F}}) {
+      const float u = along * box->width;
+      const float v = across * box->height;
+      shapes.polygon.push_back({box->x + u * cos - v * sin, box->y + u * sin + v * cos});
+    }
+  }
+  return shapes;
 }
 
 class Pipeline {
@@ -162,8 +184,8 @@ class Pipeline {
     for (const Detection& detection : job.result.detections) {
       const std::string name =
           font.covers(detection.name) ? detection.name : fmt::format("class {}", detection.classId);
-      boxes.push_back(
-          {detection.box, detection.classId, fmt::format("{} {:.2f}", name, detection.score)});
+      boxes.push_back(shapesOf(detection, fmt::format("{} {:.2f}", name, detection.score)));
+      if (detector_.head.extras.task == Task::kClassify) break;
     }
     image::drawBoxes(job.picture, boxes, font);
     image::writeImage(job.picture.view(), files_.drawing(job.result.index));

@@ -1,10 +1,9 @@
 #include <algorithm>
+#include <cmath>
 
 #include "api/loaded_detector.h"
-#include "detect/rows.h"
-#include "detect/settings.h"
+#include "api/subject.h"
 #include "detect/tail.h"
-#include "graph/onnx_file.h"
 #include "passes/execution.h"
 #include "passes/feeds.h"
 
@@ -15,23 +14,7 @@ namespace {
 constexpr int kMaxBatch = 4096;
 constexpr int kMaxThreads = 1024;
 
-// The outputs of a model that others gave a TensorRT plugin, or that lost our metadata.
-std::vector<std::string> outputsOfForeignNms(const graph::Node& nms) {
-  const bool plugin = nms.op() == "EfficientNMS_TRT" || nms.op() == "EfficientIdxNMS_TRT" ||
-                      nms.op() == "BatchedNMS_TRT" || nms.op() == "BatchedNMSDynamic_TRT";
-  if (!plugin && nms.op() != "DetectionNMS") {
-    throw badInput("the model has NMS inside, {}, whose outputs Graft cannot read", nms.describe())
-        .hint("run the export without NMS, or give it Graft's with `graft convert --nms`");
-  }
-  std::vector<std::string> names;
-  for (size_t i = 0; i < (plugin ? 4 : 1); ++i) {
-    if (!nms.output(i).isOutput()) {
-      throw badInput("the results of {} are not the model's outputs", nms.describe());
-    }
-    names.push_back(nms.output(i).name());
-  }
-  return names;
-}
+constexpr size_t kTopClasses = 5;
 
 size_t chooseBatch(const graph::Model& model, const passes::Inputs& inputs, int requested,
                    Warnings& warnings) {
@@ -59,20 +42,27 @@ size_t chooseBatch(const graph::Model& model, const passes::Inputs& inputs, int 
   return inputs.batch();
 }
 
-Detection toDetection(const detect::Row& row, const Prepared& image, const detect::Names& names) {
-  const auto label = static_cast<int>(row.label);
-  const bool named = label >= 0 && label < std::ssize(names);
-  Detection detection{row.box, row.score, label, named ? names[label] : std::to_string(label)};
-  if (!image.placement) return detection;
-  const auto unplace = [](float& value, int offset, float scale, int size) {
-    value =
-        std::clamp((value - static_cast<float>(offset)) / scale, 0.0F, static_cast<float>(size));
-  };
-  for (const size_t corner : {0, 2}) {
-    unplace(detection.box[corner], image.placement->left, image.placement->scaleX, image.width);
-    unplace(detection.box[corner + 1], image.placement->top, image.placement->scaleY, image.height);
-  }
-  return detection;
+// Gives a head that is not final the fused NMS, and returns the head that the outputs then have.
+detect::Head finalHead(Subject& subject, detect::Head head, const DetectorOptions& options,
+                       Warnings& warnings) {
+  const detect::NmsRules rules = detect::resolve({.confidence = options.confidence});
+  if (head.isFinal()) return head;
+  detect::NmsPlan plan = detect::planNms(rules, head.extras, warnings);
+  if (head.kind->needsNoNms) plan.iou = 1;
+  detect::exposeHead(subject.model, subject.inputs(), head);
+  return detect::addNmsTail(subject.model, subject.inputs(), head, plan);
+}
+
+// No graph shows the pre-processing, and these kinds are trained with several.
+void warnOfPreprocess(const Subject& subject, const detect::Head& head, Warnings& warnings) {
+  const std::string_view name = detect::usualPreprocess(subject.model, head);
+  const bool settled =
+      subject.model.metadata("task") || (!head.isFinal() && head.kind->decode == nullptr);
+  if (subject.settings.preprocess || settled) return;
+  warnings.push_back(fmt::format(
+      "the model does not store its pre-processing, so `{}` is used, as is usual for a {} "
+      "head; `graft convert --preprocess` stores another",
+      name, head.kind->name));
 }
 
 }  // namespace
@@ -86,79 +76,85 @@ LoadedDetector LoadedDetector::load(const std::filesystem::path& file,
     throw badInput("--threads is {}", options.threads)
         .expected(fmt::format("1 to {}", kMaxThreads));
   }
-  const runtime::SessionOptions session{.ort = options.ort, .threads = options.threads};
-  graph::Model model = graph::readModel(file);
-  model.graph().sort();
-  detect::Settings settings = detect::readSettings(model);
-  const passes::Inputs inputs(model, settings.imageSize.value_or(passes::ImageSize{}));
+  Subject subject(file, {.ort = options.ort, .threads = options.threads});
+  const passes::Inputs inputs = subject.inputs();
   Warnings warnings;
+  const detect::Head found = subject.outputHead(warnings);
+  if (inputs.image() != nullptr) warnOfPreprocess(subject, found, warnings);
+  const image::Preprocess preprocess = subject.preprocessFor(&found);
+  const detect::Head head = finalHead(subject, found, options, warnings);
+  const bool filtered = !found.isFinal() || subject.settings.nms ||
+                        head.kind->rows == detect::RowFormat::kPlugin ||
+                        head.extras.task == Task::kClassify;
 
-  std::vector<std::string> outputs;
-  if (settings.nms) {
-    outputs = detect::outputNames(settings.nms->form);
-  } else if (const graph::Node* nms = detect::findNms(model)) {
-    outputs = outputsOfForeignNms(*nms);
-    if (!settings.stored && inputs.image() != nullptr) {
-      warnings.emplace_back(
-          "the model does not store its pre-processing, so YOLOv5's is used; `graft convert "
-          "--preprocess` stores another");
-    }
-  } else {
-    const detect::Head head =
-        detect::findHead(model, passes::survey(model, inputs, session),
-                         {settings.head, settings.headTensor, settings.imageSize}, warnings);
-    detect::addNmsTail(model, inputs, head, detect::planNms({}, warnings));
-    outputs = detect::outputNames(NmsOptions{}.form);
-    settings.classes = head.classes;
-    if (!settings.stored) settings.preprocess = detect::preprocessNamed(head.kind->preprocess);
-  }
   detect::Names names =
-      detect::storedNames(model.metadata(detect::kNamesKey), settings.classes, warnings);
-  const size_t batch = chooseBatch(model, inputs, options.batch, warnings);
-  onnx::ModelProto proto = model.toProto();
+      detect::storedNames(subject.model.metadata(detect::kNamesKey), head.classes, warnings);
+  const size_t batch = chooseBatch(subject.model, inputs, options.batch, warnings);
+  onnx::ModelProto proto = subject.model.release();
   return {.options = options,
           .inputs = inputs,
-          .session = passes::openSession(proto, session),
+          .session = passes::openSession(proto, subject.session),
           .model = std::move(proto),
-          .outputs = outputs,
-          .preprocess = settings.preprocess,
+          .head = head,
+          .confidence =
+              options.confidence.value_or(filtered ? -INFINITY : detect::NmsRules{}.confidence),
+          .preprocess = preprocess,
           .names = std::move(names),
           .batch = batch,
           .warnings = warnings};
 }
 
 Prepared LoadedDetector::prepare(ImageView picture) const {
-  const passes::Input* input = inputs.image();
-  if (input == nullptr || inputs.all().size() != 1) {
-    throw badInput("the model takes something other than one batch of pictures")
-        .hint("give its inputs as a .npy or .npz file");
+  const passes::Input* main = inputs.image();
+  Prepared prepared{.width = picture.width, .height = picture.height};
+  for (const passes::Input& input : inputs.all()) {
+    if (&input == main) {
+      const Tensor& tensor = prepared.feeds[input.name] =
+          Tensor(input.type, inputs.shapes(1).at(input.name));
+      prepared.placement = image::letterbox(picture, preprocess, tensor);
+    } else if (const auto size =
+                   passes::sizeFeed(input, inputs.imageSize().value_or(passes::ImageSize{}));
+               size && main != nullptr) {
+      prepared.feeds[input.name] = *size;
+    } else {
+      throw badInput("the model takes something other than one batch of pictures")
+          .hint("give its inputs as a .npy or .npz file");
+    }
   }
-  const Tensor tensor(input->type, inputs.shapes(1).at(input->name));
-  return {{{input->name, tensor}},
-          image::letterbox(picture, preprocess, tensor),
-          picture.width,
-          picture.height};
+  return prepared;
 }
 
 std::vector<std::vector<Detection>> LoadedDetector::infer(const runtime::Session& runner,
                                                           std::span<const Prepared> images) const {
+  std::vector<std::string> outputs = head.sources;
+  if (!head.extras.prototypes.empty()) outputs.push_back(head.extras.prototypes);
   std::vector<std::vector<Detection>> results;
   for (size_t first = 0; first < images.size(); first += batch) {
     const auto group = images.subspan(first, std::min(batch, images.size() - first));
     std::vector<runtime::Tensors> feeds;
     for (const Prepared& image : group) feeds.push_back(image.feeds);
     if (!inputs.hasOpenBatch()) feeds.resize(batch, group[0].feeds);
-    const auto rows =
-        detect::readRows(runner.run(passes::joinFeeds(feeds, inputs), outputs), outputs);
-    if (rows.size() != feeds.size()) {
-      throw badInput("the model gives results for {} images in a batch of {}", rows.size(),
-                     feeds.size())
-          .hint("mend it with `graft convert --dynamic-batch`");
-    }
+    const runtime::Tensors values = runner.run(passes::joinFeeds(feeds, inputs), outputs);
+    std::vector<detect::Rows> rows = detect::readRows(values, head, std::ssize(feeds));
     for (size_t i = 0; i < group.size(); ++i) {
+      std::erase_if(rows[i], [&](const detect::Row& row) { return !(row.score > confidence); });
+      std::ranges::stable_sort(rows[i], std::greater(), &detect::Row::score);
+      if (head.extras.task == Task::kClassify && rows[i].size() > kTopClasses)
+        rows[i].resize(kTopClasses);
+      std::optional<Tensor> prototypes;
+      if (!head.extras.prototypes.empty() && !rows[i].empty()) {
+        prototypes = values.at(head.extras.prototypes)
+                         .rows(static_cast<int64_t>(i), 1)
+                         .cast(ElementType::kFloat);
+        if (prototypes->shape().size() != 4 || prototypes->shape()[1] != head.extras.count ||
+            prototypes->size() == 0) {
+          throw badInput("the mask prototypes '{}' have the shape {}", head.extras.prototypes,
+                         describe(prototypes->shape()));
+        }
+      }
       auto& detections = results.emplace_back();
       for (const detect::Row& row : rows[i]) {
-        detections.push_back(toDetection(row, group[i], names));
+        detections.push_back(toDetection(row, group[i], prototypes ? &*prototypes : nullptr));
       }
     }
   }
@@ -169,6 +165,8 @@ std::vector<std::vector<Detection>> LoadedDetector::infer(const runtime::Session
 
 Detector::Detector(const std::filesystem::path& model, const DetectorOptions& options)
     : state_(std::make_shared<State>(State{api::LoadedDetector::load(model, options)})) {}
+
+Task Detector::task() const { return state_->head.extras.task; }
 
 const std::vector<std::string>& Detector::warnings() const { return state_->warnings; }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "detect/names.h"
+#include "detect/rows.h"
 #include "graft/detector.h"
 #include "image/letterbox.h"
 #include "passes/inputs.h"
@@ -31,12 +32,18 @@ class LoadedDetector {
   std::vector<std::vector<Detection>> infer(const runtime::Session& runner,
                                             std::span<const Prepared> images) const;
 
+  /// From the network's pixels to the picture's. `prototypes` are this image's, or null.
+  Detection toDetection(const detect::Row& row, const Prepared& image,
+                        const Tensor* prototypes) const;
+
   DetectorOptions options;
   passes::Inputs inputs;
   runtime::Session session;
   /// For opening another session.
   onnx::ModelProto model;
-  std::vector<std::string> outputs;
+  detect::Head head;
+  /// Rows at or below it are dropped.
+  float confidence;
   image::Preprocess preprocess;
   detect::Names names;
   size_t batch;

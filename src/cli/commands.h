@@ -8,6 +8,10 @@
 #include <span>
 #include <string>
 
+#include "graft/finding.h"
+#include "graft/task.h"
+#include "graft/tensor_info.h"
+
 namespace graft::cli {
 
 using Json = nlohmann::ordered_json;
@@ -27,10 +31,26 @@ using Action = std::function<int(const Common&)>;
 
 Action addConvert(CLI::App& command);
 Action addRun(CLI::App& command);
+Action addInspect(CLI::App& command);
+Action addVerify(CLI::App& command);
 
 /// One line on standard output. Throws if that cannot be written.
 void printLine(const std::string& line);
 void printJson(const Json& json);
 void printWarnings(std::span<const std::string> warnings);
+/// An indented line of a report.
+void printField(std::string_view label, std::string_view text);
+void printTensors(std::string_view label, std::span<const TensorInfo> tensors);
+
+/// Like "3 nodes"; `plural` is needed where an "s" does not make it.
+std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
+/// Like "yolov8, segment, 80 classes".
+std::string describeHead(const std::string& head, Task task, int64_t classes);
+
+bool parseWhole(std::string_view text, int64_t& value);
+Json textOrNull(const std::string& text);
+Json toJson(std::span<const TensorInfo> tensors);
+Json toJson(std::span<const Finding> findings);
+std::string_view severityName(Finding::Severity severity);
 
 }  // namespace graft::cli

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <memory>
 
 #include "cli/commands.h"
@@ -17,59 +16,77 @@ struct Arguments {
   NmsOptions nms;
   std::string form;
   std::string size;
+  std::string keypoints;
+  std::vector<float> mean;
+  std::vector<float> deviation;
+  Fp16Options fp16;
+  bool half = false;
   bool noVerify = false;
 };
 
-bool parseWhole(std::string_view text, int64_t& value) {
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
-  return result.ec == std::errc() && result.ptr == text.data() + text.size();
+// "384x640", or one number for both.
+std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected) {
+  const size_t cross = text.find_first_of("x,");
+  std::array<int64_t, 2> pair{};
+  if (!parseWhole(text.substr(0, cross), pair[0]) || pair[0] == 0 ||
+      !parseWhole(cross == std::string_view::npos ? text : text.substr(cross + 1), pair[1])) {
+    throw Error(fmt::format("{} is '{}'", option, text)).expected(expected);
+  }
+  return pair;
+}
+
+std::optional<std::array<float, 3>> colours(const std::vector<float>& values) {
+  if (values.empty()) return std::nullopt;
+  return std::array{values[0], values[1], values[2]};
 }
 
 ConvertOptions optionsFrom(const Arguments& arguments, const Common& common) {
   ConvertOptions options = arguments.options;
   options.verify = !arguments.noVerify;
   options.ort = common.ort;
+  options.mean = colours(arguments.mean);
+  options.deviation = colours(arguments.deviation);
+  if (arguments.half || arguments.fp16.inputsAndOutputs) options.fp16 = arguments.fp16;
   if (!arguments.form.empty()) {
     options.nms.emplace(arguments.nms).form = nmsFormNamed(arguments.form);
   }
-  if (const std::string_view size = arguments.size; !size.empty()) {
-    const size_t cross = size.find_first_of("x,");
-    if (!parseWhole(size.substr(0, cross), options.imageHeight) ||
-        !parseWhole(cross == std::string_view::npos ? size : size.substr(cross + 1),
-                    options.imageWidth) ||
-        options.imageHeight == 0) {
-      throw Error(fmt::format("--imgsz is '{}'", size))
-          .expected("a size like 640, or height and width like 384x640");
-    }
+  if (!arguments.size.empty()) {
+    const auto size =
+        parsePair(arguments.size, "--imgsz", "a size like 640, or height and width like 384x640");
+    std::tie(options.imageHeight, options.imageWidth) = std::pair(size[0], size[1]);
+  }
+  if (!arguments.keypoints.empty()) {
+    options.keypoints = parsePair(arguments.keypoints, "--keypoints",
+                                  "the points and the numbers of each, like 17x3");
   }
   return options;
 }
 
-Json toJson(std::span<const TensorInfo> tensors) {
-  Json list = Json::array();
-  for (const TensorInfo& tensor : tensors) {
-    Json shape = Json::array();
-    for (const std::string& dimension : tensor.dimensions) {
-      int64_t size = 0;
-      shape.push_back(parseWhole(dimension, size) ? Json(size) : Json(dimension));
-    }
-    list.push_back({{"name", tensor.name}, {"type", tensor.type}, {"shape", shape}});
-  }
-  return list;
+Json halfToJson(const std::optional<Fp16Report>& report) {
+  if (!report) return {};
+  Json kept = Json::array();
+  for (const Fp16Report::Kept& group : report->kept)
+    kept.push_back({{"reason", group.reason}, {"nodes", group.nodes}});
+  return {{"nodes", report->nodes},
+          {"kept", kept},
+          {"error", report->error ? Json(*report->error) : Json()},
+          {"worst_tensor", textOrNull(report->worstTensor)}};
 }
 
 Json toJson(const ConvertReport& report, const Arguments& arguments) {
   const Verification& check = report.verification;
-  const auto textOrNull = [](const std::string& text) {
-    return text.empty() ? Json() : Json(text);
-  };
   return {{"output", arguments.output.string()},
           {"head", textOrNull(report.head)},
           {"classes", report.classes > 0 ? Json(report.classes) : Json()},
+          {"task", report.head.empty() ? Json() : Json(nameOf(report.task))},
           {"nms", textOrNull(arguments.form)},
+          {"repaired", cli::toJson(report.repaired)},
+          {"looped_nodes", report.loopedNodes},
+          {"lowered", report.lowered},
+          {"fp16", halfToJson(report.fp16)},
           {"opset", report.opset},
-          {"inputs", toJson(report.inputs)},
-          {"outputs", toJson(report.outputs)},
+          {"inputs", cli::toJson(report.inputs)},
+          {"outputs", cli::toJson(report.outputs)},
           {"verification",
            {{"done", check.done},
             {"batch_sizes", check.batchSizes},
@@ -80,46 +97,53 @@ Json toJson(const ConvertReport& report, const Arguments& arguments) {
           {"seconds", report.seconds}};
 }
 
-void printText(const ConvertReport& report, const Arguments& arguments) {
-  const auto line = [](const char* label, const std::string& text) {
-    printLine(fmt::format("  {:<12}{}", label, text));
-  };
-  const auto tensor = [&](const char* label, const TensorInfo& info) {
-    line(label, fmt::format("{} {} [{}]", info.name, info.type, fmt::join(info.dimensions, ",")));
-  };
-  printLine(fmt::format("Wrote {} in {:.2f} s", arguments.output.string(), report.seconds));
-  if (!report.head.empty()) {
-    line("head", fmt::format("{}, {} class{}", report.head, report.classes,
-                             report.classes == 1 ? "" : "es"));
+void printHalf(const Fp16Report& report) {
+  const std::string error = report.error
+                                ? fmt::format("; largest error {:.2g}% of the range, in '{}'",
+                                              100 * *report.error, report.worstTensor)
+                                : "";
+  printField("float16", counted(report.nodes, "node") + error);
+  for (const Fp16Report::Kept& group : report.kept) {
+    printField("float32", fmt::format("{}, from {}: {}", counted(std::ssize(group.nodes), "node"),
+                                      group.nodes[0], group.reason));
   }
-  for (const TensorInfo& input : report.inputs) tensor("input", input);
-  for (const TensorInfo& output : report.outputs) tensor("output", output);
+}
+
+void printText(const ConvertReport& report, const Arguments& arguments) {
+  printLine(fmt::format("Wrote {} in {:.2f} s", arguments.output.string(), report.seconds));
+  if (!report.head.empty())
+    printField("head", describeHead(report.head, report.task, report.classes));
+  printTensors("input", report.inputs);
+  printTensors("output", report.outputs);
+  for (const Finding& finding : report.repaired) printField("repaired", finding.message);
+  for (const std::string& node : report.lowered) printField("lowered", node);
+  if (report.fp16) printHalf(*report.fp16);
   const Verification& check = report.verification;
   if (check.done) {
     const std::string audited =
         arguments.form.empty() ? "" : fmt::format(", {} detections audited", check.detections);
-    line("verified",
-         fmt::format("at batch {}: largest difference {:.2g}{}", fmt::join(check.batchSizes, ", "),
-                     check.largestDifference, audited));
+    printField("verified",
+               fmt::format("at batch {}: largest difference {:.2g}{}",
+                           fmt::join(check.batchSizes, ", "), check.largestDifference, audited));
   }
-  for (const std::string& gap : check.unchecked) line("not checked", gap);
+  for (const std::string& gap : check.unchecked) printField("not checked", gap);
 }
 
 void addNmsOptions(CLI::App& command, Arguments& arguments, const CLI::Validator& notEmpty) {
-  CLI::Option* form = command
-                          .add_option("--nms", arguments.form,
-                                      "Put NMS inside: onnx, fused, trt-efficient or trt-batched")
-                          ->type_name("FORM")
-                          ->check(notEmpty);
+  CLI::Option* form =
+      command
+          .add_option("--nms", arguments.form,
+                      "Put NMS inside, or replace it: onnx, fused, trt-efficient or trt-batched")
+          ->type_name("FORM")
+          ->check(notEmpty);
   NmsOptions& nms = arguments.nms;
   for (CLI::Option* option :
-       {command.add_option("--conf", nms.confidence, "A detection scores above this")
-            ->capture_default_str(),
-        command
-            .add_option("--iou", nms.iou, "Drop a box whose IoU with a better one is above this")
-            ->capture_default_str(),
-        command.add_option("--max-det", nms.maxDetections, "Rows of output per image")
-            ->capture_default_str(),
+       {command.add_option("--conf", nms.confidence,
+                           "A detection scores above this (default: 0.25)"),
+        command.add_option("--iou", nms.iou,
+                           "Drop a box whose IoU with a better one is above this (default: 0.45)"),
+        command.add_option("--max-det", nms.maxDetections,
+                           "Rows of output per image (default: 300)"),
         command.add_option("--top-k", nms.topK,
                            "Only this many best candidates of an image enter NMS (default: all)"),
         command.add_flag("--agnostic", nms.agnostic, "Boxes suppress those of other classes too"),
@@ -127,6 +151,59 @@ void addNmsOptions(CLI::App& command, Arguments& arguments, const CLI::Validator
                          "A box may be reported under several classes")}) {
     option->needs(form);
   }
+}
+
+void addHalfOptions(CLI::App& command, Arguments& arguments) {
+  CLI::Option* half =
+      command.add_flag("--fp16", arguments.half, "Compute in float16 where that is safe");
+  Fp16Options& options = arguments.fp16;
+  command
+      .add_flag("--fp16-io", options.inputsAndOutputs, "Make the inputs and outputs float16 too")
+      ->needs(half);
+  command.add_option("--keep-fp32", options.keep, "Nodes or op types that stay in float32")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->needs(half);
+  command
+      .add_option("--tolerance", options.tolerance,
+                  "The error that float16 may have, as a fraction of the range (default: 0.02)")
+      ->needs(half);
+}
+
+void addHeadOptions(CLI::App& command, Arguments& arguments) {
+  ConvertOptions& options = arguments.options;
+  command
+      .add_option("--head", options.head,
+                  "The kind of head, if the graph does not show it: yolov5, yolov8, yolox, "
+                  "yolov8-seg, ssd, ...")
+      ->type_name("NAME");
+  command
+      .add_option("--head-tensor", options.headTensor,
+                  "The value that holds the head, or several with commas")
+      ->type_name("NAME");
+  command
+      .add_option("--keypoints", arguments.keypoints,
+                  "The points of a pose head and the numbers of each, like 17x3")
+      ->type_name("NxD");
+  command
+      .add_option("--anchors", options.anchors,
+                  "For a raw YOLOv5 head: numbers, a YAML file, yolov5, yolov7 or yolov7-tiny")
+      ->type_name("FILE_OR_LIST");
+  command
+      .add_option(
+          "--preprocess", options.preprocess,
+          "Store this pre-processing, not the head's usual one: letterbox, stretch, imagenet, ...")
+      ->type_name("NAME");
+  command
+      .add_option("--mean", arguments.mean,
+                  "Subtract these from the pixels, in the network's colour order")
+      ->delimiter(',')
+      ->expected(3);
+  command.add_option("--std", arguments.deviation, "Then divide by these")
+      ->delimiter(',')
+      ->expected(3);
+  command.add_option("--imgsz", arguments.size, "The input size, where the model leaves it open")
+      ->type_name("HxW");
 }
 
 }  // namespace
@@ -145,26 +222,18 @@ Action addConvert(CLI::App& command) {
       ->required()
       ->type_name("FILE");
   command.add_flag("--dynamic-batch", options.dynamicBatch, "Take any batch size");
+  command.add_option("--batch", options.batch, "Take exactly this batch size")
+      ->check(CLI::Range(1, 4096));
   command
       .add_option("--names", options.names,
                   "Class names: a text, YAML or JSON file, or a list like cat,dog")
       ->type_name("FILE_OR_LIST")
       ->check(notEmpty);
   addNmsOptions(command, *arguments, notEmpty);
-  command
-      .add_option("--head", options.head,
-                  "The kind of head, if the graph does not show it: yolov5, yolov6, yolov7, "
-                  "yolov8, yolo11, yolo12, yolox or yolox-decoded")
-      ->type_name("NAME");
-  command.add_option("--head-tensor", options.headTensor, "The value that holds the head")
-      ->type_name("NAME");
-  command
-      .add_option(
-          "--preprocess", options.preprocess,
-          "Store this pre-processing, not the head's usual one: letterbox, yolox or yolox-legacy")
-      ->type_name("NAME");
-  command.add_option("--imgsz", arguments->size, "The input size, where the model leaves it open")
-      ->type_name("HxW");
+  addHeadOptions(command, *arguments);
+  addHalfOptions(command, *arguments);
+  command.add_flag("--lower", options.lower,
+                   "Rewrite NMS plugins to standard ops, so that no library is needed");
   command.add_option("--opset", options.opset, "Convert to this version of the standard opset");
   CLI::Option* samples =
       command

@@ -9,21 +9,6 @@
 #include "graft/error.h"
 
 namespace graft::cli {
-
-void printLine(const std::string& line) {
-  if (std::fputs((line + "\n").c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    throw Error("cannot write to standard output");
-  }
-}
-
-void printJson(const Json& json) {
-  printLine(json.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
-
-void printWarnings(std::span<const std::string> warnings) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
-}
-
 namespace {
 
 int report(const Error& error, bool asJson) {
@@ -50,7 +35,10 @@ int run(int argc, char** argv) {
 
   Common common;
   std::map<const CLI::App*, Action> actions;
-  for (const auto& [name, add] : {std::pair{"convert", &addConvert}, {"run", &addRun}}) {
+  for (const auto& [name, add] : {std::pair{"convert", &addConvert},
+                                  {"run", &addRun},
+                                  {"inspect", &addInspect},
+                                  {"verify", &addVerify}}) {
     CLI::App* command = app.add_subcommand(name);
     actions[command] = add(*command);
     command

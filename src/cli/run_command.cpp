@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <memory>
+#include <numbers>
 
 #include "cli/commands.h"
 #include "graft/detector.h"
@@ -20,34 +21,59 @@ struct Arguments {
 
 double rounded(float value, double steps) { return std::round(value * steps) / steps; }
 
-Json toJson(const FileResult& result) {
+Json pixels(std::initializer_list<float> values) {
+  Json list = Json::array();
+  for (const float value : values) list.push_back(rounded(value, 1e3));
+  return list;
+}
+
+Json toJson(const Detection& detection, Task task) {
+  Json json = Json::object();
+  const auto& [x1, y1, x2, y2] = detection.box;
+  if (task != Task::kClassify) json["box"] = pixels({x1, y1, x2, y2});
+  json["score"] = rounded(detection.score, 1e6);
+  json["class"] = detection.classId;
+  json["name"] = detection.name;
+  for (const Keypoint& point : detection.keypoints)
+    json["keypoints"].push_back(pixels({point.x, point.y, point.score}));
+  if (const auto& box = detection.rotated) {
+    json["rotated_box"] = pixels({box->x, box->y, box->width, box->height});
+    json["rotated_box"].push_back(rounded(box->angle, 1e6));
+  }
+  if (const auto& mask = detection.mask)
+    json["mask"] = {{"size", {mask->height, mask->width}}, {"counts", mask->runs}};
+  return json;
+}
+
+Json toJson(const FileResult& result, Task task) {
   Json json = {{"image", result.file.string()}};
   if (!result.error.empty()) json["error"] = result.error;
   if (!result.error.empty() && result.detections.empty()) return json;
-  Json& detections = json["detections"] = Json::array();
+  json["detections"] = Json::array();
   for (const Detection& detection : result.detections) {
-    Json box = Json::array();
-    for (const float value : detection.box) box.push_back(rounded(value, 1e3));
-    detections.push_back({{"box", box},
-                          {"score", rounded(detection.score, 1e6)},
-                          {"class", detection.classId},
-                          {"name", detection.name}});
+    json[task == Task::kClassify ? "classes" : "detections"].push_back(toJson(detection, task));
   }
   return json;
 }
 
-std::string toText(const FileResult& result) {
+std::string toText(const FileResult& result, Task task) {
   std::string text = result.file.string() + (result.detections.empty() ? ": nothing found" : "");
   for (const Detection& detection : result.detections) {
-    text += fmt::format("\n  {:<16} {:.2f}  [{:.0f}]", detection.name, detection.score,
-                        fmt::join(detection.box, ", "));
+    text += fmt::format("\n  {:<16} {:.2f}", detection.name, detection.score);
+    if (const auto& box = detection.rotated) {
+      text +=
+          fmt::format("  {:.0f}x{:.0f} at [{:.0f}, {:.0f}], turned by {:.0f} degrees", box->width,
+                      box->height, box->x, box->y, box->angle * 180 / std::numbers::pi);
+    } else if (task != Task::kClassify) {
+      text += fmt::format("  [{:.0f}]", fmt::join(detection.box, ", "));
+    }
   }
   return text;
 }
 
 void printSummary(const RunSummary& summary, const DrawOptions& draw) {
   const auto count = [](size_t n, const char* noun) {
-    return fmt::format("{} {}{}", n, noun, n == 1 ? "" : "s");
+    return counted(static_cast<int64_t>(n), noun);
   };
   if (summary.images > 0) {
     const auto each = [&](double seconds) {
@@ -75,9 +101,9 @@ int run(Arguments& arguments, const Common& common) {
     progress.erase();
     if (!result.error.empty()) fmt::print(stderr, "error: {}\n", result.error);
     if (common.json) {
-      printJson(toJson(result));
+      printJson(toJson(result, detector.task()));
     } else if (result.error.empty() || !result.detections.empty()) {
-      printLine(toText(result));
+      printLine(toText(result, detector.task()));
     }
     progress.show(result.index + 1, result.total);
   };
@@ -91,7 +117,7 @@ int run(Arguments& arguments, const Common& common) {
 
 Action addRun(CLI::App& command) {
   const auto arguments = std::make_shared<Arguments>();
-  command.description("Run a detector on pictures");
+  command.description("Run a detector or a classifier on pictures");
   command.footer("Example:\n  graft run det.onnx photos/ --draw out/");
   command.add_option("model", arguments->model, "An ONNX detector, with or without NMS inside")
       ->required()
@@ -114,6 +140,9 @@ Action addRun(CLI::App& command) {
       .add_option("--batch", arguments->options.batch,
                   "Pictures per run of the model (default: 1, or the model's fixed size)")
       ->check(CLI::Range(1, 4096));
+  command.add_option(
+      "--conf", arguments->options.confidence,
+      "Report what scores above this (default: 0.25, or the threshold of the NMS inside)");
   command.add_option("--threads", arguments->options.threads,
                      "Threads for inference (default: one per core)");
   return [arguments](const Common& common) { return run(*arguments, common); };

@@ -16,20 +16,9 @@ struct Candidate {
   bool reported = false;
 };
 
-float iou(const Corners& a, const Corners& b) {
-  const auto overlap = [&](int axis) {
-    const auto [a1, a2] = std::minmax(a[axis], a[axis + 2]);
-    const auto [b1, b2] = std::minmax(b[axis], b[axis + 2]);
-    return std::max(0.0F, std::min(a2, b2) - std::max(a1, b1));
-  };
-  const auto area = [](const Corners& c) { return std::abs((c[2] - c[0]) * (c[3] - c[1])); };
-  const float shared = overlap(0) * overlap(1);
-  const float total = area(a) + area(b) - shared;
-  return total > 0 ? shared / total : 0;
-}
-
 // The largest difference of a coordinate, as a fraction of the box's largest coordinate.
-float distance(const Corners& a, const Corners& b) {
+float distance(std::span<const float> a, std::span<const float> b) {
+  if (a.size() != b.size()) return INFINITY;
   float difference = 0;
   float scale = 1;
   for (size_t i = 0; i < a.size(); ++i) {
@@ -48,7 +37,8 @@ std::string describe(const Row& row) {
 
 class Audit {
  public:
-  Audit(const NmsPlan& plan, float tolerance) : plan_(plan), tolerance_(tolerance) {}
+  Audit(const NmsPlan& plan, bool rotated, float tolerance)
+      : plan_(plan), rotated_(rotated), tolerance_(tolerance) {}
 
   void collect(std::span<const float> values, std::span<const float> grid, const Head& head) {
     const int64_t boxes = std::ssize(values) / head.channels();
@@ -59,11 +49,13 @@ class Audit {
       const float objectness = head.kind->objectness ? at(4) : 1;
       if (head.kind->objectness && !mayExceed(objectness, plan_.confidence)) continue;
       float best = -INFINITY;
-      for (int64_t c = head.firstClass(); c < head.channels(); ++c) best = std::max(best, at(c));
+      for (int64_t c = head.firstClass(); c < head.firstExtra(); ++c) best = std::max(best, at(c));
       if (!mayExceed(best * objectness, plan_.confidence)) continue;
 
       const Corners corners =
           decode({at(0), at(1), at(2), at(3)}, grid.empty() ? nullptr : &grid[box * 3]);
+      std::vector<float> extras;
+      for (int64_t c = head.firstExtra(); c < head.channels(); ++c) extras.push_back(at(c));
       const size_t first = candidates_.size();
       for (int64_t label = 0; label < head.classes; ++label) {
         const float score = at(head.firstClass() + label) * objectness;
@@ -71,8 +63,8 @@ class Audit {
             (!plan_.multiLabel && exceeds(best * objectness, score))) {
           continue;
         }
-        candidates_.push_back(
-            {{corners, score, label}, exceeds(std::min(score, objectness), plan_.confidence)});
+        candidates_.push_back({{corners, score, label, extras},
+                               exceeds(std::min(score, objectness), plan_.confidence)});
       }
       if (plan_.multiLabel || candidates_.size() == first + 1) continue;
       for (size_t i = first; i < candidates_.size(); ++i) candidates_[i].certain = false;
@@ -93,7 +85,7 @@ class Audit {
         return describe(row) + " is not among the best candidates";
       }
       for (const Row& kept : kept_[groupOf(row)]) {
-        if (iou(kept.box, source->row.box) > plan_.iou + iouSlack()) {
+        if (overlapOf(kept, source->row, rotated_) > plan_.iou + iouSlack()) {
           return describe(row) + " should be suppressed by " + describe(kept);
         }
       }
@@ -124,7 +116,8 @@ class Audit {
         continue;
       }
       const auto suppresses = [&](const Row& kept) {
-        return !exceeds(row.score, kept.score) && iou(kept.box, row.box) > plan_.iou - iouSlack();
+        return !exceeds(row.score, kept.score) &&
+               overlapOf(kept, row, rotated_) > plan_.iou - iouSlack();
       };
       if (std::ranges::none_of(kept_[groupOf(row)], suppresses)) {
         return describe(row) + " is missing";
@@ -134,11 +127,12 @@ class Audit {
   }
 
  private:
-  static Corners decode(Corners raw, const float* cell) {
+  Corners decode(Corners raw, const float* cell) const {
     if (cell != nullptr) {
       raw = {(raw[0] + cell[0]) * cell[2], (raw[1] + cell[1]) * cell[2], std::exp(raw[2]) * cell[2],
              std::exp(raw[3]) * cell[2]};
     }
+    if (rotated_) return raw;
     return {raw[0] - raw[2] / 2, raw[1] - raw[3] / 2, raw[0] + raw[2] / 2, raw[1] + raw[3] / 2};
   }
 
@@ -161,13 +155,16 @@ class Audit {
         candidates_, [&](const Candidate& c) { return exceeds(c.row.score, row.score); });
     for (; at != candidates_.end() && !exceeds(row.score, at->row.score); ++at) {
       if (at->reported || at->row.label != row.label) continue;
-      const std::pair apart(distance(at->row.box, row.box), std::abs(at->row.score - row.score));
+      const std::pair apart(
+          std::max(distance(at->row.box, row.box), distance(at->row.extras, row.extras)),
+          std::abs(at->row.score - row.score));
       if (apart <= least) std::tie(least, nearest) = std::pair(apart, &*at);
     }
     return nearest;
   }
 
   const NmsPlan& plan_;
+  bool rotated_;
   float tolerance_;
   std::vector<Candidate> candidates_;
   std::map<int64_t, std::vector<Row>> kept_;
@@ -178,7 +175,7 @@ class Audit {
 std::optional<std::string> auditRows(std::span<const Row> rows, std::span<const float> values,
                                      std::span<const float> grid, const Head& head,
                                      const NmsPlan& plan, float tolerance) {
-  Audit audit(plan, tolerance);
+  Audit audit(plan, head.isRotated(), tolerance);
   audit.collect(values, grid, head);
   if (auto fault = audit.checkReported(rows)) return fault;
   return audit.checkAbsent(rows);
@@ -211,6 +208,7 @@ Tensor crowdedHead(const Head& head, int64_t batch, int64_t boxes) {
         };
         for (int64_t c = 0; c < 4; ++c) at(c) = centre[c] + uniform(-jitter, jitter);
         if (head.kind->objectness) at(4) = std::min(1.0F, uniform(0.1F, 1.4F));
+        for (int64_t c = head.firstExtra(); c < head.channels(); ++c) at(c) = uniform(-0.7F, 2.3F);
         at(head.firstClass() + below(head.classes)) = uniform(0, 0.6F);
         at(head.firstClass() + label) = std::min(1.0F, uniform(0, 1.1F));
       }

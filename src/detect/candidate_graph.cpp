@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "detect/boxes.h"
+#include "graph/shapes.h"
+
 namespace graft::detect {
 namespace {
 
@@ -15,23 +18,104 @@ Value* zeroUnlessAbove(Builder& build, Value* value, float threshold) {
                             build.floatScalar(0)});
 }
 
-Value* toCorners(Builder& build, Value* raw, Value* grid) {
-  Value* centre = build.slice(raw, 2, 0, 2);
-  Value* size = build.slice(raw, 2, 2, 4);
-  if (grid != nullptr) {
-    Value* stride = build.slice(grid, 1, 2, 3);
-    centre = build.op("Mul", {build.op("Add", {centre, build.slice(grid, 1, 0, 2)}), stride});
-    size = build.op("Mul", {build.op("Exp", {size}), stride});
-  }
-  Value* half = build.op("Mul", {size, build.floatScalar(0.5F)});
-  return build.concat({build.op("Sub", {centre, half}), build.op("Add", {centre, half})}, 2);
+Value* offGrid(Builder& build, Value* raw, Value* grid) {
+  if (grid == nullptr) return raw;
+  Value* centre = build.add(build.slice(raw, 2, 0, 2), build.slice(grid, 1, 0, 2));
+  Value* size = build.op("Exp", {build.slice(raw, 2, 2, 4)});
+  return build.mul(build.concat({centre, size}, 2), build.slice(grid, 1, 2, 3));
+}
+
+// The ProbIoU of every pair of [B,K,5], as [B,K,K].
+Value* probabilisticOverlaps(Builder& build, Value* boxes) {
+  constexpr float kGuard = 1e-7F;
+  const auto column = [&](int64_t i) { return build.slice(boxes, 2, i, i + 1); };
+  const auto square = [&](Value* v) { return build.mul(v, v); };
+  const auto pairs = [&](const char* op, Value* v) {
+    return build.op(op, {v, build.transpose(v, {0, 2, 1})});
+  };
+  Value* twelve = build.floatScalar(12);
+  Value* p = build.div(square(column(2)), twelve);
+  Value* q = build.div(square(column(3)), twelve);
+  Value* cos = build.op("Cos", {column(4)});
+  Value* sin = build.op("Sin", {column(4)});
+  Value* a = pairs("Add", build.add(build.mul(p, square(cos)), build.mul(q, square(sin))));
+  Value* b = pairs("Add", build.add(build.mul(p, square(sin)), build.mul(q, square(cos))));
+  Value* c = pairs("Add", build.mul(build.sub(p, q), build.mul(sin, cos)));
+  Value* roots =
+      pairs("Mul", build.div(build.op("Abs", {build.mul(column(2), column(3))}), twelve));
+  Value* dx = pairs("Sub", column(0));
+  Value* dy = pairs("Sub", column(1));
+
+  Value* determinant = build.sub(build.mul(a, b), square(c));
+  Value* form = build.sub(build.add(build.mul(a, square(dy)), build.mul(b, square(dx))),
+                          build.mul(build.times(c, 2), build.mul(dx, dy)));
+  Value* centres = build.div(form, build.times(build.plus(determinant, kGuard), 4));
+  Value* ratio = build.div(determinant, build.plus(build.times(roots, 4), kGuard));
+  Value* distance =
+      build.add(centres, build.times(build.op("Log", {build.plus(ratio, kGuard)}), 0.5F));
+  distance = build.op("Clip", {distance, build.floatScalar(kGuard), build.floatScalar(100)});
+  Value* one = build.floatScalar(1);
+  Value* apart = build.plus(build.sub(one, build.op("Exp", {build.op("Neg", {distance})})), kGuard);
+  return build.sub(one, build.op("Sqrt", {apart}));
 }
 
 }  // namespace
 
-Value* gatherBoxes(Builder& build, Value* boxes, Value* indices) {
-  Value* column = build.unsqueeze(indices, 2);
-  return build.gatherElements(boxes, build.concat({column, column, column, column}, 2), 1);
+Value* gatherRows(Builder& build, Value* rows, Value* indices, int64_t width) {
+  return build.gatherElements(
+      rows, build.op("Expand", {build.unsqueeze(indices, 2), build.ints({width})}), 1);
+}
+
+Value* gatherExtras(Builder& build, Value* tensor, const Head& head, Value* indices) {
+  const int64_t count = head.extras.count;
+  Value* all = build.slice(tensor, head.channelsFirst ? 1 : 2, head.firstExtra(), head.channels());
+  Value* picked = nullptr;
+  if (head.channelsFirst) {
+    Value* columns = build.op("Expand", {build.unsqueeze(indices, 1), build.ints({count, 1})});
+    picked = build.transpose(build.gatherElements(all, columns, 2), {0, 2, 1});
+  } else {
+    picked = gatherRows(build, all, indices, count);
+  }
+  return head.type == ElementType::kFloat ? picked : build.cast(picked, ElementType::kFloat);
+}
+
+// "Keep what no kept box suppresses", repeated until nothing changes, ends in the greedy result:
+// after n rounds the first n boxes are settled. A few rounds usually do.
+Value* rotatedSurvivors(Builder& build, Value* boxes, Value* valid, Value* labels, float iou) {
+  using enum ElementType;
+  // Only as many rows as the fullest image has, and at least one, enter the matrix.
+  Value* most = build.reduce("ReduceMax", build.reduce("ReduceSum", valid, {1}, false), {0}, true);
+  Value* count = build.cast(build.op("Max", {most, build.floatScalar(1)}), kInt64);
+  const auto first = [&](Value* v) { return build.slice(v, 1, build.ints({0}), count); };
+  Value* ranks = build.iota(count);
+  Value* hits = build.op(
+      "And", {build.less(build.floatScalar(iou), probabilisticOverlaps(build, first(boxes))),
+              build.less(build.unsqueeze(ranks, 1), ranks)});
+  if (labels != nullptr) {
+    Value* own = first(labels);
+    hits = build.op("And",
+                    {hits, build.op("Equal", {build.unsqueeze(own, 2), build.unsqueeze(own, 1)})});
+  }
+  Value* matrix = build.cast(hits, kFloat);
+  Value* start = build.unsqueeze(first(valid), 1);
+
+  graph::Rewriter& rewriter = build.rewriter();
+  Value* yes = build.constant(Tensor::of<uint8_t>({}, {1}).cast(kBool));
+  graph::Node& loop = rewriter.add({"Loop", {build.gather(count, build.intScalar(0)), yes, start}});
+  graph::Graph& main = rewriter.enter(rewriter.addNested(loop, "body"));
+  const onnx::TypeProto mask = graph::tensorType(kFloat, {kDynamic, 1, kDynamic});
+  rewriter.addInput(graph::tensorType(kInt64, {}));
+  rewriter.addInput(graph::tensorType(kBool, {}));
+  Value* kept = &rewriter.addInput(mask);
+  Value* free = build.less(build.op("MatMul", {kept, matrix}), build.floatScalar(0.5F));
+  Value* next = build.mul(start, build.cast(free, kFloat));
+  Value* change =
+      build.reduce("ReduceMax", build.op("Abs", {build.sub(next, kept)}), {0, 1, 2}, false);
+  rewriter.addOutput(*build.less(build.floatScalar(0), change), graph::tensorType(kBool, {}));
+  rewriter.addOutput(*next, mask);
+  rewriter.enter(main);
+  return build.concat(
+      {build.squeeze(&loop.output(), 1), build.slice(valid, 1, count, build.ints({INT32_MAX}))}, 1);
 }
 
 CandidateGraph addCandidates(Builder& build, Value* tensor, Value* grid, const Head& head,
@@ -42,9 +126,15 @@ CandidateGraph addCandidates(Builder& build, Value* tensor, Value* grid, const H
     return head.channelsFirst ? build.transpose(v, {0, 2, 1}) : v;
   };
   CandidateGraph result{.count = head.boxes, .classes = head.classes};
-  result.boxes = toCorners(build, channelsLast(build.slice(tensor, axis, 0, 4)), grid);
+  Value* centres = offGrid(build, channelsLast(build.slice(tensor, axis, 0, 4)), grid);
+  if (head.isRotated()) {
+    Value* angles = channelsLast(build.slice(tensor, axis, head.channels() - 1, head.channels()));
+    std::tie(result.boxes, result.width) = std::pair(build.concat({centres, angles}, 2), 5);
+  } else {
+    result.boxes = centresToCorners(build, centres);
+  }
 
-  Value* scores = build.slice(tensor, axis, head.firstClass(), head.channels());
+  Value* scores = build.slice(tensor, axis, head.firstClass(), head.firstExtra());
   if (!plan.multiLabel) {
     Value* best =
         build.op("ArgMax", {scores}, {intAttribute("axis", axis), intAttribute("keepdims", 1)});
@@ -64,20 +154,16 @@ CandidateGraph addCandidates(Builder& build, Value* tensor, Value* grid, const H
 
 CandidateGraph takeBest(Builder& build, const CandidateGraph& from, int64_t limit) {
   Value* scores = from.labels != nullptr ? from.scores : build.reshape(from.scores, {0, -1});
-  CandidateGraph best{.count = kDynamic, .classes = from.classes};
+  CandidateGraph best{.width = from.width, .count = kDynamic, .classes = from.classes};
   Value* count = nullptr;
   if (from.count == kDynamic) {
-    Value* available = build.dim(scores, 1);
-    Value* wanted = build.ints({limit});
-    count = build.op("Where", {build.op("Less", {available, wanted}), available, wanted});
+    count = build.least(build.dim(scores, 1), build.ints({limit}));
   } else {
     best.count = std::min(limit, from.count * (from.labels != nullptr ? 1 : from.classes));
     count = build.ints({best.count});
   }
-  const graph::Node& top =
-      build.rewriter().add({"TopK", {scores, count}, {intAttribute("axis", 1)}, 2});
-  best.scores = &top.output(0);
-  Value* indices = &top.output(1);
+  Value* indices = nullptr;
+  std::tie(best.scores, indices) = build.topK(scores, count, 1);
   if (from.labels != nullptr) {
     best.labels = build.gatherElements(from.labels, indices, 1);
   } else {
@@ -86,7 +172,8 @@ CandidateGraph takeBest(Builder& build, const CandidateGraph& from, int64_t limi
     best.labels = build.op("Sub", {indices, build.op("Mul", {box, classes})});
     indices = box;
   }
-  best.boxes = gatherBoxes(build, from.boxes, indices);
+  best.boxes = gatherRows(build, from.boxes, indices, from.width);
+  best.indices = from.indices != nullptr ? build.gatherElements(from.indices, indices, 1) : indices;
   return best;
 }
 

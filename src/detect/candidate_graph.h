@@ -10,10 +10,12 @@ namespace graft::detect {
 /// Either each of `count` candidates has one score and one label, or it has a score per class.
 /// A score that is to take no part is 0, which no threshold lets through.
 struct CandidateGraph {
-  graph::Value* boxes = nullptr;   ///< corners, [B,count,4]
-  graph::Value* scores = nullptr;  ///< [B,count] with labels, else [B,count,classes]
-  graph::Value* labels = nullptr;  ///< int64 [B,count], or null
-  int64_t count = 0;               ///< may be kDynamic
+  graph::Value* boxes = nullptr;    ///< [B,count,width]: corners, or centre, size and angle
+  graph::Value* scores = nullptr;   ///< [B,count] with labels, else [B,count,classes]
+  graph::Value* labels = nullptr;   ///< int64 [B,count], or null
+  graph::Value* indices = nullptr;  ///< int64 [B,count]: places in the head; null while unmoved
+  int64_t width = 4;
+  int64_t count = 0;  ///< may be kDynamic
   int64_t classes = 0;
 };
 
@@ -28,7 +30,17 @@ CandidateGraph takeBest(graph::Builder& build, const CandidateGraph& from, int64
 graph::Value* scoresByClass(graph::Builder& build, const CandidateGraph& candidates,
                             bool classesFirst);
 
-/// Rows of [B,N,4] by indices [B,K].
-graph::Value* gatherBoxes(graph::Builder& build, graph::Value* boxes, graph::Value* indices);
+/// Rows of [B,N,width] by indices [B,K].
+graph::Value* gatherRows(graph::Builder& build, graph::Value* rows, graph::Value* indices,
+                         int64_t width);
+
+/// The extras of the candidates at these places of the head, as float32 [B,K,extras].
+graph::Value* gatherExtras(graph::Builder& build, graph::Value* tensor, const Head& head,
+                           graph::Value* indices);
+
+/// Which of the oriented boxes [B,K,5] survive greedy NMS, as 1 or 0 in float32 [B,K]. They stand
+/// best first; `valid` is 1 for those that take part. With `labels`, only equals suppress.
+graph::Value* rotatedSurvivors(graph::Builder& build, graph::Value* boxes, graph::Value* valid,
+                               graph::Value* labels, float iou);
 
 }  // namespace graft::detect

@@ -15,10 +15,6 @@ using namespace origin;
 constexpr int kMaxDepth = 100;
 constexpr int64_t kMaxChannels = 1 << 20;
 
-bool isAnyOf(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::count(ops, node.op()) > 0;
-}
-
 size_t axisIndex(int64_t axis, size_t rank) { return axis < 0 ? axis + rank : axis; }
 
 bool halves(const Node& node) {
@@ -55,15 +51,20 @@ class Tracer {
     const auto all = [&](Origin flags) { return Origins(shape[axis], flags); };
     if (value.producer() == nullptr) return all(value.isInitializer() ? kConstant : 0);
     const Node& node = *value.producer();
-    if (isAnyOf(node, {"Constant", "ConstantOfShape"})) return all(kConstant);
-    if (isAnyOf(node, {"Conv", "ConvInteger", "QLinearConv", "Gemm", "MatMul"})) return all(kLayer);
-    if (isAnyOf(node, {"Sigmoid", "QLinearSigmoid", "HardSigmoid", "Softmax"})) {
-      return all(kSigmoid);
-    }
+    if (node.isAnyOf({"Constant", "ConstantOfShape", "Range", "Shape"})) return all(kConstant);
+    if (node.isAnyOf({"Conv", "ConvInteger", "QLinearConv", "Gemm", "MatMul"})) return all(kLayer);
+    if (node.isAnyOf({"Sigmoid", "QLinearSigmoid", "HardSigmoid"})) return all(kSigmoid);
+    if (node.is("Softmax")) return all(kSigmoid | kSoftmax);
     if (node.optionalInput(0) == nullptr || shapes_.find(node.input(0)) == nullptr) return {};
     const Value& source = node.input(0);
 
-    if (isAnyOf(node, {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})) {
+    const ElementType from = shapes_.at(source).type;
+    if (node.is("Cast") && from == ElementType::kInt64) return all(kWhole);
+    if (node.is("Gather") && shapes_.of(source).size() == shape.size() &&
+        axisIndex(node.intAttribute("axis", 0), shape.size()) != axis) {
+      return trace(source, axis);
+    }
+    if (node.isAnyOf({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})) {
       return trace(source, axis);
     }
     if (node.is("Expand")) return traceOperand(source, axis, shape);
@@ -72,13 +73,13 @@ class Tracer {
       return trace(source,
                    order && axis < order->size() ? (*order)[axis] : shape.size() - 1 - axis);
     }
-    if (isAnyOf(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) {
+    if (node.isAnyOf({"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) {
       return traceReshape(source, axis, shape);
     }
     if (node.is("Concat")) return traceConcat(node, axis, shape);
-    if (isAnyOf(node, {"Split", "Slice"})) return tracePart(node, value, axis, shape);
+    if (node.isAnyOf({"Split", "Slice"})) return tracePart(node, value, axis, shape);
     if (node.is("ScatterND")) return traceOverwrite(node, axis);
-    if (isAnyOf(node, {"Add", "Sub", "Mul", "Div", "Pow", "Exp"})) {
+    if (node.isAnyOf({"Add", "Sub", "Mul", "Div", "Pow", "Exp", "Sqrt"})) {
       return traceArithmetic(node, axis, shape);
     }
     return all(kComputed);
@@ -92,6 +93,19 @@ class Tracer {
         return trace(source, i);
       }
     }
+    // Keypoints are [points, numbers] before they become one axis.
+    for (size_t i = 1; i < from.size(); ++i) {
+      if (from[i] > 1 && from[i - 1] * from[i] == shape[axis] &&
+          elementCount(std::span(from).first(i - 1)) == before) {
+        const Origins inner = trace(source, i);
+        Origins repeated;
+        for (int64_t n = 0; n < from[i - 1]; ++n) {
+          for (const Origin flags : inner) repeated.push_back(flags & ~kAlone);
+        }
+        return repeated;
+      }
+    }
+    if (from.empty()) return {};
     // The axis is new. What holds for every element of the source holds for each channel.
     const Origins any = trace(source, from.size() - 1);
     const bool uniform = !any.empty() && std::ranges::count(any, any[0]) == std::ssize(any);
@@ -163,10 +177,10 @@ class Tracer {
     }
     const Origin added = kComputed | (node.is("Exp") ? kExp : 0) | (halves(node) ? kHalved : 0);
     // A scale or bias on a feature map is part of its layer; quantisers write them out.
-    const bool affine = shape.size() == 4 && axis == 1 && isAnyOf(node, {"Add", "Mul"});
+    const bool affine = shape.size() == 4 && axis == 1 && node.isAnyOf({"Add", "Mul"});
     for (Origin& flags : result) {
       if (flags == kConstant) continue;
-      flags &= ~(kConstant | kOverwritten);
+      flags &= ~(kConstant | kOverwritten | kWhole);
       flags = affine && (flags & ~kComputed) == kLayer ? kLayer : flags | added;
     }
     return result;

@@ -23,28 +23,6 @@ int64_t cells(ImageSize size, std::span<const int64_t> strides) {
   return count;
 }
 
-std::vector<int64_t> stridesOfLevels(ImageSize size, std::span<const int64_t> levels) {
-  std::vector<int64_t> strides;
-  for (const int64_t level : levels) {
-    const auto* found = std::ranges::find_if(
-        kStrides, [&](int64_t s) { return cells(size, std::array{s}) == level; });
-    if (found == kStrides.end()) return {};
-    strides.push_back(*found);
-  }
-  return strides;
-}
-
-// A run of neighbouring strides, finest first, as every YOLOX variant has them.
-std::vector<int64_t> stridesOfTotal(ImageSize size, int64_t boxes) {
-  for (size_t first = 0; first < kStrides.size(); ++first) {
-    for (size_t count = 1; first + count <= kStrides.size(); ++count) {
-      const auto run = std::span(kStrides).subspan(first, count);
-      if (cells(size, run) == boxes) return {run.begin(), run.end()};
-    }
-  }
-  return {};
-}
-
 Value* addLevel(graph::Builder& build, Value* picture, int64_t heightAxis, int64_t stride) {
   const auto count = [&](int64_t axis) {
     return build.op("Div", {build.op("Add", {build.dim(picture, axis), build.ints({stride - 1})}),
@@ -61,6 +39,27 @@ Value* addLevel(graph::Builder& build, Value* picture, int64_t heightAxis, int64
 }
 
 }  // namespace
+
+std::vector<int64_t> stridesOfLevels(ImageSize size, std::span<const int64_t> levels) {
+  std::vector<int64_t> strides;
+  for (const int64_t level : levels) {
+    const auto* found = std::ranges::find_if(
+        kStrides, [&](int64_t s) { return cells(size, std::array{s}) == level; });
+    if (found == kStrides.end()) return {};
+    strides.push_back(*found);
+  }
+  return strides;
+}
+
+std::vector<int64_t> stridesOfTotal(ImageSize size, int64_t boxes) {
+  for (size_t first = 0; first < kStrides.size(); ++first) {
+    for (size_t count = 1; first + count <= kStrides.size(); ++count) {
+      const auto run = std::span(kStrides).subspan(first, count);
+      if (cells(size, run) == boxes) return {run.begin(), run.end()};
+    }
+  }
+  return {};
+}
 
 void findGrid(Head& head, std::optional<ImageSize> size, std::span<const int64_t> levels,
               Warnings& warnings) {
@@ -100,13 +99,14 @@ Tensor makeGrid(std::span<const int64_t> strides, ImageSize size) {
   return grid;
 }
 
-Value* addGrid(graph::Builder& build, const Head& head, const passes::Inputs& inputs) {
-  if (head.boxes != kDynamic) return build.constant(makeGrid(head.strides, head.gridSize));
+Value* addGrid(graph::Builder& build, const Head& head, std::span<const int64_t> strides,
+               const passes::Inputs& inputs) {
+  if (head.boxes != kDynamic) return build.constant(makeGrid(strides, head.gridSize));
   const passes::Input& input = *inputs.image();
   Value* picture = build.rewriter().model().graph().find(input.name);
   std::vector<Value*> levels;
-  levels.reserve(head.strides.size());
-  for (const int64_t stride : head.strides) {
+  levels.reserve(strides.size());
+  for (const int64_t stride : strides) {
     levels.push_back(addLevel(build, picture, image::heightAxis(input.shape), stride));
   }
   return build.cast(build.concat(levels, 0), ElementType::kFloat);

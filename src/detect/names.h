@@ -24,9 +24,10 @@ std::string formatNames(std::span<const std::string> names);
 Names parseNames(std::string_view literal);
 
 /// Reads the value of --names: a list with commas, a literal, or a file with a name per line, a
-/// literal, or a YAML or JSON `names` entry. Throws unless there are `classes` names; 0 is any
-/// number.
-Names readNames(const std::string& fileOrList, int64_t classes);
+/// literal, YAML, JSON or COCO annotations. Throws unless there are `classes` names; 0 is any
+/// number. With `background`, one more name in front is taken for that of the background, and
+/// dropped.
+Names readNames(const std::string& fileOrList, int64_t classes, bool background = false);
 
 /// The names in a model's metadata entry. If they are unreadable or not `classes` in number, they
 /// would mislabel: the result is then empty, with a warning.

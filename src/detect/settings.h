@@ -3,34 +3,45 @@
 #pragma once
 
 #include <optional>
-#include <string>
+#include <span>
 #include <string_view>
 
-#include "graft/nms.h"
-#include "graph/model.h"
+#include "detect/head.h"
+#include "detect/nms_plan.h"
 #include "image/letterbox.h"
-#include "passes/inputs.h"
 
 namespace graft::detect {
 
 inline constexpr int64_t kLargestSide = 1 << 15;
 
 struct Settings {
-  image::Preprocess preprocess;
-  /// Set if the user chose the size, or Ultralytics stored it.
-  std::optional<passes::ImageSize> imageSize;
-  std::string head;
-  /// Empty once NMS has replaced the head.
-  std::string headTensor;
+  /// Unset unless the model holds settings of ours.
+  std::optional<image::Preprocess> preprocess;
+  /// How to find the head. With NMS inside, that is the head which NMS reads. The size is set if
+  /// the user chose it, or Ultralytics stored it.
+  HeadRequest head;
   /// Stored with NMS, which hides it; otherwise 0.
   int64_t classes = 0;
-  std::optional<NmsOptions> nms;
-  /// Whether the model holds settings of ours; if not, the above are defaults.
-  bool stored = false;
+  std::optional<NmsRules> nms;
+
+  /// How to find the head that the model's outputs have.
+  HeadRequest outputHead() const;
+  /// Stores what it takes to find this head again.
+  void remember(const Head& found);
 };
 
-/// "letterbox", "yolox" or "yolox-legacy".
+struct NamedPreprocess {
+  std::string_view name;
+  image::Preprocess preprocess;
+};
+
+std::span<const NamedPreprocess> preprocessings();
+/// Throws, with the choices, for an unknown name.
 image::Preprocess preprocessNamed(std::string_view name);
+std::string_view placementName(image::Fit fit);
+
+/// The pre-processing that is usual for this head in this model.
+std::string_view usualPreprocess(const graph::Model& model, const Head& head);
 
 /// Throws if the entry is damaged or of a newer version.
 Settings readSettings(const graph::Model& model);

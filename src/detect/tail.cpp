@@ -22,28 +22,34 @@ Values outputsOf(const graph::Node& node) { return {node.outputs().begin(), node
 
 Values fusedTail(Builder& build, Value* tensor, Value* grid, const Head& head,
                  const NmsPlan& plan) {
-  Values inputs = {head.type == ElementType::kDouble ? build.cast(tensor, ElementType::kFloat)
-                                                     : tensor};
-  if (grid != nullptr) inputs.push_back(grid);
-  return outputsOf(
-      build.rewriter().add({.op = "DetectionNMS",
-                            .inputs = inputs,
-                            .attributes = {intAttribute("format_version", 1),
-                                           intAttribute("channels_first", head.channelsFirst),
-                                           intAttribute("objectness", head.kind->objectness),
-                                           floatAttribute("score_threshold", plan.confidence),
-                                           floatAttribute("iou_threshold", plan.iou),
-                                           intAttribute("max_detections", plan.maxDetections),
-                                           intAttribute("top_k", plan.topK),
-                                           intAttribute("class_agnostic", plan.agnostic),
-                                           intAttribute("multi_label", plan.multiLabel)},
-                            .domain = "ai.graft"}));
+  if (head.type == ElementType::kDouble) tensor = build.cast(tensor, ElementType::kFloat);
+  const Values inputs = grid != nullptr ? Values{tensor, grid} : Values{tensor};
+  std::vector<graph::Attribute> attributes = {intAttribute("format_version", 1),
+                                              intAttribute("channels_first", head.channelsFirst),
+                                              intAttribute("objectness", head.kind->objectness),
+                                              floatAttribute("score_threshold", plan.confidence),
+                                              floatAttribute("iou_threshold", plan.iou),
+                                              intAttribute("max_detections", plan.maxDetections),
+                                              intAttribute("top_k", plan.topK),
+                                              intAttribute("class_agnostic", plan.agnostic),
+                                              intAttribute("multi_label", plan.multiLabel)};
+  if (head.extras.count > 0) attributes.push_back(intAttribute("extras", head.extras.count));
+  if (head.isRotated()) attributes.push_back(intAttribute("rotated", 1));
+  return outputsOf(build.rewriter().add(
+      {.op = "DetectionNMS", .inputs = inputs, .attributes = attributes, .domain = "ai.graft"}));
 }
 
 // NonMaxSuppression lists (image, class, box) for the whole batch. Writing the scores of that list
 // into zeros gives each image its survivors in a tensor of fixed shape, where TopK ranks them.
 // Classes stay apart as classes: shifting their boxes apart would round the coordinates.
-Values onnxTail(Builder& build, CandidateGraph candidates, const NmsPlan& plan) {
+Value* survivingScores(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
+  if (candidates.width == 5) {
+    Value* valid =
+        build.cast(build.less(build.floatScalar(0), candidates.scores), ElementType::kFloat);
+    return build.mul(candidates.scores,
+                     rotatedSurvivors(build, candidates.boxes, valid,
+                                      plan.agnostic ? nullptr : candidates.labels, plan.iou));
+  }
   CandidateGraph groups = candidates;
   if (plan.agnostic) groups.classes = 1;
   Value* selected =
@@ -52,21 +58,9 @@ Values onnxTail(Builder& build, CandidateGraph candidates, const NmsPlan& plan) 
                                      build.constant(Tensor::of<float>({1}, {plan.iou})),
                                      build.constant(Tensor::of<float>({1}, {plan.confidence}))});
   const Shape columns = candidates.labels != nullptr ? Shape{0, 2} : Shape{0, 2, 1};
-  Value* where = build.op("Gather", {selected, build.ints(columns)}, {intAttribute("axis", 1)});
-  candidates.scores =
-      build.op("ScatterND", {build.filled(build.op("Shape", {candidates.scores}), 0), where,
-                             build.op("GatherND", {candidates.scores, where})});
-
-  const CandidateGraph best = takeBest(build, candidates, plan.maxDetections);
-  Value* scores = build.unsqueeze(best.scores, 2);
-  Value* labels = build.unsqueeze(build.cast(best.labels, ElementType::kFloat), 2);
-  Value* zero = build.floatScalar(0);
-  Value* rows = build.op("Where", {build.op("Greater", {scores, zero}),
-                                   build.concat({best.boxes, scores, labels}, 2), zero});
-  if (best.count == plan.maxDetections) return {rows};
-  Value* padding =
-      build.filled(build.concat({build.dim(rows, 0), build.ints({plan.maxDetections, 6})}, 0), 0);
-  return {build.slice(build.concat({rows, padding}, 1), 1, 0, plan.maxDetections)};
+  Value* where = build.gather(selected, build.ints(columns), 1);
+  return build.op("ScatterND", {build.filled(build.op("Shape", {candidates.scores}), 0), where,
+                                build.op("GatherND", {candidates.scores, where})});
 }
 
 Values addPlugin(Builder& build, const char* op, Values inputs,
@@ -88,10 +82,10 @@ Values efficientTail(Builder& build, const CandidateGraph& candidates, const Nms
       intAttribute("max_output_boxes", plan.maxDetections),
       intAttribute("background_class", -1),
       intAttribute("score_activation", 0),
-      intAttribute("box_coding", 0),
+      intAttribute("box_coding", candidates.width == 5),
       intAttribute("class_agnostic",
                    plan.agnostic)};  // if absent, TensorRT uses that of the last node
-  return addPlugin(build, "EfficientNMS_TRT",
+  return addPlugin(build, candidates.width == 5 ? "EfficientRotatedNMS_TRT" : "EfficientNMS_TRT",
                    {candidates.boxes, scoresByClass(build, candidates, false)},
                    std::move(attributes));
 }
@@ -111,51 +105,67 @@ Values batchedTail(Builder& build, const CandidateGraph& candidates, const NmsPl
        intAttribute("isNormalized", 1), intAttribute("clipBoxes", 0)});
 }
 
-// The plugin has no agnostic mode and returns no indices. So it gets one class, with each
-// candidate's rank as its score, and the ranks that come back find the true scores and classes.
-Values agnosticBatchedTail(Builder& build, const CandidateGraph& sorted, NmsPlan plan) {
+Values pluginTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
+  return plan.form == NmsForm::kTrtEfficient ? efficientTail(build, candidates, plan)
+                                             : batchedTail(build, candidates, plan);
+}
+
+// The plugins return no indices, and one has no agnostic mode. So each candidate gets its rank as
+// its score, and the ranks that come back find the true scores, the classes and the extras.
+Values rankedTail(Builder& build, const CandidateGraph& sorted, Value* tensor, const Head& head,
+                  NmsPlan plan) {
   constexpr float kSteps = 4096;  // a power of two above any rank keeps the arithmetic exact
-  static_assert(kTensorRtTopK < kSteps);
+  constexpr float kBelowAnyRank = 0.05F;
+  static_assert(kTensorRtTopK < kSteps * (1 - kBelowAnyRank));
   Value* zero = build.floatScalar(0);
   Value* steps = build.floatScalar(kSteps);
   Value* rank = build.cast(build.iota(build.dim(sorted.scores, 1)), ElementType::kFloat);
   CandidateGraph ranked = sorted;
-  ranked.classes = 1;
+  if (plan.agnostic) ranked.classes = 1;
   ranked.scores =
-      build.op("Where", {build.op("Greater", {sorted.scores, zero}),
-                         build.op("Div", {build.op("Sub", {steps, rank}), steps}), zero});
-  plan.confidence = 0;
-  Values outputs = batchedTail(build, ranked, plan);
+      build.where(build.less(zero, sorted.scores), build.div(build.sub(steps, rank), steps), zero);
+  plan.confidence = kBelowAnyRank;
+  Values outputs = pluginTail(build, ranked, plan);
 
-  Value* real = build.op("Greater", {outputs[2], zero});
-  Value* keptRank = build.op(
-      "Where", {real, build.op("Sub", {steps, build.op("Mul", {outputs[2], steps})}), zero});
-  Value* indices = build.cast(keptRank, ElementType::kInt64);
-  Value* labels = build.cast(build.gatherElements(sorted.labels, indices, 1), ElementType::kFloat);
-  outputs[2] = build.op("Where", {real, build.gatherElements(sorted.scores, indices, 1), zero});
-  outputs[3] = build.op("Where", {real, labels, build.floatScalar(-1)});
+  Value* real = build.less(zero, outputs[2]);
+  Value* ranks = build.cast(build.where(real, build.sub(steps, build.mul(outputs[2], steps)), zero),
+                            ElementType::kInt64);
+  outputs[2] = build.where(real, build.gatherElements(sorted.scores, ranks, 1), zero);
+  if (plan.agnostic) {
+    const bool efficient = plan.form == NmsForm::kTrtEfficient;
+    Value* labels = build.cast(build.gatherElements(sorted.labels, ranks, 1), ElementType::kFloat);
+    outputs[3] = build.where(real, labels, build.floatScalar(efficient ? 0 : -1));
+    if (efficient) outputs[3] = build.cast(outputs[3], ElementType::kInt32);
+  }
+  if (head.extras.count > 0) {
+    Value* extras =
+        gatherExtras(build, tensor, head, build.gatherElements(sorted.indices, ranks, 1));
+    outputs.push_back(build.where(build.unsqueeze(real, 2), extras, zero));
+  }
   return outputs;
 }
 
 Values addNodes(Builder& build, Value* tensor, Value* grid, const Head& head, const NmsPlan& plan) {
   if (plan.form == NmsForm::kFused) return fusedTail(build, tensor, grid, head, plan);
+  if (plan.form == NmsForm::kOnnx) return {addStandardNms(build, tensor, grid, head, plan)};
   const CandidateGraph candidates = addCandidates(build, tensor, grid, head, plan);
-  if (plan.form == NmsForm::kOnnx) return onnxTail(build, candidates, plan);
-  if (plan.form == NmsForm::kTrtEfficient) return efficientTail(build, candidates, plan);
-  return plan.agnostic ? agnosticBatchedTail(build, candidates, plan)
-                       : batchedTail(build, candidates, plan);
+  return plan.ranked ? rankedTail(build, candidates, tensor, head, plan)
+                     : pluginTail(build, candidates, plan);
 }
 
 std::vector<onnx::TypeProto> outputTypes(const graph::Model& model, const passes::Inputs& inputs,
-                                         const NmsPlan& plan) {
+                                         const Head& head, const NmsPlan& plan) {
   using enum ElementType;
   const int64_t rows = plan.maxDetections;
-  std::vector<onnx::TypeProto> types = {graph::tensorType(kFloat, {kDynamic, rows, 6})};
-  if (outputNames(plan.form).size() > 1) {
+  const int64_t extras = head.extras.count;
+  std::vector<onnx::TypeProto> types = {graph::tensorType(kFloat, {kDynamic, rows, 6 + extras})};
+  if (isPlugin(plan.form)) {
     types = {
-        graph::tensorType(kInt32, {kDynamic, 1}), graph::tensorType(kFloat, {kDynamic, rows, 4}),
+        graph::tensorType(kInt32, {kDynamic, 1}),
+        graph::tensorType(kFloat, {kDynamic, rows, head.isRotated() ? 5 : 4}),
         graph::tensorType(kFloat, {kDynamic, rows}),
-        graph::tensorType(plan.form == NmsForm::kTrtEfficient ? kInt32 : kFloat, {kDynamic, rows})};
+        graph::tensorType(plan.form == NmsForm::kTrtEfficient ? kInt32 : kFloat, {kDynamic, rows}),
+        graph::tensorType(kFloat, {kDynamic, rows, extras})};
   }
   // The batch dimension is declared as the input declares it.
   const auto batched = std::ranges::find_if(inputs.all(), &passes::Input::batched);
@@ -171,8 +181,25 @@ std::vector<onnx::TypeProto> outputTypes(const graph::Model& model, const passes
 
 }  // namespace
 
-void addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& head,
-                const NmsPlan& plan) {
+Value* addStandardNms(Builder& build, Value* tensor, Value* grid, const Head& head,
+                      const NmsPlan& plan) {
+  CandidateGraph candidates = addCandidates(build, tensor, grid, head, plan);
+  candidates.scores = survivingScores(build, candidates, plan);
+  const CandidateGraph best = takeBest(build, candidates, plan.maxDetections);
+  Value* scores = build.unsqueeze(best.scores, 2);
+  Values columns = {best.width == 4 ? best.boxes : build.slice(best.boxes, 2, 0, 4), scores,
+                    build.unsqueeze(build.cast(best.labels, ElementType::kFloat), 2)};
+  if (head.extras.count > 0) columns.push_back(gatherExtras(build, tensor, head, best.indices));
+  Value* zero = build.floatScalar(0);
+  Value* rows = build.where(build.less(zero, scores), build.concat(columns, 2), zero);
+  if (best.count == plan.maxDetections) return rows;
+  Value* size = build.ints({plan.maxDetections, 6 + head.extras.count});
+  Value* padding = build.filled(build.concat({build.dim(rows, 0), size}, 0), 0);
+  return build.slice(build.concat({rows, padding}, 1), 1, 0, plan.maxDetections);
+}
+
+Head addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& head,
+                const NmsPlan& plan, std::vector<std::string> names) {
   const bool needsStandardOps =
       plan.form != NmsForm::kFused || (head.kind->gridCoded && head.boxes == kDynamic);
   if (needsStandardOps && model.opset() < kTailOpset) passes::changeOpset(model, kTailOpset);
@@ -183,14 +210,22 @@ void addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& h
   if (tensor == nullptr) {
     throw badInput("the head '{}' did not survive the other changes", head.tensor);
   }
-  Value* grid = head.kind->gridCoded ? addGrid(build, head, inputs) : nullptr;
+  Value* grid = head.kind->gridCoded ? addGrid(build, head, head.strides, inputs) : nullptr;
   const Values outputs = addNodes(build, tensor, grid, head, plan);
 
+  const graph::Declaration last = model.graph().outputs().back();
   rewriter.clearOutputs();
-  const std::vector<std::string> names = outputNames(plan.form);
-  const std::vector<onnx::TypeProto> types = outputTypes(model, inputs, plan);
+  if (names.size() != outputs.size()) names = outputNames(plan.form, outputs.size() == 5);
+  const std::vector<onnx::TypeProto> types = outputTypes(model, inputs, head, plan);
   for (size_t i = 0; i < outputs.size(); ++i) rewriter.addOutput(*outputs[i], names[i], types[i]);
+  if (!head.extras.prototypes.empty()) {
+    rewriter.addOutput(*last.value, head.extras.prototypes, last.proto.type());
+  }
   rewriter.finish();
+  return {.kind = &headKindNamed(isPlugin(plan.form) ? "plugin" : "rows"),
+          .sources = std::move(names),
+          .classes = head.classes,
+          .extras = head.extras};
 }
 
 }  // namespace graft::detect

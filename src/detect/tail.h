@@ -5,8 +5,14 @@
 
 namespace graft::detect {
 
-/// Replaces the model's outputs by those of NMS on the head, and raises the opset if that needs it.
-void addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& head,
-                const NmsPlan& plan);
+/// Replaces the outputs of a model whose head is exposed by those of NMS, and raises the opset if
+/// that needs it. The mask prototypes stay, as the last output. `names`, if given, stand for those
+/// of the form. Returns the head that the model then has.
+Head addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& head,
+                const NmsPlan& plan, std::vector<std::string> names = {});
+
+/// The rows of the `onnx` form. `grid` is null unless the head is grid-coded.
+graph::Value* addStandardNms(graph::Builder& build, graph::Value* tensor, graph::Value* grid,
+                             const Head& head, const NmsPlan& plan);
 
 }  // namespace graft::detect

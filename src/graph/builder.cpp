@@ -27,6 +27,10 @@ Value* Builder::slice(Value* value, int64_t axis, int64_t begin, int64_t end) {
              intsAttribute("axes", {axis})});
 }
 
+Value* Builder::slice(Value* value, int64_t axis, Value* begin, Value* end) {
+  return op("Slice", {value, begin, end, ints({axis})});
+}
+
 Value* Builder::transpose(Value* value, const std::vector<int64_t>& order) {
   return op("Transpose", {value}, {intsAttribute("perm", order)});
 }
@@ -34,6 +38,27 @@ Value* Builder::transpose(Value* value, const std::vector<int64_t>& order) {
 Value* Builder::unsqueeze(Value* value, int64_t axis) {
   if (opset_ >= 13) return op("Unsqueeze", {value, ints({axis})});
   return op("Unsqueeze", {value}, {intsAttribute("axes", {axis})});
+}
+
+Value* Builder::squeeze(Value* value, int64_t axis) {
+  if (opset_ >= 13) return op("Squeeze", {value, ints({axis})});
+  return op("Squeeze", {value}, {intsAttribute("axes", {axis})});
+}
+
+Value* Builder::reduce(const std::string& type, Value* value, const std::vector<int64_t>& axes,
+                       bool keep) {
+  const Attribute keepdims = intAttribute("keepdims", keep);
+  if (opset_ >= (type == "ReduceSum" ? 13 : 18)) return op(type, {value, ints(axes)}, {keepdims});
+  return op(type, {value}, {intsAttribute("axes", axes), keepdims});
+}
+
+std::pair<Value*, Value*> Builder::topK(Value* value, Value* count, int64_t axis) {
+  const Node& top = rewriter_.add({"TopK", {value, count}, {intAttribute("axis", axis)}, 2});
+  return {&top.output(0), &top.output(1)};
+}
+
+Value* Builder::gather(Value* data, Value* indices, int64_t axis) {
+  return op("Gather", {data, indices}, {intAttribute("axis", axis)});
 }
 
 Value* Builder::gatherElements(Value* data, Value* indices, int64_t axis) {

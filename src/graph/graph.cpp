@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "graph/tensor_proto.h"
@@ -12,15 +13,29 @@ namespace {
 // Shape inference reads the contents of shapes, axes and scales only, and those are tiny.
 constexpr size_t kSmallTensorBytes = 2048;
 
-void copyTensor(const onnx::TensorProto& from, onnx::TensorProto& to, Graph::Weights weights) {
-  if (weights == Graph::Weights::kAll || from.ByteSizeLong() <= kSmallTensorBytes) {
-    to = from;
-    return;
-  }
-  to.set_name(from.name());
+bool isLeftOut(const onnx::TensorProto& tensor, Graph::Weights weights) {
+  if (weights == Graph::Weights::kAll || tensor.ByteSizeLong() <= kSmallTensorBytes) return false;
+  return weights == Graph::Weights::kSmallOnly ||
+         sizeOf(static_cast<ElementType>(tensor.data_type())) > 0;
+}
+
+onnx::TensorProto emptied(const onnx::TensorProto& from) {
+  onnx::TensorProto to;
   to.set_data_type(from.data_type());
   *to.mutable_dims() = from.dims();
   to.set_data_location(onnx::TensorProto::EXTERNAL);
+  return to;
+}
+
+onnx::NodeProto emptiedConstant(const std::string& name, const onnx::TensorProto& value) {
+  onnx::NodeProto node;
+  node.set_name(name);
+  node.set_op_type("Constant");
+  onnx::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name("value");
+  attribute.set_type(onnx::AttributeProto::TENSOR);
+  *attribute.mutable_t() = emptied(value);
+  return node;
 }
 
 void writeDeclarations(std::span<const Declaration> from,
@@ -29,6 +44,33 @@ void writeDeclarations(std::span<const Declaration> from,
     onnx::ValueInfoProto& proto = *to.Add() = declaration.proto;
     if (declaration.value != nullptr) proto.set_name(declaration.value->name());
   }
+}
+
+// Exporters that fold nothing write Unsqueeze(Constant) and the like where a list is meant.
+constexpr int kMaxFoldDepth = 4;
+
+std::optional<std::vector<int64_t>> foldInts(const Value* value, int depth) {
+  constexpr size_t kMaxEntries = 1 << 12;
+  if (value == nullptr || depth < 0) return std::nullopt;
+  if (const std::optional<Tensor> tensor = value->view()) {
+    const Tensor wide = tensor->cast(ElementType::kInt64);
+    const auto values = wide.values<int64_t>();
+    return std::vector<int64_t>(values.begin(), values.end());
+  }
+  const Node* node = value->producer();
+  if (node == nullptr || !node->isStandard()) return std::nullopt;
+  if (node->isAnyOf({"Identity", "Reshape", "Squeeze", "Unsqueeze"}) ||
+      (node->is("Cast") && node->intAttribute("to", 0) == onnx::TensorProto::INT64)) {
+    return foldInts(node->optionalInput(0), depth - 1);
+  }
+  if (!node->is("Concat") || node->intAttribute("axis", 1) != 0) return std::nullopt;
+  std::vector<int64_t> joined;
+  for (const Value* input : node->inputs()) {
+    const auto part = foldInts(input, depth - 1);
+    if (!part || joined.size() > kMaxEntries) return std::nullopt;
+    joined.insert(joined.end(), part->begin(), part->end());
+  }
+  return joined;
 }
 
 std::string nameOrEmpty(const Value* value) { return value == nullptr ? "" : value->name(); }
@@ -55,10 +97,28 @@ std::optional<Tensor> Value::constant() const {
   return std::nullopt;
 }
 
+std::optional<Tensor> Value::view() const {
+  if (initializer_) return viewOf(*initializer_);
+  const auto* value = isConstant() && !sparse_ ? producer_->attribute("value") : nullptr;
+  return value != nullptr ? viewOf(value->t()) : constant();
+}
+
+bool Value::isConstant() const {
+  return isInitializer() || (producer_ != nullptr && producer_->is("Constant"));
+}
+
+bool Node::isAnyOf(std::initializer_list<std::string_view> types) const {
+  return std::ranges::count(types, op()) > 0;
+}
+
 std::string Node::describe() const {
   if (!name().empty()) return fmt::format("{} '{}'", op(), name());
   if (outputs_.empty() || outputs_[0] == nullptr) return fmt::format("an unnamed {}", op());
   return fmt::format("the {} that gives '{}'", op(), outputs_[0]->name());
+}
+
+Node& Node::outermost() {
+  return graph_->owner() == nullptr ? *this : graph_->owner()->outermost();
 }
 
 Value& Node::input(size_t index) const {
@@ -98,19 +158,26 @@ const onnx::AttributeProto* Node::attribute(std::string_view name) const {
 
 int64_t Node::intAttribute(std::string_view name, int64_t fallback) const {
   const auto* found = attribute(name);
-  return found == nullptr ? fallback : found->i();
+  if (found == nullptr) return fallback;
+  return found->has_f() && std::abs(found->f()) < 0x1p62F ? static_cast<int64_t>(found->f())
+                                                          : found->i();
+}
+
+float Node::floatAttribute(std::string_view name, float fallback) const {
+  const auto* found = attribute(name);
+  if (found == nullptr) return fallback;
+  return found->has_i() ? static_cast<float>(found->i()) : found->f();
+}
+
+std::vector<onnx::AttributeProto> Node::attributes() const {
+  return {proto_.attribute().begin(), proto_.attribute().end()};
 }
 
 std::optional<std::vector<int64_t>> Node::ints(std::string_view attribute, size_t input) const {
   if (const auto* found = this->attribute(attribute)) {
     return std::vector<int64_t>(found->ints().begin(), found->ints().end());
   }
-  const Value* value = optionalInput(input);
-  const std::optional<Tensor> tensor = value == nullptr ? std::nullopt : value->constant();
-  if (!tensor) return std::nullopt;
-  const Tensor wide = tensor->cast(ElementType::kInt64);
-  const auto values = wide.values<int64_t>();
-  return std::vector<int64_t>(values.begin(), values.end());
+  return foldInts(optionalInput(input), kMaxFoldDepth);
 }
 
 ElementType Declaration::type() const {
@@ -189,9 +256,7 @@ void Graph::defineOutputs(Node& node) {
 void Graph::connect(Node& node) {
   const std::string user = node.describe();
   for (const std::string& name : node.proto_.input()) {
-    Value* value = name.empty() ? nullptr : &resolve(name, user);
-    if (value != nullptr) value->uses_.push_back({&node, node.inputs_.size()});
-    node.inputs_.push_back(value);
+    link(node, node.inputs_.size(), name.empty() ? nullptr : &resolve(name, user));
   }
   node.proto_.clear_input();
 
@@ -211,28 +276,74 @@ void Graph::connect(Node& node) {
   }
 }
 
-onnx::GraphProto Graph::toProto(Weights weights) const {
-  onnx::GraphProto proto = proto_;
-  for (const auto& node : nodes_) {
-    onnx::NodeProto& message = *proto.add_node() = node->proto_;
-    for (const Value* input : node->inputs_) message.add_input(nameOrEmpty(input));
-    for (const Value* output : node->outputs_) message.add_output(nameOrEmpty(output));
-    for (const Node::Nested& inner : node->nested_) {
-      auto& attribute = *std::ranges::find_if(
-          *message.mutable_attribute(), [&](const auto& a) { return a.name() == inner.attribute; });
-      *(inner.inList ? attribute.add_graphs() : attribute.mutable_g()) =
-          inner.graph->toProto(weights);
-    }
+void Graph::link(Node& node, size_t index, Value* value) {
+  if (index >= node.inputs_.size()) {
+    node.inputs_.resize(index + 1);
+    node.slots_.resize(index + 1);
   }
-  for (const Value* value : initializers_) {
-    if (!value->initializer_) continue;
-    onnx::TensorProto& tensor = *proto.add_initializer();
-    copyTensor(*value->initializer_, tensor, weights);
-    tensor.set_name(value->name());
+  node.inputs_[index] = value;
+  if (value == nullptr) return;
+  node.slots_[index] = value->uses_.size();
+  value->uses_.push_back({&node, index});
+}
+
+void Graph::unlink(Node& node, size_t index) {
+  Value* value = std::exchange(node.inputs_[index], nullptr);
+  if (value == nullptr) return;
+  const Use last = value->uses_.back();
+  value->uses_[node.slots_[index]] = last;
+  last.node->slots_[last.index] = node.slots_[index];
+  value->uses_.pop_back();
+}
+
+// `proto` has a message for each node, still without inputs, outputs and nested graphs.
+void Graph::addWiring(onnx::GraphProto& proto,
+                      const std::function<onnx::GraphProto(Graph&)>& nestedProto) const {
+  auto message = proto.mutable_node()->begin();
+  for (const auto& node : nodes_) {
+    for (const Value* input : node->inputs_) message->add_input(nameOrEmpty(input));
+    for (const Value* output : node->outputs_) message->add_output(nameOrEmpty(output));
+    for (const Node::Nested& inner : node->nested_) {
+      auto& attribute = *std::ranges::find_if(*message->mutable_attribute(), [&](const auto& a) {
+        return a.name() == inner.attribute;
+      });
+      *(inner.inList ? attribute.add_graphs() : attribute.mutable_g()) = nestedProto(*inner.graph);
+    }
+    ++message;
   }
   writeDeclarations(inputs_, *proto.mutable_input());
   writeDeclarations(outputs_, *proto.mutable_output());
   writeDeclarations(valueInfo_, *proto.mutable_value_info());
+}
+
+onnx::GraphProto Graph::toProto(Weights weights) const {
+  onnx::GraphProto proto = proto_;
+  for (const auto& node : nodes_) {
+    const auto* value = node->is("Constant") ? node->attribute("value") : nullptr;
+    const bool leftOut =
+        value != nullptr && node->nested_.empty() && isLeftOut(value->t(), weights);
+    *proto.add_node() = leftOut ? emptiedConstant(node->name(), value->t()) : node->proto_;
+  }
+  for (const Value* value : initializers_) {
+    if (!value->initializer_) continue;
+    const onnx::TensorProto& stored = *value->initializer_;
+    onnx::TensorProto& tensor = *proto.add_initializer() =
+        isLeftOut(stored, weights) ? emptied(stored) : stored;
+    tensor.set_name(value->name());
+  }
+  const Weights nested = weights == Weights::kLent ? Weights::kAll : weights;
+  addWiring(proto, [&](const Graph& inner) { return inner.toProto(nested); });
+  return proto;
+}
+
+onnx::GraphProto Graph::release() {
+  onnx::GraphProto proto = std::move(proto_);
+  for (const auto& node : nodes_) *proto.add_node() = std::move(node->proto_);
+  for (Value* value : initializers_) {
+    if (!value->initializer_) continue;
+    (*proto.add_initializer() = std::move(*value->initializer_)).set_name(value->name());
+  }
+  addWiring(proto, [](Graph& inner) { return inner.release(); });
   return proto;
 }
 

@@ -38,13 +38,17 @@ class Value {
   Graph& graph() const { return *graph_; }
   /// Null for inputs and initializers.
   Node* producer() const { return producer_; }
-  /// Includes the nodes of nested graphs that capture it.
+  /// In no particular order. Includes the nodes of nested graphs that capture it.
   std::span<const Use> uses() const { return uses_; }
   /// Whether its graph, or a nested one, returns it.
   bool isOutput() const { return !returnedBy_.empty(); }
   bool isInitializer() const { return initializer_.has_value() || sparse_; }
   /// The contents of an initializer or of a Constant node's output.
   std::optional<Tensor> constant() const;
+  /// The same, where possible without a copy: it is read-only, and valid until the next edit.
+  std::optional<Tensor> view() const;
+  /// Whether it has such contents, of whatever type.
+  bool isConstant() const;
 
  private:
   friend class Graph;
@@ -75,9 +79,12 @@ class Node {
   bool isStandard() const { return domain().empty() || domain() == "ai.onnx"; }
   /// Whether it is this op of the standard domain.
   bool is(std::string_view type) const { return op() == type && isStandard(); }
+  bool isAnyOf(std::initializer_list<std::string_view> types) const;
   /// For messages: "Reshape '/model.24/Reshape'".
   std::string describe() const;
   Graph& graph() const { return *graph_; }
+  /// The node of the main graph that it lies in, or itself.
+  Node& outermost();
 
   /// An omitted optional input or output is null.
   std::span<Value* const> inputs() const { return inputs_; }
@@ -93,7 +100,10 @@ class Node {
   std::span<const Nested> nested() const { return nested_; }
 
   const onnx::AttributeProto* attribute(std::string_view name) const;
+  std::vector<onnx::AttributeProto> attributes() const;
+  /// These two take either kind of number: scripts that write plugin nodes mix them up.
   int64_t intAttribute(std::string_view name, int64_t fallback) const;
+  float floatAttribute(std::string_view name, float fallback) const;
   /// A list that older opsets hold in an attribute and newer ones in a constant input.
   std::optional<std::vector<int64_t>> ints(std::string_view attribute, size_t input) const;
 
@@ -104,6 +114,7 @@ class Node {
   Graph* graph_ = nullptr;
   onnx::NodeProto proto_;  // without inputs, outputs and nested graphs
   std::vector<Value*> inputs_;
+  std::vector<size_t> slots_;  // where each input lists this use
   std::vector<Value*> outputs_;
   std::vector<Nested> nested_;
   bool removed_ = false;
@@ -128,9 +139,12 @@ class Graph {
 
   enum class Weights : uint8_t {
     kAll,
-    kSmallOnly,  ///< large tensors keep their type and shape but hold nothing, for shape inference
+    kSmallOnly,  ///< large tensors keep their type and shape, hold nothing, and are marked external
+    kLent,       ///< the same, but only in this graph and for types that Value::view() can give
   };
   onnx::GraphProto toProto(Weights weights = Weights::kAll) const;
+  /// Like toProto(), but the weights move, and the graph is of no further use.
+  onnx::GraphProto release();
 
   /// The node that holds this graph; null for the main graph.
   Node* owner() const { return owner_; }
@@ -141,7 +155,10 @@ class Graph {
 
   /// The inputs that a caller must feed; old files list their weights as inputs too.
   std::vector<const Declaration*> feeds() const;
+  std::span<const Declaration> inputs() const { return inputs_; }
   std::span<const Declaration> outputs() const { return outputs_; }
+  std::span<const Declaration> valueInfo() const { return valueInfo_; }
+  std::span<Value* const> initializers() const { return initializers_; }
   /// Looks in this graph, then outwards.
   Value* find(const std::string& name) const;
 
@@ -157,6 +174,10 @@ class Graph {
   Value& resolve(const std::string& name, const std::string& user) const;
   void defineOutputs(Node& node);
   void connect(Node& node);
+  static void link(Node& node, size_t index, Value* value);
+  static void unlink(Node& node, size_t index);
+  void addWiring(onnx::GraphProto& proto,
+                 const std::function<onnx::GraphProto(Graph&)>& nestedProto) const;
 
   Node* owner_;
   onnx::GraphProto proto_;  // without the lists below

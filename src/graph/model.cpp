@@ -24,6 +24,12 @@ onnx::ModelProto Model::toProto(Graph::Weights weights) const {
   return proto;
 }
 
+onnx::ModelProto Model::release() {
+  onnx::ModelProto proto = std::move(proto_);
+  *proto.mutable_graph() = graph_->release();
+  return proto;
+}
+
 int64_t Model::opset() const {
   for (const auto& entry : proto_.opset_import()) {
     if (sameDomain(entry.domain(), "")) return entry.version();
@@ -37,6 +43,16 @@ void Model::importDomain(const std::string& domain, int64_t version) {
   auto* entry = proto_.add_opset_import();
   entry->set_domain(domain);
   entry->set_version(version);
+}
+
+void Model::dropDomain(const std::string& domain) {
+  bool used = hasFunctions() || sameDomain(domain, "");
+  graph_->forEachNode([&](const Node& node) { used |= node.domain() == domain; });
+  if (used) return;
+  auto& entries = *proto_.mutable_opset_import();
+  entries.erase(std::remove_if(entries.begin(), entries.end(),
+                               [&](const auto& entry) { return entry.domain() == domain; }),
+                entries.end());
 }
 
 std::optional<std::string> Model::metadata(std::string_view key) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,15 +16,22 @@ class Model {
   explicit Model(onnx::ModelProto proto);
 
   onnx::ModelProto toProto(Graph::Weights weights = Graph::Weights::kAll) const;
+  /// Like toProto(), but the weights move, and the model is of no further use.
+  onnx::ModelProto release();
 
   Graph& graph() const { return *graph_; }
   int64_t irVersion() const { return proto_.ir_version(); }
+  void raiseIrVersion(int64_t version) { proto_.set_ir_version(std::max(irVersion(), version)); }
+  /// The fields beside the graph.
+  const onnx::ModelProto& header() const { return proto_; }
   bool hasFunctions() const { return proto_.functions_size() > 0; }
 
   /// The version of the standard opset; 0 if the model imports none.
   int64_t opset() const;
   /// Imports a domain, unless the model does so already.
   void importDomain(const std::string& domain, int64_t version);
+  /// Removes the import, unless a node is of that domain.
+  void dropDomain(const std::string& domain);
 
   /// The last entry for the key, which is the one that ORT uses.
   std::optional<std::string> metadata(std::string_view key) const;

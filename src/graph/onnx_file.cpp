@@ -1,11 +1,13 @@
 #include "graph/onnx_file.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 
+#include "graph/file_kind.h"
 #include "graph/tensor_proto.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -18,23 +20,23 @@ constexpr size_t kExternalFrom = 1024;  // smaller tensors stay in the model, fo
 constexpr size_t kAlignment = 4096;     // lets a runtime map the weights
 
 onnx::ModelProto parse(const fs::path& path) {
-  const std::string bytes = readFile(path, kMaxMessageBytes);
-  const auto notOnnx = [&](const char* why) {
-    return badInput("{} is not an ONNX model: {}", path.string(), why);
-  };
-  if (bytes.empty()) throw notOnnx("the file is empty");
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw notOnnx("it is a Git LFS pointer").hint("fetch the real file with `git lfs pull`");
+  const uint64_t size = sizeOfFile(path);
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) {
+    throw badInput("cannot read {}: {}", path.string(), std::generic_category().message(errno));
   }
-  if (bytes.starts_with("PK\x03\x04")) {
-    throw notOnnx("it is a ZIP archive, as PyTorch checkpoints are")
-        .hint("export it to ONNX first, for example with `yolo export format=onnx`");
+  requireOnnx(path, stream, size);
+  if (size > kMaxMessageBytes) {
+    throw badInput("{} has {} bytes, and one ONNX file can hold 2 GiB", path.string(), size)
+        .hint("export it with external data");
   }
   onnx::ModelProto proto;
-  if (!proto.ParseFromString(bytes)) {
-    throw notOnnx("it is cut short, damaged, of another format, or nests graphs over 30 deep");
+  if (!proto.ParseFromIstream(&stream)) {
+    throw badInput("{} is not an ONNX model: it is damaged, or nests graphs over 30 deep",
+                   path.string());
   }
-  if (!proto.has_graph()) throw notOnnx("it holds no graph");
+  if (!proto.has_graph())
+    throw badInput("{} is not an ONNX model: it holds no graph", path.string());
   return proto;
 }
 
@@ -46,7 +48,7 @@ class ExternalData {
       : folder_(fs::canonical(fs::absolute(model).parent_path())),
         targetFolder_(fs::canonical(model).parent_path()) {}
 
-  void load(onnx::TensorProto& tensor) {
+  void add(onnx::TensorProto& tensor) {
     std::string location;
     uint64_t offset = 0;
     std::optional<uint64_t> length;
@@ -67,18 +69,36 @@ class ExternalData {
     if (total > size * kMaxReuse) {
       throw badInput("its tensors read {} more than {} times over", location, kMaxReuse);
     }
-    std::string& bytes = *tensor.mutable_raw_data();
-    bytes.resize(*length);
-    std::ifstream stream(file, std::ios::binary);
-    if (!stream.seekg(static_cast<std::streamoff>(offset))
-             .read(bytes.data(), static_cast<std::streamsize>(*length))) {
-      throw badInput("its weights in {} cannot be read", file.string());
+    if (const auto needed = rawSize(tensor); needed && *needed != *length) {
+      throw badInput("the tensor '{}' holds {} bytes, but its shape [{}] needs {}", tensor.name(),
+                     *length, fmt::join(tensor.dims(), ","), *needed);
     }
-    tensor.clear_external_data();
-    tensor.clear_data_location();
+    parts_.push_back({&tensor, file, offset, *length});
+  }
+
+  /// Only now is anything read, so that a fault in the last tensor is found at once.
+  void load() const {
+    for (const auto& [tensor, file, offset, length] : parts_) {
+      std::string& bytes = *tensor->mutable_raw_data();
+      bytes.resize(length);
+      std::ifstream stream(file, std::ios::binary);
+      if (!stream.seekg(static_cast<std::streamoff>(offset))
+               .read(bytes.data(), static_cast<std::streamsize>(length))) {
+        throw badInput("its weights in {} cannot be read", file.string());
+      }
+      tensor->clear_external_data();
+      tensor->clear_data_location();
+    }
   }
 
  private:
+  struct Part {
+    onnx::TensorProto* tensor;
+    fs::path file;
+    uint64_t offset;
+    uint64_t length;
+  };
+
   static uint64_t number(const onnx::TensorProto& tensor,
                          const onnx::StringStringEntryProto& entry) {
     const std::string& text = entry.value();
@@ -114,6 +134,7 @@ class ExternalData {
   fs::path folder_;
   fs::path targetFolder_;
   std::unordered_map<std::string, uint64_t> bytesRead_;
+  std::vector<Part> parts_;
 };
 
 // ORT divides by these as it loads a model, and dies of a zero.
@@ -128,6 +149,33 @@ void checkDivisors(const Node& node) {
     }
   }
 }
+
+// Serialises straight into a file, so that the weights are never in memory twice.
+class FileStream : public google::protobuf::io::CopyingOutputStream {
+ public:
+  explicit FileStream(AtomicFile& file) : file_(file) {}
+
+  void write(const onnx::ModelProto& proto) {
+    constexpr int kBlockBytes = 1 << 20;
+    google::protobuf::io::CopyingOutputStreamAdaptor adaptor(this, kBlockBytes);
+    const bool written = proto.SerializeToZeroCopyStream(&adaptor) && adaptor.Flush();
+    if (failure_) std::rethrow_exception(failure_);
+    if (!written) throw badInput("the model cannot be serialised");
+  }
+
+  bool Write(const void* buffer, int size) override {
+    try {
+      file_.write({static_cast<const char*>(buffer), static_cast<size_t>(size)});
+    } catch (const Error&) {
+      failure_ = std::current_exception();
+    }
+    return !failure_;
+  }
+
+ private:
+  AtomicFile& file_;
+  std::exception_ptr failure_;
+};
 
 void moveWeightsOut(onnx::ModelProto& proto, const fs::path& model) {
   std::vector<onnx::TensorProto*> tensors;
@@ -169,9 +217,10 @@ Model readModel(const fs::path& path) {
   try {
     ExternalData external(path);
     forEachTensor(proto, [&](onnx::TensorProto& tensor) {
-      if (tensor.data_location() == onnx::TensorProto::EXTERNAL) external.load(tensor);
+      if (tensor.data_location() == onnx::TensorProto::EXTERNAL) return external.add(tensor);
       checkSize(tensor);
     });
+    external.load();
     Model model(std::move(proto));
     model.graph().forEachNode(checkDivisors);
     return model;
@@ -185,11 +234,10 @@ Model readModel(const fs::path& path) {
 void writeModel(onnx::ModelProto proto, const fs::path& path, uint64_t inlineLimit) {
   AtomicFile file(path);
   if (proto.ByteSizeLong() > inlineLimit) moveWeightsOut(proto, path);
-  std::string bytes;
-  if (proto.ByteSizeLong() > kMaxMessageBytes || !proto.SerializeToString(&bytes)) {
+  if (proto.ByteSizeLong() > kMaxMessageBytes) {
     throw badInput("cannot write {}: even without its weights it is over 2 GiB", path.string());
   }
-  file.write(bytes);
+  FileStream(file).write(proto);
   file.commit();
 }
 

@@ -59,7 +59,7 @@ Attribute tensorAttribute(const std::string& name, const Tensor& value) {
 }
 
 Rewriter::Rewriter(Model& model, std::string prefix, Graph* graph)
-    : model_(model), graph_(graph == nullptr ? model.graph() : *graph), prefix_(std::move(prefix)) {
+    : model_(model), graph_(graph == nullptr ? &model.graph() : graph), prefix_(std::move(prefix)) {
   collectNames(model.graph());
 }
 
@@ -79,8 +79,8 @@ std::string Rewriter::uniqueName(const std::string& stem) {
 }
 
 Node& Rewriter::add(NodeSpec spec) {
-  Node& node = *graph_.nodes_.emplace_back(std::make_unique<Node>());
-  node.graph_ = &graph_;
+  Node& node = *graph_->nodes_.emplace_back(std::make_unique<Node>());
+  node.graph_ = graph_;
   node.proto_.set_name(uniqueName(prefix_ + spec.op));
   node.proto_.set_op_type(spec.op);
   if (!spec.domain.empty()) {
@@ -92,22 +92,50 @@ Node& Rewriter::add(NodeSpec spec) {
   for (size_t i = 0; i < spec.outputs; ++i) {
     node.proto_.add_output(uniqueName(fmt::format("{}_output_{}", node.name(), i)));
   }
-  graph_.defineOutputs(node);
+  graph_->defineOutputs(node);
   maybeUnused_.insert(maybeUnused_.end(), node.outputs_.begin(), node.outputs_.end());
   return node;
+}
+
+Graph& Rewriter::addNested(Node& node, const std::string& attribute) {
+  setAttribute(node, named(attribute, Attribute::GRAPH));
+  onnx::GraphProto proto;
+  proto.set_name(uniqueName(prefix_ + attribute));
+  node.nested_.push_back({attribute, false, std::make_unique<Graph>(std::move(proto), &node)});
+  return *node.nested_.back().graph;
+}
+
+// The values stay in the memory of the enclosing graph, which outlives this one.
+void Rewriter::adopt(std::span<Node* const> nodes) {
+  Graph& outer = graph_->owner()->graph();
+  for (Node* node : nodes) {
+    node->graph_ = graph_;
+    for (Value* output : node->outputs_) {
+      if (output == nullptr) continue;
+      graph_->byName_.insert(outer.byName_.extract(output->name_));
+      output->graph_ = graph_;
+    }
+  }
+  for (auto& node : outer.nodes_) {
+    if (node->graph_ == graph_) graph_->nodes_.push_back(std::move(node));
+  }
+  std::erase(outer.nodes_, nullptr);
+  std::erase_if(outer.valueInfo_, [&](const Declaration& info) {
+    return info.value != nullptr && info.value->graph_ == graph_;
+  });
 }
 
 Value& Rewriter::addConstant(const Tensor& tensor) {
   // Before IR version 4 an initializer must be an input too, which a nested graph cannot add.
   const bool listed = model_.irVersion() < 4;
-  if (listed && graph_.owner() != nullptr) {
+  if (listed && graph_->owner() != nullptr) {
     return add({"Constant", {}, {tensorAttribute("value", tensor)}}).output();
   }
-  Value& value = graph_.define(uniqueName(prefix_ + "constant"));
+  Value& value = graph_->define(uniqueName(prefix_ + "constant"));
   value.initializer_ = protoFrom(tensor);
-  graph_.initializers_.push_back(&value);
+  graph_->initializers_.push_back(&value);
   if (listed) {
-    *graph_.inputs_.emplace_back(&value).proto.mutable_type() =
+    *graph_->inputs_.emplace_back(&value).proto.mutable_type() =
         tensorType(tensor.type(), tensor.shape());
   }
   maybeUnused_.push_back(&value);
@@ -115,22 +143,41 @@ Value& Rewriter::addConstant(const Tensor& tensor) {
 }
 
 Value& Rewriter::addInput(const onnx::TypeProto& type) {
-  Value& value = graph_.define(uniqueName(prefix_ + "input"));
-  *graph_.inputs_.emplace_back(&value).proto.mutable_type() = type;
+  Value& value = graph_->define(uniqueName(prefix_ + "input"));
+  *graph_->inputs_.emplace_back(&value).proto.mutable_type() = type;
   return value;
 }
 
-void Rewriter::release(Value* value, Use use) {
-  if (value == nullptr) return;
-  eraseOne(value->uses_, use);
-  maybeUnused_.push_back(value);
+void Rewriter::release(Node& node, size_t index) {
+  if (node.optionalInput(index) == nullptr) return;
+  maybeUnused_.push_back(node.inputs_[index]);
+  Graph::unlink(node, index);
 }
 
 void Rewriter::setInput(Node& node, size_t index, Value* value) {
-  if (index >= node.inputs_.size()) node.inputs_.resize(index + 1);
-  release(node.inputs_[index], {&node, index});
-  node.inputs_[index] = value;
-  if (value != nullptr) value->uses_.push_back({&node, index});
+  release(node, index);
+  Graph::link(node, index, value);
+}
+
+void Rewriter::keepInputs(Node& node, size_t count) {
+  while (node.inputs_.size() > count) {
+    release(node, node.inputs_.size() - 1);
+    node.inputs_.pop_back();
+  }
+}
+
+void Rewriter::setConstant(Value& value, const Tensor& tensor) {
+  if (value.producer_ != nullptr) {
+    value.producer_->proto_.mutable_attribute()->DeleteSubrange(
+        0, value.producer_->proto_.attribute_size());
+    setAttribute(*value.producer_, tensorAttribute("value", tensor));
+    return;
+  }
+  onnx::TensorProto proto = protoFrom(tensor);
+  if (value.initializer_ && value.initializer_->has_doc_string()) {
+    proto.set_doc_string(value.initializer_->doc_string());
+  }
+  value.initializer_ = std::move(proto);
 }
 
 void Rewriter::setAttribute(Node& node, Attribute attribute) {
@@ -140,6 +187,13 @@ void Rewriter::setAttribute(Node& node, Attribute attribute) {
   (found == attributes.end() ? *attributes.Add() : *found) = std::move(attribute);
 }
 
+void Rewriter::removeAttribute(Node& node, std::string_view name) {
+  auto& attributes = *node.proto_.mutable_attribute();
+  const auto found =
+      std::ranges::find_if(attributes, [&](const Attribute& a) { return a.name() == name; });
+  if (found != attributes.end()) attributes.erase(found);
+}
+
 void Rewriter::setName(Value& value, const std::string& name) {
   auto& byName = value.graph_->byName_;
   byName.erase(value.name_);
@@ -147,23 +201,45 @@ void Rewriter::setName(Value& value, const std::string& name) {
   byName[name] = &value;
 }
 
+void Rewriter::claimName(Value& value, const std::string& name) {
+  if (value.name() == name) return;
+  if (Value* holder = graph_->find(name)) {
+    setName(*holder, uniqueName(name));
+  } else if (!names_.insert(name).second) {
+    std::erase_if(graph_->valueInfo_, [&](const Declaration& info) {
+      return info.value == nullptr && info.proto.name() == name;
+    });
+  }
+  setName(value, name);
+}
+
 void Rewriter::replace(Value& old, Value& replacement) {
   if (&old == &replacement) return;
   for (const Use use : std::exchange(old.uses_, {})) {
     Value& target = use.node == replacement.producer_ ? old : replacement;
-    use.node->inputs_[use.index] = &target;
-    target.uses_.push_back(use);
+    Graph::link(*use.node, use.index, &target);
   }
+  replaceOutput(old, replacement);
+}
+
+void Rewriter::supersede(Value& old, Value& replacement) {
+  const std::string name = old.name();
+  const bool returned = std::ranges::count(old.returnedBy_, &model_.graph()) > 0;
+  replace(old, replacement);
+  if (!returned) claimName(replacement, name);
+}
+
+void Rewriter::replaceOutput(Value& old, Value& replacement) {
   Value* returned = &replacement;
   if (std::ranges::count(old.returnedBy_, &model_.graph()) > 0) {
-    if (old.producer_ == nullptr) {
+    if (old.producer_ == nullptr && !old.initializer_) {
       throw badInput("the output '{}' cannot be replaced, because it is an input too", old.name());
     }
     if (replacement.producer_ == nullptr || replacement.isOutput()) {
       returned = &add({"Identity", {&replacement}}).output();
     }
     const std::string name = old.name();
-    setName(old, uniqueName(name));
+    setName(old, uniqueName(prefix_ + name));
     setName(*returned, name);
   }
   for (Graph* graph : std::exchange(old.returnedBy_, {})) {
@@ -176,38 +252,43 @@ void Rewriter::replace(Value& old, Value& replacement) {
 void Rewriter::addOutput(Value& value, const std::string& name, const onnx::TypeProto& type) {
   Value* returned = &value;
   if (value.name() != name) {
-    if (Value* holder = graph_.find(name)) {
+    if (Value* holder = graph_->find(name)) {
       if (holder->isOutput() || holder->sparse_ ||
-          std::ranges::count(graph_.inputs_, holder, &Declaration::value) > 0) {
+          std::ranges::count(graph_->inputs_, holder, &Declaration::value) > 0) {
         throw badInput(
             "an output must be named '{}', but the model has an input or output of that name",
             name);
       }
-      setName(*holder, uniqueName(name));
     }
     if (value.producer_ == nullptr || value.isOutput()) {
       returned = &add({"Identity", {&value}}).output();
     }
-    std::erase_if(graph_.valueInfo_, [&](const Declaration& info) {
-      return info.value == nullptr && info.proto.name() == name;
-    });
-    names_.insert(name);
-    setName(*returned, name);
+    claimName(*returned, name);
   }
-  Declaration& output = graph_.outputs_.emplace_back(returned);
+  Declaration& output = graph_->outputs_.emplace_back(returned);
   *output.proto.mutable_type() = type;
-  returned->returnedBy_.push_back(&graph_);
+  returned->returnedBy_.push_back(graph_);
+}
+
+void Rewriter::addOutput(Value& value, const onnx::TypeProto& type) {
+  Value& own = add({"Identity", {&value}}).output();
+  addOutput(own, own.name(), type);
+}
+
+void Rewriter::unlistWeights() {
+  std::erase_if(graph_->inputs_, [](const Declaration& d) { return d.value->isInitializer(); });
+  model_.raiseIrVersion(4);
 }
 
 void Rewriter::clearOutputs() {
-  for (const Declaration& output : std::exchange(graph_.outputs_, {})) {
-    eraseOne(output.value->returnedBy_, &graph_);
+  for (const Declaration& output : std::exchange(graph_->outputs_, {})) {
+    eraseOne(output.value->returnedBy_, graph_);
     maybeUnused_.push_back(output.value);
   }
 }
 
 void Rewriter::redeclare(const std::function<void(const Value&, onnx::TypeProto&)>& edit) {
-  for (auto* list : {&graph_.inputs_, &graph_.outputs_, &graph_.valueInfo_}) {
+  for (auto* list : {&graph_->inputs_, &graph_->outputs_, &graph_->valueInfo_}) {
     for (Declaration& declaration : *list) {
       if (declaration.value != nullptr && declaration.proto.has_type()) {
         edit(*declaration.value, *declaration.proto.mutable_type());
@@ -227,7 +308,7 @@ void Rewriter::release(Graph& graph) {
 
 void Rewriter::remove(Node& node) {
   if (std::exchange(node.removed_, true)) return;
-  for (size_t i = 0; i < node.inputs_.size(); ++i) release(node.inputs_[i], {&node, i});
+  for (size_t i = 0; i < node.inputs_.size(); ++i) release(node, i);
   for (const Node::Nested& inner : node.nested_) release(*inner.graph);
   for (Value* output : node.outputs_) {
     if (output != nullptr) remove(*output);

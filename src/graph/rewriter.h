@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "graph/model.h"
@@ -37,26 +38,51 @@ class Rewriter {
 
   const Model& model() const { return model_; }
 
+  /// New nodes, inputs and outputs go to this graph from now on. Returns the one before.
+  Graph& enter(Graph& graph) { return *std::exchange(graph_, &graph); }
+
   Node& add(NodeSpec spec);
+  /// Gives a node an empty graph as an attribute.
+  Graph& addNested(Node& node, const std::string& attribute);
+  /// Moves nodes from the enclosing graph into the current one. Nothing outside may go on using
+  /// their outputs.
+  void adopt(std::span<Node* const> nodes);
   Value& addConstant(const Tensor& tensor);
   Value& addInput(const onnx::TypeProto& type);
 
   void setInput(Node& node, size_t index, Value* value);
+  /// Drops the inputs from number `count` on.
+  void keepInputs(Node& node, size_t count);
   static void setAttribute(Node& node, Attribute attribute);
+  static void removeAttribute(Node& node, std::string_view name);
+  /// Gives an initializer, or the output of a Constant node, other contents.
+  static void setConstant(Value& value, const Tensor& tensor);
 
   /// Gives a value a new name that is made from `stem`.
   void rename(Value& value, const std::string& stem) { setName(value, uniqueName(prefix_ + stem)); }
+  /// Gives a value exactly this name. Another value that has the name gets a new one.
+  void claimName(Value& value, const std::string& name);
 
   /// Everything that used `old` uses `replacement`, except the node that produces `replacement`.
   /// An output of the main graph keeps its name.
   void replace(Value& old, Value& replacement);
+  /// The same, and `replacement`, which must be new, takes the name of `old`.
+  void supersede(Value& old, Value& replacement);
+  /// The same as replace() for the lists of outputs alone; nodes go on using `old`.
+  void replaceOutput(Value& old, Value& replacement);
 
   /// Makes `value` an output with this name. An inner value that has the name gives it up.
   void addOutput(Value& value, const std::string& name, const onnx::TypeProto& type);
+  /// Returns a value from a nested graph, where names do not matter.
+  void addOutput(Value& value, const onnx::TypeProto& type);
   void clearOutputs();
 
   /// Changes the declared type of a value wherever this graph declares it.
   void redeclare(const std::function<void(const Value&, onnx::TypeProto&)>& edit);
+  /// Forgets the declared types of inner values, which an edit may have made untrue.
+  void clearValueInfo() { graph_->valueInfo_.clear(); }
+  /// Takes the weights off the list of inputs, and raises the IR version to 4, which allows that.
+  void unlistWeights();
 
   /// Removes what these edits left unused, and sorts the nodes. What was unused before stays.
   void finish();
@@ -65,14 +91,14 @@ class Rewriter {
   std::string uniqueName(const std::string& stem);
   void collectNames(const Graph& graph);
   static void setName(Value& value, const std::string& name);
-  void release(Value* value, Use use);
+  void release(Node& node, size_t index);
   void release(Graph& graph);
   void remove(Node& node);
   static void remove(Value& value);
   static void sweep(Graph& graph);
 
   Model& model_;
-  Graph& graph_;
+  Graph* graph_;
   std::string prefix_;
   std::unordered_set<std::string> names_;
   std::unordered_map<std::string, size_t> nextSuffix_;

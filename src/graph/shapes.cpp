@@ -30,6 +30,18 @@ void setInputShape(onnx::ValueInfoProto& input, const InputShapes& overrides) {
   if (shape) *input.mutable_type() = tensorType(type, *shape);
 }
 
+void addNested(const onnx::GraphProto& graph, ShapeTable& table) {
+  for (const auto& node : graph.node()) {
+    for (const auto& attribute : node.attribute()) {
+      for (const auto& info : attribute.g().value_info()) {
+        table[info.name()] = {static_cast<ElementType>(info.type().tensor_type().elem_type()),
+                              shapeFrom(info.type())};
+      }
+      if (attribute.has_g()) addNested(attribute.g(), table);
+    }
+  }
+}
+
 }  // namespace
 
 const ShapeTable::Entry& ShapeTable::at(const Value& value) const {
@@ -52,7 +64,19 @@ const Shape& ShapeTable::of(const Value& value) const {
 ShapeTable inferShapes(const Model& model, const InputShapes& inputs) {
   onnx::ModelProto proto = model.toProto(Graph::Weights::kSmallOnly);
   onnx::GraphProto& graph = *proto.mutable_graph();
+  // A declared type counts only where none can be inferred, as after a plugin.
+  std::unordered_map<std::string, int32_t> declared;
+  for (const auto* list : {&graph.value_info(), &graph.output()}) {
+    for (const auto& info : *list) declared[info.name()] = info.type().tensor_type().elem_type();
+  }
   forgetShapes(graph);
+  for (auto& output : *graph.mutable_output()) {
+    const Node* producer = model.graph().find(output.name())->producer();
+    if (output.type().has_tensor_type() && producer != nullptr && producer->isStandard() &&
+        onnx::OpSchemaRegistry::Schema(producer->op()) != nullptr) {
+      output.clear_type();
+    }
+  }
   for (auto& input : *graph.mutable_input()) setInputShape(input, inputs);
   try {
     const onnx::ShapeInferenceOptions options(/*check_type_val=*/false, /*strict_mode_val=*/0,
@@ -64,13 +88,18 @@ ShapeTable inferShapes(const Model& model, const InputShapes& inputs) {
   }
 
   ShapeTable table;
+  addNested(graph, table);
   for (const auto* list : {&graph.value_info(), &graph.output(), &graph.input()}) {
     for (const auto& info : *list) {
       const onnx::TypeProto& type = info.type();
-      table[info.name()] = {
-          static_cast<ElementType>(type.tensor_type().elem_type()), shapeFrom(type),
-          type.has_tensor_type() || type.value_case() == onnx::TypeProto::VALUE_NOT_SET};
+      if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET) continue;
+      table[info.name()] = {static_cast<ElementType>(type.tensor_type().elem_type()),
+                            shapeFrom(type), type.has_tensor_type()};
     }
+  }
+  for (const auto& [name, type] : declared) {
+    ElementType& known = table[name].type;
+    if (known == ElementType::kUnknown) known = static_cast<ElementType>(type);
   }
   for (const auto& tensor : graph.initializer()) {
     table[tensor.name()] = {static_cast<ElementType>(tensor.data_type()),

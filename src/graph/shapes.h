@@ -13,13 +13,16 @@ namespace graft::graph {
 /// Shapes for the inputs of a model, by name.
 using InputShapes = std::map<std::string, Shape>;
 
-/// The types of the main graph's values, by name, so a table outlives edits of other values.
+/// The types of a model's values, by name, so a table outlives edits of other values.
 class ShapeTable {
  public:
   struct Entry {
     ElementType type = ElementType::kUnknown;
     std::optional<Shape> shape;
     bool isTensor = true;
+    /// Set if the shape comes from running the model. `inferred` is then what was known before.
+    bool measured = false;
+    std::optional<Shape> inferred;
   };
 
   Entry& operator[](const std::string& name) { return entries_[name]; }

@@ -100,6 +100,20 @@ std::optional<Tensor> tensorFrom(const Proto& proto) {
   return tensor;
 }
 
+std::optional<Tensor> viewOf(const Proto& proto) {
+  constexpr size_t kAlignedFrom = 64;  // a short string lies inside its object
+  const auto type = static_cast<ElementType>(proto.data_type());
+  const void* data = nullptr;
+  if (proto.raw_data().size() >= kAlignedFrom) data = proto.raw_data().data();
+  if (!proto.has_raw_data() && type == ElementType::kFloat && proto.float_data_size() > 0) {
+    data = proto.float_data().data();
+  }
+  if (data == nullptr || sizeOf(type) == 0) return tensorFrom(proto);
+  checkSize(proto);
+  auto* bytes = static_cast<std::byte*>(const_cast<void*>(data));
+  return Tensor(type, shapeOf(proto), {std::shared_ptr<std::byte>(), bytes});
+}
+
 Proto protoFrom(const Tensor& tensor) {
   Proto proto;
   proto.set_data_type(static_cast<int32_t>(tensor.type()));

@@ -12,6 +12,8 @@ namespace graft::graph {
 
 /// Nothing for a type that Tensor cannot hold. The message must have passed checkSize.
 std::optional<Tensor> tensorFrom(const onnx::TensorProto& proto);
+/// The same, where possible as a read-only view of the message.
+std::optional<Tensor> viewOf(const onnx::TensorProto& proto);
 onnx::TensorProto protoFrom(const Tensor& tensor);
 
 /// Nothing if even the rank is unknown. Symbols and negative sizes become kDynamic.

@@ -52,6 +52,82 @@ Rectangle pixelsOf(const Image& image, const std::array<float, 4>& corners) {
           snap(corners[2], image.width()), snap(corners[3], image.height())};
 }
 
+void blend(uint8_t* pixel, const Colour& colour, int alpha) {
+  for (int c = 0; c < 3; ++c)
+    pixel[c] = static_cast<uint8_t>((colour[c] * alpha + pixel[c] * (255 - alpha)) / 255);
+}
+
+// A smooth line with round ends; with both ends in one place, a dot.
+void stroke(Image& image, Point from, Point to, float radius, const Colour& colour) {
+  const float dx = to.x - from.x;
+  const float dy = to.y - from.y;
+  if (!std::isfinite(dx * dx + dy * dy)) return;
+  const float reach = radius + 1;
+  const auto [top, bottom] = std::minmax(from.y, to.y);
+  const Rectangle rows = pixelsOf(image, {0, top - reach, 0, bottom + reach});
+  for (int y = rows.top; y < rows.bottom; ++y) {
+    const float v = static_cast<float>(y) + 0.5F - from.y;
+    const auto xAt = [&](float offset, float flat) {
+      return from.x + dx * (std::abs(dy) < 1e-3F ? flat : std::clamp(offset / dy, 0.0F, 1.0F));
+    };
+    const auto [left, right] = std::minmax({xAt(v - reach, 0), xAt(v + reach, 1)});
+    const Rectangle columns = pixelsOf(image, {left - reach, 0, right + reach, 0});
+    for (int x = columns.left; x < columns.right; ++x) {
+      const float u = static_cast<float>(x) + 0.5F - from.x;
+      const float along = std::clamp((u * dx + v * dy) / (dx * dx + dy * dy + 1e-6F), 0.0F, 1.0F);
+      const float cover = radius + 0.5F - std::hypot(u - along * dx, v - along * dy);
+      if (cover > 0)
+        blend(image.pixel(x, y), colour, static_cast<int>(255 * std::min(cover, 1.0F)));
+    }
+  }
+}
+
+void drawMask(Image& image, const Mask& mask, const Colour& colour) {
+  constexpr int kAlpha = 110;
+  if (mask.width != image.width() || mask.height != image.height()) return;
+  uint32_t place = 0;
+  const auto height = static_cast<uint32_t>(mask.height);
+  for (size_t run = 0; run < mask.runs.size(); place += mask.runs[run++]) {
+    for (uint32_t i = place; run % 2 == 1 && i < place + mask.runs[run]; ++i) {
+      blend(image.pixel(static_cast<int>(i / height), static_cast<int>(i % height)), colour,
+            kAlpha);
+    }
+  }
+}
+
+void drawKeypoints(Image& image, std::span<const std::optional<Point>> points, int line,
+                   const Colour& colour) {
+  constexpr size_t kCocoPoints = 17;
+  constexpr std::array<std::pair<size_t, size_t>, 16> kLimbs = {{{0, 1},
+                                                                 {0, 2},
+                                                                 {1, 3},
+                                                                 {2, 4},
+                                                                 {5, 6},
+                                                                 {5, 7},
+                                                                 {7, 9},
+                                                                 {6, 8},
+                                                                 {8, 10},
+                                                                 {5, 11},
+                                                                 {6, 12},
+                                                                 {11, 12},
+                                                                 {11, 13},
+                                                                 {13, 15},
+                                                                 {12, 14},
+                                                                 {14, 16}}};
+  const auto width = static_cast<float>(line);
+  for (const auto& [a, b] :
+       std::span(kLimbs).first(points.size() == kCocoPoints ? kLimbs.size() : 0)) {
+    const std::optional<Point> from = points[a];
+    const std::optional<Point> to = points[b];
+    if (from && to) stroke(image, *from, *to, width / 2, colour);
+  }
+  int number = 0;
+  for (const std::optional<Point>& point : points) {
+    ++number;
+    if (point) stroke(image, *point, *point, 1.5F * width, colourOf(number));
+  }
+}
+
 struct Label {
   Rectangle area;
   TextMask text;
@@ -104,7 +180,16 @@ void drawBoxes(Image& image, std::span<const LabelledBox> boxes, Font& font) {
     labels.push_back({area, std::move(text), colourOf(box.group)});
   }
   for (const LabelledBox& box : std::views::reverse(boxes)) {
-    outline(image, pixelsOf(image, box.corners), line, colourOf(box.group));
+    if (box.mask != nullptr) drawMask(image, *box.mask, colourOf(box.group));
+  }
+  for (const LabelledBox& box : std::views::reverse(boxes)) {
+    const Colour colour = colourOf(box.group);
+    if (box.polygon.empty()) outline(image, pixelsOf(image, box.corners), line, colour);
+    for (size_t i = 0; i < box.polygon.size(); ++i) {
+      stroke(image, box.polygon[i], box.polygon[(i + 1) % box.polygon.size()],
+             static_cast<float>(line) / 2, colour);
+    }
+    drawKeypoints(image, box.keypoints, line, colour);
   }
   for (const Label& label : std::views::reverse(labels)) drawLabel(image, label, margin);
 }

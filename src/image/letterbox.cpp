@@ -11,10 +11,22 @@
 namespace graft::image {
 namespace {
 
-Placement place(ImageView picture, bool centred, int width, int height) {
+ImageView middleOf(ImageView picture, float fraction, int width, int height) {
+  const double scale = fraction * std::min(static_cast<double>(picture.width) / width,
+                                           static_cast<double>(picture.height) / height);
+  const int w = std::clamp(static_cast<int>(std::lround(width * scale)), 1, picture.width);
+  const int h = std::clamp(static_cast<int>(std::lround(height * scale)), 1, picture.height);
+  return {picture.pixels + (picture.height - h) / 2 * picture.stride +
+              size_t{3} * ((picture.width - w) / 2),
+          w, h, picture.stride};
+}
+
+Placement place(ImageView picture, Fit how, int width, int height) {
+  const bool centred = how == Fit::kCentre;
   const double scale = std::min(static_cast<double>(width) / picture.width,
                                 static_cast<double>(height) / picture.height);
   const auto fit = [&](int size, int limit) {
+    if (how == Fit::kStretch || how == Fit::kCrop) return limit;
     const double exact = size * scale;
     return std::clamp(static_cast<int>(centred ? std::nearbyint(exact) : exact), 1, limit);
   };
@@ -104,7 +116,10 @@ Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tenso
   }
 
   RowWriter writer(input, *axis, preprocess);
-  const Placement at = place(picture, preprocess.centred, writer.width(), writer.height());
+  const ImageView whole = picture;
+  if (preprocess.fit == Fit::kCrop)
+    picture = middleOf(whole, preprocess.crop, writer.width(), writer.height());
+  Placement at = place(picture, preprocess.fit, writer.width(), writer.height());
   Resampler resampler(picture, at.width, at.height);
   const size_t pitch = writer.width() + Resampler::kSlack;
   std::vector<float> planes(3 * pitch, preprocess.pad);
@@ -117,6 +132,12 @@ Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tenso
     }
     writer.write(y, rgb);
   }
+  const auto cutOff = [](int size, int kept, float scale) {
+    const int margin = (size - kept) / 2;
+    return static_cast<int>(std::lround(static_cast<float>(margin) * scale));
+  };
+  at.left -= cutOff(whole.width, picture.width, at.scaleX);
+  at.top -= cutOff(whole.height, picture.height, at.scaleY);
   return at;
 }
 

@@ -10,10 +10,19 @@
 
 namespace graft::image {
 
-/// The picture keeps its aspect, and the rest is padded. Each value is (pixel - mean) / deviation.
+/// How a picture of any shape fills the input.
+enum class Fit : uint8_t {
+  kCentre,   ///< whole, with its size rounded and the rest padded, as in Ultralytics
+  kTopLeft,  ///< the same with its size truncated, as in YOLOX
+  kStretch,
+  kCrop,  ///< its middle, as for a classifier
+};
+
+/// Each value of the input is (pixel - mean) / deviation.
 struct Preprocess {
-  /// Centred with the size rounded, as in Ultralytics; or top left with it truncated, as in YOLOX.
-  bool centred = true;
+  Fit fit = Fit::kCentre;
+  /// The fraction of the largest possible crop that is taken.
+  float crop = 1;
   bool bgr = false;
   uint8_t pad = 114;
   /// In the network's channel order.

@@ -4,6 +4,7 @@ add_library(graft_kernels STATIC
   nms/candidates.cpp
   nms/detection_nms.cpp
   nms/efficient_nms.cpp
+  nms/rotated.cpp
   nms/scan.cpp
   nms/suppress.cpp)
 target_link_libraries(graft_kernels PUBLIC graft_simd OnnxRuntime::headers)

@@ -56,6 +56,19 @@ std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const
   return images;
 }
 
+std::optional<Tensor> sizeFeed(const Input& input, ImageSize size, float zoom) {
+  const float height = zoom * static_cast<float>(size.height);
+  const float width = zoom * static_cast<float>(size.width);
+  const auto pair = [&](float a, float b) {
+    return Tensor::of<float>({1, 2}, {a, b}).cast(input.type);
+  };
+  if (input.shape.size() != 2 || !input.batched) return std::nullopt;
+  if (input.name == "scale_factor") return pair(1 / zoom, 1 / zoom);
+  if (input.name == "im_shape") return pair(height / zoom, width / zoom);
+  if (input.name == "orig_target_sizes") return pair(width, height);
+  return std::nullopt;
+}
+
 runtime::Tensors joinFeeds(std::span<const runtime::Tensors> images, const Inputs& inputs) {
   runtime::Tensors batch = images[0];
   for (const Input& input : inputs.all()) {

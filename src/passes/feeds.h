@@ -14,6 +14,10 @@ namespace graft::passes {
 /// only one. The batch axis may have any size, or be left out.
 std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs);
 
+/// Some detectors take the picture's size beside it. For such an input, this is one image's value
+/// that makes the boxes come out in the network's pixels, times `zoom`.
+std::optional<Tensor> sizeFeed(const Input& input, ImageSize size, float zoom = 1);
+
 /// Stacks the inputs that have a batch axis. The others are those of the first image.
 runtime::Tensors joinFeeds(std::span<const runtime::Tensors> images, const Inputs& inputs);
 

@@ -25,7 +25,11 @@ Inputs::Inputs(const graph::Model& model, ImageSize size) {
   const auto main =
       std::ranges::max_element(inputs_, {}, [](const Input& i) { return i.declared.size(); });
   if (main != inputs_.end() && !main->declared.empty()) {
-    const int64_t first = main->declared[0];
+    // A dynamic picture beside a `scale_factor` of [1,2] is a batch of 1.
+    const bool tiedToOne = std::ranges::any_of(inputs_, [](const Input& input) {
+      return input.declared.size() > 1 && input.declared[0] == 1;
+    });
+    const int64_t first = main->declared[0] == kDynamic && tiedToOne ? 1 : main->declared[0];
     openBatch_ = first == kDynamic;
     batch_ = openBatch_ ? 1 : first;
     if (batch_ == 0) throw badInput("the input '{}' has a batch size of 0", main->name);
@@ -83,6 +87,17 @@ Inputs Inputs::resized() const {
   Inputs other = *this;
   other.fill({size_.height == 256 ? 128 : 256, size_.width == 320 ? 192 : 320}, 2 * kOtherSize);
   return other;
+}
+
+runtime::Tensors Inputs::ones(int64_t batch) const {
+  const graph::InputShapes sizes = shapes(batch);
+  runtime::Tensors feeds;
+  for (const Input& input : inputs_) {
+    const Tensor tensor(ElementType::kFloat, sizes.at(input.name));
+    std::ranges::fill(tensor.values<float>(), 1.0F);
+    feeds[input.name] = tensor.cast(input.type);
+  }
+  return feeds;
 }
 
 graph::InputShapes Inputs::shapes(int64_t batch) const {

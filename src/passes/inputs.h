@@ -7,6 +7,7 @@
 
 #include "graph/model.h"
 #include "graph/shapes.h"
+#include "runtime/session.h"
 
 namespace graft::passes {
 
@@ -36,6 +37,9 @@ class Inputs {
   const Input* image() const;
   std::optional<ImageSize> imageSize() const;
 
+  /// The size that fills an open height and width.
+  ImageSize fillSize() const { return size_; }
+
   /// The batch size of the export: 1 if it is open.
   int64_t batch() const { return batch_; }
   bool hasOpenBatch() const { return openBatch_; }
@@ -45,6 +49,8 @@ class Inputs {
   /// The same inputs with every open size different from what it is here.
   Inputs resized() const;
   graph::InputShapes shapes(int64_t batch) const;
+  /// Inputs of those shapes that any model can run on: a 1 is a valid size, index and divisor.
+  runtime::Tensors ones(int64_t batch) const;
 
  private:
   void fill(ImageSize size, int64_t other);

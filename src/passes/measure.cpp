@@ -1,6 +1,6 @@
 #include "passes/measure.h"
 
-#include "passes/execution.h"
+#include "passes/probe.h"
 #include "support/error.h"
 
 namespace graft::passes {
@@ -19,39 +19,27 @@ graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs,
   }
   if (gaps.empty()) return table;
 
-  onnx::ModelProto probe = model.toProto();
-  // Declared sizes may be stale. Ranks stay, because a plugin may shape its output after them.
-  probe.mutable_graph()->clear_value_info();
-  for (auto& output : *probe.mutable_graph()->mutable_output()) {
-    if (!output.type().tensor_type().has_shape()) continue;
-    for (auto& dim :
-         *output.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
-      dim.Clear();
-    }
-  }
+  Probe probe(model);
   std::vector<std::string> answers;
-  for (const std::string& name : gaps) {
-    onnx::NodeProto& node = *probe.mutable_graph()->add_node();
-    node.set_op_type("Shape");
-    node.add_input(name);
-    node.add_output(answers.emplace_back("graft/shape of " + name));
-  }
-  runtime::Tensors zeros;
-  for (const Input& input : inputs.all()) {
-    zeros[input.name] = Tensor(input.type, shapes.at(input.name));
-  }
-  runtime::SessionOptions once = options;
-  once.optimise = false;
+  answers.reserve(gaps.size());
+  for (const std::string& name : gaps) answers.push_back(probe.add("Shape", {name}));
+  std::ranges::copy_if(gaps, std::back_inserter(answers), [&](const std::string& name) {
+    return table[name].type == ElementType::kUnknown;
+  });
+  const runtime::Tensors ones = inputs.ones(batch);
   runtime::Tensors results;
   try {
-    results = openSession(std::move(probe), once, answers).run(zeros, answers);
+    results = probe.run({&ones, 1}, answers, options)[0];
   } catch (const Error& error) {
     throw badInput("the model must be run to learn the shape of '{}', and it does not run", gaps[0])
         .found(error.message());
   }
   for (size_t i = 0; i < gaps.size(); ++i) {
     const auto dims = results.at(answers[i]).values<int64_t>();
-    table[gaps[i]].shape = Shape(dims.begin(), dims.end());
+    graph::ShapeTable::Entry& entry = table[gaps[i]];
+    entry.inferred = std::exchange(entry.shape, Shape(dims.begin(), dims.end()));
+    entry.measured = true;
+    if (results.contains(gaps[i])) entry.type = results.at(gaps[i]).type();
   }
   return table;
 }

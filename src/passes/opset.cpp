@@ -31,8 +31,10 @@ void adoptNodes(onnx::GraphProto& graph, onnx::GraphProto& converted) {
     onnx::NodeProto& merged = *found->second;
     merged.mutable_input()->Swap(node.mutable_input());
     merged.mutable_output()->Swap(node.mutable_output());
-    merged.mutable_attribute()->Swap(node.mutable_attribute());
-    node = merged;
+    const bool lent = node.op_type() == "Constant" && node.attribute_size() == 1 &&
+                      node.attribute(0).t().data_location() == onnx::TensorProto::EXTERNAL;
+    if (!lent) merged.mutable_attribute()->Swap(node.mutable_attribute());
+    node = std::move(merged);
   }
   graph.mutable_node()->Swap(converted.mutable_node());
 
@@ -74,14 +76,16 @@ void changeOpset(graph::Model& model, int64_t version) {
   if (model.opset() == version) return;
   inlineFunctions(model);
 
-  onnx::ModelProto proto = model.toProto();
+  onnx::ModelProto light = model.toProto(graph::Graph::Weights::kLent);
+  light.mutable_graph()->clear_value_info();  // a stale entry would stop the converter
   onnx::ModelProto converted;
   try {
-    converted = onnx::version_conversion::ConvertVersion(proto, static_cast<int>(version));
+    converted = onnx::version_conversion::ConvertVersion(light, static_cast<int>(version));
   } catch (const std::exception& error) {
     throw badInput("the model cannot go from opset {} to {}: {}", model.opset(), version,
                    reasonOf(error));
   }
+  onnx::ModelProto proto = model.release();
   adoptNodes(*proto.mutable_graph(), *converted.mutable_graph());
   for (auto& entry : *proto.mutable_opset_import()) {
     if (entry.domain().empty() || entry.domain() == "ai.onnx") entry.set_version(version);
@@ -93,7 +97,7 @@ void changeOpset(graph::Model& model, int64_t version) {
 
 void inlineFunctions(graph::Model& model) {
   if (!model.hasFunctions()) return;
-  onnx::ModelProto proto = model.toProto();
+  onnx::ModelProto proto = model.release();
   try {
     onnx::inliner::InlineLocalFunctions(proto, /*convert_version=*/true);
   } catch (const std::exception& error) {

@@ -22,7 +22,7 @@ std::string lastCause() { return std::generic_category().message(errno); }
 
 }  // namespace
 
-std::string readFile(const fs::path& path, uint64_t limit) {
+uint64_t sizeOfFile(const fs::path& path) {
   std::error_code code;
   const fs::file_status status = fs::status(path, code);
   if (code) throw badInput("cannot read {}: {}", path.string(), code.message());
@@ -30,7 +30,11 @@ std::string readFile(const fs::path& path, uint64_t limit) {
     throw badInput("cannot read {}: it is {}", path.string(),
                    fs::is_directory(status) ? "a folder" : "not a regular file");
   }
-  const uint64_t size = fs::file_size(path);
+  return fs::file_size(path);
+}
+
+std::string readFile(const fs::path& path, uint64_t limit) {
+  const uint64_t size = sizeOfFile(path);
   if (size > limit) {
     throw badInput("{} has {} bytes; the limit for this kind of file is {}", path.string(), size,
                    limit);

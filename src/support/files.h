@@ -8,6 +8,9 @@
 
 namespace graft {
 
+/// Refuses anything but a regular file.
+uint64_t sizeOfFile(const std::filesystem::path& path);
+
 /// Refuses anything but a regular file of at most `limit` bytes.
 std::string readFile(const std::filesystem::path& path, uint64_t limit);
 

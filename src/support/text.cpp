@@ -1,5 +1,10 @@
 #include "support/text.h"
 
+#include <algorithm>
+#include <charconv>
+
+#include "support/error.h"
+
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -61,6 +66,44 @@ std::string_view trim(std::string_view text) {
   const size_t first = text.find_first_not_of(kSpace);
   if (first == std::string_view::npos) return {};
   return text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
+}
+
+std::vector<std::string_view> splitAt(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; end != std::string_view::npos; text.remove_prefix(end + 1)) {
+    end = text.find(separator);
+    parts.push_back(trim(text.substr(0, end)));
+  }
+  return parts;
+}
+
+std::vector<double> numbersIn(std::string_view text) {
+  std::vector<double> numbers;
+  for (size_t at = 0; (at = text.find_first_of("-.0123456789", at)) != std::string_view::npos;) {
+    double number = 0;
+    const auto result = std::from_chars(text.data() + at, text.data() + text.size(), number);
+    if (result.ec == std::errc()) numbers.push_back(number);
+    at = std::max<size_t>(at + 1, result.ptr - text.data());
+  }
+  return numbers;
+}
+
+std::string textOf(std::string_view bytes) {
+  const bool little = bytes.starts_with("\xFF\xFE");
+  if (little || bytes.starts_with("\xFE\xFF")) {
+    std::u32string units;
+    for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
+      const auto high = static_cast<uint8_t>(bytes[at + (little ? 1 : 0)]);
+      const auto low = static_cast<uint8_t>(bytes[at + (little ? 0 : 1)]);
+      units += static_cast<char32_t>(high << 8 | low);
+    }
+    return toUtf8(units);
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  if (toUtf8(decodeUtf8(bytes)) != bytes || bytes.find('\0') != std::string_view::npos) {
+    throw badInput("it is not UTF-8 text; save it as UTF-8");
+  }
+  return std::string(bytes);
 }
 
 }  // namespace graft

@@ -16,6 +16,15 @@ std::string position(int64_t flat, const Shape& shape) {
   return describe(index);
 }
 
+// The size and stride of a head's channel axis: the shorter of its last two. Other tensors have
+// one.
+std::pair<size_t, size_t> channelsOf(const Shape& shape) {
+  if (elementCount(shape) == 0) return {1, 1};
+  if (shape.size() == 3 && shape[1] < shape[2] && shape[1] > 1) return {shape[1], shape[2]};
+  const bool rows = shape.size() >= 2 && shape[shape.size() - 2] > shape.back();
+  return {rows && shape.size() <= 3 ? shape.back() : 1, 1};
+}
+
 }  // namespace
 
 Difference compareTensors(const Tensor& actual, const Tensor& expected) {
@@ -54,6 +63,46 @@ Difference compareTensors(const Tensor& actual, const Tensor& expected) {
     if (excess > worstExcess) std::tie(worstExcess, worst) = std::pair(excess, i);
   }
   if (worstExcess > 0 || !isFloating(expected.type())) {
+    difference.found = fmt::format("{:.6g} at {}", a[worst],
+                                   position(static_cast<int64_t>(worst), actual.shape()));
+    difference.expected = fmt::format("{:.6g}", e[worst]);
+  }
+  return difference;
+}
+
+Difference compareLoosely(const Tensor& actual, const Tensor& expected, double tolerance) {
+  if (!isFloating(actual.type()) || !isFloating(expected.type()) ||
+      actual.shape() != expected.shape()) {
+    const bool whole = !isFloating(actual.type()) && !isFloating(expected.type());
+    return compareTensors(whole ? actual.cast(expected.type()) : actual, expected);
+  }
+  const Tensor found = actual.cast(ElementType::kFloat);
+  const Tensor wanted = expected.cast(ElementType::kFloat);
+  const auto a = found.values<float>();
+  const auto e = wanted.values<float>();
+  const auto [channels, step] = channelsOf(expected.shape());
+  std::vector<float> scales(channels);
+  for (size_t i = 0; i < e.size(); ++i) {
+    float& scale = scales[i / step % channels];
+    if (std::isfinite(e[i])) scale = std::max(scale, std::abs(e[i]));
+  }
+  // A channel of scores that happen to be low has the range of any score, and one quiet channel of
+  // a feature map that of the others.
+  const float top = std::ranges::max(scales);
+  const float floor = expected.shape().size() > 3 ? top : std::clamp(top, 1e-30F, 1.0F);
+
+  Difference difference;
+  size_t worst = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (a[i] == e[i] || (std::isnan(a[i]) && std::isnan(e[i]))) continue;
+    const double error =
+        std::isfinite(a[i]) && std::isfinite(e[i]) ? std::abs(a[i] - e[i]) : INFINITY;
+    const double relative = error / std::max(floor, scales[i / step % channels]);
+    difference.largest = std::max(difference.largest, error);
+    if (relative > difference.relative)
+      std::tie(difference.relative, worst) = std::pair(relative, i);
+  }
+  if (difference.relative > tolerance) {
     difference.found = fmt::format("{:.6g} at {}", a[worst],
                                    position(static_cast<int64_t>(worst), actual.shape()));
     difference.expected = fmt::format("{:.6g}", e[worst]);

@@ -11,10 +11,19 @@ struct Difference {
   std::string found;
   std::string expected;
   double largest = 0;
+  /// Set by compareLoosely(): the largest difference as a fraction of its channel's range.
+  double relative = 0;
 };
 
 /// Integers must be equal. Floats may differ by what another order of summation explains:
-/// docs/yolo.md gives the bounds. NaN agrees with NaN only.
+/// docs/verification.md gives the bounds. NaN agrees with NaN only.
 Difference compareTensors(const Tensor& actual, const Tensor& expected);
+
+/// The default for a model in float16 against one in float32.
+inline constexpr double kHalfTolerance = 0.02;
+
+/// Floats of any type may differ by the fraction `tolerance` of the largest value in their channel,
+/// since pixels and scores share tensors.
+Difference compareLoosely(const Tensor& actual, const Tensor& expected, double tolerance);
 
 }  // namespace graft::verify

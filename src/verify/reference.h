@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -10,13 +11,14 @@
 
 namespace graft::verify {
 
-/// What the original model gives for a batch of samples.
+/// What a model gives for a batch of samples, also if it cannot take that batch.
 class Reference {
  public:
-  /// With `axes`, the original runs at its own batch size only, and the results of the images are
-  /// put together along those axes. Without, it gets the batch as it is.
-  Reference(runtime::Session original, std::vector<std::string> names,
-            const passes::BatchAxes* axes);
+  using Runner = std::function<runtime::Tensors(const runtime::Tensors& feeds)>;
+
+  /// With `batch`, the model runs at `size` only, and the results of the images are put together as
+  /// that says. Without, it gets the batch as it is.
+  Reference(Runner runner, int64_t size, const passes::BatchResult* batch);
 
   runtime::Tensors expected(const Samples& samples, std::span<const size_t> indices);
   /// Drops the results kept for later batches. Call it before the samples change.
@@ -25,9 +27,9 @@ class Reference {
  private:
   runtime::Tensors run(const Samples& samples, std::span<const size_t> indices) const;
 
-  runtime::Session session_;
-  std::vector<std::string> names_;
-  const passes::BatchAxes* axes_;
+  Runner runner_;
+  size_t size_;
+  const passes::BatchResult* batch_;
   std::map<size_t, runtime::Tensors> groups_;  // by first sample
 };
 

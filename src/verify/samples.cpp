@@ -102,7 +102,10 @@ runtime::Tensors Samples::sample(size_t index) const {
           given != nullptr ? image::readImage(given->picture) : generatedPicture(random);
       image::letterbox(picture.view(), preprocess_, tensor);
     } else {
-      tensor = noise(input.type, shape, random);
+      const auto size = inputs_.imageSize();
+      const float zoom = 1 + 0.25F * static_cast<float>(index % 8);
+      const auto sides = size ? passes::sizeFeed(input, *size, zoom) : std::nullopt;
+      tensor = sides ? *sides : noise(input.type, shape, random);
     }
   }
   return feeds;

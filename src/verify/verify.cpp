@@ -42,6 +42,9 @@ class Verifier {
                                                &graph::Declaration::value) > 0;
       (returned ? written_.names : inner).push_back(name);
     }
+    if (comparison.batch != nullptr) {
+      for (const auto& [counts, rows] : comparison.batch->counts) written_.names.push_back(counts);
+    }
     written_.session = std::async(std::launch::async, [this] { return openResult({}); });
     opened_ = written_;
     if (inner.empty()) return;
@@ -51,8 +54,9 @@ class Verifier {
 
   Verification verify(const Samples& samples) {
     const passes::Inputs& inputs = samples.inputs();
-    const bool anyBatch = comparison_.axes != nullptr || inputs.hasOpenBatch();
-    const auto exported = static_cast<size_t>(inputs.batch());
+    const bool fixed = comparison_.batchSize != kDynamic;
+    const bool anyBatch = !fixed && (comparison_.batch != nullptr || inputs.hasOpenBatch());
+    const auto exported = static_cast<size_t>(fixed ? comparison_.batchSize : inputs.batch());
     // Larger than the export's batch: an unrolled loop gives nothing for the images past that.
     const size_t batch = anyBatch ? std::max<size_t>(3, exported + 1) : exported;
 
@@ -60,7 +64,7 @@ class Verifier {
     attempts.push_back(start(opened_, samples, run(0, batch)));
     attempts.push_back(start(written_, samples, anyBatch ? Indices{batch - 1} : run(batch, batch)));
     if (anyBatch) attempts.push_back(start(written_, samples, {1, 0}));
-    Reference reference(openOriginal(comparison_.compared), comparison_.compared, comparison_.axes);
+    Reference reference = referenceFor(comparison_.compared, samples);
     for (Attempt& attempt : attempts) check(std::move(attempt), reference);
 
     for (size_t first = anyBatch ? batch : 2 * batch; first < samples.givenCount();
@@ -100,6 +104,13 @@ class Verifier {
           .found(error.message())
           .hint("name an ONNX Runtime that can run it with --ort, or use --no-verify");
     }
+  }
+
+  Reference referenceFor(const Names& names, const Samples& samples) const {
+    const auto runner = [session = openOriginal(names), names](const runtime::Tensors& feeds) {
+      return session.run(feeds, names);
+    };
+    return {runner, samples.inputs().batch(), comparison_.batch};
   }
 
   runtime::Session openResult(const Names& exposed) const {
@@ -170,7 +181,7 @@ class Verifier {
         if (value == nullptr || !before.contains(value->name())) continue;
         const ElementType type = types.at(*value).type;
         const bool followsImage =
-            comparison_.axes == nullptr || comparison_.axes->contains(value->name());
+            comparison_.batch == nullptr || comparison_.batch->axes.contains(value->name());
         if (followsImage && types.at(*value).isTensor &&
             (sizeOf(type) > 0 || type == ElementType::kUnknown)) {
           names.push_back(value->name());
@@ -184,8 +195,7 @@ class Verifier {
                  Difference difference) const {
     try {
       const Names names = commonValues();
-      const runtime::Tensors expected =
-          Reference(openOriginal(names), names, comparison_.axes).expected(samples, indices);
+      const runtime::Tensors expected = referenceFor(names, samples).expected(samples, indices);
       const runtime::Tensors actual = openResult(names).run(samples.batch(indices), names);
       for (const std::string& inner : names) {
         const Difference here = compareTensors(actual.at(inner), expected.at(inner));

@@ -29,8 +29,11 @@ struct Comparison {
   std::vector<std::string> compared;
   /// Further outputs of the result, for `inspect`.
   std::vector<std::string> inspected;
-  /// Set if the result takes any batch size, and each image must get what it gets in the original.
-  const passes::BatchAxes* axes = nullptr;
+  /// Set if the result takes another batch size, and each image must get what it gets in the
+  /// original.
+  const passes::BatchResult* batch = nullptr;
+  /// That size.
+  int64_t batchSize = kDynamic;
   /// May throw to fail the check.
   std::function<void(const Trial&)> inspect;
 };

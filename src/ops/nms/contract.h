@@ -36,8 +36,8 @@ Box widen(const T* four) {
 }
 
 /// The inputs of a TensorRT plugin: "scores" [B,N,C] or [B,N,C,1], and "boxes" [B,N,4], [B,N,1,4]
-/// or, with a box per class, [B,N,C,4].
-template <class T>
+/// or, with a box per class, [B,N,C,4]. An angle makes a box kWidth = 5 numbers.
+template <class T, int64_t kWidth = 4>
 class PluginInputs {
  public:
   explicit PluginInputs(const op::Call& call)
@@ -46,10 +46,10 @@ class PluginInputs {
       op::fail("the input 'scores' has the shape ", scores_.shape(),
                "; expected [batch,boxes,classes] or [batch,boxes,classes,1]");
     }
-    const op::Shape shared = {batch(), count(), 4};
-    const op::Shape perClass = {batch(), count(), classes(), 4};
+    const op::Shape shared = {batch(), count(), kWidth};
+    const op::Shape perClass = {batch(), count(), classes(), kWidth};
     if (boxes_.shape() != shared && boxes_.shape() != perClass &&
-        boxes_.shape() != op::Shape{batch(), count(), 1, 4}) {
+        boxes_.shape() != op::Shape{batch(), count(), 1, kWidth}) {
       op::fail("the input 'boxes' has the shape ", boxes_.shape(), "; with scores ",
                scores_.shape(), " expected ", shared, " or ", perClass);
     }
@@ -72,10 +72,13 @@ class PluginInputs {
     return found;
   }
 
-  /// The four numbers of a candidate's box, as they stand in the input.
-  Box box(int64_t image, const Candidate& candidate) const {
+  /// The numbers of a candidate's box, as they stand in the input.
+  const T* numbers(int64_t image, const Candidate& candidate) const {
     const int64_t row = (image * count() + candidate.box) * boxesPerRow_;
-    return widen(boxes_.data() + (row + (boxesPerRow_ == 1 ? 0 : candidate.label)) * 4);
+    return boxes_.data() + (row + (boxesPerRow_ == 1 ? 0 : candidate.label)) * kWidth;
+  }
+  Box box(int64_t image, const Candidate& candidate) const {
+    return widen(numbers(image, candidate));
   }
 
  private:
@@ -85,12 +88,12 @@ class PluginInputs {
 };
 
 /// The outputs of a TensorRT plugin: a count, and boxes, scores and classes padded to `rows`.
-template <class T, class Label>
+template <class T, class Label, int64_t kWidth = 4>
 class PluginOutputs {
  public:
   PluginOutputs(op::Call& call, const op::Shape& countShape, int64_t rows, Label noLabel)
       : counts_(call.output<int32_t>("num_detections", countShape).data()),
-        boxes_(call.output<T>("detection_boxes", {countShape[0], rows, 4}).data()),
+        boxes_(call.output<T>("detection_boxes", {countShape[0], rows, kWidth}).data()),
         scores_(call.output<T>("detection_scores", {countShape[0], rows}).data()),
         labels_(call.output<Label>("detection_classes", {countShape[0], rows}).data()),
         rows_(rows),
@@ -101,15 +104,18 @@ class PluginOutputs {
     int64_t row = image * rows_;
     for (const Detection& detection : detections) {
       const Box& box = detection.corners;
-      std::ranges::copy(std::array{T(box.x1), T(box.y1), T(box.x2), T(box.y2)}, boxes_ + row * 4);
+      std::ranges::copy(std::array{T(box.x1), T(box.y1), T(box.x2), T(box.y2)},
+                        boxes_ + row * kWidth);
       scores_[row] = T(detection.score);
       labels_[row++] = static_cast<Label>(detection.label);
     }
     const int64_t padding = rows_ - std::ssize(detections);
-    std::fill_n(boxes_ + row * 4, padding * 4, T(0));
+    std::fill_n(boxes_ + row * kWidth, padding * kWidth, T(0));
     std::fill_n(scores_ + row, padding, T(0));
     std::fill_n(labels_ + row, padding, noLabel_);
   }
+
+  T& angle(int64_t image, int64_t row) const { return boxes_[(image * rows_ + row) * kWidth + 4]; }
 
  private:
   int32_t* counts_;

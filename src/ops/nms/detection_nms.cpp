@@ -1,6 +1,7 @@
 // ai.graft::DetectionNMS: from a detector's raw head to its detections, reading the head once.
 #include "ops/nms/contract.h"
 #include "ops/nms/nms_ops.h"
+#include "ops/nms/rotated.h"
 
 namespace graft::ops::nms {
 namespace {
@@ -15,6 +16,8 @@ class DetectionNms {
       : channelsFirst_(attributes.get("channels_first", false)),
         objectness_(attributes.get("objectness", false)),
         multiLabel_(attributes.get("multi_label", false)),
+        rotated_(attributes.get("rotated", false)),
+        extras_(attributes.get<int64_t>("extras", 0)),
         threshold_(checkedThreshold("score_threshold", attributes.get("score_threshold", 0.25F))) {
     const int64_t version = attributes.get("format_version", kFormatVersion);
     if (version != kFormatVersion) {
@@ -27,6 +30,10 @@ class DetectionNms {
         checkedRows("max_detections", attributes.get<int64_t>("max_detections", 300));
     const auto topK = attributes.get<int64_t>("top_k", 0);
     if (topK < 0) op::fail("the attribute 'top_k' is ", topK, "; expected 0 (no limit) or more");
+    if (extras_ < (rotated_ ? 1 : 0) || extras_ > kMaxRows) {
+      op::fail("the attribute 'extras' is ", extras_, "; expected ", int{rotated_}, " to ",
+               kMaxRows);
+    }
     if (topK > 0) rules_.candidatesPerImage = topK;
   }
 
@@ -35,26 +42,32 @@ class DetectionNms {
     const int64_t batch = head.dim(0);
     const int64_t boxes = head.dim(channelsFirst_ ? 2 : 1);
     const int64_t channels = head.dim(channelsFirst_ ? 1 : 2);
-    if (channels <= firstClass()) {
+    if (channels <= firstClass() + extras_) {
       op::fail("the input 'head' has the shape ", head.shape(), "; expected more than ",
-               firstClass(), " channels on axis ", channelsFirst_ ? 1 : 2);
+               firstClass() + extras_, " channels on axis ", channelsFirst_ ? 1 : 2);
     }
     const float* grid =
         call.hasInput("grid") ? call.input<float>("grid", {boxes, 3}).data() : nullptr;
     const int64_t rows = rules_.maxDetections;
-    float* const detections = call.output<float>("detections", {batch, rows, kColumns}).data();
+    const int64_t columns = kColumns + extras_;
+    float* const detections = call.output<float>("detections", {batch, rows, columns}).data();
+    const int64_t boxStride = channelsFirst_ ? 1 : channels;
+    const int64_t step = channelsFirst_ ? boxes : 1;
 
     call.parallelFor(batch, [&](int64_t image) {
-      float* out = detections + image * rows * kColumns;
-      float* const end = out + rows * kColumns;
+      const T* values = head.data() + image * boxes * channels;
+      float* out = detections + image * rows * columns;
+      float* const end = out + rows * columns;
       if (boxes > 0) {
-        for (const Detection& kept :
-             detect(head.data() + image * boxes * channels, boxes, channels, grid)) {
+        for (const Detection& kept : detect(values, boxes, channels, grid)) {
           const Box& box = kept.corners;
           const auto label = static_cast<float>(kept.label);
           out =
               std::ranges::copy(std::array{box.x1, box.y1, box.x2, box.y2, kept.score, label}, out)
                   .out;
+          for (int64_t channel = channels - extras_; channel < channels; ++channel) {
+            *out++ = static_cast<float>(values[kept.box * boxStride + channel * step]);
+          }
         }
       }
       std::fill(out, end, 0.0F);
@@ -68,7 +81,7 @@ class DetectionNms {
                                 const float* grid) const {
     const int64_t boxStride = channelsFirst_ ? 1 : channels;
     const int64_t step = channelsFirst_ ? boxes : 1;
-    Candidates candidates(boxes, channels - firstClass(), TieOrder::kBoxFirst);
+    Candidates candidates(boxes, channels - firstClass() - extras_, TieOrder::kBoxFirst);
     const ScoreMatrix<T> scores{.data = head + firstClass() * step,
                                 .boxes = boxes,
                                 .classes = candidates.classes(),
@@ -82,21 +95,36 @@ class DetectionNms {
       collectBestClass(scores, threshold_, candidates);
     }
 
-    const auto decode = [&](const Candidate& candidate) {
+    const auto centred = [&](const Candidate& candidate) -> RotatedBox {
       const T* values = head + candidate.box * boxStride;
       const auto at = [&](int64_t channel) { return static_cast<float>(values[channel * step]); };
-      if (grid == nullptr) return Box::fromCentre(at(0), at(1), at(2), at(3));
+      const float angle = rotated_ ? at(channels - 1) : 0;
+      if (grid == nullptr) return {at(0), at(1), at(2), at(3), angle};
       const float* cell = grid + int64_t{candidate.box} * 3;
       const float stride = cell[2];
-      return Box::fromCentre((at(0) + cell[0]) * stride, (at(1) + cell[1]) * stride,
-                             std::exp(at(2)) * stride, std::exp(at(3)) * stride);
+      return {(at(0) + cell[0]) * stride, (at(1) + cell[1]) * stride, std::exp(at(2)) * stride,
+              std::exp(at(3)) * stride, angle};
     };
-    return suppress(candidates, decode, rules_);
+    if (!rotated_) {
+      const auto corners = [&](const Candidate& candidate) {
+        const RotatedBox box = centred(candidate);
+        return Box::fromCentre(box.x, box.y, box.width, box.height);
+      };
+      return suppress(candidates, corners, rules_);
+    }
+    std::vector<Detection> detections;  // their rows keep the centre and size
+    for (const Candidate& kept : suppressRotated(candidates, centred, rules_)) {
+      const RotatedBox box = centred(kept);
+      detections.push_back({kept, {box.x, box.y, box.width, box.height}});
+    }
+    return detections;
   }
 
   bool channelsFirst_;
   bool objectness_;
   bool multiLabel_;
+  bool rotated_;
+  int64_t extras_;
   float threshold_;
   Rules rules_;
 };

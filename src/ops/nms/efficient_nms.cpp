@@ -1,11 +1,14 @@
-// TensorRT's EfficientNMS_TRT and EfficientNMS_ONNX_TRT, and TensorRT-YOLO's EfficientIdxNMS_TRT.
+// TensorRT's EfficientNMS_TRT and EfficientNMS_ONNX_TRT, and TensorRT-YOLO's EfficientIdxNMS_TRT
+// and EfficientRotatedNMS_TRT.
 #include "ops/nms/contract.h"
 #include "ops/nms/nms_ops.h"
+#include "ops/nms/rotated.h"
 
 namespace graft::ops::nms {
 namespace {
 
 constexpr int64_t kCandidatesPerImage = 5000;
+constexpr int64_t kRotatedCandidatesPerImage = 2000;
 
 // The plugins compare with >=, for scores and for IoU.
 struct Settings {
@@ -38,8 +41,8 @@ Box decode(const Box& delta, const Box& anchor, bool centres) {
 }
 
 // `anchors` is null, or holds those of this image.
-template <class T>
-std::vector<Detection> detect(const PluginInputs<T>& in, const T* anchors, int64_t image,
+template <class T, int64_t kWidth>
+std::vector<Detection> detect(const PluginInputs<T, kWidth>& in, const T* anchors, int64_t image,
                               const Settings& settings) {
   Candidates candidates =
       in.candidates(image, justBelow(settings.threshold), settings.background, TieOrder::kBoxFirst);
@@ -48,10 +51,20 @@ std::vector<Detection> detect(const PluginInputs<T>& in, const T* anchors, int64
     if (anchors == nullptr) return decode(raw, settings.centres);
     return decode(raw, widen(anchors + int64_t{candidate.box} * 4), settings.centres);
   };
-  return suppress(candidates, box, settings.rules);
+  if constexpr (kWidth == 4) return suppress(candidates, box, settings.rules);
+  const auto rotated = [&](const Candidate& candidate) {
+    const Box b = box(candidate);
+    return RotatedBox{(b.x1 + b.x2) / 2, (b.y1 + b.y2) / 2, b.x2 - b.x1, b.y2 - b.y1,
+                      static_cast<float>(in.numbers(image, candidate)[kWidth - 1])};
+  };
+  std::vector<Detection> detections;
+  for (const Candidate& kept : suppressRotated(candidates, rotated, settings.rules)) {
+    detections.push_back({kept, box(kept)});
+  }
+  return detections;
 }
 
-template <class T, bool kWithIndices>
+template <class T, bool kWithIndices, int64_t kWidth = 4>
 class EfficientNms {
  public:
   explicit EfficientNms(const op::Attributes& attributes)
@@ -65,6 +78,7 @@ class EfficientNms {
       op::fail("the attribute 'box_coding' is ", coding, "; expected 0 (corners) or 1 (centres)");
     }
     settings_.centres = coding == 1;
+    if (kWidth == 5) settings_.rules.candidatesPerImage = kRotatedCandidatesPerImage;
     if (logits_) {
       const float probability = std::min(settings_.threshold, 1.0F);
       settings_.threshold = std::log(probability / (1 - probability));
@@ -72,7 +86,7 @@ class EfficientNms {
   }
 
   void operator()(op::Call& call) const {
-    const PluginInputs<T> in(call);
+    const PluginInputs<T, kWidth> in(call);
     const T* anchors = nullptr;
     int64_t anchorStride = 0;
     if (call.hasInput("anchors")) {
@@ -85,7 +99,7 @@ class EfficientNms {
       anchorStride = tensor.dim(0) == 1 ? 0 : in.count() * 4;
     }
     const int64_t rows = settings_.rules.maxDetections;
-    const PluginOutputs<T, int32_t> out(call, {in.batch(), 1}, rows, 0);
+    const PluginOutputs<T, int32_t, kWidth> out(call, {in.batch(), 1}, rows, 0);
     int32_t* indices = nullptr;
     if constexpr (kWithIndices) {
       indices = call.output<int32_t>("detection_indices", {in.batch(), rows}).data();
@@ -98,6 +112,9 @@ class EfficientNms {
         }
       }
       out.write(image, detections);
+      for (int64_t row = 0; kWidth == 5 && row < std::ssize(detections); ++row) {
+        out.angle(image, row) = in.numbers(image, detections[row])[kWidth - 1];
+      }
       if constexpr (kWithIndices) {
         int32_t* padding =
             std::ranges::transform(detections, indices + image * rows, &Detection::box).out;
@@ -155,6 +172,7 @@ void addFor(op::Registry& registry) {
                                     {signature.inputs, {op::port<int32_t>("selected_indices")}});
   signature.inputs.push_back(op::optionalPort<T>("anchors"));
   registry.add<EfficientNms<T, false>>({"", "TRT"}, "EfficientNMS_TRT", signature);
+  registry.add<EfficientNms<T, false, 5>>({"", "TRT"}, "EfficientRotatedNMS_TRT", signature);
   signature.outputs.push_back(op::port<int32_t>("detection_indices"));
   registry.add<EfficientNms<T, true>>({"", "TRT"}, "EfficientIdxNMS_TRT", signature);
 }

@@ -1,6 +1,8 @@
 // Makes the batch size of a model dynamic, by following the batch axis through every node.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -9,18 +11,43 @@
 
 namespace graft::passes {
 
-/// Where the batch lies in a tensor. That axis has outer * batch * inner entries.
+/// Where the batch lies in a tensor. That axis has outer * batch * inner entries. A value that is a
+/// scalar for one image is a vector for a batch.
 struct BatchAxis {
   size_t axis = 0;
   int64_t outer = 1;
+  /// Not 0 if the images have different numbers of entries, which stand one image after the other.
+  /// Values of one list have the same numbers.
+  size_t list = 0;
   bool operator==(const BatchAxis&) const = default;
 };
 
 /// By value name. A value that is absent is the same for every image.
 using BatchAxes = std::unordered_map<std::string, BatchAxis>;
 
-/// Afterwards each image of a batch gets the result that it would get alone. Where a node makes
-/// that impossible, or the axis cannot be followed, this throws and names the node.
-BatchAxes makeBatchDynamic(graph::Model& model, const Survey& survey);
+struct BatchResult {
+  BatchAxes axes;
+  /// The outputs that were added to count each image's rows, and the row lists that they count.
+  std::map<std::string, std::string> counts;
+  /// The nodes that run once per image, in a Loop, and why.
+  size_t loopedNodes = 0;
+  std::string loopReason;
+};
+
+/// Afterwards each image of a batch gets the result that it would get alone. The batch is declared
+/// as `size`, which may be kDynamic. The opset is raised where that is needed. Throws, and names
+/// the node, if the images of an export with a batch above 1 cannot be told apart.
+BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t size = kDynamic);
+
+struct BatchDiagnosis {
+  /// For a model that declares an open batch: why it cannot work for every size.
+  std::optional<std::string> fault;
+  /// A node that would mix the images, unless the export has allowed for that.
+  std::optional<std::string> suspect;
+  BatchAxes axes;
+};
+
+/// Follows the batch axis, and changes nothing that the model computes.
+BatchDiagnosis diagnoseBatch(graph::Model& model, const Survey& survey);
 
 }  // namespace graft::passes

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace graft {
+
+/// What a model finds in a picture.
+enum class Task : uint8_t { kDetect, kSegment, kPose, kOriented, kClassify };
+
+/// Ultralytics' words: "detect", "segment", "pose", "obb" or "classify".
+std::string_view nameOf(Task task);
+
+}  // namespace graft

@@ -1,0 +1,187 @@
+#include <algorithm>
+
+#include "api/conversion.h"
+#include "detect/anchors.h"
+#include "detect/names.h"
+#include "detect/plugins/wiring.h"
+#include "support/text.h"
+
+namespace graft::api {
+namespace {
+
+using detect::HeadRequest;
+using detect::NmsRules;
+
+// What the user says replaces what the file has stored.
+HeadRequest requestOf(const ConvertOptions& options, HeadRequest request) {
+  if (!options.head.empty()) {
+    const detect::HeadKind& kind = detect::headKindNamed(options.head);
+    if (kind.name != request.kind) request.task.reset();
+    request.kind = kind.name;
+  }
+  if (!options.headTensor.empty()) request.tensors = options.headTensor;
+  if (!options.anchors.empty()) request.anchors = detect::readAnchors(options.anchors);
+  if (const auto& points = options.keypoints) {
+    if ((*points)[0] < 1 || (*points)[0] > detect::kLargestSide || (*points)[1] < 2 ||
+        (*points)[1] > 3) {
+      throw badInput("--keypoints is {}x{}", (*points)[0], (*points)[1])
+          .expected("a number of points, and 2 or 3 numbers for each");
+    }
+    request.keypoints = points;
+    request.task = Task::kPose;
+  }
+  if (!options.names.empty()) request.names = std::ssize(detect::readNames(options.names, 0));
+  return request;
+}
+
+// Graft's own NMS comes off at the head that the settings name. The first files name none.
+std::optional<NmsRules> takeOffOurs(Conversion& conversion) {
+  detect::Settings& settings = conversion.settings;
+  const graph::Node* nms = detect::findNms(conversion.model);
+  if (settings.head.tensors.empty() && nms != nullptr && nms->op() == "DetectionNMS") {
+    settings.head.tensors = nms->input(0).name();
+  }
+  const std::string& tensors = settings.head.tensors;
+  if (tensors.empty() || (!settings.nms && nms == nullptr)) return std::nullopt;
+  std::vector<std::string> names = {tensors};
+  if (conversion.model.graph().find(tensors) == nullptr) {
+    const std::vector<std::string_view> parts = splitAt(tensors, ',');
+    names = std::vector<std::string>(parts.begin(), parts.end());
+  }
+  if (settings.head.task == Task::kSegment)
+    names.push_back(conversion.model.graph().outputs().back().value->name());
+  detect::cutAfter(conversion.model, names);
+  conversion.changed();
+  return std::exchange(settings.nms, std::nullopt).value_or(NmsRules{});
+}
+
+void note(Conversion& conversion, const detect::Wiring& wiring, bool rebuilt) {
+  for (const Finding& finding : wiring.findings) {
+    if (finding.id == "false-dynamic-batch" && conversion.options.batch == 0)
+      conversion.dynamicBatch = true;
+    if (rebuilt || finding.id == "false-dynamic-batch") {
+      conversion.report.repaired.push_back({finding.id, finding.severity, finding.message});
+    } else if (finding.severity != Finding::Severity::kNote) {
+      conversion.report.warnings.push_back(finding.message + "; --nms mends that");
+    }
+  }
+}
+
+// A plugin comes off if NMS is asked for, or if the graph proves its wiring wrong. --lower keeps
+// the results as they are, unless there are none.
+std::optional<NmsRules> takeOffPlugin(Conversion& conversion) {
+  const ConvertOptions& options = conversion.options;
+  const std::vector<detect::Plugin> plugins = detect::findPlugins(conversion.model);
+  if (plugins.size() != 1 || (!options.nms && conversion.settings.nms) ||
+      !options.headTensor.empty())
+    return std::nullopt;
+  const detect::Plugin& plugin = plugins[0];
+  HeadRequest request = requestOf(options, {.imageSize = conversion.settings.head.imageSize});
+  if (!request.kind.empty() && detect::headKindNamed(request.kind).rows != detect::RowFormat::kNone)
+    return std::nullopt;
+  std::optional<detect::Wiring> wiring;
+  try {
+    wiring = detect::examineWiring(conversion.model, plugin, conversion.inputs(), request,
+                                   conversion.session);
+  } catch (const Error&) {
+    if (options.nms) throw;
+    return std::nullopt;
+  }
+  const bool ours = conversion.settings.nms.has_value();
+  const bool rebuilt = options.nms || (options.lower ? wiring->broken : wiring->faulty);
+  note(conversion, *wiring, rebuilt);
+  if (!rebuilt) return std::nullopt;
+
+  NmsRules rules = std::exchange(conversion.settings.nms, std::nullopt).value_or(plugin.rules);
+  if (!options.nms && std::ranges::all_of(plugin.node->outputs(), [](const graph::Value* v) {
+        return v != nullptr && v->isOutput();
+      })) {
+    for (const graph::Value* output : plugin.node->outputs())
+      conversion.outputNames.push_back(output->name());
+  }
+  rules.confidence = std::max(rules.confidence, 0.0F);
+  if (options.batch == 0) conversion.dynamicBatch |= conversion.inputs().hasOpenBatch() && !ours;
+  const auto size = conversion.settings.head.imageSize;
+  conversion.settings.head = detect::detachPlugin(conversion.model, plugin, *wiring,
+                                                  conversion.inputs(), conversion.report.warnings);
+  conversion.settings.head.imageSize = size;
+  conversion.changed();
+  return rules;
+}
+
+// The settings and the check find the head by its name, so no output of NMS may take that.
+void keepNames(Conversion& conversion, detect::Head& head, const detect::NmsPlan& plan) {
+  std::vector<std::string> taken = detect::outputNames(plan.form, /*withExtras=*/true);
+  taken.insert(taken.end(), conversion.outputNames.begin(), conversion.outputNames.end());
+  graph::Rewriter rewriter(conversion.model, "graft/");
+  for (std::string& name : head.sources) {
+    graph::Value* value = conversion.model.graph().find(name);
+    if (std::ranges::count(taken, name) == 0 || value->producer() == nullptr) continue;
+    rewriter.rename(*value, "head");
+    if (head.tensor == name) head.tensor = value->name();
+    name = value->name();
+  }
+}
+
+void prepareForNms(Conversion& conversion, detect::Head& head, const NmsRules& rules) {
+  if (head.isFinal()) {
+    const graph::Node* nms = detect::findNms(conversion.model);
+    Error error = nms != nullptr
+                      ? badInput("the model has NMS inside already: {}", nms->describe())
+                      : badInput("the model's {} head gives final results, which take no NMS",
+                                 head.kind->name);
+    throw std::move(error).hint("leave out --nms; `graft run` runs it as it is");
+  }
+  Warnings& warnings = conversion.report.warnings;
+  const detect::NmsPlan& plan =
+      conversion.nms.emplace(detect::planNms(rules, head.extras, warnings));
+  keepNames(conversion, head, plan);
+  const std::vector<std::string> unused =
+      detect::exposeHead(conversion.model, conversion.inputs(), head);
+  conversion.changed();
+  conversion.settings.head.tensors = fmt::format("{}", fmt::join(head.sources, ","));
+  if (!unused.empty()) {
+    warnings.push_back(fmt::format("NMS reads '{}'; the other outputs are dropped: {}",
+                                   conversion.settings.head.tensors, fmt::join(unused, ", ")));
+  }
+}
+
+}  // namespace
+
+void prepareHead(Conversion& conversion) {
+  const ConvertOptions& options = conversion.options;
+  detect::Settings& settings = conversion.settings;
+  const std::string storedKind = settings.head.kind;
+  std::optional<NmsRules> before = options.nms ? takeOffOurs(conversion) : std::nullopt;
+  if (!before) before = takeOffPlugin(conversion);
+  if (!settings.nms) settings.head = requestOf(options, settings.head);
+  const bool addsNms = options.nms || before;
+  const bool needed = addsNms || !options.head.empty() || !options.headTensor.empty() ||
+                      options.keypoints || !options.anchors.empty();
+  Warnings notes;
+  try {
+    conversion.head = conversion.outputHead(notes);
+  } catch (const Error&) {
+    const graph::Node* nms = detect::findNms(conversion.model);
+    if (addsNms && nms != nullptr && options.headTensor.empty()) {
+      throw badInput("the model has NMS inside already: {}", nms->describe())
+          .hint("convert the export without NMS, or name the values before it with --head-tensor");
+    }
+    if (needed) throw;
+    return;
+  }
+  detect::Head& head = *conversion.head;
+  if (needed)
+    conversion.report.warnings.insert(conversion.report.warnings.end(), notes.begin(), notes.end());
+  if (!settings.nms) {
+    if (!options.head.empty() && head.kind->name != storedKind) settings.preprocess.reset();
+    settings.remember(head);
+  }
+  if (addsNms) {
+    const NmsRules rules = before.value_or(NmsRules{});
+    prepareForNms(conversion, head,
+                  detect::resolve(options.nms.value_or(NmsOptions{.form = rules.form}), rules));
+  }
+}
+
+}  // namespace graft::api

@@ -1,0 +1,89 @@
+#include "graft/inspect.h"
+
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+
+#include "api/inspection.h"
+#include "graph/tensor_proto.h"
+#include "runtime/library.h"
+#include "support/files.h"
+
+namespace graft {
+namespace {
+
+std::string forShell(const std::string& path) {
+  const auto plain = [](unsigned char c) {
+    return c >= 0x80 || std::isalnum(c) != 0 ||
+           std::string_view("/._-+").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(path, plain)) return path;
+  std::string quoted = "'";
+  for (const char c : path) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+void countContents(const graph::Model& model, InspectReport& report) {
+  std::map<std::pair<std::string, std::string>, int64_t> custom;
+  const auto isFunction = [&](const graph::Node& node) {
+    return std::ranges::any_of(
+        model.header().functions(), [&](const onnx::FunctionProto& function) {
+          return function.name() == node.op() && function.domain() == node.domain();
+        });
+  };
+  model.graph().forEachNode([&](const graph::Node& node) {
+    ++report.nodes;
+    const std::string domain = node.isStandard() ? "" : node.domain();
+    if (onnx::OpSchemaRegistry::Schema(node.op(), domain) == nullptr && !isFunction(node))
+      ++custom[{node.domain(), node.op()}];
+  });
+  for (const auto& [name, count] : custom)
+    report.customOps.push_back({name.first, name.second, count});
+
+  onnx::ModelProto outline = model.toProto(graph::Graph::Weights::kSmallOnly);
+  uint64_t weights = 0;
+  graph::forEachTensor(outline, [&](const onnx::TensorProto& tensor) {
+    const bool index = tensor.data_type() == onnx::TensorProto::INT64;
+    if (!index)
+      report.parameters += elementCount(Shape(tensor.dims().begin(), tensor.dims().end()));
+    if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
+      weights += graph::rawSize(tensor).value_or(0);
+  });
+  if (weights > report.bytes) report.bytes = weights + outline.ByteSizeLong();
+}
+
+}  // namespace
+
+InspectReport inspect(const std::filesystem::path& model, const InspectOptions& options) {
+  api::Subject subject(model, {.ort = options.ort});
+  runtime::loadLibrary(options.ort);
+  const onnx::ModelProto& header = subject.model.header();
+  InspectReport report{.producer = fmt::format("{}{}{}", header.producer_name(),
+                                               header.producer_version().empty() ? "" : " ",
+                                               header.producer_version()),
+                       .inputs = subject.describeInputs(),
+                       .outputs = subject.describeOutputs(),
+                       .bytes = sizeOfFile(model)};
+  for (const auto& entry : header.opset_import()) {
+    report.opsets[entry.domain().empty() ? "ai.onnx" : std::string(entry.domain())] =
+        entry.version();
+  }
+  if (const graph::Node* nms = detect::findNms(subject.model)) report.nms = nms->describe();
+  countContents(subject.model, report);
+  api::examine(subject, report);
+
+  std::filesystem::path mended = model;
+  mended.replace_filename(model.stem().string() + "-mended.onnx");
+  const std::string start =
+      fmt::format("graft convert {} -o {}", forShell(model.string()), forShell(mended.string()));
+  for (Finding& finding : report.findings) {
+    std::string& command = finding.command;
+    command = command == api::kNoRemedy
+                  ? ""
+                  : fmt::format("{}{}{}", start, command.empty() ? "" : " ", command);
+  }
+  std::ranges::stable_sort(report.findings, {}, &Finding::severity);
+  return report;
+}
+
+}  // namespace graft

@@ -1,0 +1,20 @@
+// The parts of inspect().
+#pragma once
+
+#include "api/subject.h"
+#include "graft/inspect.h"
+
+namespace graft::api {
+
+/// Two for each multiply-add of the convolutions and products, per image. Nothing if the
+/// shape of one is unknown.
+std::optional<double> countFlops(const graph::Model& model, const passes::Survey& survey);
+
+/// Until inspect() completes it, the command of a finding holds only the options of `graft convert`
+/// that it needs, or this.
+inline constexpr const char* kNoRemedy = "none";
+
+/// Fills in the head and the findings. The model is repaired, and may lose its NMS, on the way.
+void examine(Subject& subject, InspectReport& report);
+
+}  // namespace graft::api

@@ -1,0 +1,98 @@
+#include "api/subject.h"
+
+#include <algorithm>
+
+#include "detect/plugins/plugin.h"
+#include "graph/onnx_file.h"
+
+namespace graft::api {
+namespace {
+
+TensorInfo describeValue(const graph::Declaration& declaration) {
+  TensorInfo info{declaration.value->name(), nameOf(declaration.type()), {}};
+  for (const auto& dim : declaration.proto.type().tensor_type().shape().dim()) {
+    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    info.dimensions.emplace_back(fixed ? std::to_string(dim.dim_value())
+                                       : std::string(dim.dim_param()));
+    if (info.dimensions.back().empty()) info.dimensions.back() = "?";
+  }
+  return info;
+}
+
+std::optional<float> numberIn(const graph::Value* value) {
+  const auto tensor = value == nullptr ? std::nullopt : value->constant();
+  if (!tensor || tensor->size() != 1) return std::nullopt;
+  return tensor->cast(ElementType::kFloat).values<float>()[0];
+}
+
+}  // namespace
+
+Subject::Subject(const std::filesystem::path& file, runtime::SessionOptions options)
+    : model(graph::readModel(file)), session(std::move(options)) {
+  model.graph().sort();
+  settings = detect::readSettings(model);
+}
+
+const passes::Inputs& Subject::inputs() {
+  if (inputs_) return *inputs_;
+  return inputs_.emplace(model, settings.head.imageSize.value_or(passes::ImageSize{}));
+}
+
+const passes::Survey& Subject::survey() {
+  if (survey_) return *survey_;
+  return survey_.emplace(passes::survey(model, inputs(), session));
+}
+
+void Subject::changed() {
+  inputs_.reset();
+  survey_.reset();
+}
+
+detect::Head Subject::outputHead(Warnings& notes) {
+  if (!settings.nms) return detect::findHead(model, survey(), settings.head, notes);
+  // Graft declares these outputs truly, so nothing need be run.
+  passes::Survey declared{inputs(), {}, session};
+  for (const graph::Declaration& output : model.graph().outputs()) {
+    Shape shape = output.shape().value_or(Shape{});
+    std::ranges::replace(shape, kDynamic, 1);
+    declared.shapes[output.value->name()] = {output.type(), shape};
+  }
+  detect::Head head = detect::findHead(model, declared, settings.outputHead(), notes);
+  head.classes = settings.classes;
+  return head;
+}
+
+image::Preprocess Subject::preprocessFor(const detect::Head* head) const {
+  if (settings.preprocess || head == nullptr)
+    return settings.preprocess.value_or(image::Preprocess{});
+  return detect::preprocessNamed(detect::usualPreprocess(model, *head));
+}
+
+std::optional<detect::NmsRules> Subject::nmsRules() const {
+  if (settings.nms) return settings.nms;
+  if (const auto plugins = detect::findPlugins(model); !plugins.empty()) return plugins[0].rules;
+  const graph::Node* nms = detect::findNms(model);
+  const auto iou = nms == nullptr || !nms->is("NonMaxSuppression")
+                       ? std::nullopt
+                       : numberIn(nms->optionalInput(3));
+  if (!iou) return std::nullopt;
+  return detect::NmsRules{.form = NmsForm::kOnnx,
+                          .confidence = numberIn(nms->optionalInput(4)).value_or(0),
+                          .iou = *iou,
+                          .maxDetections = 0};
+}
+
+std::vector<TensorInfo> Subject::describeInputs() const {
+  std::vector<TensorInfo> infos;
+  for (const graph::Declaration* input : model.graph().feeds())
+    infos.push_back(describeValue(*input));
+  return infos;
+}
+
+std::vector<TensorInfo> Subject::describeOutputs() const {
+  std::vector<TensorInfo> infos;
+  std::ranges::transform(model.graph().outputs(), std::back_inserter(infos), describeValue);
+  return infos;
+}
+
+}  // namespace graft::api

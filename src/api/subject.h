@@ -1,0 +1,41 @@
+// A model that a command works on, and what has been learnt of it.
+#pragma once
+
+#include <optional>
+
+#include "detect/settings.h"
+#include "graft/tensor_info.h"
+
+namespace graft::api {
+
+class Subject {
+ public:
+  /// Reads the file, with its stored settings, and sorts its nodes.
+  Subject(const std::filesystem::path& file, runtime::SessionOptions options);
+
+  /// Both are found when first asked for. Measuring may cost a run.
+  const passes::Inputs& inputs();
+  const passes::Survey& survey();
+  /// Call it after an edit.
+  void changed();
+
+  /// The head that the outputs have. Throws if there is none.
+  detect::Head outputHead(Warnings& notes);
+  /// The stored pre-processing, or else the one that is usual for the head.
+  image::Preprocess preprocessFor(const detect::Head* head) const;
+  /// The rules of the NMS inside, as far as the model shows them.
+  std::optional<detect::NmsRules> nmsRules() const;
+
+  std::vector<TensorInfo> describeInputs() const;
+  std::vector<TensorInfo> describeOutputs() const;
+
+  graph::Model model;
+  runtime::SessionOptions session;
+  detect::Settings settings;
+
+ private:
+  std::optional<passes::Inputs> inputs_;
+  std::optional<passes::Survey> survey_;
+};
+
+}  // namespace graft::api

@@ -1,0 +1,90 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <memory>
+
+#include "cli/commands.h"
+#include "graft/inspect.h"
+
+namespace graft::cli {
+namespace {
+
+// Like "3.16 M".
+std::string scaled(double value) {
+  for (const char* prefix : {"", "k", "M", "G"}) {
+    if (value < 999.5) return fmt::format("{:.3g} {}", value, prefix);
+    value /= 1000;
+  }
+  return fmt::format("{:.3g} T", value);
+}
+
+Json toJson(const InspectReport& report, const std::filesystem::path& model) {
+  Json custom = Json::array();
+  for (const CustomOp& op : report.customOps)
+    custom.push_back({{"domain", op.domain}, {"op", op.op}, {"count", op.count}});
+  return {{"model", model.string()},
+          {"producer", textOrNull(report.producer)},
+          {"opsets", report.opsets},
+          {"inputs", cli::toJson(report.inputs)},
+          {"outputs", cli::toJson(report.outputs)},
+          {"head", textOrNull(report.head)},
+          {"classes", report.classes > 0 ? Json(report.classes) : Json()},
+          {"task", report.head.empty() ? Json() : Json(nameOf(report.task))},
+          {"nms", textOrNull(report.nms)},
+          {"custom_ops", custom},
+          {"nodes", report.nodes},
+          {"parameters", report.parameters},
+          {"bytes", report.bytes},
+          {"flops", report.flops ? Json(*report.flops) : Json()},
+          {"findings", cli::toJson(report.findings)}};
+}
+
+void printText(const InspectReport& report, const std::filesystem::path& model) {
+  printLine(model.string());
+  if (!report.producer.empty()) printField("made by", report.producer);
+  std::vector<std::string> opsets;
+  opsets.reserve(report.opsets.size());
+  for (const auto& [domain, version] : report.opsets)
+    opsets.push_back(fmt::format("{} {}", domain, version));
+  printField("opsets", fmt::format("{}", fmt::join(opsets, ", ")));
+  printTensors("input", report.inputs);
+  printTensors("output", report.outputs);
+  if (!report.head.empty())
+    printField("head", describeHead(report.head, report.task, report.classes));
+  if (!report.nms.empty()) printField("NMS", report.nms);
+  for (const CustomOp& op : report.customOps) {
+    printField("custom op", fmt::format("{}{}{}, {}", op.domain, op.domain.empty() ? "" : "::",
+                                        op.op, counted(op.count, "node")));
+  }
+  printField("size", fmt::format("{}B, {}, {}parameters", scaled(static_cast<double>(report.bytes)),
+                                 counted(report.nodes, "node"),
+                                 scaled(static_cast<double>(report.parameters)) +
+                                     (report.parameters < 1000 ? "" : " ")));
+  if (report.flops) printField("cost", scaled(*report.flops) + "FLOPs per image");
+  if (report.findings.empty()) printLine("\nNothing wrong was found.");
+  for (const Finding& finding : report.findings) {
+    printLine(
+        fmt::format("\n{}: {} [{}]", severityName(finding.severity), finding.message, finding.id));
+    if (!finding.command.empty()) printLine("  " + finding.command);
+  }
+}
+
+}  // namespace
+
+Action addInspect(CLI::App& command) {
+  const auto model = std::make_shared<std::filesystem::path>();
+  command.description("Show what a model is, what is wrong with it, and the command that mends it");
+  command.footer("Example:\n  graft inspect det.onnx");
+  command.add_option("model", *model, "An ONNX file")->required()->type_name("FILE");
+  return [model](const Common& common) {
+    const InspectReport report = inspect(*model, {.ort = common.ort});
+    if (common.json) {
+      printJson(toJson(report, *model));
+    } else {
+      printText(report, *model);
+    }
+    return kDone;
+  };
+}
+
+}  // namespace graft::cli

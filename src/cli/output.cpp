@@ -1,0 +1,86 @@
+// What the commands share in printing.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <charconv>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "graft/error.h"
+
+namespace graft::cli {
+
+void printLine(const std::string& line) {
+  if (std::fputs((line + "\n").c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw Error("cannot write to standard output");
+  }
+}
+
+void printJson(const Json& json) {
+  printLine(json.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+void printWarnings(std::span<const std::string> warnings) {
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+}
+
+void printField(std::string_view label, std::string_view text) {
+  printLine(fmt::format("  {:<12}{}", label, text));
+}
+
+void printTensors(std::string_view label, std::span<const TensorInfo> tensors) {
+  for (const TensorInfo& info : tensors) {
+    printField(label,
+               fmt::format("{} {} [{}]", info.name, info.type, fmt::join(info.dimensions, ",")));
+  }
+}
+
+std::string counted(int64_t count, std::string_view noun, std::string_view plural) {
+  if (count == 1 || plural.empty())
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}", count, plural);
+}
+
+std::string describeHead(const std::string& head, Task task, int64_t classes) {
+  std::string text = head;
+  if (task != Task::kDetect && task != Task::kClassify) text += fmt::format(", {}", nameOf(task));
+  return classes > 0 ? text + ", " + counted(classes, "class", "classes") : text;
+}
+
+bool parseWhole(std::string_view text, int64_t& value) {
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
+  return result.ec == std::errc() && result.ptr == text.data() + text.size();
+}
+
+Json textOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json toJson(std::span<const TensorInfo> tensors) {
+  Json list = Json::array();
+  for (const TensorInfo& tensor : tensors) {
+    Json shape = Json::array();
+    for (const std::string& dimension : tensor.dimensions) {
+      int64_t size = 0;
+      shape.push_back(parseWhole(dimension, size) ? Json(size) : Json(dimension));
+    }
+    list.push_back({{"name", tensor.name}, {"type", tensor.type}, {"shape", shape}});
+  }
+  return list;
+}
+
+std::string_view severityName(Finding::Severity severity) {
+  constexpr std::array<std::string_view, 3> kNames = {"error", "warning", "note"};
+  return kNames.at(static_cast<size_t>(severity));
+}
+
+Json toJson(std::span<const Finding> findings) {
+  Json list = Json::array();
+  for (const Finding& finding : findings) {
+    list.push_back({{"id", finding.id},
+                    {"severity", severityName(finding.severity)},
+                    {"message", finding.message},
+                    {"command", textOrNull(finding.command)}});
+  }
+  return list;
+}
+
+}  // namespace graft::cli

@@ -1,0 +1,153 @@
+#include "passes/batch/analysis.h"
+
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+
+#include "passes/batch/rules.h"
+
+namespace graft::passes::batch {
+namespace {
+
+using graph::Node;
+using graph::Value;
+
+template <class... Add>
+Rules rulesOf(Add... add) {
+  Rules rules;
+  (add(rules), ...);
+  return rules;
+}
+
+bool selectsRows(const Node& node) {
+  return node.isAnyOf({"Compress", "NMSMatch", "NMSRotated", "NonMaxSuppression", "NonZero",
+                       "SoftNonMaxSuppression", "Unique"});
+}
+
+// A plugin is taken to keep the batch on its first axis. Verification shows whether it does.
+Rule directRule(const Node& node) {
+  static const Rules kDirect = rulesOf(addArithmeticRules, addLayoutRules);
+  if (const Rule rule = kDirect.find(node)) return rule;
+  const bool standard = node.isStandard() && onnx::OpSchemaRegistry::Schema(node.op()) != nullptr;
+  const bool packsImages = selectsRows(node) || node.op() == "EfficientNMS_ONNX_TRT";
+  return standard || packsImages || !node.nested().empty() ? nullptr : followFirstAxis;
+}
+
+// The direct rules that hold whatever the size of the batch axis, and so for lists.
+bool suitsLists(const Node& node) {
+  static const Rules kSuited = [] {
+    Rules rules;
+    addElementwise(rules, followFirstAxis, nullptr);
+    addReductions(rules, followFirstAxis);
+    rules.add(followFirstAxis, {"ArgMax", "ArgMin", "Concat", "Gather", "Slice", "Softmax", "Split",
+                                "Squeeze", "TopK", "Transpose", "Unsqueeze"});
+    return rules;
+  }();
+  return kSuited.find(node) != nullptr;
+}
+
+class Walk {
+ public:
+  explicit Walk(Tracker& tracker) : tracker_(tracker) {}
+
+  void visit(Node& node, Analysis& analysis) {
+    bool batched = false;
+    bool list = false;
+    bool lost = false;
+    bool scalar = false;
+    for (const Value* input : node.dependencies()) {
+      const auto at = tracker_.find(input);
+      if (!at) continue;
+      batched = true;
+      list |= at->list != 0;
+      lost |= at->list == kLost;
+      scalar |= tracker_.facts(*input).shape == Shape{};
+    }
+    if (!batched) return;
+
+    static const Rules kRows = rulesOf(addRowRules);
+    static const Rules kLifted = rulesOf(addLiftedRules);
+    const bool single = tracker_.exportBatch() == 1;
+    const bool direct = (!scalar || node.isAnyOf({"Shape", "Size"})) && (!list || suitsLists(node));
+    refusal_.reset();
+    if (!lost) {
+      if (direct && attempt(directRule(node), node)) return;
+      if (refusal_ && refusal_->mixes && !analysis.mixing && analysis.stuck.empty() && !list) {
+        analysis.mixing = node.describe() + " " + refusal_->reason;
+      }
+      if (single && attempt(kRows.find(node), node)) return tracker_.needOpset(kRichOpset);
+      if (single && !list && attempt(kLifted.find(node), node)) return;
+    }
+    if (analysis.stuck.empty()) {
+      analysis.stuckReason =
+          node.describe() + " " +
+          (refusal_ ? refusal_->reason
+                    : "is an op through which the batch axis cannot be followed");
+    }
+    analysis.stuck.push_back(&node);
+    markAsLooped(node);
+  }
+
+ private:
+  bool attempt(Rule rule, Node& node) {
+    if (rule == nullptr) return false;
+    try {
+      rule(node, tracker_);
+      return true;
+    } catch (const Refusal& refusal) {
+      if (!refusal_) refusal_ = refusal;
+      tracker_.undo(node);
+      return false;
+    }
+  }
+
+  bool varies(const Value* value) const {
+    const auto at = tracker_.find(value);
+    return at && at->list != 0;
+  }
+
+  // Whether the shapes of the outputs may depend on the image, as far as the node shows.
+  bool givesVaryingShapes(const Node& node) const {
+    if (node.isAnyOf({"Shape", "Size"})) return false;
+    if (node.isAnyOf({"ScatterElements", "ScatterND"})) return varies(&node.input(0));
+    bool selects = selectsRows(node);
+    for (const Node::Nested& inner : node.nested()) {
+      inner.graph->forEachNode([&](const Node& nested) { selects |= selectsRows(nested); });
+    }
+    const auto inputs = node.inputs();
+    std::span<Value* const> sizes;
+    if (node.isAnyOf({"ConstantOfShape", "If", "Range"})) sizes = inputs;
+    if (node.is("Loop")) sizes = inputs.first(std::min<size_t>(2, inputs.size()));
+    if (node.isAnyOf(
+            {"Expand", "OneHot", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile", "TopK"})) {
+      sizes = inputs.subspan(1);
+    }
+    return selects ||
+           std::ranges::any_of(node.dependencies(), [&](const Value* v) { return varies(v); }) ||
+           std::ranges::any_of(sizes, [&](const Value* v) { return tracker_.find(v).has_value(); });
+  }
+
+  void markAsLooped(const Node& node) {
+    const bool varying = givesVaryingShapes(node);
+    for (const Value* output : node.outputs()) {
+      if (output == nullptr) continue;
+      const graph::ShapeTable::Entry& facts = tracker_.facts(*output);
+      const bool lost = !facts.isTensor || (varying && facts.measured && facts.shape != Shape{});
+      tracker_.mark(*output, {.list = lost ? kLost : 0});
+    }
+  }
+
+  Tracker& tracker_;
+  std::optional<Refusal> refusal_;  // the first for this node
+};
+
+}  // namespace
+
+Analysis analyse(Tracker& tracker) {
+  Analysis analysis{.nodes = tracker.rewriter().model().graph().nodes()};
+  Walk walk(tracker);
+  for (Node* node : analysis.nodes) walk.visit(*node, analysis);
+  return analysis;
+}
+
+}  // namespace graft::passes::batch

@@ -1,0 +1,49 @@
+// The three kinds of rule, in the order in which they are tried.
+#pragma once
+
+#include "passes/batch/tracker.h"
+
+namespace graft::passes::batch {
+
+/// A rule gets a node of which an input has the batch. It marks the outputs and mends the node, or
+/// it refuses.
+using Rule = void (*)(graph::Node&, Tracker&);
+
+class Rules {
+ public:
+  void add(Rule rule, std::initializer_list<std::string_view> ops) {
+    for (const std::string_view op : ops) rules_[op] = rule;
+  }
+  /// Null if there is none.
+  Rule find(const graph::Node& node) const {
+    const auto found = rules_.find(node.op());
+    const bool known = node.isStandard() || node.domain() == "com.microsoft";
+    return known && found != rules_.end() ? found->second : nullptr;
+  }
+
+ private:
+  std::unordered_map<std::string_view, Rule> rules_;
+};
+
+/// Direct rules leave the batch where it lies, and move no data.
+void addArithmeticRules(Rules& rules);
+void addLayoutRules(Rules& rules);
+/// Row rules make and use lists, and indices that count within one image.
+void addRowRules(Rules& rules);
+/// Lifted rules give the batch an axis of its own, and run the op one axis further in.
+void addLiftedRules(Rules& rules);
+
+/// The ops that work entry by entry, and the layers that treat their first axis as a batch.
+void addElementwise(Rules& rules, Rule unary, Rule broadcasting);
+void addLayers(Rules& rules, Rule rule);
+void addReductions(Rules& rules, Rule rule);
+
+/// For ops that treat the entries of the first axis separately, as layers and plugins do.
+void followFirstAxis(graph::Node& node, Tracker& tracker);
+
+/// The entries of a shape that a Shape node gives.
+std::pair<size_t, size_t> shapeRange(const graph::Node& node, size_t rank);
+/// The axes that a Slice node cuts.
+std::vector<int64_t> slicedAxes(const graph::Node& node, const Tracker& tracker);
+
+}  // namespace graft::passes::batch

@@ -1,0 +1,276 @@
+// Decides which nodes stay in float32.
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <unordered_set>
+
+#include "passes/half/half.h"
+#include "support/error.h"
+
+namespace graft::passes {
+namespace {
+
+using graph::Node;
+using graph::Value;
+using Nodes = std::unordered_set<const Node*>;
+
+// Other inputs may give larger values than the samples do.
+constexpr float kLargest = 65504.0F / 4;
+// Below 2^-14 float16 loses digits, and a tensor has entries well under its largest.
+constexpr float kSmallest = 0x1p-14F;
+
+// A product with learned weights. The one that takes the mean of distance bins is part of decoding.
+bool isLayer(const Node& node, const graph::ShapeTable& types) {
+  if (node.isAnyOf({"Attention", "DeformConv", "GRU", "LSTM", "RNN"})) return true;
+  if (!node.isAnyOf({"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"})) return false;
+  constexpr int64_t kMostBins = 64;
+  const Shape* weights = node.optionalInput(1) == nullptr ? nullptr : types.find(node.input(1));
+  if (weights == nullptr || elementCount(*weights) > kMostBins) return true;
+  const Node* source = node.input(0).producer();
+  while (source != nullptr && source->isAnyOf({"Reshape", "Transpose"}))
+    source = source->input(0).producer();
+  const bool convertsBoxes = node.is("MatMul") && *weights == Shape{4, 4} && source != nullptr &&
+                             source->isAnyOf({"Slice", "Split"});
+  return !convertsBoxes && (source == nullptr || !source->is("Softmax"));
+}
+
+// The inputs whose numbers become sizes, places or choices.
+std::vector<const Value*> exactInputs(const Node& node, const graph::ShapeTable& types) {
+  const auto from = [&](size_t first, size_t end) {
+    const auto inputs = node.inputs();
+    return std::vector<const Value*>(
+        inputs.begin() + static_cast<int64_t>(std::min(first, inputs.size())),
+        inputs.begin() + static_cast<int64_t>(std::min(end, inputs.size())));
+  };
+  const bool toInteger = node.is("Cast") && !isFloating(types.at(node.output()).type);
+  if (toInteger || node.op().find("NMS") != std::string::npos ||
+      node.isAnyOf(
+          {"Ceil", "Equal", "Floor", "Mod", "NonMaxSuppression", "OneHot", "Range", "Round"})) {
+    return from(0, SIZE_MAX);
+  }
+  if (node.isAnyOf({"Resize", "Upsample"})) return from(1, SIZE_MAX);
+  if (node.isAnyOf({"GridSample", "MaxRoiPool", "RoiAlign"})) return from(1, 2);
+  return {};
+}
+
+bool makesIndexAFloat(const Node& node, const graph::ShapeTable& types) {
+  if (node.is("Range")) return true;
+  const ElementType from = node.is("Cast") ? types.at(node.input(0)).type : ElementType::kUnknown;
+  return from == ElementType::kInt64 || from == ElementType::kInt32;
+}
+
+class Planner {
+ public:
+  Planner(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges)
+      : nodes_(model.graph().nodes()), types_(types), ranges_(ranges), opset_(model.opset()) {
+    for (const Node* node : nodes_) {
+      if (isLayer(*node, types)) layers_.insert(node);
+    }
+    findFeatures(model);
+    findIndices();
+  }
+
+  Precision of(const Node& node) const {
+    const auto isFloat = [&](const Value* v) {
+      return v != nullptr && types_.at(*v).type == ElementType::kFloat;
+    };
+    if (node.isAnyOf({"Cast", "Shape", "Size"}) ||
+        std::ranges::none_of(node.dependencies(), isFloat)) {
+      return Precision::kUnconcerned;
+    }
+    if (!layers_.empty() && !beforeLayer_.contains(&node)) return Precision::kDecoding;
+    if (indices_.contains(&node)) return Precision::kIndices;
+    const std::optional<HalfPorts> ports = halfPorts(node, types_, opset_);
+    if (!ports) return Precision::kUnsupported;
+    if (node.isAnyOf({"CumSum", "Exp", "Log", "Pow", "Reciprocal", "ReduceL1", "ReduceL2",
+                      "ReduceLogSum", "ReduceLogSumExp", "ReduceProd", "ReduceSum",
+                      "ReduceSumSquare", "Softplus"})) {
+      return Precision::kAccumulates;
+    }
+    const bool fits =
+        std::ranges::all_of(ports->inputs,
+                            [&](size_t i) { return inRange(node.input(i), isBias(node, i)); }) &&
+        std::ranges::all_of(ports->outputs,
+                            [&](size_t i) { return inRange(node.output(i), false); });
+    return fits ? Precision::kHalf : Precision::kRange;
+  }
+
+ private:
+  bool isBias(const Node& node, size_t input) const {
+    return input >= 2 && layers_.contains(&node);
+  }
+
+  bool inRange(const Value& value, bool mayVanish) const {
+    const auto found = ranges_.find(value.name());
+    const float largest = found == ranges_.end() ? INFINITY : found->second;
+    const bool constant = value.isConstant();
+    return largest <= (constant ? 4 : 1) * kLargest &&
+           (mayVanish || largest == 0 || largest >= kSmallest);
+  }
+
+  // The nodes that a layer comes after, and those that come after a layer or a float input.
+  void findFeatures(const graph::Model& model) {
+    beforeLayer_ = layers_;
+    for (const Node* node : std::views::reverse(nodes_)) {
+      if (!beforeLayer_.contains(node) || node->isAnyOf({"Shape", "Size"})) continue;
+      for (const Value* input : node->dependencies()) beforeLayer_.insert(input->producer());
+    }
+    for (const graph::Declaration* feed : model.graph().feeds()) {
+      if (feed->type() != ElementType::kInt64 && feed->type() != ElementType::kInt32)
+        features_.insert(feed->value);
+    }
+    for (const Node* node : nodes_) {
+      const bool feature =
+          layers_.contains(node) || (node->is("Gather") && node->input(0).isConstant()) ||
+          std::ranges::any_of(node->dependencies(),
+                              [&](const Value* v) { return features_.contains(v); });
+      if (!feature || node->isAnyOf({"Shape", "Size"}) || makesIndexAFloat(*node, types_)) continue;
+      features_.insert(node->outputs().begin(), node->outputs().end());
+    }
+  }
+
+  // Backwards from where numbers must be exact, as far as a layer; and forwards from where an index
+  // becomes a float, until it meets a feature.
+  void findIndices() {
+    Nodes exact;
+    for (const Node* node : std::views::reverse(nodes_)) {
+      const auto dependencies = node->dependencies();
+      std::vector<const Value*> sources = exactInputs(*node, types_);
+      if (!sources.empty() && !node->isAnyOf({"Resize", "Upsample"})) indices_.insert(node);
+      if (exact.contains(node) && !layers_.contains(node) && !node->isAnyOf({"Shape", "Size"})) {
+        indices_.insert(node);
+        sources.assign(dependencies.begin(), dependencies.end());
+      }
+      for (const Value* source : sources) {
+        if (source != nullptr && isFloating(types_.at(*source).type))
+          exact.insert(source->producer());
+      }
+    }
+    Nodes counted;
+    for (const Node* node : nodes_) {
+      const auto inputs = node->dependencies();
+      const bool follows =
+          std::ranges::any_of(inputs,
+                              [&](const Value* v) { return counted.contains(v->producer()); }) &&
+          std::ranges::none_of(inputs, [&](const Value* v) { return features_.contains(v); });
+      if ((follows && !layers_.contains(node)) || makesIndexAFloat(*node, types_))
+        counted.insert(node);
+    }
+    indices_.merge(counted);
+  }
+
+  std::vector<Node*> nodes_;
+  const graph::ShapeTable& types_;
+  const Ranges& ranges_;
+  int64_t opset_;
+  Nodes layers_;
+  Nodes beforeLayer_;
+  Nodes indices_;
+  std::unordered_set<const Value*> features_;
+};
+
+}  // namespace
+
+std::string_view reasonFor(Precision precision) {
+  constexpr std::array<std::string_view, 9> kReasons = {
+      "",
+      "",
+      "no float16 form",
+      "after the last layer: decoding, scores and NMS",
+      "indices, sizes and coordinates",
+      "sums, powers and logarithms",
+      "values outside float16's range",
+      "asked for",
+      "too sensitive on the samples"};
+  return kReasons.at(static_cast<size_t>(precision));
+}
+
+std::optional<HalfPorts> halfPorts(const Node& node, const graph::ShapeTable& types,
+                                   int64_t opset) {
+  const onnx::OpSchema* schema =
+      node.isStandard() && node.nested().empty() &&
+              !node.isAnyOf({"CastLike", "EyeLike", "Multinomial"}) &&
+              !node.op().starts_with("Random")
+          ? onnx::OpSchemaRegistry::Schema(node.op(), static_cast<int>(opset))
+          : nullptr;
+  if (schema == nullptr || schema->inputs().empty() || schema->outputs().empty())
+    return std::nullopt;
+  const auto formal = [](const auto& all, size_t i) -> const auto& {
+    return all[std::min(i, all.size() - 1)];
+  };
+  const auto isHalfType = [](onnx::DataType type) { return *type == "tensor(float16)"; };
+  HalfPorts ports;
+  std::set<std::string> converted;
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (node.inputs()[i] == nullptr) continue;
+    const graph::ShapeTable::Entry& facts = types.at(node.input(i));
+    if (!facts.isTensor || facts.type == ElementType::kUnknown) return std::nullopt;
+    const bool setting = i > 0 && node.isAnyOf({"Dropout", "Resize", "Upsample"});
+    const auto& parameter = formal(schema->inputs(), i);
+    if (facts.type != ElementType::kFloat || setting ||
+        std::ranges::none_of(parameter.GetTypes(), isHalfType))
+      continue;
+    ports.inputs.push_back(i);
+    converted.insert(parameter.GetTypeStr());
+  }
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    if (node.outputs()[i] == nullptr) continue;
+    const graph::ShapeTable::Entry& facts = types.at(node.output(i));
+    if (!facts.isTensor || facts.type == ElementType::kUnknown) return std::nullopt;
+    if (facts.type != ElementType::kFloat) continue;
+    if (!converted.contains(formal(schema->outputs(), i).GetTypeStr())) return std::nullopt;
+    ports.outputs.push_back(i);
+  }
+  return ports.inputs.empty() ? std::nullopt : std::optional(ports);
+}
+
+HalfPlan planHalf(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges,
+                  std::span<const std::string> kept) {
+  const Planner planner(model, types, ranges);
+  const std::set<std::string> asked(kept.begin(), kept.end());
+  std::set<std::string> unmatched = asked;
+  HalfPlan plan;
+  for (const Node* node : model.graph().nodes()) {
+    plan.push_back(planner.of(*node));
+    for (const std::string& name : {node->name(), node->op()}) {
+      if (asked.contains(name) && plan.back() == Precision::kHalf) plan.back() = Precision::kAsked;
+      unmatched.erase(name);
+    }
+  }
+  if (!unmatched.empty()) {
+    throw badInput("--keep-fp32 names '{}', which is neither a node nor an op of the model",
+                   *unmatched.begin());
+  }
+  return plan;
+}
+
+const Node* findQuantisation(const graph::Model& model) {
+  const Node* found = nullptr;
+  model.graph().forEachNode([&](const Node& node) {
+    const bool quantised =
+        node.op().find("uantize") != std::string::npos || node.op().starts_with("QLinear") ||
+        node.op().find("Integer") != std::string::npos || node.op() == "MatMulNBits";
+    if (quantised && found == nullptr) found = &node;
+  });
+  return found;
+}
+
+bool isHalf(const graph::Model& model) {
+  int64_t balance = 0;
+  const auto weigh = [&](const Value* value) {
+    const auto tensor = value == nullptr ? std::nullopt : value->view();
+    if (tensor && isFloating(tensor->type()))
+      balance += tensor->type() == ElementType::kHalf ? tensor->size() : -tensor->size();
+  };
+  std::ranges::for_each(model.graph().initializers(), weigh);
+  model.graph().forEachNode(
+      [&](const Node& node) { std::ranges::for_each(node.outputs(), weigh); });
+  return balance > 0 ||
+         std::ranges::any_of(model.graph().feeds(), [](const graph::Declaration* feed) {
+           return feed->type() == ElementType::kHalf;
+         });
+}
+
+}  // namespace graft::passes

@@ -1,0 +1,79 @@
+#include "passes/probe.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "graph/shapes.h"
+#include "passes/execution.h"
+#include "support/error.h"
+
+namespace graft::passes {
+namespace {
+
+bool isLent(const onnx::TensorProto& tensor) {
+  return tensor.data_location() == onnx::TensorProto::EXTERNAL;
+}
+
+template <class List, class Predicate>
+void eraseIf(List& list, const Predicate& predicate) {
+  list.erase(std::remove_if(list.begin(), list.end(), predicate), list.end());
+}
+
+// Declared sizes may be stale. Ranks stay, because a plugin may shape its output after them.
+void forgetSizes(onnx::GraphProto& graph) {
+  graph.clear_value_info();
+  for (auto& output : *graph.mutable_output()) {
+    if (!output.type().tensor_type().has_shape()) continue;
+    auto& dims = *output.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
+    for (auto& dim : dims) dim.Clear();
+  }
+}
+
+}  // namespace
+
+Probe::Probe(const graph::Model& model) : proto_(model.toProto(graph::Graph::Weights::kLent)) {
+  onnx::GraphProto& graph = *proto_.mutable_graph();
+  forgetSizes(graph);
+  const auto lend = [&](const std::string& name) {
+    if (const auto view = model.graph().find(name)->view()) weights_[name] = *view;
+    return true;
+  };
+  eraseIf(*graph.mutable_initializer(),
+          [&](const auto& tensor) { return isLent(tensor) && lend(tensor.name()); });
+  eraseIf(*graph.mutable_node(), [&](const onnx::NodeProto& node) {
+    return node.op_type() == "Constant" && node.attribute_size() == 1 && node.output_size() == 1 &&
+           isLent(node.attribute(0).t()) && lend(node.output(0));
+  });
+  eraseIf(*graph.mutable_input(),
+          [&](const auto& input) { return weights_.contains(input.name()); });
+  for (const auto& [name, tensor] : weights_) {
+    onnx::ValueInfoProto& input = *graph.add_input();
+    input.set_name(name);
+    *input.mutable_type() = graph::tensorType(tensor.type(), tensor.shape());
+  }
+}
+
+std::string Probe::add(const std::string& op, const std::vector<std::string>& inputs,
+                       const std::vector<graph::Attribute>& attributes) {
+  onnx::NodeProto& node = *proto_.mutable_graph()->add_node();
+  node.set_op_type(op);
+  node.mutable_input()->Assign(inputs.begin(), inputs.end());
+  node.mutable_attribute()->Assign(attributes.begin(), attributes.end());
+  node.add_output(fmt::format("graft/probe/{}", proto_.graph().node_size()));
+  return node.output(0);
+}
+
+std::vector<runtime::Tensors> Probe::run(std::span<const runtime::Tensors> feeds,
+                                         const std::vector<std::string>& names,
+                                         runtime::SessionOptions options) const {
+  options.optimise = false;
+  const runtime::Session session = openSession(proto_, options, names);
+  std::vector<runtime::Tensors> results;
+  for (runtime::Tensors inputs : feeds) {
+    inputs.insert(weights_.begin(), weights_.end());
+    results.push_back(session.run(inputs, names));
+  }
+  return results;
+}
+
+}  // namespace graft::passes
