@@ -42,6 +42,8 @@ bench: build
 	@$(PROVISION) oracles
 	$(ORACLES) benchmarks/postprocess.py
 	$(ORACLES) benchmarks/end_to_end.py
+	$(ORACLES) benchmarks/scaling.py
+	$(ORACLES) benchmarks/recipes.py
 
 lint: configure
 	@$(PROVISION) lint oracles

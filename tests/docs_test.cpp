@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "detect/head.h"
+#include "detect/settings.h"
 #include "helpers/models.h"
 #include "ops/ops.h"
 
@@ -56,16 +56,28 @@ TEST(Docs, ListEveryOp) {
 
 TEST(Docs, ListEveryHead) {
   std::string table =
-      "| `--head` | Also | Layout | Box | Score | Pre-processing |\n|---|---|---|---|---|---|\n";
+      "| `--head` | Also | Outputs | Box | Score | Pre-processing |\n|---|---|---|---|---|---|\n";
   for (const detect::HeadKind& kind : detect::headKinds()) {
-    const std::string channels = kind.objectness ? "5+C" : "4+C";
-    table += fmt::format("| `{}` | {} | [B,{}] | {} | {} | `{}` |\n", kind.name,
-                         fmt::join(kind.aliases, ", "),
-                         kind.channelsFirst ? channels + ",A" : "A," + channels,
-                         kind.gridCoded ? "cell offset and log size" : "centre and size",
-                         kind.objectness ? "objectness x class" : "class", kind.preprocess);
+    table += fmt::format("| `{}` | {} | {} | {} | {} | `{}` |\n", kind.name,
+                         fmt::join(kind.aliases, ", "), kind.outputs, kind.box, kind.score,
+                         kind.preprocess);
   }
-  expectTable("docs/yolo.md", table);
+  expectTable("docs/heads.md", table);
+}
+
+TEST(Docs, ListEveryPreprocessing) {
+  std::string table = "| Name | Placement | Colours | Mean | Deviation |\n|---|---|---|---|---|\n";
+  const auto numbers = [](const std::array<float, 3>& values) {
+    return values[0] == values[1] ? fmt::format("{}", values[0])
+                                  : fmt::format("{}", fmt::join(values, ", "));
+  };
+  for (const auto& [name, preprocess] : detect::preprocessings()) {
+    table += fmt::format(
+        "| `{}` | {}{} | {} | {} | {} |\n", name, detect::placementName(preprocess.fit),
+        preprocess.crop < 1 ? fmt::format(" of {}", preprocess.crop) : "",
+        preprocess.bgr ? "BGR" : "RGB", numbers(preprocess.mean), numbers(preprocess.deviation));
+  }
+  expectTable("docs/pictures.md", table);
 }
 
 }  // namespace

@@ -75,6 +75,7 @@ void repair(Conversion& conversion) {
   std::ranges::move(detect::mendPluginDeclarations(conversion.model, /*shapes=*/!options.lower),
                     std::back_inserter(repaired));
   conversion.changed();
+  std::ranges::move(conversion.mendRowCounts(), std::back_inserter(repaired));
 }
 
 bool wantsHalf(Conversion& conversion) {
@@ -128,6 +129,7 @@ void changeBatch(Conversion& conversion, std::optional<Change>& change) {
   const int64_t size = conversion.options.batch > 0 ? conversion.options.batch : kDynamic;
   passes::BatchResult result =
       passes::makeBatchDynamic(conversion.model, conversion.survey(), size);
+  if (passes::isHalf(conversion.model)) passes::shieldProducts(conversion.model);
   conversion.changed();
   conversion.report.loopedNodes = static_cast<int64_t>(result.loopedNodes);
   if (result.loopedNodes > 0) {
@@ -149,7 +151,17 @@ void addNms(Conversion& conversion, const detect::Head& head, const detect::NmsP
   conversion.settings.classes = head.classes;
 }
 
-void lower(Conversion& conversion) {
+void lower(Conversion& conversion, std::optional<Change>& change) {
+  for (const detect::Plugin& plugin : detect::findPlugins(conversion.model)) {
+    if (!plugin.widensIntersection) continue;
+    // The standard op adds the pixel to boxes that are just apart too, and noise up to 1 is all
+    // such.
+    constexpr float kPixels = 500;
+    if (change) change->samples.widenNoise(kPixels);
+    conversion.report.verification.unchecked.emplace_back(
+        "boxes under a pixel apart, which overlap a little in the standard form and not in the "
+        "plugin");
+  }
   const std::vector<graph::Node*> nodes = conversion.model.graph().nodes();
   const bool any =
       std::ranges::any_of(nodes, [](graph::Node* node) { return detect::canLower(*node); });
@@ -184,7 +196,7 @@ void rewrite(Conversion& conversion, bool half) {
   if (batches) changeBatch(conversion, change);
   if (conversion.nms && conversion.head)
     addNms(conversion, *conversion.head, *conversion.nms, change);
-  if (options.lower) lower(conversion);
+  if (options.lower) lower(conversion, change);
   if (options.opset != 0 && conversion.model.opset() != options.opset) {
     throw badInput("--opset is {}, but this {} needs {} or more", options.opset,
                    conversion.nms ? "NMS" : "conversion", conversion.model.opset());

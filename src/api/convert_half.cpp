@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "api/conversion.h"
@@ -35,41 +36,89 @@ class Guard {
 
   const verify::HalfCheck& check() const { return check_; }
 
-  Result errorOf(const HalfPlan& plan, passes::HalfOptions options = {}) const {
-    graph::Model version(model_.toProto());
-    options.simulate = true;
-    passes::applyHalf(version, types_, plan, options);
-    return check_.measure(std::move(version), /*optimise=*/false);
-  }
-
-  // Finds the error of each stretch of nodes alone, and gives up the worst until the rest passes.
-  Result meetTolerance(HalfPlan& plan, passes::HalfOptions options) const {
-    constexpr size_t kStretches = 8;
+  // Gives up first what `careful` does not have, and then the stretches of nodes with the largest
+  // errors, as few as will do.
+  Result meetTolerance(HalfPlan& plan, const HalfPlan& careful, passes::HalfOptions options) const {
     Result result = errorOf(plan, options);
+    if (!result.found.empty() && careful != plan) result = errorOf(plan = careful, options);
     if (result.found.empty()) return result;
     std::vector<size_t> places;
     for (size_t i = 0; i < plan.size(); ++i) {
       if (plan[i] == Precision::kHalf) places.push_back(i);
     }
-    const size_t length = (places.size() + kStretches - 1) / kStretches;
-    std::vector<std::pair<double, std::span<const size_t>>> stretches;
-    for (size_t first = 0; first < places.size(); first += length) {
-      const auto stretch =
-          std::span(places).subspan(first, std::min(length, places.size() - first));
-      HalfPlan alone(plan.size(), Precision::kSensitive);
-      for (const size_t place : stretch) alone[place] = Precision::kHalf;
-      stretches.emplace_back(errorOf(alone).relative, stretch);
-    }
-    std::ranges::stable_sort(stretches, std::greater(),
-                             [](const auto& entry) { return entry.first; });
-    for (size_t i = 0; i + 1 < stretches.size() && !result.found.empty(); ++i) {
-      for (const size_t place : stretches[i].second) plan[place] = Precision::kSensitive;
-      result = errorOf(plan, options);
+    const std::vector<Stretch> stretches = rank(places, plan.size());
+    const HalfPlan whole = plan;
+    for (size_t low = 1, high = stretches.size(); low < high;) {
+      const size_t count = (low + high) / 2;
+      HalfPlan tried = whole;
+      for (const Stretch& stretch : std::span(stretches).first(count)) {
+        for (const size_t place : stretch.places) tried[place] = Precision::kSensitive;
+      }
+      const Result here = errorOf(tried, options);
+      if (here.found.empty()) {
+        std::tie(plan, result, high) = std::tuple(tried, here, count);
+      } else {
+        low = count + 1;
+      }
     }
     return result;
   }
 
  private:
+  struct Stretch {
+    std::span<const size_t> places;
+    /// With these nodes alone in float16.
+    double error;
+    double cost;
+  };
+
+  Result errorOf(const HalfPlan& plan, passes::HalfOptions options,
+                 size_t samples = SIZE_MAX) const {
+    graph::Model version(model_.toProto());
+    options.simulate = true;
+    passes::applyHalf(version, types_, plan, options);
+    return check_.measure(std::move(version), /*optimise=*/false, samples);
+  }
+
+  double weightsOf(std::span<const size_t> places) const {
+    const std::vector<graph::Node*> nodes = model_.graph().nodes();
+    double count = 0;
+    for (const size_t place : places) {
+      for (const graph::Value* input : nodes[place]->dependencies()) {
+        if (input->isConstant()) count += static_cast<double>(elementCount(types_.of(*input)));
+      }
+    }
+    return count;
+  }
+
+  // Halves the stretch with the most at stake again and again, and puts first those that cost
+  // little and err much. A stretch costs its share of the nodes and of the weights; errors add as
+  // squares.
+  std::vector<Stretch> rank(std::span<const size_t> places, size_t nodes) const {
+    constexpr size_t kStretches = 12;
+    const double allWeights = 1 + weightsOf(places);
+    const auto measured = [&](std::span<const size_t> part) {
+      HalfPlan alone(nodes, Precision::kSensitive);
+      for (const size_t place : part) alone[place] = Precision::kHalf;
+      const double share = static_cast<double>(part.size()) / static_cast<double>(places.size());
+      return Stretch{part, errorOf(alone, {}, 1).relative,
+                     share + 4 * weightsOf(part) / allWeights};
+    };
+    const auto atStake = [](const Stretch& s) {
+      return s.places.size() > 1 ? s.error * s.cost : -1;
+    };
+    std::vector<Stretch> stretches = {{places, 1, 1}};
+    while (stretches.size() < std::min(kStretches, places.size())) {
+      const auto worst = std::ranges::max_element(stretches, {}, atStake);
+      const std::span<const size_t> whole = worst->places;
+      *worst = measured(whole.first(whole.size() / 2));
+      stretches.push_back(measured(whole.subspan(whole.size() / 2)));
+    }
+    std::ranges::stable_sort(stretches, std::greater(),
+                             [](const Stretch& s) { return s.error * s.error / s.cost; });
+    return stretches;
+  }
+
   const graph::Model& model_;
   const graph::ShapeTable& types_;
   verify::HalfCheck check_;
@@ -105,15 +154,19 @@ void convertToHalf(Conversion& conversion) {
   const double tolerance = options.tolerance.value_or(verify::kHalfTolerance);
   const passes::Survey& survey = conversion.survey();
   std::vector<runtime::Tensors> batches = batchesOf(conversion.samples());
-  HalfPlan plan = passes::planHalf(model, survey.shapes,
-                                   passes::measureRanges(model, survey, batches), options.keep);
+  const passes::Ranges ranges = passes::measureRanges(model, survey, batches);
+  const HalfPlan careful =
+      passes::planHalf(model, survey.shapes, ranges, options.keep, /*careful=*/true);
+  HalfPlan plan =
+      passes::planHalf(model, survey.shapes, ranges, options.keep, !conversion.options.verify);
   const passes::HalfOptions ends{.inputs = options.inputsAndOutputs,
                                  .outputs = options.inputsAndOutputs && !conversion.nms};
 
   std::optional<Guard> guard;
   Result rounded;
   if (conversion.options.verify) {
-    rounded = guard.emplace(conversion, std::move(batches), tolerance).meetTolerance(plan, ends);
+    rounded =
+        guard.emplace(conversion, std::move(batches), tolerance).meetTolerance(plan, careful, ends);
     requireWithin(rounded, tolerance);
   }
   Fp16Report& summary = report.fp16.emplace(describePlan(model, plan));

@@ -130,7 +130,9 @@ void prepareForNms(Conversion& conversion, detect::Head& head, const NmsRules& r
                       ? badInput("the model has NMS inside already: {}", nms->describe())
                       : badInput("the model's {} head gives final results, which take no NMS",
                                  head.kind->name);
-    throw std::move(error).hint("leave out --nms; `graft run` runs it as it is");
+    throw std::move(error).hint(
+        "leave out --nms, as `graft run` runs it as it is; or name the values before that with "
+        "--head-tensor");
   }
   Warnings& warnings = conversion.report.warnings;
   const detect::NmsPlan& plan =

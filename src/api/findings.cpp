@@ -33,7 +33,7 @@ class Examination {
       checkRuns();
       checkCandidates();
       checkHead(whole);
-      checkDeclaredRows();
+      add(subject_.mendRowCounts());
       checkBatch();
     } catch (const Error& error) {
       add({{"does-not-run", Severity::kError,
@@ -164,21 +164,6 @@ class Examination {
     if (!notes.empty())
       add({{"bad-names", Severity::kWarning, notes[0].substr(0, notes[0].find(';')),
             "--names NAMES.txt"}});
-  }
-
-  // What inference can tell has been mended already. This is what only a run shows.
-  void checkDeclaredRows() {
-    for (const graph::Declaration& output : model_.graph().outputs()) {
-      const graph::ShapeTable::Entry& facts = subject_.survey().shapes.at(*output.value);
-      const std::optional<Shape> declared = output.shape();
-      if (!facts.measured || !facts.shape || !declared || !isStatic(*declared) ||
-          declared == facts.shape)
-        continue;
-      add({{"declared-shape", Severity::kWarning,
-            fmt::format("'{}' is declared as {}, but was {} in a run", output.value->name(),
-                        describe(*declared), describe(*facts.shape)),
-            "--dynamic-batch"}});
-    }
   }
 
   // Holds the model on a batch against itself on each image alone.

@@ -4,6 +4,7 @@
 
 #include "detect/plugins/plugin.h"
 #include "graph/onnx_file.h"
+#include "passes/repair.h"
 
 namespace graft::api {
 namespace {
@@ -46,6 +47,16 @@ const passes::Survey& Subject::survey() {
 void Subject::changed() {
   inputs_.reset();
   survey_.reset();
+}
+
+std::vector<Finding> Subject::mendRowCounts() {
+  const graph::Node* nms = detect::findNms(model);
+  if (settings.nms || nms == nullptr || !nms->is("NonMaxSuppression")) return {};
+  try {
+    return passes::repairRowCounts(model, survey().shapes);
+  } catch (const Error&) {
+    return {};  // whatever needs a run will say why there is none
+  }
 }
 
 detect::Head Subject::outputHead(Warnings& notes) {

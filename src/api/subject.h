@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "detect/settings.h"
+#include "graft/finding.h"
 #include "graft/tensor_info.h"
 
 namespace graft::api {
@@ -18,6 +19,9 @@ class Subject {
   const passes::Survey& survey();
   /// Call it after an edit.
   void changed();
+
+  /// Opens the declared number of rows after a standard NMS, if a run shows it to be untrue.
+  std::vector<Finding> mendRowCounts();
 
   /// The head that the outputs have. Throws if there is none.
   detect::Head outputHead(Warnings& notes);

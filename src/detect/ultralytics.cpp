@@ -50,9 +50,6 @@ void describeForUltralytics(graph::Model& model, const passes::Inputs& inputs, c
   if (!size || (!withNms && !model.metadata("task"))) return;
   model.setMetadata("imgsz", fmt::format("[{}, {}]", size->height, size->width));
   model.setMetadata("batch", std::to_string(inputs.batch()));
-  // To the loader, "dynamic" means that it may choose the height and width. Without this entry it
-  // takes a dynamic batch to mean that.
-  setArgument(model, "dynamic", inputs.hasOpenSize() ? "True" : "False");
   if (!withNms) return;
   setArgument(model, "nms", "True");
   model.setMetadata("task", std::string(nameOf(head.extras.task)));

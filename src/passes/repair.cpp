@@ -1,7 +1,6 @@
 #include "passes/repair.h"
 
 #include <map>
-#include <set>
 
 #include "graph/builder.h"
 #include "graph/shapes.h"
@@ -101,6 +100,30 @@ Findings repairFile(graph::Model& model) {
   mendMetadata(model, findings);
   mendLists(model, findings);
   mendDeclarations(model, findings);
+  return findings;
+}
+
+Findings repairRowCounts(graph::Model& model, const graph::ShapeTable& measured) {
+  Findings findings;
+  graph::Rewriter(model, "graft/repair/").redeclare([&](const Value& value, onnx::TypeProto& type) {
+    const graph::ShapeTable::Entry& facts = measured.at(value);
+    const std::optional<Shape> declared = graph::shapeFrom(type);
+    if (!facts.measured || !facts.shape || !declared || declared->size() != facts.shape->size() ||
+        !contradicts(*declared, *facts.shape)) {
+      return;
+    }
+    for (int i = 0; i < std::ssize(*declared); ++i) {
+      if ((*declared)[i] != (*facts.shape)[i])
+        type.mutable_tensor_type()->mutable_shape()->mutable_dim(i)->clear_dim_value();
+    }
+    if (!value.isOutput()) return;
+    findings.push_back(
+        {"declared-shape", Severity::kWarning,
+         fmt::format(
+             "'{}' is declared as {}, but was {} in a run; ONNX Runtime takes the declared size "
+             "for its number of rows",
+             value.name(), describe(*declared), describe(*facts.shape))});
+  });
   return findings;
 }
 

@@ -41,9 +41,11 @@ image::Image generatedPicture(std::mt19937& random) {
 }
 
 // From 0 to 1. As integers that is 0 or 1, which is a valid index, mask or size for most models.
-Tensor noise(ElementType type, const Shape& shape, std::mt19937& random) {
+Tensor noise(ElementType type, const Shape& shape, float top, std::mt19937& random) {
   const Tensor tensor(ElementType::kFloat, shape);
-  for (float& value : tensor.values<float>()) value = 0x1p-24F * static_cast<float>(random() >> 8);
+  for (float& value : tensor.values<float>()) {
+    value = top * 0x1p-24F * static_cast<float>(random() >> 8);
+  }
   return tensor.cast(type);
 }
 
@@ -105,7 +107,8 @@ runtime::Tensors Samples::sample(size_t index) const {
       const auto size = inputs_.imageSize();
       const float zoom = 1 + 0.25F * static_cast<float>(index % 8);
       const auto sides = size ? passes::sizeFeed(input, *size, zoom) : std::nullopt;
-      tensor = sides ? *sides : noise(input.type, shape, random);
+      tensor =
+          sides ? *sides : noise(input.type, shape, isFloating(input.type) ? noiseTop_ : 1, random);
     }
   }
   return feeds;

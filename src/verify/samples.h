@@ -20,6 +20,9 @@ class Samples {
   const passes::Inputs& inputs() const { return inputs_; }
   size_t givenCount() const { return given_.size(); }
 
+  /// Generated noise then goes from 0 to `top`, not to 1.
+  void widenNoise(float top) { noiseTop_ = top; }
+
   /// The same pictures at other sizes of the open dimensions.
   Samples resized() const;
 
@@ -38,6 +41,7 @@ class Samples {
   passes::Inputs inputs_;
   image::Preprocess preprocess_;
   std::vector<Given> given_;
+  float noiseTop_ = 1;
 };
 
 }  // namespace graft::verify

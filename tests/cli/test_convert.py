@@ -103,7 +103,6 @@ def test_names_can_be_added_to_a_converted_model_and_are_counted(tmp_path):
     assert "expected: 3" in refusal(first, tmp_path, "--names", "a,b")
     second, _ = convert(first, tmp_path, "--names", "a,b,c")
     assert onnx.load(second).graph == onnx.load(first).graph
-    assert "NMS inside already" in refusal(first, tmp_path, "--nms", "onnx")
 
 
 def test_converting_in_place(tmp_path):

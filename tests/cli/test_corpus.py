@@ -1,11 +1,13 @@
 """The main job on real public models and photos."""
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
 from helpers import oracle
-from helpers.product import FORMS, convert, detect, rows_of, session
+from helpers.batches import assert_as_alone
+from helpers.product import FORMS, convert, detect, inspect, rows_of, session, verify
 
 # The head, the input size and the input type.
 MODELS = {
@@ -77,23 +79,79 @@ def test_run_finds_the_listed_objects_and_no_others(tmp_path, corpus, name, form
             assert box is None or found["box"] == pytest.approx(box, abs=2)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "blazeface_128",
-        "fastestdet",
-        "nanodet_m_320",
-        "ultraface_rfb_320",
-        "yolov8_lite_t_face",
-        "yolov8n_qdq_bad_scores",
-    ],
-)
-def test_other_models_get_a_dynamic_batch(tmp_path, corpus, rng, name):
+# The best object that the corpus lists for the other models: photo, class, score and box.
+BEST = {
+    "blazeface_128": ("astronaut", 0, 0.921, [179, 82, 271, 175]),
+    "fastestdet": ("coffee", 41, 0.780, [169, 17, 415, 233]),
+    "nanodet_m_320": ("astronaut", 0, 0.676, [11, 11, 358, 508]),
+    "picodet_xs_nms": ("coffee", 60, 0.938, [0, 0, 600, 400]),
+    "ultraface_rfb_320": ("astronaut", 0, 1.0, [179, 63, 269, 173]),
+    "yolo26n_int8": ("coffee", 41, 0.921, [173, 14, 421, 319]),
+    "yolov8_lite_t_face": ("astronaut", 0, 0.819, [181, 58, 270, 177]),
+    "yolov8n_int8": ("chelsea", 15, 0.964, [2, 2, 395, 293]),
+    "yolov8n_qdq_bad_scores": ("chelsea", 15, 0.958, [0, 3, 397, 297]),
+    "yolov8n_seg_int8": ("coffee", 41, 0.936, [171, 20, 420, 325]),
+}
+EVERY = sorted([*MODELS, *BEST])
+FLOAT32 = [x for x in EVERY if not any(part in x for part in ("int8", "qdq", "fp16"))]
+
+
+def assert_finds_the_best(path, corpus, name):
+    photo, label, score, box = BEST[name]
+    loose = "int8" in name or "qdq" in name  # they move with the CPU
+    results = detect(
+        path, corpus / "images/camera.png", corpus / "images" / f"{photo}.png", "--batch", 2
+    )
+    found = next(x for x in results[1]["detections"] if x["class"] == label)
+    assert found["score"] == pytest.approx(score, abs=0.06 if loose else 0.015)
+    assert found["box"] == pytest.approx(box, abs=15 if loose else 2)
+
+
+@pytest.mark.parametrize("name", BEST)
+def test_run_finds_the_best_object_before_and_after_conversion(tmp_path, corpus, name):
+    original = corpus / "onnx" / f"{name}.onnx"
+    nms = [] if name in ("picodet_xs_nms", "yolo26n_int8") else ["--nms", "onnx"]
+    assert_finds_the_best(original, corpus, name)
+    assert_finds_the_best(convert(original, tmp_path, "--dynamic-batch", *nms)[0], corpus, name)
+
+
+def photo_inputs(corpus, name, report):
+    """Eight different photos, in about the range that the model expects."""
+    shape = report["inputs"][0]["shape"][1:]
+    photos = [Image.open(x).convert("RGB") for x in sorted(corpus.glob("images/*.png"))]
+    photos += [x.transpose(Image.Transpose.FLIP_LEFT_RIGHT) for x in photos]
+    size = shape[1::-1] if shape[2] == 3 else shape[:0:-1]
+    images = np.float32([x.resize(size) for x in photos]) / (1 if name == "yolox_nano" else 255)
+    images = images if shape[2] == 3 else images.transpose(0, 3, 1, 2)
+    scales = np.float32([[size[1] / x.height, size[0] / x.width] for x in photos])
+    return [images.astype(report["inputs"][0]["type"], order="C"), scales][: len(report["inputs"])]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_the_batch_contract(tmp_path, corpus, name):
     original = corpus / "onnx" / f"{name}.onnx"
     path, report = convert(original, tmp_path, "--dynamic-batch")
-    images = rng.random((4, *report["inputs"][0]["shape"][1:]), np.float32)
-    alone = session(original)
-    for actual, *expected in zip(
-        session(path)(images), *(alone(x[None]) for x in images), strict=True
-    ):
-        np.testing.assert_allclose(actual, np.concatenate(expected), rtol=1e-4, atol=1e-4)
+    assert (report["looped_nodes"] > 0) == name.endswith("int8")
+    assert_as_alone(original, path, *photo_inputs(corpus, name, report), sizes=(1, 3, 8))
+
+
+@pytest.mark.parametrize("name", FLOAT32)
+def test_float16(tmp_path, corpus, name):
+    original = corpus / "onnx" / f"{name}.onnx"
+    path, report = convert(original, tmp_path, "--fp16", "--dynamic-batch")
+    onnx.checker.check_model(path, full_check=True)
+    assert path.stat().st_size < 0.62 * original.stat().st_size
+    assert report["fp16"]["error"] <= 0.02
+    if name in BEST:
+        assert_finds_the_best(path, corpus, name)
+    assert verify(original, path, "--sample", corpus / "images", "--tolerance", 0.03)["agree"]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_inspect_finds_what_is_known_to_be_wrong(tmp_path, corpus, name):
+    report = inspect(corpus / "onnx" / f"{name}.onnx", tmp_path)
+    known = {"picodet_xs_nms": {"false-dynamic-batch"}, "yolov8n_qdq_bad_scores": {"ruined-scores"}}
+    errors = {key for key, x in report["findings"].items() if x["severity"] == "error"}
+    assert errors == known.get(name, set())
+    assert report["head"] is not None
+    assert report["flops"] > 1e7

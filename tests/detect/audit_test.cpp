@@ -9,10 +9,10 @@ namespace {
 using detect::Row;
 using testing::HasSubstr;
 
-constexpr Row kBest = {{0, 0, 10, 10}, 0.9F, 0};
-constexpr Row kOverlapping = {{1, 0, 11, 10}, 0.8F, 0};
-constexpr Row kOtherClass = {{0, 0, 10, 10}, 0.7F, 1};
-constexpr Row kApart = {{50, 50, 60, 60}, 0.6F, 0};
+const Row kBest = {{0, 0, 10, 10}, 0.9F, 0};
+const Row kOverlapping = {{1, 0, 11, 10}, 0.8F, 0};
+const Row kOtherClass = {{0, 0, 10, 10}, 0.7F, 1};
+const Row kApart = {{50, 50, 60, 60}, 0.6F, 0};
 
 std::string audit(const std::vector<Row>& rows, const NmsOptions& options = {},
                   float overlappingScore = 0.8F) {
@@ -28,7 +28,8 @@ std::string audit(const std::vector<Row>& rows, const NmsOptions& options = {},
                                      0};
   Warnings warnings;
   const detect::Head head{.kind = &detect::headKindNamed("yolov5"), .classes = 2};
-  return detect::auditRows(rows, values, {}, head, detect::planNms(options, warnings), 1e-3F)
+  return detect::auditRows(rows, values, {}, head,
+                           detect::planNms(detect::resolve(options), {}, warnings), 1e-3F)
       .value_or("");
 }
 

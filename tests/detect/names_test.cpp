@@ -42,6 +42,16 @@ TEST(Names, ComeInEveryUsualForm) {
            {"list.json", R"(["cat", "hot dog", "\u00e9"])"},
            {"map.json", R"({"1": "hot dog", "0": "cat", "2": "é"})"},
            {"keyed.json", R"({"nc": 3, "names": ["cat", "hot dog", "é"]})"},
+           {"blank.txt", "\ncat\n\nhot dog\r\n\r\né\n\n"},
+           {"quoted.txt", "\"cat\",\n'hot dog',\n\"é\"\n"},
+           {"numbered.txt", "0 cat\n1: hot dog\n2\té\n"},
+           {"inference.yml", "Global:\n  model_name: x\nlabel_list:\n- cat\n- hot dog\n- é\n"},
+           {"paddlex.yml",
+            "PostProcess:\n  Topk:\n    topk: 5\n    label_list: [cat, hot dog, é]\n"},
+           {"inverse.json", R"({"é": 2, "cat": 0, "hot dog": 1})"},
+           {"config.json", R"({"id2label": {"0": "cat", "1": "hot dog", "2": "é"}, "size": 3})"},
+           {"coco.json", R"({"images": [{"id": 1}], "annotations": [{"id": 7}], "categories": [
+               {"id": 90, "name": "é"}, {"id": 1, "name": "cat"}, {"id": 58, "name": "hot dog"}]})"},
            {"python.txt", "{0: 'cat', 1: 'hot dog', 2: '\\xe9'}\n"}}) {
     EXPECT_EQ(fromFile(file, text), expected) << file;
   }
@@ -50,12 +60,23 @@ TEST(Names, ComeInEveryUsualForm) {
   EXPECT_EQ(detect::parseNames(R"(["\ud83d\udc08"])"), Names{"🐈"});
 }
 
+TEST(Names, StayTextWhateverTheyLookLike) {
+  const Names odd = {"no", "007", "1e3", "null", "True"};
+  EXPECT_EQ(fromFile("a.yaml", "names: [no, 007, 1e3, null, True]"), odd);
+  EXPECT_EQ(fromFile("a.yaml", "names:\n  0: no\n  1: 007\n  2: 1e3\n  3: null\n  4: True\n"), odd);
+  EXPECT_EQ(detect::formatNames(detect::readNames("0,1", 2)), "{0: '0', 1: '1'}");
+  EXPECT_EQ(fromFile("a.txt", "0\n1\n2\n"), (Names{"0", "1", "2"}));
+  EXPECT_EQ(fromFile("a.json", "[10, 20]"), (Names{"10", "20"}));
+  EXPECT_EQ(detect::readNames("\"tench, Tinca\",猫,it's", 3),
+            (Names{"tench, Tinca", "猫", "it's"}));
+}
+
 TEST(Names, ACommaInTheOnlyNameOfAOneClassModelStays) {
   EXPECT_EQ(fromFile("a.txt", "tench, Tinca tinca\n", 1), Names{"tench, Tinca tinca"});
 }
 
 TEST(Names, WhatWouldShiftOrGarbleThemIsRefused) {
-  EXPECT_THAT([] { fromFile("a.txt", "cat\n\ndog\n"); }, failsWith("line 2 is empty"));
+  EXPECT_THAT([] { fromFile("a.txt", "cat\n\ndog\n", 3); }, failsWith("line 2 is empty"));
   EXPECT_THAT([] { fromFile("a.txt", "caf\xE9\n"); }, failsWith("not UTF-8"));
   EXPECT_THAT([] { fromFile("a.txt", "\n"); }, failsWith("there are none"));
   EXPECT_THAT([] { fromFile("a.yaml", "names: {0: cat, 2: dog}"); },

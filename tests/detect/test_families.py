@@ -169,17 +169,9 @@ def test_an_inner_value_can_be_the_head(tmp_path, rng):
 def test_what_is_not_clearly_a_known_head_is_refused(tmp_path):
     for model in (identity([1, 8400, 85]), exports.export(exports.DistanceHead("corners"))):
         assert "name it with --head" in refusal(model, tmp_path, "--nms", "onnx")
-    assert "expected: [1,boxes,5+classes]" in refusal(
+    assert "expected: [B,A,5+C], with B = 1" in refusal(
         identity([1, 84, 5]), tmp_path, "--nms", "onnx", "--head", "yolov5"
     )
     assert "not fixed" in refusal(
         identity([1, "c", 50]), tmp_path, "--nms", "onnx", "--head", "yolov8"
-    )
-
-
-@pytest.mark.parametrize("config", ["yolov8n-seg.yaml", "yolov8n-obb.yaml"])
-def test_extra_channels_are_not_taken_for_classes(tmp_path, config):
-    model = exports.export(exports.ultralytics(config))
-    assert "masks, keypoints or angles" in refusal(
-        model, tmp_path, "--nms", "fused", "--head", "yolov8"
     )

@@ -5,19 +5,21 @@ import io
 import onnx
 import torch
 from torch import nn
+from ultralytics.cfg import get_cfg
+from ultralytics.engine.exporter import NMSModel
 from ultralytics.nn.tasks import DetectionModel
 
 CLASSES = 5
 
 
-def export(module, size=(64, 96), batch=1, opset=12, dynamic=None):
+def export(module, size=(64, 96), batch=1, opset=12, dynamic=None, outputs=("output0",)):
     buffer = io.BytesIO()
     torch.onnx.export(
         module.eval(),
         (torch.rand(batch, 3, *size),),
         buffer,
         input_names=["images"],
-        output_names=["output0"],
+        output_names=list(outputs),
         opset_version=opset,
         dynamo=False,
         dynamic_axes=dynamic and {"images": dynamic},
@@ -25,20 +27,41 @@ def export(module, size=(64, 96), batch=1, opset=12, dynamic=None):
     return onnx.load_from_string(buffer.getvalue())
 
 
-def ultralytics(config):
+def calibrated(model, size=128):
     """Batch norm is set from data, or the output would not depend on the picture."""
-    torch.manual_seed(0)
-    model = DetectionModel(config, nc=CLASSES, verbose=False)
     for module in model.modules():
-        if isinstance(module, nn.BatchNorm2d):
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.momentum = 1
     with torch.no_grad():
-        model(torch.rand(8, 3, 128, 128))
-    for branch in model.model[-1].cv3:
+        model.train()(torch.rand(8, 3, size, size))
+    return model.eval()
+
+
+def ultralytics(config):
+    torch.manual_seed(0)
+    model = calibrated(DetectionModel(config, nc=CLASSES, verbose=False))
+    head = model.model[-1]
+    for branch in [*head.cv3, *getattr(head, "one2one_cv3", [])]:
         branch[-1].bias.data.fill_(-1.5)
-    model.eval().fuse(verbose=False)
-    model.model[-1].export, model.model[-1].format = True, "onnx"
+    model.fuse(verbose=False)
+    head.export, head.format, head.max_det = True, "onnx", 30
     return model
+
+
+def ultralytics_with_nms(batch, dynamic):
+    """As `yolo export nms=True` writes it."""
+    model = ultralytics("yolov8n.yaml")
+    model.task = "detect"
+    settings = {"batch": batch, "dynamic": dynamic, "conf": 0.25, "iou": 0.45, "max_det": 30}
+    module = NMSModel(model, get_cfg(overrides={"format": "onnx", **settings}))
+    return export(module, batch=batch, opset=17, dynamic={0: "batch"} if dynamic else None)
+
+
+def with_metadata(model, **entries):
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    onnx.helper.set_model_props(copy, {key: str(value) for key, value in entries.items()})
+    return copy
 
 
 class Pyramid(nn.Module):

@@ -1,9 +1,10 @@
-"""Expected values, from torchvision and OpenCV."""
+"""Expected values, from torchvision, OpenCV and Ultralytics."""
 
 import cv2
 import numpy as np
 import torch
 import torchvision
+from ultralytics.utils.metrics import batch_probiou
 
 
 def nms_by_group(boxes, scores, groups, iou, nms=torchvision.ops.nms):
@@ -15,6 +16,16 @@ def nms_by_group(boxes, scores, groups, iou, nms=torchvision.ops.nms):
         kept.append(members[chosen.numpy()])
     kept = np.sort(np.concatenate(kept))
     return kept[np.argsort(-scores[kept], kind="stable")]
+
+
+def rotated_nms(boxes, scores, iou):
+    """Greedy, on Ultralytics' overlaps of boxes [n,5]."""
+    overlaps = batch_probiou(boxes, boxes)
+    kept = []
+    for i in torch.argsort(scores, descending=True, stable=True).tolist():
+        if not (overlaps[i, kept] > iou).any():
+            kept.append(i)
+    return torch.tensor(kept)
 
 
 def corners(centres):
@@ -36,13 +47,18 @@ def detections(
     top_k=None,
     agnostic=False,
     multi_label=False,
+    extras=0,
+    rotated=False,
 ):
     """Rows for one image's head."""
     head = head.astype(np.float32)
-    if kind == "yolov8":
-        boxes, scores = head[:4].T, head[4:].T
-    else:
-        boxes, scores = head[:, :4], head[:, 5:] * head[:, 4:5]
+    head, rest = np.split(
+        head.T if kind == "yolov8" else head, [head.shape[kind != "yolov8"] - extras], 1
+    )
+    boxes, scores = (
+        head[:, :4],
+        head[:, 4:] if kind in ("yolov8", "centres") else head[:, 5:] * head[:, 4:5],
+    )
     if grid is not None:
         boxes = np.hstack([boxes[:, :2] + grid[:, :2], np.exp(boxes[:, 2:])]) * grid[:, 2:]
     passes = scores > np.float32(conf)
@@ -51,18 +67,23 @@ def detections(
     index, labels = np.nonzero(passes)
     best = np.argsort(-scores[index, labels], kind="stable")[:top_k]
     index, labels = index[best], labels[best]
-    boxes, scores = corners(boxes[index]), scores[index, labels]
-    kept = nms_by_group(boxes, scores, labels * (not agnostic), iou)[:max_det]
-    return np.column_stack([boxes[kept], scores[kept], labels[kept]])
+    scores, rest, groups = scores[index, labels], rest[index], labels * (not agnostic)
+    if rotated:
+        boxes = boxes[index]
+        kept = nms_by_group(np.hstack([boxes, rest]), scores, groups, iou, rotated_nms)
+    else:
+        boxes = corners(boxes[index])
+        kept = nms_by_group(boxes, scores, groups, iou)
+    return np.column_stack([boxes, scores, labels, rest])[kept[:max_det]]
 
 
-def assert_same_rows(actual, expected):
+def assert_same_rows(actual, expected, atol=0.0):
     """The same rows by falling score. Rows of exactly one score may stand in any order."""
     assert (np.diff(actual[:, 4]) <= 0).all()
     assert actual.shape == expected.shape
     a, e = (rows[np.lexsort((rows[:, 5], -rows[:, 4]))] for rows in (actual, expected))
-    np.testing.assert_allclose(a[:, 4:], e[:, 4:], rtol=1e-6)
-    np.testing.assert_allclose(a[:, :4], e[:, :4], rtol=1e-6, atol=2e-4)
+    np.testing.assert_allclose(a[:, 4:], e[:, 4:], rtol=1e-6, atol=atol)
+    np.testing.assert_allclose(a[:, :4], e[:, :4], rtol=1e-6, atol=max(atol, 2e-4))
 
 
 def letterbox(rgb, size, yolox=False):

@@ -36,6 +36,7 @@ def save(model, path):
 
 def convert(model, folder, *options):
     """The converted file and the report. `model` is a path or a ModelProto."""
+    folder.mkdir(exist_ok=True)
     output = folder / "converted.onnx"
     source = save(model, folder / "source.onnx")
     report = json.loads(graft("convert", source, "-o", output, "--json", *options).stdout)
@@ -55,6 +56,16 @@ def refusal(model, folder, *options, status=2):
 def detect(model, *arguments, status=0, **options):
     done = graft("run", model, *arguments, "--json", status=status, **options)
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def inspect(model, folder):
+    """The report, with its findings by id."""
+    report = json.loads(graft("inspect", save(model, folder / "source.onnx"), "--json").stdout)
+    return report | {"findings": {x["id"]: x for x in report["findings"]}}
+
+
+def verify(first, second, *options, status=0):
+    return json.loads(graft("verify", first, second, "--json", *options, status=status).stdout)
 
 
 def session(model, with_ops=True):
@@ -77,15 +88,19 @@ def rows_of(outputs):
         padded = outputs[0]
         counts = (padded[..., 4] > 0).sum(1)
     else:
-        counts, boxes, scores, classes = outputs
+        counts, boxes, scores, classes, *extras = outputs
         assert counts.dtype == np.int32
         assert counts.shape == (len(boxes), 1)
         counts = counts[:, 0]
-        padded = np.dstack([boxes, scores, classes.astype(np.float32)])
-    no_class = -1 if len(outputs) == 4 and outputs[3].dtype != np.int32 else 0
+        if boxes.shape[2] == 5:
+            low, high, *extras = np.split(boxes, [2, 4], 2)
+            boxes = np.dstack([(low + high) / 2, high - low])
+        padded = np.dstack([boxes, scores, classes.astype(np.float32), *extras])
+    padding = np.zeros(padded.shape[2])
+    padding[5] = -1 if len(outputs) > 1 and outputs[3].dtype != np.int32 else 0
     assert padded.dtype == np.float32
     for rows, count in zip(padded, counts, strict=True):
-        assert (rows[count:] == [0, 0, 0, 0, 0, no_class]).all()
+        assert (rows[count:] == padding).all()
     return [rows[:count] for rows, count in zip(padded, counts, strict=True)]
 
 

@@ -35,7 +35,8 @@ RC_GTEST_PROP(Letterbox, GivesTheSameBytesOnEveryTarget, ()) {
       pick(0, 1) == 0 ? Shape{1, colours, height, width} : Shape{1, height, width, colours};
   const ElementType type =
       std::array{ElementType::kFloat, ElementType::kHalf, ElementType::kUint8}[pick(0, 2)];
-  const image::Preprocess preprocess{.centred = pick(0, 1) == 1, .bgr = pick(0, 1) == 1};
+  const image::Preprocess preprocess{.fit = static_cast<image::Fit>(pick(0, 1)),
+                                     .bgr = pick(0, 1) == 1};
   std::vector<Tensor> results;
   onEveryTarget([&] {
     const Tensor& input = results.emplace_back(type, shape);

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from helpers.batches import assert_as_alone
 from helpers.models import identity, parse
 from helpers.product import convert, refusal, session
 
@@ -82,26 +83,76 @@ def test_hidden_batch_sizes(tmp_path, rng, case, batch):
     assert report["outputs"][0]["shape"][0] == "batch"
 
 
-@pytest.mark.parametrize(
-    ("body", "constants", "message"),
-    [
-        ("y = Softmax<axis=0>(x)", {}, "would mix the images"),
-        ("m = ReduceMean(x)\ny = Sub(x, m)", {}, "would mix the images"),
-        ("y = Concat<axis=0>(x, x)", {}, "the batch axis itself"),
-        (
-            "q, s, z = DynamicQuantizeLinear(x)\ny = DequantizeLinear(q, s, z)",
-            {},
-            "one range over the whole batch",
-        ),
-        (
-            "f = Reshape(x, t)\ni = ArgMax<axis=1>(x)\ny = Gather(f, i)",
-            {"t": [-1]},
-            "which image they belong to",
-        ),
-    ],
-)
-def test_what_would_couple_images_is_refused_even_unverified(tmp_path, body, constants, message):
-    assert message in refusal(model(body, **constants), tmp_path, "--dynamic-batch", "--no-verify")
+ALONG_THE_BATCH = {
+    "softmax": ("y = Softmax<axis=0>(x)", {}),
+    "mean of everything": ("m = ReduceMean(x)\ny = Sub(x, m)", {}),
+    "a scalar": ("y = ReduceMax<keepdims=0>(x)", {}),
+    "joined on the batch axis": ("y = Concat<axis=0>(x, x)", {}),
+    "offset folded away": (
+        "f = Reshape(x, t)\ni = ArgMax<axis=1>(x)\ny = Gather(f, i)",
+        {"t": [-1]},
+    ),
+    "running sum": ("f = Reshape(x, t)\ny = CumSum(f, axis)", {"t": [-1], "axis": lambda _: 0}),
+    "product over the rows": ("a = Squeeze(x)\nb = Transpose(a)\ny = MatMul(b, a)", {}),
+    "gemm of two": ("a = Squeeze(x)\ny = Gemm<transA=1, alpha=2.0>(a, a)", {}),
+    "padded": ("y = Pad(x, p)", {"p": [1, 0, 0, 0, 1, 0]}),
+    "index tuples": ("y = GatherND(x, i)", {"i": lambda _: np.int64([[0, 1], [0, 3]])}),
+    "layer after a transpose": (
+        "a = Reshape(x, t)\nb = Transpose<perm=[1,0,2,3]>(a)\ny = MaxPool<kernel_shape=[2,2]>(b)",
+        {"t": [1, 2, 3, 4]},
+    ),
+    "mask of each window": (
+        "a = Reshape(x, t)\ny = Add(a, c)",
+        {"t": [4, 6], "c": lambda _: np.arange(4, dtype=np.float32)[:, None]},
+    ),
+    "einsum": (
+        'a = Einsum<equation="bij,jk->kbi">(x, w)\ny = Einsum<equation="k...i,...ij->...kj">(a, x)',
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("batch", [1, "n"])
+@pytest.mark.parametrize("case", ALONG_THE_BATCH)
+def test_work_along_the_batch_axis_stays_within_each_image(tmp_path, rng, case, batch):
+    body, constants = ALONG_THE_BATCH[case]
+    original = model(body, batch, **constants)
+    path, report = convert(original, tmp_path, "--dynamic-batch")
+    assert report["looped_nodes"] == 0
+    assert_as_alone(original, path, rng.random((3, 4, 6), np.float32))
+
+
+def test_the_images_of_a_larger_export_that_mixes_them_cannot_be_parted(tmp_path):
+    message = refusal(
+        model("y = Softmax<axis=0>(x)", 2), tmp_path, "--dynamic-batch", "--no-verify"
+    )
+    assert "works across the batch axis" in message
+    assert "with a batch of 1" in message
+
+
+@pytest.mark.parametrize(("export", "size"), [(1, 4), (2, 1), (2, 3), ("n", 2)])
+def test_a_size_is_fixed_again(tmp_path, rng, export, size):
+    body, constants = CASES["merged and moved"]
+    path, report = convert(model(body, export, **constants), tmp_path, "--batch", size)
+    assert [x["shape"][0] for x in report["inputs"] + report["outputs"]] == [size, size]
+    assert report["verification"]["batch_sizes"] == [size]
+    images = rng.random((size, 4, 6), np.float32)
+    assert_as_alone(model(body, 1, **constants), path, images, sizes=[size])
+
+
+def test_open_sizes_with_the_batch_merged_into_them(tmp_path, rng):
+    original = parse(
+        """g (float[1,h,6] x) => (float[] y) { s = Shape(x)\n rows = Slice(s, one, two)
+           t = Concat<axis=0>(rows, three, two)\n a = Reshape(x, t)\n b = Softmax(a)
+           y = Reshape(b, s) }""",
+        one=[1],
+        two=[2],
+        three=[3],
+    )
+    path, report = convert(original, tmp_path, "--dynamic-batch")
+    assert report["looped_nodes"] == 0
+    for height in (1, 5):
+        assert_as_alone(original, path, rng.random((3, height, 6), np.float32), axes=0)
 
 
 def test_a_constant_that_differs_by_image_is_refused(tmp_path):
@@ -112,34 +163,15 @@ def test_a_constant_that_differs_by_image_is_refused(tmp_path):
 
 
 def test_a_dynamic_model_with_ops_that_have_no_rule_is_left_alone(tmp_path):
-    original = model('y = Einsum<equation="bij,jk->bik">(x, w)', "n")
+    original = model("y = MeanVarianceNormalization<axes=[1, 2]>(x)", "n")
     path, _ = convert(original, tmp_path, "--dynamic-batch")
     assert onnx.load(path).graph.node == original.graph.node
 
 
-@pytest.mark.parametrize("body", ["y = CumSum(x, axis)", "y = Softmax<axis=0>(x)"])
-def test_verification_stops_a_dynamic_export_that_couples_images(tmp_path, body):
-    original = model(body, "n", axis=lambda _: 0)
+def test_verification_stops_a_dynamic_export_that_couples_images_unseen(tmp_path):
+    original = model("y = MeanVarianceNormalization<axes=[0, 2]>(x)", "n")
     message = refusal(original, tmp_path, "--dynamic-batch", status=1)
-    assert f"first differs from the original at the {body[4:10]}" in message
-
-
-def test_an_nms_per_image_is_not_taken_for_a_dynamic_batch(tmp_path):
-    """No score passes, so running it would show nothing wrong."""
-    body = """first = Slice(x, zero, one, zero)\n boxes = Slice(first, zero, four, two)
-        scores = Transpose<perm=[0,2,1]>(first)
-        picked = NonMaxSuppression(boxes, scores, four, high, high)
-        count = Size(picked)\n found = Cast<to=1>(count)\n y = Mul(x, found)"""
-    constants = {
-        "zero": [0],
-        "one": [1],
-        "two": [2],
-        "four": [4],
-        "high": lambda _: np.float32([1]),
-    }
-    assert "cannot be made dynamic" in refusal(
-        model(body, "n", **constants), tmp_path, "--dynamic-batch"
-    )
+    assert "first differs from the original at the MeanVarianceNormalization" in message
 
 
 def test_our_own_batched_nms_is_dynamic_already(tmp_path):

@@ -19,10 +19,10 @@ Verification compare(const char* originalNodes, const char* resultNodes) {
   };
   const onnx::ModelProto original = model("1", originalNodes);
   const graph::Model result(model("n", resultNodes));
-  const passes::BatchAxes axes = {{"x", {}}, {"a", {}}, {"b", {}}, {"y", {}}};
+  const passes::BatchResult batch{.axes = {{"x", {}}, {"a", {}}, {"b", {}}, {"y", {}}}};
   const verify::Samples samples(passes::Inputs(graph::Model(original), {}), {}, {});
   return verify::compareModels(
-      {.original = original, .result = result, .compared = {"y"}, .axes = &axes}, samples, {});
+      {.original = original, .result = result, .compared = {"y"}, .batch = &batch}, samples, {});
 }
 
 auto failsCheckWith(const std::string& part) {

@@ -22,9 +22,9 @@ bool quantisesDynamically(const graph::Model& model) {
 }
 
 // Applies the analysis, and gives each list of rows its counts.
-BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis) {
+BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis,
+                    const batch::Region& region) {
   const graph::Model& model = tracker.rewriter().model();
-  const batch::Region region = batch::regionOf(analysis, tracker);
   BatchResult result{.loopedNodes = region.size(), .loopReason = analysis.stuckReason};
   std::vector<std::pair<std::string, Value*>> uncounted;  // null where the Loop will count
   for (const graph::Declaration& output : model.graph().outputs()) {
@@ -61,21 +61,20 @@ std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, in
     batch::declareBatch(rewriter, survey, asItIs.axes, size, /*sizesAreFixed=*/false);
     return BatchResult{.axes = asItIs.axes};
   }
-  if (!analysis.stuck.empty()) {
-    if (inputs.batch() > 1) {
-      throw badInput("the batch cannot be made dynamic: {}", analysis.stuckReason)
-          .hint(fmt::format("the {} images of this export cannot be told apart; export the model "
-                            "with a batch of 1",
-                            inputs.batch()));
-    }
-    tracker.needOpset(batch::kRichOpset);
+  if (!analysis.stuck.empty() && inputs.batch() > 1) {
+    throw badInput("the batch cannot be made dynamic: {}", analysis.stuckReason)
+        .hint(fmt::format("the {} images of this export cannot be told apart; export the model "
+                          "with a batch of 1",
+                          inputs.batch()));
   }
+  const batch::Region region = batch::regionOf(analysis, tracker);
+  tracker.needOpset(batch::opsetFor(region, tracker));
   if (tracker.neededOpset() > model.opset()) {
     tracker.sweep();
     changeOpset(model, tracker.neededOpset());
     return std::nullopt;
   }
-  BatchResult result = rewrite(tracker, analysis);
+  BatchResult result = rewrite(tracker, analysis, region);
   batch::declareBatch(rewriter, survey, result.axes, size, !inputs.hasOpenSize());
   return result;
 }

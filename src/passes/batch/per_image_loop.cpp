@@ -257,6 +257,21 @@ Region regionOf(const Analysis& analysis, const Tracker& tracker) {
   return region;
 }
 
+int64_t opsetFor(const Region& region, const Tracker& tracker) {
+  constexpr int64_t kSequencesInLoops = 13;
+  const auto collected = [&](const Value* value) {
+    const auto at = tracker.find(value);
+    if (!at) return false;
+    const std::optional<Shape>& shape = tracker.facts(*value).shape;
+    return at->list != 0 ? value->isOutput() : !shape || !canMove(tracker, *shape);
+  };
+  const auto collects = [&](const Node* node) {
+    return std::ranges::any_of(node->outputs(), collected);
+  };
+  if (std::ranges::any_of(region, collects)) return kSequencesInLoops;
+  return region.empty() ? 0 : kRichOpset;
+}
+
 std::map<std::string, Value*> runPerImage(const Region& region, Tracker& tracker) {
   tracker.apply([&](const Node& node) { return !region.contains(&node); });
   // What the rules built for the region goes, since it uses values that are about to move.

@@ -128,6 +128,28 @@ class Converter {
 void applyHalf(graph::Model& model, const graph::ShapeTable& types, const HalfPlan& plan,
                HalfOptions options) {
   Converter(model, types, options).run(plan);
+  if (!options.simulate) shieldProducts(model);
+}
+
+void shieldProducts(graph::Model& model) {
+  graph::Rewriter rewriter(model, "graft/fp16/");
+  for (Node* node : model.graph().nodes()) {
+    for (size_t i = 0; node->is("MatMul") && i < node->inputs().size(); ++i) {
+      Use use{node, i};
+      const Node* source = node->input(i).producer();
+      for (; source != nullptr && source->isAnyOf({"Cast", "Identity"});
+           source = source->input(0).producer()) {
+        use = {use.node->input(use.index).producer(), 0};
+      }
+      const auto order = source != nullptr && source->is("Transpose")
+                             ? source->ints("perm", SIZE_MAX)
+                             : std::nullopt;
+      if (!order || order->size() < 3 || (*order)[0] != 1) continue;
+      Value* same = graph::Builder(rewriter).reshape(&source->output(), Shape(order->size(), 0));
+      rewriter.setInput(*use.node, use.index, same);
+    }
+  }
+  rewriter.finish();
 }
 
 }  // namespace graft::passes

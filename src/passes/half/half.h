@@ -34,9 +34,10 @@ using Ranges = std::unordered_map<std::string, float>;
 Ranges measureRanges(const graph::Model& model, const Survey& survey,
                      std::span<const runtime::Tensors> samples);
 
-/// `kept` has names of nodes, and op types. Throws if one of them matches no node.
+/// `kept` has names of nodes, and op types. Throws if one of them matches no node. Tiny feature
+/// maps and weights may vanish without harm, which only a run shows; `careful` keeps them too.
 HalfPlan planHalf(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges,
-                  std::span<const std::string> kept);
+                  std::span<const std::string> kept, bool careful);
 
 struct HalfOptions {
   bool inputs = false;
@@ -49,6 +50,11 @@ struct HalfOptions {
 /// Every type is then explicit in the graph. Values keep their names.
 void applyHalf(graph::Model& model, const graph::ShapeTable& types, const HalfPlan& plan,
                HalfOptions options);
+
+/// ORT from 1.24 on crashes as it loads a float16 MatMul whose operand had its first axis moved by
+/// a Transpose. This puts a Reshape that changes nothing between the two. applyHalf() does so
+/// itself.
+void shieldProducts(graph::Model& model);
 
 /// The float32 inputs and outputs of a node that can be float16, by index. Nothing if the op, at
 /// this opset, has no such form.

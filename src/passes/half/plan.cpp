@@ -63,8 +63,13 @@ bool makesIndexAFloat(const Node& node, const graph::ShapeTable& types) {
 
 class Planner {
  public:
-  Planner(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges)
-      : nodes_(model.graph().nodes()), types_(types), ranges_(ranges), opset_(model.opset()) {
+  Planner(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges,
+          bool careful)
+      : careful_(careful),
+        nodes_(model.graph().nodes()),
+        types_(types),
+        ranges_(ranges),
+        opset_(model.opset()) {
     for (const Node* node : nodes_) {
       if (isLayer(*node, types)) layers_.insert(node);
     }
@@ -91,23 +96,25 @@ class Planner {
     }
     const bool fits =
         std::ranges::all_of(ports->inputs,
-                            [&](size_t i) { return inRange(node.input(i), isBias(node, i)); }) &&
+                            [&](size_t i) { return inRange(node.input(i), mayVanish(node, i)); }) &&
         std::ranges::all_of(ports->outputs,
-                            [&](size_t i) { return inRange(node.output(i), false); });
+                            [&](size_t i) { return inRange(node.output(i), !careful_); });
     return fits ? Precision::kHalf : Precision::kRange;
   }
 
  private:
-  bool isBias(const Node& node, size_t input) const {
-    return input >= 2 && layers_.contains(&node);
+  // A tiny constant elsewhere is an epsilon, and a tiny divisor becomes a division by zero.
+  bool mayVanish(const Node& node, size_t input) const {
+    if (layers_.contains(&node)) return !careful_ || input >= 2;
+    return !careful_ && !node.input(input).isConstant() && !node.isAnyOf({"Div", "Sqrt"});
   }
 
-  bool inRange(const Value& value, bool mayVanish) const {
+  bool inRange(const Value& value, bool dispensable) const {
     const auto found = ranges_.find(value.name());
     const float largest = found == ranges_.end() ? INFINITY : found->second;
     const bool constant = value.isConstant();
     return largest <= (constant ? 4 : 1) * kLargest &&
-           (mayVanish || largest == 0 || largest >= kSmallest);
+           (dispensable || largest == 0 || largest >= kSmallest);
   }
 
   // The nodes that a layer comes after, and those that come after a layer or a float input.
@@ -161,6 +168,7 @@ class Planner {
     indices_.merge(counted);
   }
 
+  bool careful_;
   std::vector<Node*> nodes_;
   const graph::ShapeTable& types_;
   const Ranges& ranges_;
@@ -227,8 +235,8 @@ std::optional<HalfPorts> halfPorts(const Node& node, const graph::ShapeTable& ty
 }
 
 HalfPlan planHalf(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges,
-                  std::span<const std::string> kept) {
-  const Planner planner(model, types, ranges);
+                  std::span<const std::string> kept, bool careful) {
+  const Planner planner(model, types, ranges, careful);
   const std::set<std::string> asked(kept.begin(), kept.end());
   std::set<std::string> unmatched = asked;
   HalfPlan plan;
