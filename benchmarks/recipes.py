@@ -18,6 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import onnxslim
+from numpy.typing import NDArray
 from onnx import numpy_helper
 from onnxconverter_common import float16
 from PIL import Image
@@ -102,7 +103,7 @@ def run(path: Path, photos: list[Image.Image]) -> list[Any]:
     return outputs[:1] if outputs[0].ndim == 2 else outputs
 
 
-def agrees(actual: Any, expected: Any, half: bool) -> bool:
+def agrees(actual: NDArray[Any], expected: NDArray[Any], half: bool) -> bool:
     if actual.shape != expected.shape:
         return False
     if half and actual.ndim == 2:  # rows after NMS, where near-ties reorder the weak ones

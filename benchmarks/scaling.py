@@ -1,4 +1,4 @@
-"""Time and peak memory of `graft convert` as a model's nodes, and then its weights, grow tenfold."""
+"""Time and peak memory of `graft convert` as the nodes, and then the weights, grow tenfold."""
 
 from __future__ import annotations
 

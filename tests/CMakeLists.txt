@@ -2,6 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 add_executable(graft_tests
+  api/convert_test.cpp
   api/detector_test.cpp
   detect/audit_test.cpp
   detect/names_test.cpp
@@ -10,6 +11,7 @@ add_executable(graft_tests
   graph/rewriter_test.cpp
   helpers/models.cpp
   image/image_test.cpp
+  image/mask_test.cpp
   ops/nms_core_test.cpp
   ops/session_test.cpp
   support/support_test.cpp

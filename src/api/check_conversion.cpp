@@ -38,7 +38,11 @@ class TailCheck {
       std::tie(firstFeeds_, firstShape_) = std::pair(trial.feeds, shape);
       oddScores_ = hasOddScores(values);
     }
-    audit(trial.actual, values, trial.feeds, kAcrossRuns);
+    if (trial.tolerance == 0) {
+      audit(trial.actual, values, trial.feeds, kAcrossRuns);
+    } else if (const auto own = trial.actual.find(head_.tensor); own != trial.actual.end()) {
+      audit(trial.actual, own->second.cast(ElementType::kFloat), trial.feeds, kAcrossRuns);
+    }
   }
 
   // Cuts the network off, and gives the tail alone a head that is full of work.
@@ -51,8 +55,9 @@ class TailCheck {
     rewriter.clearOutputs();
     for (const graph::Declaration& output : converted.graph().outputs()) {
       const std::string& name = output.value->name();
-      if (name != head_.extras.prototypes)
+      if (name != head_.extras.prototypes) {
         rewriter.addOutput(*tail.graph().find(name), name, output.proto.type());
+      }
     }
     rewriter.finish();
 
@@ -212,11 +217,13 @@ void checkLowering(Conversion& conversion) {
     const std::vector<Tensor> inputs = detect::crowdedInputs(*node, conversion.survey().shapes);
     graph::Model model = nodeAlone(*node, inputs, conversion);
     runtime::Tensors feeds;
-    for (size_t i = 0; i < inputs.size(); ++i)
+    for (size_t i = 0; i < inputs.size(); ++i) {
       feeds[model.graph().feeds()[i]->value->name()] = inputs[i];
+    }
     std::vector<std::string> names;
-    for (const graph::Declaration& output : model.graph().outputs())
+    for (const graph::Declaration& output : model.graph().outputs()) {
       names.push_back(output.value->name());
+    }
     const runtime::Tensors expected =
         passes::openSession(model.toProto(), conversion.session).run(feeds, names);
     Warnings ignored;

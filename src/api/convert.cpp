@@ -141,8 +141,10 @@ void changeBatch(Conversion& conversion, std::optional<Change>& change) {
   if (change) change->batch = std::move(result);
 }
 
-void addNms(Conversion& conversion, const detect::Head& head, const detect::NmsPlan& plan,
-            std::optional<Change>& change) {
+void addNms(Conversion& conversion, std::optional<Change>& change) {
+  if (!conversion.nms || !conversion.head) return;
+  const detect::Head& head = *conversion.head;
+  const detect::NmsPlan& plan = *conversion.nms;
   detect::Head rows =
       detect::addNmsTail(conversion.model, conversion.inputs(), head, plan, conversion.outputNames);
   conversion.changed();
@@ -166,13 +168,15 @@ void lower(Conversion& conversion, std::optional<Change>& change) {
   const bool any =
       std::ranges::any_of(nodes, [](graph::Node* node) { return detect::canLower(*node); });
   if (any && conversion.options.verify) api::checkLowering(conversion);
-  if (any)
+  if (any) {
     conversion.report.lowered =
         detect::lowerNms(conversion.model, conversion.survey(), conversion.report.warnings);
+  }
   detect::listCustomNodes(conversion.model, conversion.report.warnings);
   conversion.changed();
-  if (auto& nms = conversion.settings.nms; nms && nms->form == NmsForm::kFused)
+  if (auto& nms = conversion.settings.nms; nms && nms->form == NmsForm::kFused) {
     nms->form = NmsForm::kOnnx;
+  }
 }
 
 // Float16 is checked with a tolerance of its own, so the exact edits are checked before and after
@@ -190,12 +194,12 @@ void rewrite(Conversion& conversion, bool half) {
     if (change) api::checkChange(conversion, *change);
     change.reset();
     api::convertToHalf(conversion);
-    if (options.verify && (batches || conversion.nms || options.lower))
+    if (options.verify && (batches || conversion.nms || options.lower)) {
       change = beginChange(conversion);
+    }
   }
   if (batches) changeBatch(conversion, change);
-  if (conversion.nms && conversion.head)
-    addNms(conversion, *conversion.head, *conversion.nms, change);
+  addNms(conversion, change);
   if (options.lower) lower(conversion, change);
   if (options.opset != 0 && conversion.model.opset() != options.opset) {
     throw badInput("--opset is {}, but this {} needs {} or more", options.opset,
@@ -224,8 +228,9 @@ void storeSettings(Conversion& conversion, bool hadSettings) {
   // Behind a Loop, or as standard ops, a head may no longer show what it is.
   const bool hidden =
       conversion.head && (conversion.report.loopedNodes > 0 || !conversion.report.lowered.empty());
-  if (hadSettings || told || hidden || conversion.nms)
+  if (hadSettings || told || hidden || conversion.nms) {
     detect::writeSettings(conversion.model, conversion.settings);
+  }
   if (conversion.head && (conversion.nms || conversion.dynamicBatch || options.batch > 0)) {
     const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
     detect::describeForUltralytics(conversion.model, conversion.inputs(), *conversion.head, rows);
@@ -249,8 +254,9 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   setNames(conversion);
 
   ConvertReport& report = conversion.report;
-  if (!options.verify)
+  if (!options.verify) {
     report.verification.unchecked = {"anything, because verification was turned off"};
+  }
   if (half || conversion.dynamicBatch || options.batch > 0 || conversion.nms || options.lower ||
       options.opset != 0) {
     rewrite(conversion, half);

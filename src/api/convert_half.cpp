@@ -140,8 +140,9 @@ Fp16Report describePlan(const graph::Model& model, const HalfPlan& plan) {
     if (plan[i] > Precision::kUnconcerned) kept[plan[i]].push_back(nodes[i]->describe());
   }
   Fp16Report report{.nodes = std::ranges::count(plan, Precision::kHalf)};
-  for (auto& [why, names] : kept)
+  for (auto& [why, names] : kept) {
     report.kept.push_back({std::string(passes::reasonFor(why)), std::move(names)});
+  }
   return report;
 }
 
@@ -170,8 +171,9 @@ void convertToHalf(Conversion& conversion) {
     requireWithin(rounded, tolerance);
   }
   Fp16Report& summary = report.fp16.emplace(describePlan(model, plan));
-  if (summary.nodes == 0)
+  if (summary.nodes == 0) {
     report.warnings.emplace_back("no node of this model can compute in float16");
+  }
   passes::applyHalf(model, survey.shapes, plan, ends);
   if (guard) {
     const Result real = guard->check().measure(graph::Model(model.toProto()), /*optimise=*/true, 1);

@@ -48,17 +48,20 @@ std::optional<NmsRules> takeOffOurs(Conversion& conversion) {
     const std::vector<std::string_view> parts = splitAt(tensors, ',');
     names = std::vector<std::string>(parts.begin(), parts.end());
   }
-  if (settings.head.task == Task::kSegment)
+  if (settings.head.task == Task::kSegment) {
     names.push_back(conversion.model.graph().outputs().back().value->name());
+  }
   detect::cutAfter(conversion.model, names);
   conversion.changed();
   return std::exchange(settings.nms, std::nullopt).value_or(NmsRules{});
 }
 
 void note(Conversion& conversion, const detect::Wiring& wiring, bool rebuilt) {
+  if (wiring.doubt) conversion.report.warnings.push_back(wiring.doubt->message);
   for (const Finding& finding : wiring.findings) {
-    if (finding.id == "false-dynamic-batch" && conversion.options.batch == 0)
+    if (finding.id == "false-dynamic-batch" && conversion.options.batch == 0) {
       conversion.dynamicBatch = true;
+    }
     if (rebuilt || finding.id == "false-dynamic-batch") {
       conversion.report.repaired.push_back({finding.id, finding.severity, finding.message});
     } else if (finding.severity != Finding::Severity::kNote) {
@@ -73,12 +76,15 @@ std::optional<NmsRules> takeOffPlugin(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
   const std::vector<detect::Plugin> plugins = detect::findPlugins(conversion.model);
   if (plugins.size() != 1 || (!options.nms && conversion.settings.nms) ||
-      !options.headTensor.empty())
+      !options.headTensor.empty()) {
     return std::nullopt;
+  }
   const detect::Plugin& plugin = plugins[0];
   HeadRequest request = requestOf(options, {.imageSize = conversion.settings.head.imageSize});
-  if (!request.kind.empty() && detect::headKindNamed(request.kind).rows != detect::RowFormat::kNone)
+  if (!request.kind.empty() &&
+      detect::headKindNamed(request.kind).rows != detect::RowFormat::kNone) {
     return std::nullopt;
+  }
   std::optional<detect::Wiring> wiring;
   try {
     wiring = detect::examineWiring(conversion.model, plugin, conversion.inputs(), request,
@@ -96,8 +102,9 @@ std::optional<NmsRules> takeOffPlugin(Conversion& conversion) {
   if (!options.nms && std::ranges::all_of(plugin.node->outputs(), [](const graph::Value* v) {
         return v != nullptr && v->isOutput();
       })) {
-    for (const graph::Value* output : plugin.node->outputs())
+    for (const graph::Value* output : plugin.node->outputs()) {
       conversion.outputNames.push_back(output->name());
+    }
   }
   rules.confidence = std::max(rules.confidence, 0.0F);
   if (options.batch == 0) conversion.dynamicBatch |= conversion.inputs().hasOpenBatch() && !ours;
@@ -154,7 +161,17 @@ void prepareHead(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
   detect::Settings& settings = conversion.settings;
   const std::string storedKind = settings.head.kind;
-  std::optional<NmsRules> before = options.nms ? takeOffOurs(conversion) : std::nullopt;
+  // Built anew, our NMS takes a batch as it is; as standard ops for one image it would need a Loop.
+  const bool rebatched = settings.nms && (options.dynamicBatch || options.batch > 0) &&
+                         !options.lower && !conversion.inputs().hasOpenBatch() &&
+                         detect::findPlugins(conversion.model).size() ==
+                             (detect::isPlugin(settings.nms->form) ? 1 : 0);
+  const std::vector<TensorInfo> outputs = conversion.describeOutputs();
+  std::optional<NmsRules> before =
+      options.nms || rebatched ? takeOffOurs(conversion) : std::nullopt;
+  if (before && !options.nms && outputs.size() == 4) {
+    std::ranges::transform(outputs, std::back_inserter(conversion.outputNames), &TensorInfo::name);
+  }
   if (!before) before = takeOffPlugin(conversion);
   if (!settings.nms) settings.head = requestOf(options, settings.head);
   const bool addsNms = options.nms || before;
@@ -173,8 +190,9 @@ void prepareHead(Conversion& conversion) {
     return;
   }
   detect::Head& head = *conversion.head;
-  if (needed)
+  if (needed) {
     conversion.report.warnings.insert(conversion.report.warnings.end(), notes.begin(), notes.end());
+  }
   if (!settings.nms) {
     if (!options.head.empty() && head.kind->name != storedKind) settings.preprocess.reset();
     settings.remember(head);

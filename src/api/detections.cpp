@@ -70,8 +70,9 @@ Detection LoadedDetector::toDetection(const detect::Row& row, const Prepared& im
     detection.keypoints.push_back(
         {x(row.extras[i]), y(row.extras[i + 1]), each == 3 ? row.extras[i + 2] : 1});
   }
-  if (prototypes != nullptr)
+  if (prototypes != nullptr) {
     detection.mask = image::makeMask(*prototypes, row.extras, detection.box, frame);
+  }
   return detection;
 }
 

@@ -139,8 +139,9 @@ std::vector<std::vector<Detection>> LoadedDetector::infer(const runtime::Session
     for (size_t i = 0; i < group.size(); ++i) {
       std::erase_if(rows[i], [&](const detect::Row& row) { return !(row.score > confidence); });
       std::ranges::stable_sort(rows[i], std::greater(), &detect::Row::score);
-      if (head.extras.task == Task::kClassify && rows[i].size() > kTopClasses)
+      if (head.extras.task == Task::kClassify && rows[i].size() > kTopClasses) {
         rows[i].resize(kTopClasses);
+      }
       std::optional<Tensor> prototypes;
       if (!head.extras.prototypes.empty() && !rows[i].empty()) {
         prototypes = values.at(head.extras.prototypes)

@@ -27,7 +27,9 @@ class Examination {
     add(detect::mendPluginDeclarations(model_, /*shapes=*/true));
     checkWeights();
     checkRemovedPlugins();
+    bool plainInputs = false;
     try {
+      plainInputs = !subject_.inputs().hasOpenSize();
       const bool whole = checkWiring();
       report_.flops = countFlops(model_, subject_.survey());
       checkRuns();
@@ -36,9 +38,9 @@ class Examination {
       add(subject_.mendRowCounts());
       checkBatch();
     } catch (const Error& error) {
-      add({{"does-not-run", Severity::kError,
-            fmt::format("{}{}{}", error.message(), error.found().empty() ? "" : ": ",
-                        error.found()),
+      const std::string why = error.message() + (error.found().empty() ? "" : ": " + error.found());
+      if (plainInputs) return add({{"does-not-run", Severity::kError, why, kNoRemedy}});
+      add({{"not-examined", Severity::kNote, "the inputs had to be guessed, and " + why,
             kNoRemedy}});
     }
   }
@@ -62,8 +64,9 @@ class Examination {
   void checkRemovedPlugins() {
     for (const detect::Plugin& plugin : detect::findPlugins(model_)) {
       if (plugin.type != detect::Plugin::Type::kBatched &&
-          plugin.type != detect::Plugin::Type::kIndices)
+          plugin.type != detect::Plugin::Type::kIndices) {
         continue;
+      }
       const bool feedsOutputs =
           plugin.type == detect::Plugin::Type::kBatched &&
           (subject_.settings.nms ||
@@ -83,6 +86,7 @@ class Examination {
     const detect::Wiring wiring =
         detect::examineWiring(model_, plugins[0], subject_.inputs(), {}, subject_.session);
     add(wiring.findings);
+    if (wiring.doubt) add({*wiring.doubt});
     if (!wiring.broken) return true;
     Warnings ignored;
     subject_.settings.head =
@@ -95,8 +99,9 @@ class Examination {
     std::vector<std::string> names;
     passes::Probe probe(model_);
     for (const graph::Declaration& output : model_.graph().outputs()) {
-      if (subject_.survey().shapes.at(*output.value).isTensor)
+      if (subject_.survey().shapes.at(*output.value).isTensor) {
         names.push_back(probe.add("Shape", {output.value->name()}));
+      }
     }
     const runtime::Tensors feeds = subject_.inputs().ones(subject_.inputs().batch());
     if (!names.empty()) probe.run({&feeds, 1}, names, subject_.session);
@@ -111,8 +116,9 @@ class Examination {
         nms != nullptr && (nms->is("NonMaxSuppression") || nms->op().starts_with("Efficient"));
     const Shape* scores = capped ? subject_.survey().shapes.find(nms->input(1)) : nullptr;
     if (scores == nullptr || scores->size() < 3 || !rules ||
-        (rules->topK > 0 && rules->topK <= detect::kEfficientPerImage))
+        (rules->topK > 0 && rules->topK <= detect::kEfficientPerImage)) {
       return;
+    }
     const bool bestOnly = subject_.settings.nms && !rules->multiLabel;
     const int64_t boxes = (*scores)[nms->is("NonMaxSuppression") ? 2 : 1];
     const int64_t candidates = bestOnly ? boxes : (*scores)[1] * (*scores)[2];
@@ -159,11 +165,13 @@ class Examination {
     notes.clear();
     const std::optional<std::string> names = model_.metadata(detect::kNamesKey);
     detect::storedNames(names, head->classes, notes);
-    if (!names)
+    if (!names) {
       add({{"no-names", Severity::kNote, "the model has no class names", "--names NAMES.txt"}});
-    if (!notes.empty())
+    }
+    if (!notes.empty()) {
       add({{"bad-names", Severity::kWarning, notes[0].substr(0, notes[0].find(';')),
             "--names NAMES.txt"}});
+    }
   }
 
   // Holds the model on a batch against itself on each image alone.
@@ -171,8 +179,9 @@ class Examination {
     const passes::BatchResult batch{.axes = axes};
     const onnx::ModelProto same = model_.toProto();
     verify::Comparison comparison{.original = same, .result = model_, .batch = &batch};
-    for (const graph::Declaration& output : model_.graph().outputs())
+    for (const graph::Declaration& output : model_.graph().outputs()) {
       comparison.compared.push_back(output.value->name());
+    }
     try {
       verify::compareModels(comparison, {subject_.inputs(), subject_.preprocessFor(nullptr), {}},
                             subject_.session);
@@ -192,8 +201,9 @@ class Examination {
     if (inputs.hasOpenBatch()) {
       const passes::BatchDiagnosis diagnosis = passes::diagnoseBatch(model_, subject_.survey());
       fault = diagnosis.fault;
-      if (!fault && diagnosis.suspect && mixesImages(diagnosis.axes))
+      if (!fault && diagnosis.suspect && mixesImages(diagnosis.axes)) {
         fault = *diagnosis.suspect + ", so an image's result depends on the others";
+      }
     } else if (open != inputs.all().end()) {
       fault = fmt::format("the input '{}' has an open batch, but another is fixed at {}",
                           open->name, inputs.batch());
@@ -201,9 +211,10 @@ class Examination {
       add({{"fixed-batch", Severity::kNote, fmt::format("the batch is fixed at {}", inputs.batch()),
             "--dynamic-batch"}});
     }
-    if (fault)
+    if (fault) {
       add({{"false-dynamic-batch", Severity::kError, "the batch is dynamic in name only: " + *fault,
             "--dynamic-batch"}});
+    }
   }
 
   Subject& subject_;

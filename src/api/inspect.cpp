@@ -34,20 +34,24 @@ void countContents(const graph::Model& model, InspectReport& report) {
   model.graph().forEachNode([&](const graph::Node& node) {
     ++report.nodes;
     const std::string domain = node.isStandard() ? "" : node.domain();
-    if (onnx::OpSchemaRegistry::Schema(node.op(), domain) == nullptr && !isFunction(node))
+    if (onnx::OpSchemaRegistry::Schema(node.op(), domain) == nullptr && !isFunction(node)) {
       ++custom[{node.domain(), node.op()}];
+    }
   });
-  for (const auto& [name, count] : custom)
+  for (const auto& [name, count] : custom) {
     report.customOps.push_back({name.first, name.second, count});
+  }
 
   onnx::ModelProto outline = model.toProto(graph::Graph::Weights::kSmallOnly);
   uint64_t weights = 0;
   graph::forEachTensor(outline, [&](const onnx::TensorProto& tensor) {
     const bool index = tensor.data_type() == onnx::TensorProto::INT64;
-    if (!index)
+    if (!index) {
       report.parameters += elementCount(Shape(tensor.dims().begin(), tensor.dims().end()));
-    if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
+    }
+    if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
       weights += graph::rawSize(tensor).value_or(0);
+    }
   });
   if (weights > report.bytes) report.bytes = weights + outline.ByteSizeLong();
 }

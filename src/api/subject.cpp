@@ -74,8 +74,9 @@ detect::Head Subject::outputHead(Warnings& notes) {
 }
 
 image::Preprocess Subject::preprocessFor(const detect::Head* head) const {
-  if (settings.preprocess || head == nullptr)
+  if (settings.preprocess || head == nullptr) {
     return settings.preprocess.value_or(image::Preprocess{});
+  }
   return detect::preprocessNamed(detect::usualPreprocess(model, *head));
 }
 
@@ -95,8 +96,9 @@ std::optional<detect::NmsRules> Subject::nmsRules() const {
 
 std::vector<TensorInfo> Subject::describeInputs() const {
   std::vector<TensorInfo> infos;
-  for (const graph::Declaration* input : model.graph().feeds())
+  for (const graph::Declaration* input : model.graph().feeds()) {
     infos.push_back(describeValue(*input));
+  }
   return infos;
 }
 

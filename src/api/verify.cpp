@@ -16,6 +16,7 @@ namespace {
 using api::Subject;
 using verify::Names;
 using verify::Pairs;
+using Heads = std::array<std::optional<detect::Head>, 2>;
 using Indices = std::vector<size_t>;
 
 // By name if all of the first are among the second, else by place. `second` may have more.
@@ -61,8 +62,9 @@ Pairs matchInputs(std::array<Subject, 2>& subjects) {
       pairUp(namesOf(a.describeInputs()), namesOf(b.describeInputs()));
   const auto describeAll = [](Subject& subject) {
     Names all;
-    for (const passes::Input& input : subject.inputs().all())
+    for (const passes::Input& input : subject.inputs().all()) {
       all.push_back(fmt::format("'{}' {}", input.name, describe(input.declared)));
+    }
     return fmt::format("{}", fmt::join(all, ", "));
   };
   bool same = pairs && a.inputs().all().size() == b.inputs().all().size();
@@ -79,31 +81,37 @@ Pairs matchInputs(std::array<Subject, 2>& subjects) {
   return *pairs;
 }
 
+// That of a model which stores one.
+image::Preprocess preprocessOf(const std::array<Subject, 2>& subjects, const Heads& heads) {
+  const size_t knowing = subjects[1].settings.preprocess ? 1 : 0;
+  const std::optional<detect::Head>& head = heads[knowing];
+  return subjects[knowing].preprocessFor(head ? &*head : nullptr);
+}
+
+std::string prototypesOf(const std::optional<detect::Head>& head) {
+  return head ? head->extras.prototypes : "";
+}
+
 class Duel {
  public:
   Duel(std::array<Subject, 2>& subjects, const std::array<std::string, 2>& titles,
        const VerifyOptions& options)
-      : tolerance_(options.tolerance) {
-    const Pairs inputs = matchInputs(subjects);
-    for (size_t i = 0; i < 2; ++i) heads_[i] = headOf(subjects[i]);
-    // The samples suit the model that fixes more, and are in the pre-processing of one that stores
-    // it.
-    const size_t lead =
-        subjects[0].inputs().hasOpenSize() && !subjects[1].inputs().hasOpenSize() ? 1 : 0;
-    const size_t knowing = subjects[1].settings.preprocess ? 1 : 0;
-    const std::optional<detect::Head>& known = heads_[knowing];
-    samples_.emplace(subjects[lead].inputs(),
-                     subjects[knowing].preprocessFor(known ? &*known : nullptr), options.samples);
-    if (!tolerance_ && (passes::isHalf(subjects[0].model) || passes::isHalf(subjects[1].model)))
+      : inputs_(matchInputs(subjects)),
+        heads_{headOf(subjects[0]), headOf(subjects[1])},
+        lead_(subjects[0].inputs().hasOpenSize() && !subjects[1].inputs().hasOpenSize() ? 1 : 0),
+        samples_(subjects[lead_].inputs(), preprocessOf(subjects, heads_), options.samples),
+        tolerance_(options.tolerance) {
+    if (!tolerance_ && (passes::isHalf(subjects[0].model) || passes::isHalf(subjects[1].model))) {
       tolerance_ = verify::kHalfTolerance;
+    }
     alignHeads(subjects);
     for (size_t i = 0; i < 2; ++i) {
       Subject& subject = subjects[i];
       verify::Side& side =
           sides_.emplace_back(verify::Side{titles[i], subject.model, subject.survey()});
-      for (size_t k = 0; k < inputs.first.size(); ++k) {
-        side.sources[(i == 0 ? inputs.first : inputs.second)[k]] =
-            (lead == 0 ? inputs.first : inputs.second)[k];
+      for (size_t k = 0; k < inputs_.first.size(); ++k) {
+        side.sources[(i == 0 ? inputs_.first : inputs_.second)[k]] =
+            (lead_ == 0 ? inputs_.first : inputs_.second)[k];
       }
       const passes::Inputs& other = subjects[1 - i].inputs();
       if (!subject.inputs().hasOpenBatch() &&
@@ -158,16 +166,12 @@ class Duel {
     const size_t size = open ? std::max<size_t>(3, largest + 1) : largest;
     std::vector<Indices> all;
     if (open) all.push_back({size - 1});
-    for (size_t first = 0; first < std::max<size_t>(3, samples().givenCount()); first += size) {
+    for (size_t first = 0; first < std::max<size_t>(3, samples_.givenCount()); first += size) {
       Indices& indices = all.emplace_back(size);
       std::iota(indices.begin(), indices.end(), first);
     }
     return all;
   }
-
-  const verify::Samples& samples() const {
-    return samples_.value();
-  }  // NOLINT(bugprone-unchecked-optional-access)
 
   // Each of these returns the batch on which the models differ.
   std::optional<Indices> compareValues(const Pairs& pairs, const std::vector<Indices>& all,
@@ -178,7 +182,7 @@ class Duel {
     for (const Indices& indices : all) {
       std::array<runtime::Tensors, 2> values;
       const auto runSide = [&](size_t side) {
-        values[side] = (side == 0 ? first : second).expected(samples(), indices);
+        values[side] = (side == 0 ? first : second).expected(samples_, indices);
       };
       if (!runBoth(indices, report, runSide)) return indices;
       for (size_t i = 0; i < pairs.first.size(); ++i) {
@@ -220,8 +224,9 @@ class Duel {
         return false;
       }
     }
-    if (std::ranges::count(report.batchSizes, std::ssize(indices)) == 0)
+    if (std::ranges::count(report.batchSizes, std::ssize(indices)) == 0) {
       report.batchSizes.push_back(std::ssize(indices));
+    }
     return true;
   }
 
@@ -234,8 +239,9 @@ class Duel {
     }
     for (const Names& names : outputs_) {
       for (const std::string& name : names) {
-        if (std::ranges::count(pairs->first, name) + std::ranges::count(pairs->second, name) > 0)
+        if (std::ranges::count(pairs->first, name) + std::ranges::count(pairs->second, name) > 0) {
           continue;
+        }
         report.unchecked.push_back(fmt::format("the output '{}', which only one model has", name));
       }
     }
@@ -252,7 +258,7 @@ class Duel {
     for (size_t first = 0; first < indices.size(); first += size) {
       Indices group(size);
       std::iota(group.begin(), group.end(), indices[first]);
-      std::ranges::move(detect::readRows(runner(samples().batch(group)), head, std::ssize(group)),
+      std::ranges::move(detect::readRows(runner(samples_.batch(group)), head, std::ssize(group)),
                         std::back_inserter(rows));
     }
     return rows;
@@ -277,8 +283,9 @@ class Duel {
       std::array<std::vector<detect::Rows>, 2> rows;
       if (!runBoth(indices, report, [&](size_t side) {
             rows[side] = rowsOf(side, heads[side], runners[side], indices);
-          }))
+          })) {
         return indices;
+      }
       for (size_t image = 0; image < indices.size(); ++image) {
         const detect::Matching matching =
             detect::matchRows(rows[0][image], rows[1][image], allowance);
@@ -304,18 +311,19 @@ class Duel {
           pairs.first.empty()
               ? "anything but that neither model finds an object; give photos with --sample"
               : "NMS, because the inputs gave no detections; give photos with --sample");
-    } else if (heads_[0] && heads_[1] && !heads_[0]->extras.prototypes.empty() &&
-               !heads_[1]->extras.prototypes.empty()) {
-      pairs = {{heads_[0]->extras.prototypes}, {heads_[1]->extras.prototypes}};
+    } else if (!prototypesOf(heads_[0]).empty() && !prototypesOf(heads_[1]).empty()) {
+      pairs = {{prototypesOf(heads_[0])}, {prototypesOf(heads_[1])}};
     }
     return compareValues(pairs, batches(), report);
   }
 
+  Pairs inputs_;
+  Heads heads_;
+  size_t lead_;  // the samples suit the model that fixes more
+  verify::Samples samples_;
   std::optional<double> tolerance_;
-  std::array<std::optional<detect::Head>, 2> heads_;
   std::array<Names, 2> outputs_;
   std::optional<detect::NmsRules> rules_;
-  std::optional<verify::Samples> samples_;
   std::vector<verify::Side> sides_;
   runtime::SessionOptions session_;
 };

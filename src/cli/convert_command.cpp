@@ -65,8 +65,9 @@ ConvertOptions optionsFrom(const Arguments& arguments, const Common& common) {
 Json halfToJson(const std::optional<Fp16Report>& report) {
   if (!report) return {};
   Json kept = Json::array();
-  for (const Fp16Report::Kept& group : report->kept)
+  for (const Fp16Report::Kept& group : report->kept) {
     kept.push_back({{"reason", group.reason}, {"nodes", group.nodes}});
+  }
   return {{"nodes", report->nodes},
           {"kept", kept},
           {"error", report->error ? Json(*report->error) : Json()},
@@ -111,8 +112,9 @@ void printHalf(const Fp16Report& report) {
 
 void printText(const ConvertReport& report, const Arguments& arguments) {
   printLine(fmt::format("Wrote {} in {:.2f} s", arguments.output.string(), report.seconds));
-  if (!report.head.empty())
+  if (!report.head.empty()) {
     printField("head", describeHead(report.head, report.task, report.classes));
+  }
   printTensors("input", report.inputs);
   printTensors("output", report.outputs);
   for (const Finding& finding : report.repaired) printField("repaired", finding.message);

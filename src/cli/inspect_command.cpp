@@ -20,8 +20,9 @@ std::string scaled(double value) {
 
 Json toJson(const InspectReport& report, const std::filesystem::path& model) {
   Json custom = Json::array();
-  for (const CustomOp& op : report.customOps)
+  for (const CustomOp& op : report.customOps) {
     custom.push_back({{"domain", op.domain}, {"op", op.op}, {"count", op.count}});
+  }
   return {{"model", model.string()},
           {"producer", textOrNull(report.producer)},
           {"opsets", report.opsets},
@@ -44,13 +45,15 @@ void printText(const InspectReport& report, const std::filesystem::path& model) 
   if (!report.producer.empty()) printField("made by", report.producer);
   std::vector<std::string> opsets;
   opsets.reserve(report.opsets.size());
-  for (const auto& [domain, version] : report.opsets)
+  for (const auto& [domain, version] : report.opsets) {
     opsets.push_back(fmt::format("{} {}", domain, version));
+  }
   printField("opsets", fmt::format("{}", fmt::join(opsets, ", ")));
   printTensors("input", report.inputs);
   printTensors("output", report.outputs);
-  if (!report.head.empty())
+  if (!report.head.empty()) {
     printField("head", describeHead(report.head, report.task, report.classes));
+  }
   if (!report.nms.empty()) printField("NMS", report.nms);
   for (const CustomOp& op : report.customOps) {
     printField("custom op", fmt::format("{}{}{}, {}", op.domain, op.domain.empty() ? "" : "::",

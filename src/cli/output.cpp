@@ -36,8 +36,9 @@ void printTensors(std::string_view label, std::span<const TensorInfo> tensors) {
 }
 
 std::string counted(int64_t count, std::string_view noun, std::string_view plural) {
-  if (count == 1 || plural.empty())
+  if (count == 1 || plural.empty()) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  }
   return fmt::format("{} {}", count, plural);
 }
 

@@ -34,14 +34,16 @@ Json toJson(const Detection& detection, Task task) {
   json["score"] = rounded(detection.score, 1e6);
   json["class"] = detection.classId;
   json["name"] = detection.name;
-  for (const Keypoint& point : detection.keypoints)
+  for (const Keypoint& point : detection.keypoints) {
     json["keypoints"].push_back(pixels({point.x, point.y, point.score}));
+  }
   if (const auto& box = detection.rotated) {
     json["rotated_box"] = pixels({box->x, box->y, box->width, box->height});
     json["rotated_box"].push_back(rounded(box->angle, 1e6));
   }
-  if (const auto& mask = detection.mask)
+  if (const auto& mask = detection.mask) {
     json["mask"] = {{"size", {mask->height, mask->width}}, {"counts", mask->runs}};
+  }
   return json;
 }
 

@@ -18,8 +18,9 @@ std::string numbersOf(const std::string& fileOrList) {
   if (fileOrList == "yolov5" || fileOrList == "yolov7-tiny") {
     return "10,13 16,30 33,23  30,61 62,45 59,119  116,90 156,198 373,326";
   }
-  if (fileOrList == "yolov7")
+  if (fileOrList == "yolov7") {
     return "12,16 19,36 40,28  36,75 76,55 72,146  142,110 192,243 459,401";
+  }
   if (fileOrList.find_first_not_of("0123456789.,;x[]() \t") == std::string::npos) return fileOrList;
   std::string text = textOf(readFile(fileOrList, kMaxFileBytes));
   if (text.find("anchors") == std::string::npos) return text;

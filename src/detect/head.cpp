@@ -40,8 +40,9 @@ Error ambiguity(const graph::Model& model, const passes::Survey& survey,
                                    : head->classes <= std::max<int64_t>(head->boxes, 100));
       if (plausible) candidates.push_back(std::string(kind.name) + classesOf(*head));
     } catch (const Error& error) {
-      if (!error.hint().empty() && kind.rows == RowFormat::kNone)
+      if (!error.hint().empty() && kind.rows == RowFormat::kNone) {
         candidates.emplace_back(kind.name);
+      }
     }
   }
   if (candidates.empty()) {

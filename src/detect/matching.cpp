@@ -22,8 +22,9 @@ float distance(std::span<const float> a, std::span<const float> b) {
     difference =
         std::isfinite(a[i] - b[i]) ? std::max(difference, std::abs(a[i] - b[i])) : INFINITY;
   }
-  for (const float value : a)
+  for (const float value : a) {
     scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  }
   return difference / scale;
 }
 
@@ -40,8 +41,9 @@ int64_t pairUp(std::span<Entry> entries, float tolerance) {
     for (auto other = entry + 1; !entry->paired && other != entries.end() &&
                                  entry->row->score - other->row->score <= tolerance;
          ++other) {
-      if (other->paired || other->side == entry->side || other->row->label != entry->row->label)
+      if (other->paired || other->side == entry->side || other->row->label != entry->row->label) {
         continue;
+      }
       const float apart = distance(*entry->row, *other->row);
       if (apart <= least && (partner == nullptr || apart < least)) {
         std::tie(least, partner) = std::pair(apart, &*other);
@@ -60,8 +62,9 @@ bool explains(const Row& row, const Entry& other, const Allowance& allowance) {
   if (other.row->score < row.score - tolerance) return false;
   const bool tied = !other.paired && other.row->score <= row.score + tolerance;
   // Two classes of one box were nearly equal.
-  if (tied && other.row->label != row.label && distance(other.row->box, row.box) <= tolerance)
+  if (tied && other.row->label != row.label && distance(other.row->box, row.box) <= tolerance) {
     return true;
+  }
   if (!allowance.iou || (!allowance.agnostic && other.row->label != row.label)) return false;
   const float overlap = overlapOf(row, *other.row, allowance.rotated);
   if (other.paired) return std::abs(overlap - *allowance.iou) <= 2 * tolerance;

@@ -213,7 +213,7 @@ std::optional<YAML::Node> findList(const YAML::Node& node, int depth) {
     if (const YAML::Node list = node[key]; list && (list.IsSequence() || list.IsMap())) return list;
   }
   for (const auto& entry : node) {
-    if (const auto list = depth > 0 ? findList(entry.second, depth - 1) : std::nullopt) return list;
+    if (auto list = depth > 0 ? findList(entry.second, depth - 1) : std::nullopt) return list;
   }
   return std::nullopt;
 }
@@ -224,8 +224,9 @@ std::string nameIn(const YAML::Node& node, const std::string& text) {
   for (const std::string_view word : {"null", "Null", "NULL", "~"}) {
     if (std::string_view(text)
             .substr(std::min<size_t>(node.Mark().pos, text.size()))
-            .starts_with(word))
+            .starts_with(word)) {
       return std::string(word);
+    }
   }
   throw badInput("line {} has no name", node.Mark().line + 1);
 }
@@ -260,8 +261,9 @@ std::string nameIn(const Json& json) {
 // COCO's ids have gaps and start at 1. Models number the categories in the order of their ids.
 Names fromCategories(const Json& list) {
   std::multimap<int64_t, std::string> byId;
-  for (const Json& category : list)
+  for (const Json& category : list) {
     byId.emplace(category.value("id", int64_t{0}), nameIn(category.at("name")));
+  }
   Names names;
   for (const auto& [id, name] : byId) names.push_back(name);
   return names;
@@ -313,7 +315,7 @@ Names fromFile(const std::filesystem::path& path, int64_t classes) {
     std::optional<Names> names = fromJson(text);
     return names ? *std::move(names) : parseNames(text);
   }
-  const Names lines = splitLines(text, classes);
+  Names lines = splitLines(text, classes);
   if (lines.size() != 1) return lines;
   return classes == 1 ? Names{std::string(unquoted(lines[0]))} : splitList(lines[0]);
 }

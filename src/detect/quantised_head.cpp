@@ -44,7 +44,7 @@ std::optional<std::pair<size_t, Rounding>> coarseScoreInput(const Value& head) {
 
 const Value& beforeCoarseQuantisation(const Value& value) {
   const auto rounding = coarseRoundingOf(value);
-  return rounding ? *rounding->before : value;
+  return *(rounding ? rounding->before : &value);
 }
 
 std::optional<float> coarseScoreStep(const Value& head) {

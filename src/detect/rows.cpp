@@ -23,6 +23,7 @@ std::array<float, 4> boxAt(const float* values) {
 void require(bool fits, Outputs outputs, const Head& head) {
   if (fits) return;
   std::vector<std::string> found;
+  found.reserve(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     found.push_back(fmt::format("'{}' {}", head.sources[i], describe(outputs[i].shape())));
   }
@@ -179,8 +180,9 @@ float rotatedOverlap(const Row& a, const Row& b) {
 Images readRows(const runtime::Tensors& outputs, const Head& head, int64_t batch) {
   std::vector<Tensor> floats;
   floats.reserve(head.sources.size());
-  for (const std::string& name : head.sources)
+  for (const std::string& name : head.sources) {
     floats.push_back(outputs.at(name).cast(ElementType::kFloat));
+  }
   Images images(batch);
   switch (head.kind->rows) {
     case RowFormat::kPlugin:

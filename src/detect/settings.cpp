@@ -55,8 +55,9 @@ image::Preprocess preprocessFrom(const Json& json) {
                                      .mean = json.at("mean").get<std::array<float, 3>>(),
                                      .deviation = json.at("std").get<std::array<float, 3>>()};
   if (std::ranges::count(preprocess.deviation, 0.0F) > 0) throw badInput("'std' holds a 0");
-  if (!(preprocess.crop > 0 && preprocess.crop <= 1))
+  if (!(preprocess.crop > 0 && preprocess.crop <= 1)) {
     throw badInput("'crop' is {}", preprocess.crop);
+  }
   return preprocess;
 }
 
@@ -74,8 +75,9 @@ void readStored(const Json& json, Settings& settings) {
   if (json.contains("keypoints")) {
     const auto [points, each] =
         head.keypoints.emplace(json["keypoints"].get<std::array<int64_t, 2>>());
-    if (points < 1 || points > kLargestSide || each < 2 || each > 3)
+    if (points < 1 || points > kLargestSide || each < 2 || each > 3) {
       throw badInput("'keypoints' is {}x{}", points, each);
+    }
   }
   settings.classes = json.value("classes", int64_t{0});
   if (json.contains("nms")) {
@@ -105,8 +107,9 @@ void Settings::remember(const Head& found) {
   head.task = found.extras.task;
   head.anchors = found.anchors;
   head.keypoints.reset();
-  if (const int64_t each = found.extras.perKeypoint; each > 0)
+  if (const int64_t each = found.extras.perKeypoint; each > 0) {
     head.keypoints = {found.extras.count / each, each};
+  }
 }
 
 std::span<const NamedPreprocess> preprocessings() {

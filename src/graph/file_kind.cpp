@@ -76,7 +76,7 @@ std::optional<uint64_t> readVarint(std::istream& stream) {
 std::optional<std::string> framingFault(std::istream& stream, uint64_t size) {
   constexpr uint64_t kGraphField = 7;
   constexpr int kMaxFields = 1 << 16;
-  const std::string foreign = "it is damaged, cut short or of another format";
+  const char* foreign = "it is damaged, cut short or of another format";
   for (int i = 0; i < kMaxFields && stream.peek() >= 0; ++i) {
     const uint64_t tag = readVarint(stream).value_or(0);
     const uint64_t wireType = tag & 7;

@@ -35,8 +35,9 @@ onnx::ModelProto parse(const fs::path& path) {
     throw badInput("{} is not an ONNX model: it is damaged, or nests graphs over 30 deep",
                    path.string());
   }
-  if (!proto.has_graph())
+  if (!proto.has_graph()) {
     throw badInput("{} is not an ONNX model: it holds no graph", path.string());
+  }
   return proto;
 }
 

@@ -271,7 +271,8 @@ void Rewriter::addOutput(Value& value, const std::string& name, const onnx::Type
 }
 
 void Rewriter::addOutput(Value& value, const onnx::TypeProto& type) {
-  Value& own = add({"Identity", {&value}}).output();
+  const bool fit = value.producer_ != nullptr && value.graph_ == graph_ && !value.isOutput();
+  Value& own = fit ? value : add({"Identity", {&value}}).output();
   addOutput(own, own.name(), type);
 }
 

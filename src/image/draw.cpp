@@ -53,8 +53,9 @@ Rectangle pixelsOf(const Image& image, const std::array<float, 4>& corners) {
 }
 
 void blend(uint8_t* pixel, const Colour& colour, int alpha) {
-  for (int c = 0; c < 3; ++c)
+  for (int c = 0; c < 3; ++c) {
     pixel[c] = static_cast<uint8_t>((colour[c] * alpha + pixel[c] * (255 - alpha)) / 255);
+  }
 }
 
 // A smooth line with round ends; with both ends in one place, a dot.
@@ -76,8 +77,9 @@ void stroke(Image& image, Point from, Point to, float radius, const Colour& colo
       const float u = static_cast<float>(x) + 0.5F - from.x;
       const float along = std::clamp((u * dx + v * dy) / (dx * dx + dy * dy + 1e-6F), 0.0F, 1.0F);
       const float cover = radius + 0.5F - std::hypot(u - along * dx, v - along * dy);
-      if (cover > 0)
+      if (cover > 0) {
         blend(image.pixel(x, y), colour, static_cast<int>(255 * std::min(cover, 1.0F)));
+      }
     }
   }
 }

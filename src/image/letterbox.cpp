@@ -117,8 +117,9 @@ Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tenso
 
   RowWriter writer(input, *axis, preprocess);
   const ImageView whole = picture;
-  if (preprocess.fit == Fit::kCrop)
+  if (preprocess.fit == Fit::kCrop) {
     picture = middleOf(whole, preprocess.crop, writer.width(), writer.height());
+  }
   Placement at = place(picture, preprocess.fit, writer.width(), writer.height());
   Resampler resampler(picture, at.width, at.height);
   const size_t pitch = writer.width() + Resampler::kSlack;

@@ -7,10 +7,15 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/rewriter.h"
+#include "graph/shapes.h"
+#include "graph/tensor_proto.h"
 #include "support/error.h"
 
 namespace graft::passes {
 namespace {
+
+using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
 int64_t irVersionFor(int64_t opset) {
   // The first opset of each IR version from 4 on.
@@ -18,14 +23,107 @@ int64_t irVersionFor(int64_t opset) {
   return 3 + std::ranges::count_if(kFirstOpsets, [&](int64_t first) { return first <= opset; });
 }
 
-// The converter goes through a graph form of its own that forgets annotations. So only its nodes
-// and new weights are taken, and each node that survived gets its other fields back.
-void adoptNodes(onnx::GraphProto& graph, onnx::GraphProto& converted) {
+// The converter's assertions read "file:line: function: Assertion `...` failed: reason".
+std::string reasonOf(const std::exception& error) {
+  const std::string text = error.what();
+  constexpr std::string_view kMark = "failed: ";
+  const size_t at = text.rfind(kMark);
+  return at == std::string::npos ? text : text.substr(at + kMark.size());
+}
+
+// ONNX's converter takes time for the square of the nodes, and copies the weights several times. So
+// it gets a slice of the nodes at a time, with all but the smallest constants as inputs.
+class SliceConverter {
+ public:
+  SliceConverter(const graph::Model& model, int64_t version)
+      : model_(model),
+        version_(version),
+        types_(graph::inferShapes(model)),
+        outline_(model.toProto(graph::Graph::Weights::kLent)) {}
+
+  /// The graph's new nodes, and the weights that they add.
+  onnx::GraphProto run() {
+    constexpr size_t kSlice = 128;
+    const std::vector<graph::Node*> nodes = model_.graph().nodes();
+    for (size_t first = 0; first < nodes.size(); first += kSlice) {
+      const auto slice = std::span(nodes).subspan(first, std::min(kSlice, nodes.size() - first));
+      const onnx::ModelProto before = cut(slice, first);
+      onnx::ModelProto after =
+          onnx::version_conversion::ConvertVersion(before, static_cast<int>(version_));
+      take(before.graph(), *after.mutable_graph(), first);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void declare(onnx::ValueInfoProto& info, const graph::Value& value) const {
+    info.set_name(value.name());
+    const graph::ShapeTable::Entry& facts = types_.at(value);
+    if (!facts.isTensor || facts.type == ElementType::kUnknown) return;
+    *info.mutable_type() = graph::tensorType(facts.type, facts.shape.value_or(Shape{}));
+    if (!facts.shape) info.mutable_type()->mutable_tensor_type()->clear_shape();
+  }
+
+  onnx::ModelProto cut(std::span<graph::Node* const> slice, size_t first) const {
+    constexpr int64_t kMostEntries = 64;
+    onnx::ModelProto proto;
+    proto.set_ir_version(std::max<int64_t>(model_.irVersion(), 4));
+    *proto.mutable_opset_import() = outline_.opset_import();
+    onnx::GraphProto& graph = *proto.mutable_graph();
+    std::unordered_set<const graph::Value*> known;
+    for (const graph::Node* node : slice) {
+      for (const graph::Value* input : node->dependencies()) {
+        if (!known.insert(input).second) continue;
+        if (const auto constant = input->view(); constant && constant->size() <= kMostEntries) {
+          (*graph.add_initializer() = graph::protoFrom(*constant)).set_name(input->name());
+        } else {
+          declare(*graph.add_input(), *input);
+        }
+      }
+      *graph.add_node() = outline_.graph().node(static_cast<int>(first++));
+      for (const graph::Value* output : node->outputs()) {
+        if (output != nullptr && known.insert(output).second) declare(*graph.add_output(), *output);
+      }
+    }
+    return proto;
+  }
+
+  // The converter numbers its new values from the start for each slice.
+  void take(const onnx::GraphProto& before, onnx::GraphProto& converted, size_t slice) {
+    std::unordered_set<std::string> old = {""};
+    for (const auto& node : before.node()) old.insert(node.output().begin(), node.output().end());
+    for (const auto& input : before.input()) old.insert(input.name());
+    for (const auto& tensor : before.initializer()) old.insert(tensor.name());
+    const auto rename = [&](std::string& name) {
+      if (old.contains(name)) return false;
+      name = fmt::format("graft/opset{}/{}{}", version_, slice, name);
+      return true;
+    };
+    for (onnx::NodeProto& node : *converted.mutable_node()) {
+      std::ranges::for_each(*node.mutable_input(), rename);
+      std::ranges::for_each(*node.mutable_output(), rename);
+      *result_.add_node() = std::move(node);
+    }
+    for (onnx::TensorProto& tensor : *converted.mutable_initializer()) {
+      if (rename(*tensor.mutable_name())) *result_.add_initializer() = std::move(tensor);
+    }
+  }
+
+  const graph::Model& model_;
+  int64_t version_;
+  graph::ShapeTable types_;
+  onnx::ModelProto outline_;
+  onnx::GraphProto result_;
+};
+
+// The converter goes through a graph form of its own that forgets annotations. So each node that
+// survived gets its other fields back.
+void adoptNodes(NodeList& nodes, NodeList& converted) {
   std::unordered_map<std::string, onnx::NodeProto*> before;
-  for (auto& node : *graph.mutable_node()) {
+  for (auto& node : nodes) {
     if (node.output_size() > 0) before[node.output(0)] = &node;
   }
-  for (auto& node : *converted.mutable_node()) {
+  for (auto& node : converted) {
     const auto found = node.output_size() > 0 ? before.find(node.output(0)) : before.end();
     if (found == before.end() || found->second->op_type() != node.op_type()) continue;
     onnx::NodeProto& merged = *found->second;
@@ -36,31 +134,7 @@ void adoptNodes(onnx::GraphProto& graph, onnx::GraphProto& converted) {
     if (!lent) merged.mutable_attribute()->Swap(node.mutable_attribute());
     node = std::move(merged);
   }
-  graph.mutable_node()->Swap(converted.mutable_node());
-
-  std::unordered_set<std::string> weights;
-  for (const auto& tensor : graph.initializer()) weights.insert(tensor.name());
-  for (auto& tensor : *converted.mutable_initializer()) {
-    if (!weights.contains(tensor.name())) *graph.add_initializer() = std::move(tensor);
-  }
-}
-
-// From IR version 4 on, a weight that is also an input is no longer a constant to the runtime.
-void unlistWeights(onnx::GraphProto& graph) {
-  std::unordered_set<std::string> weights;
-  for (const auto& tensor : graph.initializer()) weights.insert(tensor.name());
-  auto& inputs = *graph.mutable_input();
-  inputs.erase(std::remove_if(inputs.begin(), inputs.end(),
-                              [&](const auto& input) { return weights.contains(input.name()); }),
-               inputs.end());
-}
-
-// The converter's assertions read "file:line: function: Assertion `...` failed: reason".
-std::string reasonOf(const std::exception& error) {
-  const std::string text = error.what();
-  constexpr std::string_view kMark = "failed: ";
-  const size_t at = text.rfind(kMark);
-  return at == std::string::npos ? text : text.substr(at + kMark.size());
+  nodes.Swap(&converted);
 }
 
 }  // namespace
@@ -76,22 +150,22 @@ void changeOpset(graph::Model& model, int64_t version) {
   if (model.opset() == version) return;
   inlineFunctions(model);
 
-  onnx::ModelProto light = model.toProto(graph::Graph::Weights::kLent);
-  light.mutable_graph()->clear_value_info();  // a stale entry would stop the converter
-  onnx::ModelProto converted;
+  onnx::GraphProto converted;
   try {
-    converted = onnx::version_conversion::ConvertVersion(light, static_cast<int>(version));
+    converted = SliceConverter(model, version).run();
   } catch (const std::exception& error) {
     throw badInput("the model cannot go from opset {} to {}: {}", model.opset(), version,
                    reasonOf(error));
   }
+  // From IR version 4 on, a weight that is also an input is no longer a constant to the runtime.
+  if (model.irVersion() < 4) graph::Rewriter(model, "").unlistWeights();
+  model.raiseIrVersion(irVersionFor(version));
   onnx::ModelProto proto = model.release();
-  adoptNodes(*proto.mutable_graph(), *converted.mutable_graph());
+  adoptNodes(*proto.mutable_graph()->mutable_node(), *converted.mutable_node());
+  proto.mutable_graph()->mutable_initializer()->MergeFrom(converted.initializer());
   for (auto& entry : *proto.mutable_opset_import()) {
     if (entry.domain().empty() || entry.domain() == "ai.onnx") entry.set_version(version);
   }
-  if (proto.ir_version() < 4) unlistWeights(*proto.mutable_graph());
-  proto.set_ir_version(std::max({proto.ir_version(), irVersionFor(version), int64_t{4}}));
   model = graph::Model(std::move(proto));
 }
 

@@ -34,8 +34,9 @@ void mendLists(graph::Model& model, Findings& findings) {
   std::optional<graph::Rewriter> rewriter;
   const bool wantsInput = model.opset() >= 13;
   for (Node* node : model.graph().nodes()) {
-    if (!node->isStandard() || !node->isAnyOf({"ReduceSum", "Split", "Squeeze", "Unsqueeze"}))
+    if (!node->isStandard() || !node->isAnyOf({"ReduceSum", "Split", "Squeeze", "Unsqueeze"})) {
       continue;
+    }
     const char* name = node->is("Split") ? "split" : "axes";
     const bool misplaced =
         wantsInput ? node->attribute(name) != nullptr : node->optionalInput(1) != nullptr;
@@ -113,8 +114,9 @@ Findings repairRowCounts(graph::Model& model, const graph::ShapeTable& measured)
       return;
     }
     for (int i = 0; i < std::ssize(*declared); ++i) {
-      if ((*declared)[i] != (*facts.shape)[i])
+      if ((*declared)[i] != (*facts.shape)[i]) {
         type.mutable_tensor_type()->mutable_shape()->mutable_dim(i)->clear_dim_value();
+      }
     }
     if (!value.isOutput()) return;
     findings.push_back(

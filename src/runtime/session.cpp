@@ -49,7 +49,10 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
   check(library, api.SetIntraOpNumThreads(raw, options.threads));
   // Between runs the cores belong to image decoding, or to another session.
   check(library, api.AddSessionConfigEntry(raw, "session.force_spinning_stop", "1"));
-  if (!options.optimise) check(library, api.SetSessionGraphOptimizationLevel(raw, ORT_DISABLE_ALL));
+  if (!options.optimise) {
+    check(library, api.SetSessionGraphOptimizationLevel(raw, ORT_DISABLE_ALL));
+    check(library, api.DisableMemPattern(raw));
+  }
   return owner;
 }
 

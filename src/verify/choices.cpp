@@ -40,8 +40,9 @@ ValueSet dependingOnInputs(const graph::Model& model) {
 ValueSet downstreamOf(const graph::Model& model, const std::function<bool(const Node&)>& starts) {
   ValueSet values;
   for (const Node* node : model.graph().nodes()) {
-    if (starts(*node) || usesAny(*node, values))
+    if (starts(*node) || usesAny(*node, values)) {
       values.insert(node->outputs().begin(), node->outputs().end());
+    }
   }
   values.erase(nullptr);
   return values;

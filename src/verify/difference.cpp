@@ -99,8 +99,9 @@ Difference compareLoosely(const Tensor& actual, const Tensor& expected, double t
         std::isfinite(a[i]) && std::isfinite(e[i]) ? std::abs(a[i] - e[i]) : INFINITY;
     const double relative = error / std::max(floor, scales[i / step % channels]);
     difference.largest = std::max(difference.largest, error);
-    if (relative > difference.relative)
+    if (relative > difference.relative) {
       std::tie(difference.relative, worst) = std::pair(relative, i);
+    }
   }
   if (difference.relative > tolerance) {
     difference.found = fmt::format("{:.6g} at {}", a[worst],

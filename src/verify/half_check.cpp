@@ -70,8 +70,9 @@ HalfCheck::Result HalfCheck::measure(graph::Model version, bool optimise, size_t
     sources[input.name()] = name;
   }
   std::map<std::string, ElementType> inputs;
-  for (const graph::Declaration* feed : version.graph().feeds())
+  for (const graph::Declaration* feed : version.graph().feeds()) {
     inputs[feed->value->name()] = feed->type();
+  }
 
   Result result;
   try {

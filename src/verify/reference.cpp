@@ -92,8 +92,9 @@ runtime::Tensors Reference::expected(const Samples& samples, std::span<const siz
       if (rows != name) continue;
       std::vector<int32_t> sizes;
       sizes.reserve(shares.size());
-      for (const Share& share : shares)
+      for (const Share& share : shares) {
         sizes.push_back(static_cast<int32_t>(share.tensor->shape()[at->second.axis]));
+      }
       result[counts] = Tensor::of<int32_t>({std::ssize(sizes)}, sizes);
     }
   }

@@ -7,6 +7,7 @@
 
 #include "graph/shapes.h"
 #include "passes/execution.h"
+#include "passes/half/half.h"
 #include "support/error.h"
 #include "support/worker_pool.h"
 #include "verify/difference.h"
@@ -32,8 +33,8 @@ struct Disagreement : Error {
 // The result loads and runs on other threads while this one works on the original.
 class Verifier {
  public:
-  Verifier(const Comparison& comparison, runtime::SessionOptions options)
-      : comparison_(comparison), options_(std::move(options)) {
+  Verifier(const Comparison& comparison, runtime::SessionOptions options, double tolerance = 0)
+      : comparison_(comparison), options_(std::move(options)), tolerance_(tolerance) {
     Names inner;
     written_.names = comparison.inspected;
     for (const std::string& name : comparison.compared) {
@@ -96,6 +97,11 @@ class Verifier {
     std::future<runtime::Tensors> actual;
   };
 
+  Difference compare(const Tensor& actual, const Tensor& expected) const {
+    return tolerance_ > 0 ? compareLoosely(actual, expected, tolerance_)
+                          : compareTensors(actual, expected);
+  }
+
   runtime::Session openOriginal(const Names& exposed) const {
     try {
       return passes::openSession(comparison_.original, options_, exposed);
@@ -141,7 +147,7 @@ class Verifier {
     const runtime::Tensors actual = attempt.actual.get();
     for (const auto& [name, wanted] : expected) {
       if (!actual.contains(name)) continue;
-      const Difference difference = compareTensors(actual.at(name), wanted);
+      const Difference difference = compare(actual.at(name), wanted);
       if (!difference.found.empty()) {
         // Only the verdict without optimisations is final, and worth the search for its cause.
         throw Disagreement(options_.optimise ? Error(name, Error::Kind::kCheckFailed)
@@ -150,7 +156,9 @@ class Verifier {
       largest_ = std::max(largest_, difference.largest);
     }
     try {
-      if (comparison_.inspect) comparison_.inspect({feeds, expected, actual, std::ssize(indices)});
+      if (comparison_.inspect) {
+        comparison_.inspect({feeds, expected, actual, std::ssize(indices), tolerance_});
+      }
     } catch (const Error& error) {
       throw Disagreement(error);
     }
@@ -198,7 +206,7 @@ class Verifier {
       const runtime::Tensors expected = referenceFor(names, samples).expected(samples, indices);
       const runtime::Tensors actual = openResult(names).run(samples.batch(indices), names);
       for (const std::string& inner : names) {
-        const Difference here = compareTensors(actual.at(inner), expected.at(inner));
+        const Difference here = compare(actual.at(inner), expected.at(inner));
         if (here.found.empty()) continue;
         std::tie(name, difference) = std::pair(inner, here);
         break;
@@ -216,12 +224,36 @@ class Verifier {
 
   const Comparison& comparison_;
   runtime::SessionOptions options_;
-  Subject written_;  // exactly what will be written
-  Subject opened_;   // the same with the compared values as further outputs
+  double tolerance_;  // 0 for that of rounding
+  Subject written_;   // exactly what will be written
+  Subject opened_;    // the same with the compared values as further outputs
   std::set<int64_t> batchSizes_;
   double largest_ = 0;
   Names unchecked_;
 };
+
+// ORT picks kernels and splits sums by the shapes that it sees. In a quantised model one other
+// rounding flips a whole step, and that grows. Its plain kernels on one thread hardly vary, but
+// float16 amplifies even that.
+Verification compareUnoptimised(const Comparison& comparison, const Samples& samples,
+                                const runtime::SessionOptions& options) {
+  const runtime::SessionOptions plain{.ort = options.ort, .threads = 1, .optimise = false};
+  Verification verification;
+  try {
+    verification = Verifier(comparison, plain).verify(samples);
+    verification.unchecked.emplace_back(
+        "agreement under ONNX Runtime's optimisations and threads, which round the two models "
+        "differently; they were compared without");
+  } catch (const Disagreement&) {
+    if (!passes::isHalf(comparison.result)) throw;
+    verification = Verifier(comparison, plain, kHalfTolerance).verify(samples);
+    verification.unchecked.push_back(
+        fmt::format("agreement to better than {} of the range, since float16 rounds differently at "
+                    "another batch size",
+                    kHalfTolerance));
+  }
+  return verification;
+}
 
 }  // namespace
 
@@ -232,14 +264,7 @@ Verification compareModels(const Comparison& comparison, const Samples& samples,
         static_cast<int>(std::max<size_t>(1, coreCount() / 4));  // four runs at once
     return Verifier(comparison, {.ort = options.ort, .threads = threads}).verify(samples);
   } catch (const Disagreement&) {
-    // ORT picks kernels and splits sums by the shapes that it sees. In a quantised model one other
-    // rounding flips a whole step, and that grows. Its plain kernels on one thread do not vary.
-    Verification verification =
-        Verifier(comparison, {.ort = options.ort, .threads = 1, .optimise = false}).verify(samples);
-    verification.unchecked.emplace_back(
-        "agreement under ONNX Runtime's optimisations and threads, which round the two models "
-        "differently; they were compared without");
-    return verification;
+    return compareUnoptimised(comparison, samples, options);
   }
 }
 

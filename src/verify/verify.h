@@ -20,6 +20,8 @@ struct Trial {
   /// The result's outputs.
   const runtime::Tensors& actual;
   int64_t batch;
+  /// By how much the two may differ, if by more than rounding; otherwise 0.
+  double tolerance;
 };
 
 struct Comparison {

@@ -132,6 +132,9 @@ def test_the_batch_contract(tmp_path, corpus, name):
     original = corpus / "onnx" / f"{name}.onnx"
     path, report = convert(original, tmp_path, "--dynamic-batch")
     assert (report["looped_nodes"] > 0) == name.endswith("int8")
+    if name == "picodet_xs_nms":  # ORT folds its untrue [2125,6] into the count of rows
+        original = onnx.load(original)
+        original.graph.output[0].type.tensor_type.shape.dim[0].Clear()
     assert_as_alone(original, path, *photo_inputs(corpus, name, report), sizes=(1, 3, 8))
 
 

@@ -7,21 +7,33 @@ import subprocess
 
 import pytest
 
-from helpers.product import BUILD, GRAFT, ROOT, SHAPES, graft
+from helpers import plugins
+from helpers.product import BUILD, GRAFT, ROOT, SHAPES, convert, graft, save
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+def run_commands(page, folder):
+    shutil.copy(SHAPES / "shapes.onnx", folder / "yolov8n.onnx")
+    shutil.copytree(SHAPES / "pictures", folder / "photos")
+    (folder / "build").symlink_to(BUILD)
+    (script,) = [x for x in blocks(page, "sh") if "graft " in x]
+    path = {"PATH": f"{GRAFT.parent}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | path, check=True)
+
+
+@pytest.mark.parametrize("page", ["batch", "fp16", "inspect", "plugins", "verification"])
+def test_the_commands_of_each_task(tmp_path, page):
+    save(plugins.scripted(batch=1), tmp_path / "old.onnx")
+    convert(SHAPES / "shapes.onnx", tmp_path, "--nms", "onnx")[0].rename(tmp_path / "det.onnx")
+    run_commands(f"docs/{page}.md", tmp_path)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/yolo.md"])
 def test_the_commands_for_your_own_file(tmp_path, page):
-    shutil.copy(SHAPES / "shapes.onnx", tmp_path / "yolov8n.onnx")
-    shutil.copytree(SHAPES / "pictures", tmp_path / "photos")
-    (tmp_path / "build").symlink_to(BUILD)
-    (script,) = [x for x in blocks(page, "sh") if "graft convert" in x]
-    path = {"PATH": f"{GRAFT.parent}:{os.environ['PATH']}"}
-    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | path, check=True)
+    run_commands(page, tmp_path)
     assert len(list((tmp_path / "out").iterdir())) == 8
 
     (snippet,) = blocks("docs/ops.md", "python")
@@ -32,7 +44,7 @@ def test_the_commands_for_your_own_file(tmp_path, page):
     assert scope["session"].get_outputs()[0].shape == ["batch", 300, 6]
 
 
-@pytest.mark.parametrize("command", ["convert", "run"])
+@pytest.mark.parametrize("command", ["convert", "run", "inspect", "verify"])
 def test_every_option_is_documented(command):
     text = graft(command, "--help").stdout
     assert f"Example:\n  graft {command} " in text

@@ -91,8 +91,10 @@ def test_a_large_cut_file_is_refused_unread(tmp_path):
 
 @pytest.mark.parametrize("opset", [7, 8, 9, 10, 11, 13, 18, 21, 23])
 def test_every_opset_with_unnamed_unsorted_nodes_and_weights_as_inputs(tmp_path, rng, opset):
-    text = """g (float[1,3,8,8] x, float[8,3,2,2] w, int64[3] t, float[1,8,1] token) => (float[1,8,17] y) {
-        y = Sigmoid(c)\n c = Concat<axis=2>(token, b)\n b = Reshape(a, t)\n a = Conv<strides=[2,2]>(x, w) }"""
+    text = """g (float[1,3,8,8] x, float[8,3,2,2] w, int64[3] t, float[1,8,1] token)
+        => (float[1,8,17] y) {
+        y = Sigmoid(c)\n c = Concat<axis=2>(token, b)
+        b = Reshape(a, t)\n a = Conv<strides=[2,2]>(x, w) }"""
     weights = {
         "w": rng.random((8, 3, 2, 2), np.float32),
         "t": [1, 8, -1],
@@ -122,7 +124,8 @@ def test_a_model_over_two_gigabytes(tmp_path, rng):
     rows, count = 1 << 16, 9
     lines = [f"p{i} = Gather(w{i}, first)" for i in range(count)]
     names = ", ".join(f"p{i}" for i in range(count))
-    text = f"g (float[1,1024] x) => (float[1,2,512] y) {{ {' '.join(lines)} s = Sum(x, {names}) y = Reshape(s, t) }}"
+    body = "\n".join([*lines, f"s = Sum(x, {names})", "y = Reshape(s, t)"])
+    text = f"g (float[1,1024] x) => (float[1,2,512] y) {{ {body} }}"
     model = parse(text, first=0, t=[1, 2, -1])
     with (tmp_path / "big.bin").open("wb") as file:
         for i in range(count):

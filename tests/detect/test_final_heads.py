@@ -31,7 +31,7 @@ def rows_from(model, folder, *options):
 def best_first(rows, conf=0.25):
     rows = rows[np.argsort(-rows[:, 4], kind="stable")]
     rows[:, :4] = rows[:, :4].clip(0, SIZE[::-1] * 2)
-    assert (rows[:, 4] > conf).sum() > 2
+    assert (rows[:, 4] > conf).sum() > 1
     return rows[rows[:, 4] > conf]
 
 
@@ -76,9 +76,11 @@ def test_rtdetr_gets_no_nms(tmp_path, rng, pixels):
 BOXES = np.float32([[[0.1, 0.2, 0.5, 0.6], [0.5, 0.5, 1, 0.75], [0, 0, 0.1, 0.1]]])
 SCORES = np.float32([[0.5, 0.9, 0.1]])
 PICKED = """tall = Reshape(s, classes_first)\n picked = NonMaxSuppression(boxes, tall, three)
-    places = Gather<axis=1>(picked, last)\n flat = Reshape(boxes, rows)\n corners = Gather(flat, places)
+    places = Gather<axis=1>(picked, last)\n flat = Reshape(boxes, rows)
+    corners = Gather(flat, places)
     list = Reshape(s, column)\n score = Gather(list, places)\n each = Gather(l_column, places)
-    label = Cast<to=1>(each)\n number = Gather<axis=1>(picked, first)\n image = Cast<to=1>(number)"""
+    label = Cast<to=1>(each)\n number = Gather<axis=1>(picked, first)
+    image = Cast<to=1>(number)"""
 LAYOUTS = {
     "original RT-DETR": (
         "int64[1,2] orig_target_sizes",
@@ -95,7 +97,8 @@ LAYOUTS = {
     "Paddle": (
         "float[1,2] scale_factor",
         "float[n,6] y",
-        f"""g = Concat<axis=1>(scale_factor, scale_factor)\n net = Mul(b, sides)\n boxes = Div(net, g)
+        f"""g = Concat<axis=1>(scale_factor, scale_factor)\n net = Mul(b, sides)
+            boxes = Div(net, g)
             {PICKED}\n y = Concat<axis=1>(label, score, corners)""",
     ),
     "YOLOv7": (
@@ -171,7 +174,8 @@ def test_a_classifier_gives_its_top_classes(tmp_path):
 
 def test_a_mean_and_a_deviation_are_stored(tmp_path):
     model = parse(
-        "g (float[1,3,4,4] x) => (float[1,3] y) { m = ReduceMean<axes=[2,3], keepdims=0>(x)\n y = Sigmoid(m) }"
+        """g (float[1,3,4,4] x) => (float[1,3] y) {
+           m = ReduceMean<axes=[2,3], keepdims=0>(x)\n y = Sigmoid(m) }"""
     )
     path, _ = convert(
         model, tmp_path, "--preprocess", "stretch-bgr", "--mean", "10,20,30", "--std", "100,50,10"

@@ -156,9 +156,7 @@ def test_options_that_are_given_replace_the_plugin_s(tmp_path, rng):
     )
     head = np.hstack(
         [
-            torchvision.ops.box_convert(
-                oracle.torch.tensor(feeds["boxes"][0, :, 0]), "xyxy", "cxcywh"
-            ),
+            torchvision.ops.box_convert(torch.tensor(feeds["boxes"][0, :, 0]), "xyxy", "cxcywh"),
             feeds["scores"][0],
         ]
     )
@@ -226,6 +224,21 @@ def test_the_command_of_each_finding_mends_it(tmp_path, rng):
         graft(*shlex.split(finding["command"])[1:], cwd=folder)
         assert name not in inspect(folder / "source-mended.onnx", folder)["findings"]
         assert_mended(folder / "source-mended.onnx", rng)
+
+
+def test_a_head_that_shows_nothing_is_doubted_until_it_is_named(tmp_path, rng):
+    model = plugin_model(B, {"topK": 300}, feeds_for(rng))
+    cuts = [helper.make_node("Split", ["head", "sizes"], ["boxes", "scores"], axis=2)]
+    sizes = onnx.numpy_helper.from_array(np.int64([4, 3]), "sizes")
+    head = declare("head", np.float32, ["n", 300, 7])
+    model = model_of([*cuts, *model.graph.node], [head], model.graph.output, 13, [sizes])
+    assert "--head centres" in convert(model, tmp_path)[1]["warnings"][0]
+    graft(*inspect(model, tmp_path)["findings"]["centre-boxes"]["command"].split()[1:])
+    heads = random_head(rng, "yolov8", 1, 300, 3).transpose(0, 2, 1).copy()
+    expected = oracle.detections(
+        heads[0], "centres", conf=0.3, iou=0.5, max_det=50, multi_label=True
+    )
+    oracle.assert_same_rows(rows_of(session(tmp_path / "source-mended.onnx")(heads))[0], expected)
 
 
 def test_lowering_keeps_wrong_results_and_says_so(tmp_path, rng):

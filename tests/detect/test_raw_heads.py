@@ -262,7 +262,8 @@ def test_the_name_of_the_background_may_be_given(tmp_path):
 
 
 def test_two_outputs_that_show_nothing_are_refused_with_the_candidates(tmp_path):
-    text = "g (float[1,90,4] a, float[1,90,4] b) => (float[1,90,4] p, float[1,90,4] q) { p = Abs(a)\n q = Abs(b) }"
+    text = """g (float[1,90,4] a, float[1,90,4] b) => (float[1,90,4] p, float[1,90,4] q) {
+        p = Abs(a)\n q = Abs(b) }"""
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]>{text}')
     assert "yolo-nas" in refusal(model, tmp_path, "--nms", "onnx")
     assert "could both be the boxes" in refusal(

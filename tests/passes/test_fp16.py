@@ -146,7 +146,8 @@ def test_a_nested_graph_gets_what_it_captures_in_float32(tmp_path, rng):
 @pytest.mark.parametrize("batch", [[], ["--dynamic-batch"]])
 @pytest.mark.parametrize("keep", [[], ["--keep-fp32", "MatMul"], ["--keep-fp32", "Transpose"]])
 def test_a_product_after_a_moved_first_axis_loads(host, tmp_path, rng, batch, keep):
-    text = "g (float[1,5,9] x) => (float[] y) { a = MatMul(x, v)\n b = Transpose<perm=[1,0,2]>(a)\n y = MatMul(b, w) }"
+    text = """g (float[1,5,9] x) => (float[] y) {
+        a = MatMul(x, v)\n b = Transpose<perm=[1,0,2]>(a)\n y = MatMul(b, w) }"""
     original = parse(text, v=rng.random((9, 9), np.float32), w=rng.random((9, 8), np.float32))
     path, _ = convert(original, tmp_path, "--fp16", *batch, *keep)
     x = rng.random((1, 5, 9), np.float32)

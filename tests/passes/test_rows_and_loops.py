@@ -64,7 +64,8 @@ LISTS = {
     "the indices": (0, "y = NonZero(m)"),
     "with each image's own factor": (
         0,
-        "i = NonZero(m)\n t = Transpose(i)\n v = GatherND(x, t)\n s = ReduceMax<keepdims=0>(x)\n y = Mul(v, s)",
+        """i = NonZero(m)\n t = Transpose(i)\n v = GatherND(x, t)
+           s = ReduceMax<keepdims=0>(x)\n y = Mul(v, s)""",
     ),
     "by an op without a rule": (
         1,
@@ -111,7 +112,8 @@ def test_only_the_region_that_needs_it_runs_in_a_loop(tmp_path, rng, opset, heig
 
 def test_a_branch_that_each_image_decides(tmp_path, rng):
     original = parse(
-        """g (float[1,4,6] x) => (float[1,4,6] y) { m = ReduceMean<keepdims=0>(x)\n c = Greater(m, half)
+        """g (float[1,4,6] x) => (float[1,4,6] y) { m = ReduceMean<keepdims=0>(x)
+           c = Greater(m, half)
            y = If(c) <then_branch = a () => (float[1,4,6] p) { p = Neg(x) },
                       else_branch = b () => (float[1,4,6] q) { q = Exp(x) }> }""",
         half=np.float32(0.5),
@@ -138,6 +140,17 @@ def test_dynamic_quantisation_takes_each_image_s_own_range(tmp_path, rng, batch,
     assert_as_alone(dynamically_quantised(tmp_path, 1), path, images)
     again, report = convert(path, tmp_path / "again", "--dynamic-batch")
     assert onnx.load(again).graph == onnx.load(path).graph
+
+
+@pytest.mark.parametrize("nms", [[], ["--nms", "onnx"], ["--nms", "trt-batched"]], ids=str)
+def test_a_batch_that_graft_has_fixed_is_freed_again(tmp_path, rng, nms):
+    original = dynamically_quantised(tmp_path, 1)
+    single, _ = convert(original, tmp_path / "a", *nms)
+    fixed, _ = convert(single, tmp_path / "b", "--batch", 4)
+    path, report = convert(fixed, tmp_path, "--dynamic-batch")
+    assert ops_of(path).count("Loop") == 1
+    assert {x["shape"][0] for x in report["outputs"]} == {"batch"}
+    assert_as_alone(single, path, rng.random((3, 3, 64, 96), np.float32))
 
 
 @pytest.mark.parametrize(("batch", "dynamic"), [(1, False), (2, True)])

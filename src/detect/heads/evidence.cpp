@@ -72,8 +72,9 @@ Evidence::Evidence(const graph::Model& of, const passes::Survey& measured, const
   if (!request.tensors.empty()) {
     values_ = namedValues(model, request.tensors);
   } else {
-    for (const graph::Declaration& output : model.graph().outputs())
+    for (const graph::Declaration& output : model.graph().outputs()) {
       values_.push_back(output.value);
+    }
   }
   std::erase_if(values_, [&](const Value* value) { return survey.shapes.find(*value) == nullptr; });
 }

@@ -113,8 +113,9 @@ std::optional<Head> readRowList(const Evidence& evidence, const HeadKind* asked)
             .sources = namesOf(tables),
             .classes = classesOf(evidence, tables[0]),
             .classesFirst = !isWhole(origins, 6)};
-  if ((columns != 6 && columns != 7) || (asked != nullptr && asked != head.kind))
+  if ((columns != 6 && columns != 7) || (asked != nullptr && asked != head.kind)) {
     return std::nullopt;
+  }
   const Values counts = evidence.ofRank(1);
   if (counts.size() == 1) head.sources.push_back(counts[0]->name());
   const bool evident = columns == 6
@@ -138,8 +139,9 @@ std::optional<Head> readApart(const Evidence& evidence, const HeadKind* asked) {
     return std::nullopt;
   }
   shape.pop_back();
-  if (evidence.shape(values[1]) != shape || evidence.shape(values.back()) != shape)
+  if (evidence.shape(values[1]) != shape || evidence.shape(values.back()) != shape) {
     return std::nullopt;
+  }
   Head head{.kind = &headKindNamed("detr"),
             .sources = namesOf(values),
             .classes = classesOf(evidence, values.back())};

@@ -23,7 +23,7 @@ constexpr std::string_view kClass = "class";
 constexpr std::string_view kProduct = "objectness x class";
 constexpr std::string_view kFinal = "final";
 
-std::vector<HeadKind> singleKinds() {
+std::vector<HeadKind> yoloKinds() {
   return {
       {.name = "yolov5",
        .aliases = {"yolov7"},
@@ -76,6 +76,11 @@ std::vector<HeadKind> singleKinds() {
        .read = readSingle,
        .task = Task::kOriented,
        .channelsFirst = true},
+  };
+}
+
+std::vector<HeadKind> otherSingleKinds() {
+  return {
       {.name = "yolox",
        .aliases = {"yolox-raw"},
        .outputs = "[B,A,5+C]",
@@ -273,7 +278,8 @@ std::vector<HeadKind> finalKinds() {
 std::span<const HeadKind> headKinds() {
   static const std::vector<HeadKind> kKinds = [] {
     std::vector<HeadKind> kinds;
-    for (const auto& family : {singleKinds(), pairKinds(), rawKinds(), finalKinds()}) {
+    for (const auto& family :
+         {yoloKinds(), otherSingleKinds(), pairKinds(), rawKinds(), finalKinds()}) {
       kinds.insert(kinds.end(), family.begin(), family.end());
     }
     return kinds;

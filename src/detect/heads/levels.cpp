@@ -261,8 +261,9 @@ std::optional<Head> readNanoDetPlus(const Evidence& evidence, const HeadKind* as
             .bins = kNanoDetBins};
   const auto origins = evidence.trace(values[0], 2).channels;
   const bool evident = std::ranges::find_if_not(origins, isScore) - origins.begin() == head.classes;
-  if (head.classes < 1 || head.strides.empty() || (asked == nullptr && !evident))
+  if (head.classes < 1 || head.strides.empty() || (asked == nullptr && !evident)) {
     return std::nullopt;
+  }
   return head;
 }
 

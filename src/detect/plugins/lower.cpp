@@ -127,11 +127,13 @@ class Lowering {
   // [B,N,C]
   Value* candidateScores() {
     float threshold = rules_.confidence;
-    if (plugin_.logits)
+    if (plugin_.logits) {
       threshold = std::log(std::min(threshold, 1.0F) / (1 - std::min(threshold, 1.0F)));
+    }
     std::vector<float> thresholds(classes_, strict(threshold));
-    if (plugin_.background >= 0 && plugin_.background < classes_)
+    if (plugin_.background >= 0 && plugin_.background < classes_) {
       thresholds[plugin_.background] = INFINITY;
+    }
     Value* scores = build_.reshape(build_.cast(&plugin_.scores(), kFloat), {0, 0, classes_});
     scores = build_.where(
         build_.less(build_.constant(Tensor::of<float>({classes_}, thresholds)), scores), scores,
@@ -287,10 +289,11 @@ void listCustomNodes(const graph::Model& model, Warnings& warnings) {
     const std::string domain = node.isStandard() ? "" : node.domain();
     if (onnx::OpSchemaRegistry::Schema(node.op(), domain) != nullptr) return;
     std::string why = "it has no standard form in Graft";
-    if (readPlugin(node))
+    if (readPlugin(node)) {
       why =
           "no standard op has the IoU of caffeSemantics=0; --nms onnx replaces it with the plain "
           "one";
+    }
     if (canLower(node)) why = "it lies in a nested graph";
     warnings.push_back(fmt::format("{} is not lowered: {}", node.describe(), why));
   });

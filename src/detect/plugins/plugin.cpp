@@ -66,8 +66,9 @@ Value* onAnchors(Builder& build, Value* deltas, Value* anchors, bool centres) {
 
 std::optional<Plugin> readPlugin(Node& node) {
   if (node.isAnyOf({"BatchedNMS_TRT", "BatchedNMSDynamic_TRT"})) return readBatched(node);
-  if (node.isAnyOf({"EfficientNMS_TRT", "EfficientIdxNMS_TRT"}))
+  if (node.isAnyOf({"EfficientNMS_TRT", "EfficientIdxNMS_TRT"})) {
     return readEfficient(node, Type::kEfficient);
+  }
   if (node.op() == "EfficientRotatedNMS_TRT") return readEfficient(node, Type::kRotated);
   if (node.op() == "EfficientNMS_ONNX_TRT") return readEfficient(node, Type::kIndices);
   return std::nullopt;
@@ -85,8 +86,9 @@ Value* cornersOf(Builder& build, const Plugin& plugin) {
   Value* all =
       build.reshape(build.cast(&plugin.boxes(), ElementType::kFloat), {0, 0, -1, plugin.width()});
   Value* boxes = plugin.width() == 4 ? all : build.slice(all, 3, 0, 4);
-  if (Value* anchors = plugin.node->optionalInput(2))
+  if (Value* anchors = plugin.node->optionalInput(2)) {
     boxes = onAnchors(build, boxes, anchors, plugin.centres);
+  }
   if (plugin.centres) boxes = centresToCorners(build, boxes, 3);
   return plugin.width() == 4 ? boxes : build.concat({boxes, build.slice(all, 3, 4, 5)}, 3);
 }

@@ -63,8 +63,18 @@ class Examiner {
       throw badInput("--head is given, but the inputs of {} are not cut from one tensor",
                      plugin_.node->describe());
     }
-    if (!wiring_.centres && !wiring_.head && (tracedCentres_ || look_.centres))
+    if (!wiring_.centres && !wiring_.head && (tracedCentres_ || look_.centres)) {
       reportCentres(tracedCentres_);
+    }
+    if (!wiring_.centres && unconverted_) {
+      wiring_.doubt = {
+          "centre-boxes", Severity::kWarning,
+          fmt::format(
+              "{} reads corners, and gets its boxes straight from a head that does not show what "
+              "they are; a YOLO head gives centres and sizes, which --head centres converts",
+              plugin_.node->describe()),
+          "--nms trt-efficient --head centres"};
+    }
     if (!failure_.empty() && !wiring_.broken) {
       fault("does-not-run",
             fmt::format("the inputs of {} cannot be computed: {}", plugin_.node->describe(),
@@ -104,8 +114,9 @@ class Examiner {
       wiring_.boxes = values.at(names[0]).shape();
       wiring_.scores = values.at(names[1]).shape();
       if (inputs_.image() == nullptr || plugin_.width() != 4 ||
-          plugin_.node->optionalInput(2) != nullptr)
+          plugin_.node->optionalInput(2) != nullptr) {
         return;
+      }
       look_ = lookAt(values.at(names[0]).cast(ElementType::kFloat));
       wiring_.normalised = look_.normalised;
       const auto origins = traceChannels(*part.graph().find(names[0]), wiring_.boxes.size() - 1,
@@ -140,19 +151,23 @@ class Examiner {
     }
     const bool oneSource = boxSource_ == scoreSource_;
     const bool known = kind != nullptr;
-    if (!known && oneSource && shape[2] == 5 + classesTaken() && !look_.corners)
+    if (!known && oneSource && shape[2] == 5 + classesTaken() && !look_.corners) {
       kind = &headKindNamed("yolov5");
+    }
     if (!failure_.empty()) checkCuts(shape);
-    if (kind != nullptr && boxSource_ == &source && !plugin_.centres && kind->name != "corners")
+    if (kind != nullptr && boxSource_ == &source && !plugin_.centres && kind->name != "corners") {
       reportCentres(true);
+    }
     if (kind != nullptr && scoreSource_ == &source && kind->objectness && kind->name != "yolov6") {
       fault("objectness",
             fmt::format("the scores of {} are not objectness times class score, so it takes "
                         "far too many candidates, or the wrong classes",
                         plugin_.node->describe()));
     }
-    if (kind == nullptr && oneSource && !failure_.empty())
+    unconverted_ = kind == nullptr && boxSource_ == &source && !look_.corners;
+    if (kind == nullptr && oneSource && !failure_.empty() && shape[2] == 4 + classesTaken()) {
       kind = &headKindNamed(plugin_.centres ? "centres" : "corners");
+    }
     if (kind != nullptr && (wiring_.faulty || !failure_.empty() || !asked.kind.empty())) {
       request.kind = kind->name;
       wiring_.head = request;
@@ -238,6 +253,7 @@ class Examiner {
   BoxLook look_;
   bool tracedCentres_ = false;
   bool pixels_ = false;
+  bool unconverted_ = false;  // the boxes come straight from a head of no known kind
 };
 
 void requireOnlyOutputs(const Node& plugin, const Node& node) {
@@ -272,8 +288,9 @@ Value* joinInputs(graph::Builder& build, Plugin plugin, const Wiring& wiring,
   plugin.centres = wiring.centres;
   Value* all = build.squeeze(cornersOf(build, plugin), 2);
   Value* boxes = cornersToCentres(build, all);
-  if (const auto size = inputs.imageSize(); size && wiring.normalised)
+  if (const auto size = inputs.imageSize(); size && wiring.normalised) {
     boxes = toPixels(build, boxes, *size, inputs);
+  }
   const int64_t classes = wiring.scores[2];
   Value* scores = build.reshape(build.cast(&plugin.scores(), ElementType::kFloat), {0, 0, classes});
   if (plugin.logits) scores = build.op("Sigmoid", {scores});
@@ -292,8 +309,9 @@ Value* joinInputs(graph::Builder& build, Plugin plugin, const Wiring& wiring,
 void cutAfter(graph::Model& model, std::span<const std::string> names) {
   graph::Rewriter rewriter(model, "graft/");
   std::map<std::string, onnx::TypeProto> types;
-  for (const graph::Declaration& output : model.graph().outputs())
+  for (const graph::Declaration& output : model.graph().outputs()) {
     types[output.value->name()] = output.proto.type();
+  }
   rewriter.clearOutputs();
   for (const std::string& name : names) {
     Value* value = model.graph().find(name);

@@ -8,6 +8,8 @@ namespace graft::detect {
 
 struct Wiring {
   std::vector<Finding> findings;
+  /// A fault that is likely, but that only the user can confirm.
+  std::optional<Finding> doubt;
   /// Whether a finding is certain from the graph alone; and whether the model cannot even run.
   bool faulty = false;
   bool broken = false;

@@ -21,6 +21,11 @@ bool quantisesDynamically(const graph::Model& model) {
   });
 }
 
+bool wasFreedBefore(const graph::Model& model) {
+  return std::ranges::any_of(model.graph().nodes(),
+                             [](const Node* node) { return node->name().starts_with(kPrefix); });
+}
+
 // Applies the analysis, and gives each list of rows its counts.
 BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis,
                     const batch::Region& region) {
@@ -86,12 +91,25 @@ BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t 
   if (std::ranges::none_of(inputs.all(), &Input::batched)) {
     throw badInput("the batch cannot be made dynamic: the model has no input with an axis");
   }
+  const auto again = [&] {
+    return makeBatchDynamic(
+        model, passes::survey(model, Inputs(model, inputs.fillSize()), survey.options), size);
+  };
+  if (inputs.batch() > 1 && wasFreedBefore(model)) {  // only its declarations hold the size
+    BatchAxes axes;
+    for (const Input& input : inputs.all()) {
+      if (input.batched) axes[input.name] = {};
+    }
+    graph::Rewriter rewriter(model, kPrefix);
+    batch::declareBatch(rewriter, survey, axes, kDynamic, /*sizesAreFixed=*/false);
+    rewriter.clearValueInfo();
+    return again();
+  }
   // Once such an export takes any size, its images can be parted as those of a batch of 1 are.
   const bool twice = inputs.batch() > 1 && quantisesDynamically(model);
   std::optional<BatchResult> result = attempt(model, survey, twice ? kDynamic : size);
   if (result && !twice) return *std::move(result);
-  return makeBatchDynamic(
-      model, passes::survey(model, Inputs(model, inputs.fillSize()), survey.options), size);
+  return again();
 }
 
 BatchDiagnosis diagnoseBatch(graph::Model& model, const Survey& survey) {

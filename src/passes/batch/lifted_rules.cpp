@@ -175,8 +175,9 @@ void liftSlice(Node& node, Tracker& tracker) {
     return rerun(node, tracker, {data}, graph::intsAttribute("axes", axes));
   }
   Tensor list = Tensor::of<int64_t>({std::ssize(axes)}, axes);
-  if (tracker.facts(node.input(1)).type == ElementType::kInt32)
+  if (tracker.facts(node.input(1)).type == ElementType::kInt32) {
     list = list.cast(ElementType::kInt32);
+  }
   rerun(node, tracker, {data, &node.input(1), &node.input(2), tracker.build().constant(list)});
 }
 

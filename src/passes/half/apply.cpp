@@ -15,6 +15,12 @@ using graph::Use;
 using graph::Value;
 using enum ElementType;
 
+bool movesFirstAxis(const Node* node) {
+  const auto order =
+      node != nullptr && node->is("Transpose") ? node->ints("perm", SIZE_MAX) : std::nullopt;
+  return order && order->size() >= 3 && (*order)[0] == 1;
+}
+
 class Converter {
  public:
   Converter(graph::Model& model, const graph::ShapeTable& types, HalfOptions options)
@@ -35,9 +41,18 @@ class Converter {
       values.push_back(feed->value);
       if (options_.inputs && feed->type() == kFloat) half_.insert(feed->value);
     }
+    std::unordered_set<const Node*> beforeWideProduct;  // see shieldProducts()
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      if (plan[i] == Precision::kHalf || !nodes[i]->is("MatMul")) continue;
+      for (const Value* input : nodes[i]->dependencies())
+        beforeWideProduct.insert(input->producer());
+    }
     for (size_t i = 0; i < nodes.size(); ++i) {
       values.insert(values.end(), nodes[i]->outputs().begin(), nodes[i]->outputs().end());
-      if (plan[i] != Precision::kHalf) continue;
+      if (plan[i] != Precision::kHalf ||
+          (movesFirstAxis(nodes[i]) && beforeWideProduct.contains(nodes[i]))) {
+        continue;
+      }
       const HalfPorts ports = halfPorts(*nodes[i], types_, model_.opset()).value_or(HalfPorts{});
       for (const size_t input : ports.inputs) wantHalf_.insert({nodes[i], input});
       for (const size_t output : ports.outputs) half_.insert(&nodes[i]->output(output));
@@ -47,8 +62,9 @@ class Converter {
     for (Value* value : values) convert(*value);
     if (!options_.simulate) {
       rewriter_.redeclare([&](const Value& value, onnx::TypeProto& type) {
-        if (half_.contains(&value))
+        if (half_.contains(&value)) {
           type.mutable_tensor_type()->set_elem_type(static_cast<int32_t>(kHalf));
+        }
       });
     }
     rewriter_.finish();
@@ -141,11 +157,9 @@ void shieldProducts(graph::Model& model) {
            source = source->input(0).producer()) {
         use = {use.node->input(use.index).producer(), 0};
       }
-      const auto order = source != nullptr && source->is("Transpose")
-                             ? source->ints("perm", SIZE_MAX)
-                             : std::nullopt;
-      if (!order || order->size() < 3 || (*order)[0] != 1) continue;
-      Value* same = graph::Builder(rewriter).reshape(&source->output(), Shape(order->size(), 0));
+      if (!movesFirstAxis(source)) continue;
+      const size_t rank = source->attribute("perm")->ints_size();
+      Value* same = graph::Builder(rewriter).reshape(&source->output(), Shape(rank, 0));
       rewriter.setInput(*use.node, use.index, same);
     }
   }

@@ -29,8 +29,9 @@ bool isLayer(const Node& node, const graph::ShapeTable& types) {
   const Shape* weights = node.optionalInput(1) == nullptr ? nullptr : types.find(node.input(1));
   if (weights == nullptr || elementCount(*weights) > kMostBins) return true;
   const Node* source = node.input(0).producer();
-  while (source != nullptr && source->isAnyOf({"Reshape", "Transpose"}))
+  while (source != nullptr && source->isAnyOf({"Reshape", "Transpose"})) {
     source = source->input(0).producer();
+  }
   const bool convertsBoxes = node.is("MatMul") && *weights == Shape{4, 4} && source != nullptr &&
                              source->isAnyOf({"Slice", "Split"});
   return !convertsBoxes && (source == nullptr || !source->is("Softmax"));
@@ -125,8 +126,9 @@ class Planner {
       for (const Value* input : node->dependencies()) beforeLayer_.insert(input->producer());
     }
     for (const graph::Declaration* feed : model.graph().feeds()) {
-      if (feed->type() != ElementType::kInt64 && feed->type() != ElementType::kInt32)
+      if (feed->type() != ElementType::kInt64 && feed->type() != ElementType::kInt32) {
         features_.insert(feed->value);
+      }
     }
     for (const Node* node : nodes_) {
       const bool feature =
@@ -151,8 +153,9 @@ class Planner {
         sources.assign(dependencies.begin(), dependencies.end());
       }
       for (const Value* source : sources) {
-        if (source != nullptr && isFloating(types_.at(*source).type))
+        if (source != nullptr && isFloating(types_.at(*source).type)) {
           exact.insert(source->producer());
+        }
       }
     }
     Nodes counted;
@@ -162,8 +165,9 @@ class Planner {
           std::ranges::any_of(inputs,
                               [&](const Value* v) { return counted.contains(v->producer()); }) &&
           std::ranges::none_of(inputs, [&](const Value* v) { return features_.contains(v); });
-      if ((follows && !layers_.contains(node)) || makesIndexAFloat(*node, types_))
+      if ((follows && !layers_.contains(node)) || makesIndexAFloat(*node, types_)) {
         counted.insert(node);
+      }
     }
     indices_.merge(counted);
   }
@@ -203,8 +207,9 @@ std::optional<HalfPorts> halfPorts(const Node& node, const graph::ShapeTable& ty
               !node.op().starts_with("Random")
           ? onnx::OpSchemaRegistry::Schema(node.op(), static_cast<int>(opset))
           : nullptr;
-  if (schema == nullptr || schema->inputs().empty() || schema->outputs().empty())
+  if (schema == nullptr || schema->inputs().empty() || schema->outputs().empty()) {
     return std::nullopt;
+  }
   const auto formal = [](const auto& all, size_t i) -> const auto& {
     return all[std::min(i, all.size() - 1)];
   };
@@ -218,8 +223,9 @@ std::optional<HalfPorts> halfPorts(const Node& node, const graph::ShapeTable& ty
     const bool setting = i > 0 && node.isAnyOf({"Dropout", "Resize", "Upsample"});
     const auto& parameter = formal(schema->inputs(), i);
     if (facts.type != ElementType::kFloat || setting ||
-        std::ranges::none_of(parameter.GetTypes(), isHalfType))
+        std::ranges::none_of(parameter.GetTypes(), isHalfType)) {
       continue;
+    }
     ports.inputs.push_back(i);
     converted.insert(parameter.GetTypeStr());
   }
@@ -269,8 +275,9 @@ bool isHalf(const graph::Model& model) {
   int64_t balance = 0;
   const auto weigh = [&](const Value* value) {
     const auto tensor = value == nullptr ? std::nullopt : value->view();
-    if (tensor && isFloating(tensor->type()))
+    if (tensor && isFloating(tensor->type())) {
       balance += tensor->type() == ElementType::kHalf ? tensor->size() : -tensor->size();
+    }
   };
   std::ranges::for_each(model.graph().initializers(), weigh);
   model.graph().forEachNode(

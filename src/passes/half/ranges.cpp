@@ -17,52 +17,91 @@ float largestFinite(const Tensor& tensor) {
   return largest;
 }
 
+// ORT takes time for each node times each output, so the answers are joined into a few vectors.
+class Meter {
+ public:
+  Meter(const graph::Model& model, const Survey& survey)
+      : probe_(model),
+        survey_(survey),
+        flat_(constant(Tensor::of<int64_t>({1}, {-1}))),
+        zero_(constant(Tensor::of<float>({1}, {0}))) {}
+
+  void add(const graph::Value& value) {
+    std::string entries = probe_.add("Reshape", {value.name(), flat_});
+    const Shape* shape = survey_.shapes.find(value);
+    if (survey_.shapes.at(value).measured || shape == nullptr || elementCount(*shape) == 0) {
+      entries = join({entries, zero_});  // it may be empty, and then has no largest entry
+    }
+    names_.push_back(value.name());
+    answers_.push_back(probe_.add("ReduceMax", {probe_.add("Abs", {entries})}));
+  }
+
+  void run(std::span<const runtime::Tensors> samples, Ranges& ranges) {
+    constexpr size_t kGroup = 256;
+    std::vector<std::string> groups;
+    for (size_t first = 0; first < answers_.size(); first += kGroup) {
+      const auto group =
+          std::span(answers_).subspan(first, std::min(kGroup, answers_.size() - first));
+      groups.push_back(join({group.begin(), group.end()}));
+    }
+    if (groups.empty()) return;
+    for (const runtime::Tensors& results : probe_.run(samples, groups, survey_.options)) {
+      for (size_t i = 0; i < names_.size(); ++i) {
+        const float largest = results.at(groups[i / kGroup]).values<float>()[i % kGroup];
+        ranges[names_[i]] = std::isnan(largest) ? INFINITY : std::max(ranges[names_[i]], largest);
+      }
+    }
+  }
+
+ private:
+  std::string constant(const Tensor& tensor) {
+    return probe_.add("Constant", {}, {graph::tensorAttribute("value", tensor)});
+  }
+  std::string join(const std::vector<std::string>& parts) {
+    return probe_.add("Concat", parts, {graph::intAttribute("axis", 0)});
+  }
+
+  Probe probe_;
+  const Survey& survey_;
+  std::string flat_;
+  std::string zero_;
+  std::vector<std::string> names_;
+  std::vector<std::string> answers_;
+};
+
 }  // namespace
 
 Ranges measureRanges(const graph::Model& model, const Survey& survey,
                      std::span<const runtime::Tensors> samples) {
   Ranges ranges;
-  Probe probe(model);
-  const auto constant = [&](const Tensor& tensor) {
-    return probe.add("Constant", {}, {graph::tensorAttribute("value", tensor)});
-  };
-  const std::string flat = constant(Tensor::of<int64_t>({1}, {-1}));
-  const std::string zero = constant(Tensor::of<float>({1}, {0}));
-  std::vector<std::string> names;
-  std::vector<std::string> answers;
+  Meter meter(model, survey);
+  std::vector<const graph::Node*> moves;
   const auto measure = [&](const graph::Value* value) {
     if (value == nullptr || survey.shapes.at(*value).type != ElementType::kFloat) return;
+    const graph::Node* node = value->producer();
     if (const auto contents = value->view()) {
       ranges[value->name()] = largestFinite(*contents);
-      return;
+    } else if (node != nullptr && node->isAnyOf({"Flatten", "Identity", "Reshape", "Squeeze",
+                                                 "Transpose", "Unsqueeze"})) {
+      moves.push_back(node);
+    } else {
+      meter.add(*value);
     }
-    std::string magnitudes = probe.add("Abs", {value->name()});
-    const Shape* shape = survey.shapes.find(*value);
-    if (survey.shapes.at(*value).measured || shape == nullptr || elementCount(*shape) == 0) {
-      // It may be empty, and then has no largest entry.
-      magnitudes = probe.add("Concat", {probe.add("Reshape", {magnitudes, flat}), zero},
-                             {graph::intAttribute("axis", 0)});
-    }
-    names.push_back(value->name());
-    answers.push_back(probe.add("ReduceMax", {magnitudes}));
   };
   for (const graph::Declaration* feed : model.graph().feeds()) measure(feed->value);
   std::ranges::for_each(model.graph().initializers(), measure);
-  for (const graph::Node* node : model.graph().nodes())
+  for (const graph::Node* node : model.graph().nodes()) {
     std::ranges::for_each(node->outputs(), measure);
-  if (names.empty()) return ranges;
-
+  }
   try {
-    for (const runtime::Tensors& results : probe.run(samples, answers, survey.options)) {
-      for (size_t i = 0; i < names.size(); ++i) {
-        const float largest = results.at(answers[i]).values<float>()[0];
-        ranges[names[i]] = std::isnan(largest) ? INFINITY : std::max(ranges[names[i]], largest);
-      }
-    }
+    meter.run(samples, ranges);
   } catch (const Error& error) {
     throw badInput("--fp16 must run the model to measure its ranges, and it does not run")
         .found(error.message())
         .hint("give inputs that suit it with --sample");
+  }
+  for (const graph::Node* node : moves) {
+    ranges[node->output().name()] = ranges[node->input(0).name()];
   }
   return ranges;
 }
