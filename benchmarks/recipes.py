@@ -44,7 +44,8 @@ def recipe(first: int | None, source: Path, target: Path) -> None:
         del graph.value_info[:]
         tensors = {x.name: x for x in graph.initializer}
         tensors |= {x.output[0]: x.attribute[0].t for x in graph.node if x.op_type == "Constant"}
-        for name in {x.input[1] for x in graph.node if x.op_type == "Reshape"} & tensors.keys():
+        reshapes = [x for x in graph.node if x.op_type == "Reshape" and x.input[0] not in tensors]
+        for name in {x.input[1] for x in reshapes} & tensors.keys():
             shape = numpy_helper.to_array(tensors[name]).copy()
             shape[0] = first if shape[0] == 1 else shape[0]
             tensors[name].CopyFrom(numpy_helper.from_array(shape, tensors[name].name))
@@ -53,7 +54,7 @@ def recipe(first: int | None, source: Path, target: Path) -> None:
 
 def slim_batch(source: Path, target: Path) -> None:
     shapes = [
-        f"{x.name}:batch," + ",".join(str(d.dim_value) for d in x.type.tensor_type.shape.dim[1:])
+        f"{x.name}:3," + ",".join(str(d.dim_value) for d in x.type.tensor_type.shape.dim[1:])
         for x in feeds_of(onnx.load(source))
     ]
     onnx.save(onnxslim.slim(onnx.load(source), input_shapes=shapes), target)
@@ -75,7 +76,7 @@ BATCH_TOOLS: dict[str, Tool] = {
     "name the input's dimension": functools.partial(recipe, None),
     "and -1 in Reshape targets": functools.partial(recipe, -1),
     "and 0 in Reshape targets": functools.partial(recipe, 0),
-    "onnxslim, `input_shapes`": slim_batch,
+    "onnxslim, `input_shapes` of batch 3": slim_batch,
     "Graft": functools.partial(graft, "--dynamic-batch"),
 }
 HALF_TOOLS: dict[str, Tool] = {

@@ -184,8 +184,7 @@ void dropNumbers(Names& lines) {
 // Skipping a blank line would shift every later class if it stood for one. It does not where the
 // other lines are as many as the classes, or where every name is followed by one.
 Names splitLines(std::string_view text, int64_t classes) {
-  const std::vector<std::string_view> lines =
-      splitAt(trim(text), text.find('\n') == std::string_view::npos ? '\r' : '\n');
+  const std::vector<std::string_view> lines = splitAt(trim(text), '\n');
   Names names;
   size_t blank = 0;
   for (size_t i = 0; i < lines.size(); ++i) {
@@ -277,7 +276,7 @@ std::optional<Names> fromJson(const std::string& text) {
     return event != Json::parse_event_t::key || depth != 1 ||
            (parsed != "annotations" && parsed != "images");
   };
-  const Json root = Json::parse(text, wanted, /*allow_exceptions=*/false);
+  const Json root = Json::parse(text, wanted, /*allow_exceptions=*/false, /*ignore_comments=*/true);
   if (!root.is_structured()) return std::nullopt;
   const auto* key = std::ranges::find_if(
       kListKeys, [&](const char* k) { return root.contains(k) && root[k].is_structured(); });
@@ -308,7 +307,9 @@ bool isLiteral(std::string_view text) {
 }
 
 Names fromFile(const std::filesystem::path& path, int64_t classes) {
-  const std::string text = textOf(readFile(path, kMaxFileBytes));
+  std::string text = textOf(readFile(path, kMaxFileBytes));
+  if (trim(text).empty()) return {};
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   const std::string extension = extensionOf(path);
   if (extension == ".yaml" || extension == ".yml") return fromYaml(text);
   if (extension == ".json" || isLiteral(text)) {

@@ -13,12 +13,16 @@ namespace graft::verify {
 namespace {
 
 // Overlapping ellipses with some grain: edges and areas at many scales, as a network expects.
-image::Image generatedPicture(std::mt19937& random) {
+// They are vivid, grey and muted in turn: what colour filters make of grey is mostly rounding
+// error.
+image::Image generatedPicture(size_t index, std::mt19937& random) {
+  const int saturation = std::array{4, 0, 1}[index % 3];
   constexpr int kSide = 256;
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   image::Image picture(kSide, kSide);
   for (int shape = 0; shape < 24; ++shape) {
-    const std::array colour = {below(240), below(240), below(240)};
+    std::array colour = {below(240), below(240), below(240)};
+    for (int& value : colour) value = colour[0] + (value - colour[0]) * saturation / 4;
     const std::array centre = {below(kSide), below(kSide)};
     const int largest = shape == 0 ? 0 : kSide / (2 + shape / 4);
     const std::array radius = {largest == 0 ? 2 * kSide : 4 + below(largest),
@@ -101,7 +105,7 @@ runtime::Tensors Samples::sample(size_t index) const {
     } else if (&input == inputs_.image()) {
       tensor = Tensor(input.type, shape);
       const image::Image picture =
-          given != nullptr ? image::readImage(given->picture) : generatedPicture(random);
+          given != nullptr ? image::readImage(given->picture) : generatedPicture(index, random);
       image::letterbox(picture.view(), preprocess_, tensor);
     } else {
       const auto size = inputs_.imageSize();

@@ -52,6 +52,7 @@ TEST(Names, ComeInEveryUsualForm) {
            {"config.json", R"({"id2label": {"0": "cat", "1": "hot dog", "2": "é"}, "size": 3})"},
            {"coco.json", R"({"images": [{"id": 1}], "annotations": [{"id": 7}], "categories": [
                {"id": 90, "name": "é"}, {"id": 1, "name": "cat"}, {"id": 58, "name": "hot dog"}]})"},
+           {"mac.yaml", "nc: 3\rnames:\r- cat\r- hot dog\r- é\r"},
            {"python.txt", "{0: 'cat', 1: 'hot dog', 2: '\\xe9'}\n"}}) {
     EXPECT_EQ(fromFile(file, text), expected) << file;
   }
