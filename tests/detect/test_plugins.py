@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 import onnx
 import pytest
+import torch
 import torchvision
 from onnx import helper
 
