@@ -32,3 +32,18 @@ def test_metadata_that_cannot_be_read_is_refused(tmp_path, change, message):
     entry.value = json.dumps(json.loads(entry.value) | change)
     onnx.save(model, tmp_path / "m.onnx")
     assert message in graft("run", tmp_path / "m.onnx", tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("task", "extras", "key", "expected"),
+    [
+        ("pose", [1, 2, 0.5, 3, 4, 0.25], "keypoints", [[1, 2, 0.5], [3, 4, 0.25]]),
+        ("obb", [0.5], "rotated_box", [50, 60, 20, 10, 0.5]),
+    ],
+)
+def test_version_1_with_extras(tmp_path, task, extras, key, expected):
+    head = np.float32([[50, 60, 20, 10, score, *extras] for score in (0.75, 0.5)]).T
+    np.save(tmp_path / "head.npy", np.ascontiguousarray(head))
+    (result,) = detect(ROOT / f"tests/formats/v1-fused-{task}.onnx", tmp_path / "head.npy")
+    (found,) = result["detections"]
+    assert (found["name"], found["score"], found[key]) == ("thing", 0.75, expected)
