@@ -41,8 +41,8 @@ set_source_files_properties(image/font.cpp PROPERTIES COMPILE_DEFINITIONS GRAFT_
 
 graft_room(passes
   SOURCES batch/already_dynamic.cpp batch/analysis.cpp batch/arithmetic_rules.cpp
-          batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/outputs.cpp
-          batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp batch/tracker.cpp
+          batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/one_image.cpp
+          batch/outputs.cpp batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp batch/tracker.cpp
           execution.cpp feeds.cpp half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp
           measure.cpp opset.cpp probe.cpp repair.cpp
   USES graft_graph graft_runtime graft_image)

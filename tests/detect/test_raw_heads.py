@@ -253,6 +253,16 @@ def test_anchors_are_asked_for_and_read_from_a_model_s_yaml(tmp_path):
     assert named.read_bytes() == read.read_bytes()
 
 
+def test_picodet_is_nanodet_from_paddle(tmp_path, rng):
+    network = NanoDet().eval()
+    model = exports.export(network, SIZE, opset=11)
+    model.producer_name = "PaddlePaddle"
+    path, report = convert(model, tmp_path, "--dynamic-batch", "--nms", "fused")
+    assert report["head"] == "picodet"
+    assert '"channels":"rgb"' in {x.key: x.value for x in onnx.load(path).metadata_props}["graft"]
+    assert_decoded(network, path, rng.random((2, 3, *SIZE), np.float32), 0)
+
+
 def test_the_name_of_the_background_may_be_given(tmp_path):
     model = exports.export(TwoOutputs("ssd", 2), SIZE)
     path, _ = convert(model, tmp_path, "--nms", "fused", "--names", "BACKGROUND,cat,dog")

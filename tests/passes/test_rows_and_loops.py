@@ -153,6 +153,20 @@ def test_a_batch_that_graft_has_fixed_is_freed_again(tmp_path, rng, nms):
     assert_as_alone(single, path, rng.random((3, 3, 64, 96), np.float32))
 
 
+@pytest.mark.parametrize("kind", ["offsets", "unrolled"])
+def test_an_export_that_treats_each_of_its_images_on_its_own(tmp_path, rng, kind):
+    def export(batch):
+        if kind == "unrolled":
+            return exports.ultralytics_with_nms(batch, dynamic=False)
+        return exports.export(exports.ultralytics("yolo26n.yaml"), batch=batch, opset=17)
+
+    path, report = convert(export(2), tmp_path, "--dynamic-batch")
+    assert "2 times for each image" in report["warnings"][0]
+    assert (report["looped_nodes"] > 0) == (kind == "unrolled")
+    assert report["outputs"][0]["shape"] == ["batch", 30, 6]
+    assert_as_alone(export(1), path, rng.random((3, 3, 64, 96), np.float32))
+
+
 @pytest.mark.parametrize(("batch", "dynamic"), [(1, False), (2, True)])
 def test_an_unrolled_nms_serves_images_past_its_end(tmp_path, rng, batch, dynamic):
     original = exports.ultralytics_with_nms(batch, dynamic)

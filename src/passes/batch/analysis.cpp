@@ -133,7 +133,7 @@ class Walk {
       if (output == nullptr) continue;
       const graph::ShapeTable::Entry& facts = tracker_.facts(*output);
       const bool lost = !facts.isTensor || (varying && facts.measured && facts.shape != Shape{});
-      tracker_.mark(*output, {.list = lost ? kLost : 0});
+      tracker_.mark(*output, {.list = lost || tracker_.exportBatch() > 1 ? kLost : 0});
     }
   }
 

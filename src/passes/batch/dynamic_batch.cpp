@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/batch/already_dynamic.h"
+#include "passes/batch/one_image.h"
 #include "passes/batch/outputs.h"
 #include "passes/batch/per_image_loop.h"
 #include "passes/opset.h"
@@ -53,8 +54,9 @@ BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis,
   return result;
 }
 
-// Nothing if the opset had to be raised first.
-std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, int64_t size) {
+// Nothing if the model had to be prepared first: with a newer opset, or as one of batch 1.
+std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, int64_t size,
+                                   Warnings& warnings) {
   const Inputs& inputs = survey.inputs;
   const BatchDiagnosis asItIs =
       inputs.hasOpenBatch() ? batch::tryAnotherSize(model, survey) : BatchDiagnosis{.fault = ""};
@@ -67,10 +69,19 @@ std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, in
     return BatchResult{.axes = asItIs.axes};
   }
   if (!analysis.stuck.empty() && inputs.batch() > 1) {
-    throw badInput("the batch cannot be made dynamic: {}", analysis.stuckReason)
-        .hint(fmt::format("the {} images of this export cannot be told apart; export the model "
-                          "with a batch of 1",
-                          inputs.batch()));
+    tracker.sweep();
+    const size_t repeated = batch::cutToOneImage(model, survey);
+    if (repeated == 0) {
+      throw badInput("the batch cannot be made dynamic: {}", analysis.stuckReason)
+          .hint(fmt::format("the {} images of this export cannot be told apart; export the model "
+                            "with a batch of 1",
+                            inputs.batch()));
+    }
+    warnings.push_back(
+        fmt::format("{} nodes do their work {} times for each image, because {}; an export with a "
+                    "batch of 1 would be faster",
+                    repeated, inputs.batch(), analysis.stuckReason));
+    return std::nullopt;
   }
   const batch::Region region = batch::regionOf(analysis, tracker);
   tracker.needOpset(batch::opsetFor(region, tracker));
@@ -86,14 +97,16 @@ std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, in
 
 }  // namespace
 
-BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t size) {
+BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t size,
+                             Warnings& warnings) {
   const Inputs& inputs = survey.inputs;
   if (std::ranges::none_of(inputs.all(), &Input::batched)) {
     throw badInput("the batch cannot be made dynamic: the model has no input with an axis");
   }
   const auto again = [&] {
-    return makeBatchDynamic(
-        model, passes::survey(model, Inputs(model, inputs.fillSize()), survey.options), size);
+    return makeBatchDynamic(model,
+                            passes::survey(model, Inputs(model, inputs.fillSize()), survey.options),
+                            size, warnings);
   };
   if (inputs.batch() > 1 && wasFreedBefore(model)) {  // only its declarations hold the size
     BatchAxes axes;
@@ -107,7 +120,7 @@ BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t 
   }
   // Once such an export takes any size, its images can be parted as those of a batch of 1 are.
   const bool twice = inputs.batch() > 1 && quantisesDynamically(model);
-  std::optional<BatchResult> result = attempt(model, survey, twice ? kDynamic : size);
+  std::optional<BatchResult> result = attempt(model, survey, twice ? kDynamic : size, warnings);
   if (result && !twice) return *std::move(result);
   return again();
 }

@@ -8,6 +8,7 @@
 
 #include "graph/model.h"
 #include "passes/measure.h"
+#include "support/error.h"
 
 namespace graft::passes {
 
@@ -37,7 +38,8 @@ struct BatchResult {
 /// Afterwards each image of a batch gets the result that it would get alone. The batch is declared
 /// as `size`, which may be kDynamic. The opset is raised where that is needed. Throws, and names
 /// the node, if the images of an export with a batch above 1 cannot be told apart.
-BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t size = kDynamic);
+BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t size,
+                             Warnings& warnings);
 
 struct BatchDiagnosis {
   /// For a model that declares an open batch: why it cannot work for every size.
