@@ -231,9 +231,10 @@ void storeSettings(Conversion& conversion, bool hadSettings) {
   if (hadSettings || told || hidden || conversion.nms) {
     detect::writeSettings(conversion.model, conversion.settings);
   }
-  if (conversion.head && (conversion.nms || conversion.dynamicBatch || options.batch > 0)) {
+  const std::optional<detect::Head>& head = conversion.head;
+  if (head && (conversion.nms || conversion.dynamicBatch || options.batch > 0)) {
     const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
-    detect::describeForUltralytics(conversion.model, conversion.inputs(), *conversion.head, rows);
+    detect::describeForUltralytics(conversion.model, conversion.inputs(), *head, rows);
   }
 }
 

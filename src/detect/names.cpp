@@ -209,7 +209,7 @@ constexpr std::array kListKeys = {"names",       "label_list", "labels",  "class
 std::optional<YAML::Node> findList(const YAML::Node& node, int depth) {
   if (!node.IsMap()) return std::nullopt;
   for (const char* key : kListKeys) {
-    if (const YAML::Node list = node[key]; list && (list.IsSequence() || list.IsMap())) return list;
+    if (YAML::Node list = node[key]; list && (list.IsSequence() || list.IsMap())) return list;
   }
   for (const auto& entry : node) {
     if (auto list = depth > 0 ? findList(entry.second, depth - 1) : std::nullopt) return list;

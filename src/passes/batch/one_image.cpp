@@ -32,8 +32,9 @@ std::array<runtime::Tensors, 2> overlappingBatches(const Inputs& inputs) {
 bool imagesAreIndependent(const graph::Model& model, const Survey& survey) {
   const int64_t size = survey.inputs.batch();
   std::vector<std::string> names;
-  for (const graph::Declaration& output : model.graph().outputs())
+  for (const graph::Declaration& output : model.graph().outputs()) {
     names.push_back(output.value->name());
+  }
   const auto results = Probe(model).run(overlappingBatches(survey.inputs), names, survey.options);
   return std::ranges::all_of(names, [&](const std::string& name) {
     const Tensor first = results[0].at(name).cast(ElementType::kFloat);

@@ -44,8 +44,9 @@ class Converter {
     std::unordered_set<const Node*> beforeWideProduct;  // see shieldProducts()
     for (size_t i = 0; i < nodes.size(); ++i) {
       if (plan[i] == Precision::kHalf || !nodes[i]->is("MatMul")) continue;
-      for (const Value* input : nodes[i]->dependencies())
+      for (const Value* input : nodes[i]->dependencies()) {
         beforeWideProduct.insert(input->producer());
+      }
     }
     for (size_t i = 0; i < nodes.size(); ++i) {
       values.insert(values.end(), nodes[i]->outputs().begin(), nodes[i]->outputs().end());
