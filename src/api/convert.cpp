@@ -231,9 +231,10 @@ void storeSettings(Conversion& conversion, bool hadSettings) {
   if (hadSettings || told || hidden || conversion.nms) {
     detect::writeSettings(conversion.model, conversion.settings);
   }
-  const std::optional<detect::Head>& head = conversion.head;
-  if (head && (conversion.nms || conversion.dynamicBatch || options.batch > 0)) {
-    const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
+  const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
+  const bool reshaped = conversion.nms || conversion.dynamicBatch || options.batch > 0;
+  const detect::Head* head = conversion.head ? &*conversion.head : nullptr;
+  if (head != nullptr && reshaped) {
     detect::describeForUltralytics(conversion.model, conversion.inputs(), *head, rows);
   }
 }
