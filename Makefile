@@ -33,10 +33,10 @@ test: configure
 	@$(PROVISION) oracles ort-1.17 ort-1.19 ort-newest
 	$(TOOLS)/cmake --build --preset release
 	$(TOOLS)/ctest --preset release
-	$(ORACLES) -m pytest -q
 	$(TOOLS)/cmake --preset asan --log-level=WARNING
 	$(TOOLS)/cmake --build --preset asan --target graft_tests
 	$(TOOLS)/ctest --preset asan
+	$(ORACLES) -m pytest -q
 
 bench: build
 	@$(PROVISION) oracles

@@ -19,19 +19,25 @@ from numpy.typing import NDArray
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GRAFT_BUILD", ROOT / "build"))
 GRAFT = BUILD / "bin/graft"
+OPS = BUILD / "lib/libgraft_ops.so"
 
 Array = NDArray[np.float32]
 Runner = Callable[[Array], Array]
 Input = TypeVar("Input")
 
 
-def runner(model: onnx.ModelProto) -> Runner:
-    """Runs a model of one input and one output in ORT on one thread, with Graft's ops."""
+def open_session(model: onnx.ModelProto, library: Path = OPS) -> ort.InferenceSession:
+    """ORT on one thread, with a library of ops."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    options.register_custom_ops_library(str(BUILD / "lib/libgraft_ops.so"))
-    session = ort.InferenceSession(model.SerializeToString(), options)
+    options.register_custom_ops_library(str(library))
+    return ort.InferenceSession(model.SerializeToString(), options)
+
+
+def runner(model: onnx.ModelProto) -> Runner:
+    """Runs a model of one input and one output."""
+    session = open_session(model)
     name, outputs = session.get_inputs()[0].name, [session.get_outputs()[0].name]
 
     def run(head: Array) -> Array:

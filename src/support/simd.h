@@ -42,6 +42,44 @@ Function choose(Function baseline, decltype(baseline) sse4, decltype(baseline) a
   return baseline;
 }
 
+namespace detail {
+
+// The body is a copy, so that the compiler knows that no store changes what it has captured.
+template <class Body>
+[[gnu::always_inline]] inline void loop(int64_t count, const Body body) {
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+#ifdef __x86_64__
+template <class Body>
+[[gnu::flatten, gnu::target("sse4.2")]] void loopWithSse4(int64_t count, const Body& body) {
+  loop(count, body);
+}
+
+template <class Body>
+[[gnu::flatten, gnu::target("avx2")]] void loopWithAvx2(int64_t count, const Body& body) {
+  loop(count, body);
+}
+#endif
+
+}  // namespace detail
+
+/// Calls body(0) to body(count - 1) in a loop that the compiler vectorises for the current target,
+/// up to 256 bits. That lets one scalar function of the maths serve the CPU and a GPU. No call may
+/// read what another writes, and `body` should capture by value.
+template <class Body>
+void forEach(int64_t count, const Body& body) {
+#ifdef __x86_64__
+  const Target target = current();
+  if (target >= Target::kAvx2) return detail::loopWithAvx2(count, body);
+  if (target >= Target::kSse4) return detail::loopWithSse4(count, body);
+#endif
+  detail::loop(count, body);
+}
+
 }  // namespace graft::simd
 
 /// The current target's version of a function that is defined in HWY_NAMESPACE.

@@ -1,5 +1,6 @@
 """Runs models for the tests in another Python, which has only NumPy and its own ONNX Runtime."""
 
+import os
 import pickle
 import sys
 
@@ -21,6 +22,9 @@ def run(libraries, model, feeds):
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 2
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Each buffer on its own, so that the sanitizers see its ends.
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = "ASAN_OPTIONS" not in os.environ
     for library in libraries:
         options.register_custom_ops_library(library)
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])

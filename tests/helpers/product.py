@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 from pathlib import Path
 
@@ -16,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GRAFT_BUILD", ROOT / "build"))
 GRAFT = BUILD / "bin/graft"
 OPS = BUILD / "lib/libgraft_ops.so"
+SANITIZED_OPS = BUILD / "asan/lib/libgraft_ops.so"
 SHAPES = ROOT / "examples/shapes"
 FORMS = ["onnx", "fused", "trt-efficient", "trt-batched"]
 
@@ -111,18 +113,29 @@ class HostError(Exception):
 class Host:
     """An ONNX Runtime in a Python of its own."""
 
-    def __init__(self, python, simd):
+    def __init__(self, python, variant):
+        """`variant` is a SIMD target, "sanitized" or empty."""
+        self.ops = OPS
+        settings = {"GRAFT_SIMD": variant}
+        if variant == "sanitized":
+            self.ops = SANITIZED_OPS
+            needed = subprocess.check_output(["ldd", self.ops], text=True)
+            settings = {
+                "LD_PRELOAD": " ".join(re.findall(r"=> (\S*lib(?:asan|stdc\+\+)\.so\S*)", needed)),
+                "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+            }
         self.process = subprocess.Popen(
             [python, "-I", host_worker.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"GRAFT_SIMD": simd},
+            env=os.environ | settings,
         )
 
     def run(self, model, feeds, libraries=(OPS,)):
         data = model.read_bytes() if isinstance(model, Path) else model.SerializeToString()
         packed = {name: host_worker.pack(array) for name, array in feeds.items()}
-        pickle.dump(([str(x) for x in libraries], data, packed), self.process.stdin)
+        paths = [str(self.ops if x == OPS else x) for x in libraries]
+        pickle.dump((paths, data, packed), self.process.stdin)
         self.process.stdin.flush()
         answer = pickle.load(self.process.stdout)
         if isinstance(answer, str):

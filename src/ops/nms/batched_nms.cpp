@@ -14,10 +14,9 @@ class BatchedNms {
         clip_(attributes.get("clipBoxes", true)),
         background_(attributes.require<int64_t>("backgroundLabelId")),
         classes_(attributes.require<int64_t>("numClasses")),
-        threshold_(attributes.require<float>("scoreThreshold")),
+        threshold_(checkedScore("scoreThreshold", attributes.require<float>("scoreThreshold"))),
         countRank_(attributes.declaredOutputRank(0)) {
     if (countRank_ != 1 && countRank_ != 2) countRank_ = kCountRank;
-    if (std::isnan(threshold_)) op::fail("the attribute 'scoreThreshold' is NaN");
     rules_.iouThreshold =
         checkedThreshold("iouThreshold", attributes.require<float>("iouThreshold"));
     rules_.maxDetections = checkedRows("keepTopK", attributes.require<int64_t>("keepTopK"));
@@ -69,10 +68,28 @@ class BatchedNms {
   Rules rules_;
 };
 
+// No inference: it could not know which rank the file declares for the count.
 template <class T>
 void addFor(op::Registry& registry) {
-  registry.add<BatchedNms<T, 1>>({"", "TRT"}, "BatchedNMS_TRT", pluginSignature<T, T>());
-  registry.add<BatchedNms<T, 2>>({"", "TRT"}, "BatchedNMSDynamic_TRT", pluginSignature<T, T>());
+  op::Signature signature = pluginSignature<T, T>("[B]");
+  signature.summary =
+      "TensorRT's NMS in each class, on corners. Classes are padded with -1. Equal scores go by "
+      "class, then by box. The count has the other rank if the file declares that.";
+  signature.attributes = {
+      {"shareLocation", "", "All classes have the same boxes"},
+      {"backgroundLabelId", "", "A class to leave out, or -1"},
+      {"numClasses", "", "C"},
+      {"topK", "", "Candidates per class"},
+      {"keepTopK", "", "K"},
+      {"scoreThreshold", "", "Compares with >"},
+      {"iouThreshold", "", "Compares with >"},
+      {"clipBoxes", "1", "Clamps the output to [0,1], whatever `isNormalized` says"},
+      {"isNormalized", "1", "0 adds 1 to the sides of each box"},
+      {"caffeSemantics", "1", "That 1 is added to the sides of an intersection too"}};
+  registry.add<BatchedNms<T, 1>>({"", "TRT"}, "BatchedNMS_TRT", signature);
+  signature.outputs[0].shape = "[B,1]";
+  signature.summary = "`BatchedNMS_TRT`, with another shape for the count.";
+  registry.add<BatchedNms<T, 2>>({"", "TRT"}, "BatchedNMSDynamic_TRT", signature);
 }
 
 }  // namespace

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "graft/op.h"
+#include "ops/nms/rectangle.h"
 #include "ops/nms/scan.h"
 #include "ops/nms/suppress.h"
 
@@ -27,6 +29,29 @@ inline float checkedThreshold(const char* name, float threshold) {
     op::fail("the attribute '", name, "' is ", threshold, "; expected 0 or more");
   }
   return threshold;
+}
+
+inline float checkedScore(const char* name, float threshold) {
+  if (std::isnan(threshold)) op::fail("the attribute '", name, "' is NaN");
+  return threshold;
+}
+
+inline RotatedBox rotatedAt(const float* five) {
+  return {five[0], five[1], five[2], five[3], five[4]};
+}
+
+/// The candidates of one class: those that score above `threshold`, or without one, all but NaN.
+inline Candidates candidatesOf(const float* scores, int64_t count, std::optional<float> threshold) {
+  Candidates found(count, 1, TieOrder::kBoxFirst);
+  if (threshold) {
+    collectAllClasses<float>({scores, count, 1, 1, count}, *threshold, -1, found);
+    return found;
+  }
+  found.reserveMore(static_cast<size_t>(count));
+  for (int64_t box = 0; box < count; ++box) {
+    if (!std::isnan(scores[box])) found.add(scores[box], box, 0);
+  }
+  return found;
 }
 
 template <class T>
@@ -127,10 +152,13 @@ class PluginOutputs {
 };
 
 template <class T, class Label>
-op::Signature pluginSignature() {
-  return {{op::port<T>("boxes"), op::port<T>("scores")},
-          {op::port<int32_t>("num_detections"), op::port<T>("detection_boxes"),
-           op::port<T>("detection_scores"), op::port<Label>("detection_classes")}};
+op::Signature pluginSignature(const char* count = "[B,1]", const std::string& width = "4") {
+  return {
+      {op::port<T>("boxes", "[B,N," + width + "] or [B,N,1 or C," + width + "]"),
+       op::port<T>("scores", "[B,N,C]")},
+      {op::port<int32_t>("num_detections", count),
+       op::port<T>("detection_boxes", "[B,K," + width + "]"),
+       op::port<T>("detection_scores", "[B,K]"), op::port<Label>("detection_classes", "[B,K]")}};
 }
 
 }  // namespace graft::ops::nms

@@ -1,4 +1,5 @@
 // ai.graft::DetectionNMS: from a detector's raw head to its detections, reading the head once.
+#include "ops/common/contract.h"
 #include "ops/nms/contract.h"
 #include "ops/nms/nms_ops.h"
 #include "ops/nms/rotated.h"
@@ -6,7 +7,6 @@
 namespace graft::ops::nms {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
 constexpr int64_t kColumns = 6;
 
 template <class T>
@@ -19,11 +19,7 @@ class DetectionNms {
         rotated_(attributes.get("rotated", false)),
         extras_(attributes.get<int64_t>("extras", 0)),
         threshold_(checkedThreshold("score_threshold", attributes.get("score_threshold", 0.25F))) {
-    const int64_t version = attributes.get("format_version", kFormatVersion);
-    if (version != kFormatVersion) {
-      op::fail("the node has format version ", version, ", and this library reads version ",
-               kFormatVersion, "; use a newer libgraft_ops");
-    }
+    checkFormatVersion(attributes);
     rules_.iouThreshold = checkedThreshold("iou_threshold", attributes.get("iou_threshold", 0.45F));
     rules_.agnostic = attributes.get("class_agnostic", false);
     rules_.maxDetections =
@@ -113,7 +109,7 @@ class DetectionNms {
       return suppress(candidates, corners, rules_);
     }
     std::vector<Detection> detections;  // their rows keep the centre and size
-    for (const Candidate& kept : suppressRotated(candidates, centred, rules_)) {
+    for (const Candidate& kept : suppressGaussians(candidates, centred, rules_)) {
       const RotatedBox box = centred(kept);
       detections.push_back({kept, {box.x, box.y, box.width, box.height}});
     }
@@ -129,11 +125,35 @@ class DetectionNms {
   Rules rules_;
 };
 
+void infer(op::Inference& in) {
+  const int64_t extras = in.size("extras", 0).size;
+  in.set("detections", {in.dim("head", 0),
+                        in.size("max_detections", 300),
+                        {extras < 0 || extras > kMaxRows ? op::kAny : kColumns + extras}});
+}
+
 template <class T>
 void addFor(op::Registry& registry) {
   registry.add<DetectionNms<T>>(
       {"ai.graft"}, "DetectionNMS",
-      {{op::port<T>("head"), op::optionalPort<float>("grid")}, {op::port<float>("detections")}});
+      {{op::port<T>("head", "[B,A,channels]"), op::optionalPort<float>("grid", "[A,3]")},
+       {op::port<float>("detections", "[B,max_detections,6+extras]")},
+       infer,
+       "From a raw head to detections, as `--nms fused` writes it. The channels are cx, cy, w, h, "
+       "perhaps objectness, the classes and the extras. With `grid`, rows of x, y and stride, the "
+       "centre is (cx + x, cy + y) times the stride, and the size is exp(w, h) times the stride.",
+       {{"channels_first", "0", "`head` is [B,channels,A]"},
+        {"objectness", "0", "The fifth channel is objectness"},
+        {"score_threshold", "0.25", "Compares with >"},
+        {"iou_threshold", "0.45", "Compares with >"},
+        {"max_detections", "300", "Rows per image, padded with 0"},
+        {"top_k", "0", "Candidates per image; 0 for all"},
+        {"class_agnostic", "0", "As `--agnostic`"},
+        {"multi_label", "0", "As `--multi-label`"},
+        {"extras", "0", "Channels after the classes, which are copied to the end of each row"},
+        {"rotated", "0",
+         "The last channel is an angle. Overlap is ProbIoU, and rows keep the centre and size."},
+        formatVersionNote()}});
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ std::vector<Detection> detect(const PluginInputs<T, kWidth>& in, const T* anchor
                       static_cast<float>(in.numbers(image, candidate)[kWidth - 1])};
   };
   std::vector<Detection> detections;
-  for (const Candidate& kept : suppressRotated(candidates, rotated, settings.rules)) {
+  for (const Candidate& kept : suppressGaussians(candidates, rotated, settings.rules)) {
     detections.push_back({kept, box(kept)});
   }
   return detections;
@@ -165,16 +165,57 @@ class EfficientNmsOnnx {
   Settings settings_;
 };
 
+template <bool kWithIndices, int64_t kWidth>
+void infer(op::Inference& in) {
+  const op::Dim batch = in.dim("scores", 0);
+  const op::Dim rows = in.size("max_output_boxes", 100);
+  in.set("num_detections", {batch, {1}});
+  in.set("detection_boxes", {batch, rows, {kWidth}});
+  in.set("detection_scores", {batch, rows});
+  in.set("detection_classes", {batch, rows});
+  if (kWithIndices) in.set("detection_indices", {batch, rows});
+}
+
+template <class T, bool kWithIndices, int64_t kWidth>
+void addPadded(op::Registry& registry, const char* name, const char* summary) {
+  op::Signature signature = pluginSignature<T, int32_t>("[B,1]", std::to_string(kWidth));
+  signature.inputs.push_back(op::optionalPort<T>("anchors", "[B or 1,N,4]"));
+  if (kWithIndices) signature.outputs.push_back(op::port<int32_t>("detection_indices", "[B,K]"));
+  signature.infer = infer<kWithIndices, kWidth>;
+  signature.summary = summary;
+  signature.attributes = {{"score_threshold", "0.5", "Compares with >="},
+                          {"iou_threshold", "0.5", "Compares with >="},
+                          {"max_output_boxes", "100", "K"},
+                          {"background_class", "-1", "A class to leave out"},
+                          {"score_activation", "0", "The scores are logits"},
+                          {"box_coding", "0", "0 for corners, 1 for centres"},
+                          {"class_agnostic", "0", "A box suppresses those of every class"}};
+  registry.add<EfficientNms<T, kWithIndices, kWidth>>({"", "TRT"}, name, signature);
+}
+
 template <class T>
 void addFor(op::Registry& registry) {
-  op::Signature signature = pluginSignature<T, int32_t>();
-  registry.add<EfficientNmsOnnx<T>>({"", "TRT"}, "EfficientNMS_ONNX_TRT",
-                                    {signature.inputs, {op::port<int32_t>("selected_indices")}});
-  signature.inputs.push_back(op::optionalPort<T>("anchors"));
-  registry.add<EfficientNms<T, false>>({"", "TRT"}, "EfficientNMS_TRT", signature);
-  registry.add<EfficientNms<T, false, 5>>({"", "TRT"}, "EfficientRotatedNMS_TRT", signature);
-  signature.outputs.push_back(op::port<int32_t>("detection_indices"));
-  registry.add<EfficientNms<T, true>>({"", "TRT"}, "EfficientIdxNMS_TRT", signature);
+  addPadded<T, false, 4>(
+      registry, "EfficientNMS_TRT",
+      "TensorRT's NMS over the best 5000 pairs of box and class in an image. Boxes come out as "
+      "corners, and all padding is 0. Equal scores go by box, then by class.");
+  addPadded<T, true, 4>(registry, "EfficientIdxNMS_TRT",
+                        "`EfficientNMS_TRT`, with the index of each row's box.");
+  addPadded<T, false, 5>(
+      registry, "EfficientRotatedNMS_TRT",
+      "`EfficientNMS_TRT`, with an angle in radians as the fifth number of a box. The best 2000 "
+      "pairs take part, and overlap is ProbIoU as Ultralytics computes it.");
+  registry.add<EfficientNmsOnnx<T>>(
+      {"", "TRT"}, "EfficientNMS_ONNX_TRT",
+      {pluginSignature<T, int32_t>().inputs,
+       {op::port<int32_t>("selected_indices", "[B·K,3]")},
+       [](op::Inference& in) { in.set("selected_indices", {{}, {3}}); },
+       "`EfficientNMS_TRT`, with rows of image, class and box. The real rows come first; the last "
+       "of them fills the rest, or -1 if there is none.",
+       {{"score_threshold", "0.5", "Compares with >="},
+        {"iou_threshold", "0.5", "Compares with >="},
+        {"max_output_boxes_per_class", "", "K, which caps each image too"},
+        {"center_point_box", "0", "0 for corners, 1 for centres"}}});
 }
 
 }  // namespace

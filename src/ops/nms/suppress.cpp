@@ -29,9 +29,11 @@ class Kept {
 
   // Keeps the box unless one of its group suppresses it.
   HWY_INLINE bool offer(int32_t group, const Box& corners) {
-    const Box box = corners.ordered();
-    const float area = (std::abs(corners.x2 - corners.x1) + rules_.areaOffset) *
-                       (std::abs(corners.y2 - corners.y1) + rules_.areaOffset);
+    const Box box = rules_.anyOrder ? corners.ordered() : corners;
+    const auto side = [&](float length) {  // of the corners as given, which keeps a NaN
+      return (rules_.anyOrder ? std::abs(length) : length) + rules_.areaOffset;
+    };
+    const float area = side(corners.x2 - corners.x1) * side(corners.y2 - corners.y1);
     Chain& chain = chains_[group];
     for (int32_t at = chain.first; at != kNone; at = blocks_[at].next) {
       if (suppresses(blocks_[at], box, area)) return false;
@@ -81,8 +83,9 @@ class Kept {
     const auto offset = all(rules_.intersectionOffset);
     const auto shared = hn::Mul(hn::Add(width, offset), hn::Add(height, offset));
     const auto total = hn::Sub(hn::Add(load(block.area), all(area)), shared);
+    const auto least = all(-rules_.widestGap);
     const auto meet =
-        hn::And(hn::And(hn::Ge(width, zero), hn::Ge(height, zero)), hn::Gt(total, zero));
+        hn::And(hn::And(hn::Ge(width, least), hn::Ge(height, least)), hn::Gt(total, zero));
     const auto iou = hn::IfThenElseZero(meet, hn::Div(shared, total));
     return !hn::AllFalse(kFloats, hn::Gt(iou, all(rules_.iouThreshold)));
   }

@@ -39,6 +39,10 @@ struct Rules {
   /// Added to each side of a box, and of an intersection: the "+1 pixel" conventions.
   float areaOffset = 0;
   float intersectionOffset = 0;
+  /// Boxes that are further apart than this do not intersect, whatever the offset.
+  float widestGap = 0;
+  /// Corners may come in either order. If not, an inverted box overlaps nothing.
+  bool anyOrder = true;
   /// Only this many of the best candidates take part.
   int64_t candidatesPerImage = kUnlimited;
   int64_t candidatesPerClass = kUnlimited;

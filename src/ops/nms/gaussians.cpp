@@ -1,11 +1,11 @@
-#include "ops/nms/rotated.h"
-
+// Oriented NMS by ProbIoU.
 #include <array>
 
+#include "ops/nms/rotated.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/nms/rotated.cpp"
+#define HWY_TARGET_INCLUDE "ops/nms/gaussians.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -48,7 +48,8 @@ class KeptGaussians {
                       ? 0.01F - 1.01F * std::log(1 - (1 - threshold) * (1 - threshold))
                       : INFINITY) {}
 
-  bool offer(int32_t label, const Gaussian& box) {
+  bool offer(int32_t label, const RotatedBox& offered) {
+    const Gaussian box = Gaussian::of(offered);
     Group& group = groups_[label];
     for (const Block& block : group.blocks) {
       if (suppresses(block, box)) return false;
@@ -110,24 +111,9 @@ class KeptGaussians {
   float farApart_;
 };
 
-std::vector<Candidate> greedyRotated(Candidates& candidates,
-                                     const std::function<RotatedBox(const Candidate&)>& decode,
-                                     const Rules& rules) {
-  std::vector<Candidate> survivors;
-  KeptGaussians kept(rules.agnostic ? 1 : candidates.classes(), rules.iouThreshold);
-  std::array<Candidate, Candidates::kChunk> chunk;
-  int64_t seen = 0;
-  while (const size_t count = candidates.next(chunk)) {
-    for (const Candidate& candidate : std::span(chunk).first(count)) {
-      if (seen++ == rules.candidatesPerImage || std::ssize(survivors) == rules.maxDetections) {
-        return survivors;
-      }
-      if (kept.offer(rules.agnostic ? 0 : candidate.label, Gaussian::of(decode(candidate)))) {
-        survivors.push_back(candidate);
-      }
-    }
-  }
-  return survivors;
+std::vector<Candidate> greedyGaussians(Candidates& candidates, const RotatedSource& decode,
+                                       const Rules& rules) {
+  return offerInTurn<KeptGaussians>(candidates, decode, rules);
 }
 
 }  // namespace
@@ -137,10 +123,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::ops::nms {
 
-std::vector<Candidate> suppressRotated(Candidates& candidates,
-                                       const std::function<RotatedBox(const Candidate&)>& decode,
-                                       const Rules& rules) {
-  return GRAFT_SIMD_DISPATCH(greedyRotated)(candidates, decode, rules);
+std::vector<Candidate> suppressGaussians(Candidates& candidates, const RotatedSource& decode,
+                                         const Rules& rules) {
+  return GRAFT_SIMD_DISPATCH(greedyGaussians)(candidates, decode, rules);
 }
 
 }  // namespace graft::ops::nms

@@ -1,0 +1,116 @@
+// MMDeploy's ScaledDotProductAttentionTRT.
+#include "ops/attention/attention_ops.h"
+#include "ops/attention/softmax.h"
+#include "ops/common/contract.h"
+#include "ops/common/gemm.h"
+
+namespace graft::ops::attention {
+namespace {
+
+constexpr int64_t kTile = 8 * kTileRows;
+constexpr int64_t kTilesPerTask = 8;
+constexpr int64_t kDepth = 256;
+
+// sums = left * right, where `left` has whole rows.
+void multiply(const float* left, int64_t rows, RightSide right, float* sums) {
+  const int64_t stride = roundUp(right.columns, kPanel);
+  std::fill_n(sums, roundUp(rows, kTileRows) * stride, 0.0F);
+  for (; right.firstRow < right.depth; right.firstRow += kDepth) {
+    const int64_t length = std::min(kDepth, right.depth - right.firstRow);
+    addProduct({left + right.firstRow, rows, right.depth, length}, right, sums, stride);
+  }
+}
+
+// One image and head. `mask` may be null.
+struct Head {
+  const float *q, *k, *v, *mask;
+  float *y, *p;
+  int64_t keys, depth;
+
+  void attend(const op::Call& call, int64_t begin, int64_t end) const {
+    const auto packedKeys = call.scratch<float>(packedSize(depth, keys));
+    const auto packedValues = call.scratch<float>(packedSize(keys, depth));
+    const auto sums = call.scratch<float>(kTile * roundUp(std::max(keys, depth), kPanel));
+    packPanels(
+        depth, keys, [&](int64_t e, int64_t key) { return k[key * depth + e]; }, packedKeys.get());
+    packPanels(
+        keys, depth, [&](int64_t key, int64_t e) { return v[key * depth + e]; },
+        packedValues.get());
+    const float scale = 1 / std::sqrt(static_cast<float>(std::max<int64_t>(depth, 1)));
+    for (int64_t first = begin; first < end; first += kTile) {
+      const int64_t rows = std::min(kTile, end - first);
+      multiply(q + first * depth, rows, {packedKeys.get(), depth, keys}, sums.get());
+      for (int64_t row = 0; row < rows; ++row) {
+        const int64_t at = (first + row) * keys;
+        softmax(sums.get() + row * roundUp(keys, kPanel), scale,
+                mask == nullptr ? nullptr : mask + at, keys, p + at);
+      }
+      multiply(p + first * keys, rows, {packedValues.get(), keys, depth}, sums.get());
+      for (int64_t row = 0; row < rows; ++row) {
+        std::copy_n(sums.get() + row * roundUp(depth, kPanel), depth, y + (first + row) * depth);
+      }
+    }
+  }
+};
+
+class DotProductAttention {
+ public:
+  explicit DotProductAttention(const op::Attributes& /*attributes*/) {}
+
+  void operator()(op::Call& call) const {
+    const auto q = call.input<float>("q", {op::kAny, op::kAny, op::kAny});
+    const int64_t queries = q.dim(1);
+    const int64_t depth = q.dim(2);
+    const auto k = call.input<float>("k", {q.dim(0), op::kAny, depth});
+    const auto v = call.input<float>("v", k.shape());
+    const int64_t keys = k.dim(1);
+    const op::Shape shape = checkedOutput("P", {q.dim(0), queries, keys});
+    const float* mask = nullptr;
+    int64_t maskStride = 0;
+    if (call.hasInput("mask")) {
+      const auto tensor = call.input<float>("mask");
+      if (tensor.shape() == shape) {
+        maskStride = queries * keys;
+      } else if (tensor.shape() != op::Shape{queries, keys} &&
+                 tensor.shape() != op::Shape{1, queries, keys}) {
+        op::fail("the input 'mask' has the shape ", tensor.shape(), "; expected ",
+                 op::Shape{queries, keys}, ", with a batch of 1 or ", q.dim(0), " or without");
+      }
+      mask = tensor.data();
+    }
+    const auto y = call.output<float>("Y", q.shape());
+    const auto p = call.output<float>("P", shape);
+    if (y.size() == 0 && p.size() == 0) return;
+    const int64_t tasks = ceilDiv(queries, kTile * kTilesPerTask);
+    call.parallelFor(q.dim(0) * tasks, [&](int64_t task) {
+      const int64_t b = task / tasks;
+      const int64_t begin = task % tasks * kTile * kTilesPerTask;
+      const Head head{q.data() + b * queries * depth,
+                      k.data() + b * keys * depth,
+                      v.data() + b * keys * depth,
+                      mask + b * maskStride,
+                      y.data() + b * queries * depth,
+                      p.data() + b * queries * keys,
+                      keys,
+                      depth};
+      head.attend(call, begin, std::min(queries, begin + kTile * kTilesPerTask));
+    });
+  }
+};
+
+}  // namespace
+
+void addDotProductAttention(op::Registry& registry) {
+  registry.add<DotProductAttention>(
+      {"mmdeploy"}, "ScaledDotProductAttentionTRT",
+      {{op::port<float>("q", "[B,T,E]"), op::port<float>("k", "[B,S,E]"),
+        op::port<float>("v", "[B,S,E]"), op::optionalPort<float>("mask", "[T,S] or [B or 1,T,S]")},
+       {op::port<float>("Y", "[B,T,E]"), op::port<float>("P", "[B,T,S]")},
+       [](op::Inference& in) {
+         in.set("Y", in.dims("q"));
+         in.set("P", {in.dim("q", 0), in.dim("q", 1), in.dim("k", 1)});
+       },
+       "P = softmax(q·kᵀ/√E + mask), and Y = P·v. B includes the heads."});
+}
+
+}  // namespace graft::ops::attention

@@ -1,0 +1,198 @@
+#include "ops/deform/convolve.h"
+
+#include "ops/common/contract.h"
+#include "ops/common/gemm.h"
+#include "ops/common/layout.h"
+#include "ops/common/rows.h"
+#include "support/simd.h"
+
+namespace graft::ops::deform {
+namespace {
+
+constexpr int64_t kTile = 16 * kTileRows;
+// Of one product. A panel of that depth takes half of the first cache.
+constexpr int64_t kDepth = 256;
+
+// Some output pixels of one image.
+class Tile {
+ public:
+  Tile(const op::Call& call, const Convolution& job, int64_t image, int64_t first, int64_t count)
+      : job_(job),
+        image_(image),
+        first_(first),
+        count_(count),
+        channels_(job.x.dim(1)),
+        taps_(job.filters.shape()[2] * job.filters.shape()[3]),
+        points_(job.y.dim(2) * job.y.dim(3)),
+        groups_(job.filters.depthwise() ? 1 : job.geometry.groups),
+        outputs_(job.y.dim(1) / groups_),
+        chunk_(std::clamp<int64_t>(kDepth * groups_ / channels_, 1, taps_)),
+        sampleStride_(roundUp(chunk_ * channels_, 16) + 16),
+        sumStride_(groups_ * roundUp(outputs_, kPanel) + 16),
+        samples_(call.scratch<float>(count * sampleStride_)),
+        sums_(call.scratch<float>(roundUp(count, kTileRows) * sumStride_)) {
+    const Geometry& geometry = job.geometry;
+    const int64_t width = job.y.dim(3);
+    for (int64_t i = 0; i < count; ++i) {
+      tops_[i] =
+          static_cast<float>((first + i) / width * geometry.stride[0] - geometry.padBefore[0]);
+      lefts_[i] =
+          static_cast<float>((first + i) % width * geometry.stride[1] - geometry.padBefore[1]);
+    }
+  }
+
+  void compute(const float* pixels, int64_t pitch) {
+    std::fill_n(sums_.get(), sumStride_, 0.0F);
+    for (int64_t group = 0; group < groups_ && job_.bias != nullptr; ++group) {
+      std::copy_n(job_.bias + group * outputs_, outputs_, sumsOf(group));
+    }
+    for (int64_t row = 1; row < roundUp(count_, kTileRows); ++row) {
+      std::copy_n(sums_.get(), sumStride_, sums_.get() + row * sumStride_);
+    }
+    for (int64_t tap = 0; tap < taps_; tap += chunk_) {
+      const int64_t count = std::min(chunk_, taps_ - tap);
+      for (int64_t i = 0; i < count; ++i) sample(pixels, pitch, tap + i, i);
+      if (job_.filters.depthwise()) {
+        scale(tap, count);
+      } else {
+        multiply(tap, count);
+      }
+    }
+    for (int64_t group = 0; group < groups_; ++group) {
+      float* out = job_.y.data() + (image_ * groups_ + group) * outputs_ * points_ + first_;
+      deinterleave(sumsOf(group), sumStride_, count_, {out, outputs_, points_});
+    }
+  }
+
+ private:
+  float* sumsOf(int64_t group) const { return sums_.get() + group * roundUp(outputs_, kPanel); }
+
+  void sample(const float* pixels, int64_t pitch, int64_t tap, int64_t slot) {
+    static constexpr auto kOnes = [] {
+      std::array<float, kTile> ones{};
+      ones.fill(1);
+      return ones;
+    }();
+    const Geometry& geometry = job_.geometry;
+    const int64_t kernelWidth = job_.filters.shape()[3];
+    const int64_t down = tap / kernelWidth * geometry.dilation[0];
+    const int64_t across = tap % kernelWidth * geometry.dilation[1];
+    const auto height = static_cast<int32_t>(job_.x.dim(2));
+    const auto width = static_cast<int32_t>(job_.x.dim(3));
+    const int64_t channels = channels_ / geometry.offsetGroups;
+    std::array<int32_t, 4 * kTile> indices;
+    std::array<float, 4 * kTile> weights;
+    const Taps taps{indices.data(), weights.data(), kTile};
+    for (int64_t group = 0; group < geometry.offsetGroups; ++group) {
+      const int64_t plane = (image_ * geometry.offsetGroups + group) * taps_ + tap;
+      const float* dy = job_.offsets + 2 * plane * points_ + first_;
+      const float* dx = dy + points_;
+      const float* mask =
+          job_.mask == nullptr ? kOnes.data() : job_.mask + plane * points_ + first_;
+      simd::forEach(count_, [=, tops = tops_.data(), lefts = lefts_.data()](int64_t i) {
+        taps.setBilinear(i, zeroBorder(tops[i] + static_cast<float>(down) + dy[i], height),
+                         zeroBorder(lefts[i] + static_cast<float>(across) + dx[i], width), width,
+                         mask[i]);
+      });
+      sumRows({pixels + group * channels, pitch, channels}, taps, count_, 1,
+              samples_.get() + slot * channels_ + group * channels, sampleStride_);
+    }
+  }
+
+  void multiply(int64_t tap, int64_t count) const {
+    const int64_t inputs = channels_ / groups_;
+    const int64_t step = ceilDiv(inputs, ceilDiv(inputs, kDepth));  // all of them if count > 1
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (int64_t channel = 0; channel < inputs; channel += step) {
+        const int64_t length = std::min(step, inputs - channel);
+        const int64_t segments = groups_ == 1 ? 1 : count;
+        addProduct({samples_.get() + group * inputs + channel, count_, sampleStride_,
+                    length * count / segments, segments, channels_},
+                   {job_.filters.ofGroup(group), taps_ * inputs, outputs_, tap * inputs + channel},
+                   sumsOf(group), sumStride_);
+      }
+    }
+  }
+
+  void scale(int64_t tap, int64_t count) const {
+    for (int64_t row = 0; row < count_; ++row) {
+      float* sums = sums_.get() + row * sumStride_;
+      for (int64_t slot = 0; slot < count; ++slot) {
+        const float* samples = samples_.get() + row * sampleStride_ + slot * channels_;
+        const float* weights = job_.filters.ofGroup(0) + (tap + slot) * channels_;
+        simd::forEach(channels_, [=](int64_t c) { sums[c] += samples[c] * weights[c]; });
+      }
+    }
+  }
+
+  const Convolution& job_;
+  int64_t image_;
+  int64_t first_;
+  int64_t count_;
+  int64_t channels_;
+  int64_t taps_;
+  int64_t points_;
+  int64_t groups_;
+  int64_t outputs_;  // of a group
+  int64_t chunk_;    // taps that are sampled for one product
+  int64_t sampleStride_;
+  int64_t sumStride_;
+  op::Scratch<float> samples_;
+  op::Scratch<float> sums_;
+  std::array<float, kTile> tops_;
+  std::array<float, kTile> lefts_;
+};
+
+}  // namespace
+
+Filters::Filters(const float* weights, const op::Shape& shape, int64_t groups)
+    : shape_(shape), groups_(groups) {
+  const int64_t outputs = shape[0] / groups;
+  const int64_t inputs = shape[1];
+  const int64_t taps = shape[2] * shape[3];
+  groupSize_ = depthwise() ? taps : packedSize(taps * inputs, outputs);
+  lines_.resize(static_cast<size_t>(ceilDiv(groups * groupSize_, 16)));
+  auto* packed = reinterpret_cast<float*>(lines_.data());
+  for (int64_t group = 0; group < groups; ++group) {
+    const float* own = weights + group * outputs * inputs * taps;
+    if (depthwise()) {
+      for (int64_t tap = 0; tap < taps; ++tap) packed[tap * groups + group] = own[tap];
+      continue;
+    }
+    const auto at = [&](int64_t k, int64_t output) {
+      return own[(output * inputs + k % inputs) * taps + k / inputs];
+    };
+    packPanels(taps * inputs, outputs, at, packed + group * groupSize_);
+  }
+}
+
+void convolve(const op::Call& call, const Convolution& job) {
+  const int64_t pixels = checkedPixels("X", job.x.shape());
+  const int64_t channels = job.x.dim(1);
+  const int64_t pitch = roundUp(channels, 4);
+  const int64_t points = job.y.dim(2) * job.y.dim(3);
+  const int64_t rows = roundUp(ceilDiv(points, ceilDiv(points, kTile)), kTileRows);
+  const int64_t tiles = ceilDiv(points, rows);
+  // Small images go several at a time, so that there is work for all threads.
+  const int64_t images = std::min(job.x.dim(0), ceilDiv(32, tiles));
+  const auto packed = call.scratch<float>(images * pixels * pitch);
+  const int64_t grain = roundUp(grainFor(channels), 64);
+  const int64_t ranges = ceilDiv(pixels, grain);
+  for (int64_t start = 0; start < job.x.dim(0); start += images) {
+    const int64_t count = std::min(images, job.x.dim(0) - start);
+    call.parallelFor(count * ranges, [&](int64_t task) {
+      const int64_t image = task / ranges;
+      const int64_t first = task % ranges * grain;
+      interleave({job.x.data() + (start + image) * channels * pixels + first, channels, pixels},
+                 std::min(grain, pixels - first), packed.get() + (image * pixels + first) * pitch,
+                 pitch, pitch);
+    });
+    call.parallelFor(count * tiles, [&](int64_t task) {
+      const int64_t first = task % tiles * rows;
+      Tile(call, job, start + task / tiles, first, std::min(rows, points - first))
+          .compute(packed.get() + task / tiles * pixels * pitch, pitch);
+    });
+  }
+}
+
+}  // namespace graft::ops::deform
