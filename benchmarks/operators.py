@@ -23,10 +23,13 @@ def measure(workload: Workload, seconds: float) -> dict[str, float]:
     for name, peer in workload.peers.items():
         limit = 1e-4 * np.abs(ours).max() if ours.dtype == np.float32 else 0
         np.testing.assert_allclose(ours, np.asarray(peer()), 0, limit, err_msg=name)
-    rounds = int(np.clip(seconds / (time.perf_counter() - start), 9, 500))
+    slowest = time.perf_counter() - start
+    # A lone short call would mostly measure fetching its code after the peers have run.
+    turn = [None] * (5 if slowest < 0.05 and workload.required is None else 1)
+    rounds = int(np.clip(seconds / slowest / len(turn), 9, 500))
     calls = {"Graft": workload.ours} | workload.peers
     contenders = {name: lambda _, call=call: call() for name, call in calls.items()}
-    return interleaved(contenders, [None], rounds)
+    return interleaved(contenders, turn, rounds)
 
 
 def main() -> None:

@@ -15,11 +15,6 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::CappedTag<float, kBlock>;
-constexpr Floats kFloats;
-constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(kFloats));
-constexpr int kVectors = kBlock / kLanes;
-
 // Folds weighted taps into one result.
 template <class D, Reduction kReduction>
 struct Accumulator {
@@ -45,41 +40,45 @@ struct Accumulator {
 };
 
 // Several points at once hide the latency of the sums.
-template <Reduction kReduction, int kPoints>
+template <Reduction kReduction, int64_t kPitch, int kPoints>
 HWY_INLINE void gatherPoints(const float* block, const Taps taps, int64_t count, int64_t first,
                              float* pixels) {
-  std::array<Accumulator<Floats, kReduction>, size_t{kPoints} * kVectors> results;
+  const hn::CappedTag<float, kPitch> d;
+  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(d));
+  constexpr int kVectors = kPitch / kLanes;
+  std::array<Accumulator<decltype(d), kReduction>, size_t{kPoints} * kVectors> results;
   for (auto& result : results) result.start();
   for (int64_t tap = 0, at = first; tap < count; ++tap, at += taps.stride) {
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (int point = 0; point < kPoints; ++point) {
-      const float* source = block + int64_t{taps.pixel[at + point]} * kBlock;
-      const auto weight = hn::Set(kFloats, taps.weight[at + point]);
+      const float* source = block + int64_t{taps.pixel[at + point]} * kPitch;
+      const auto weight = hn::Set(d, taps.weight[at + point]);
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
-        results[point * kVectors + v].add(tap, weight, hn::LoadU(kFloats, source + v * kLanes));
+        results[point * kVectors + v].add(tap, weight, hn::LoadU(d, source + v * kLanes));
       }
     }
   }
   HWY_UNROLL(8)
   for (int i = 0; i < kPoints * kVectors; ++i) {
-    hn::StoreU(results[i].result(), kFloats, pixels + first * kBlock + i * kLanes);
+    hn::StoreU(results[i].result(), d, pixels + first * kPitch + i * kLanes);
   }
 }
 
-template <Reduction kReduction>
+template <Reduction kReduction, int64_t kPitch>
 void gatherBlockBy(const float* block, const Piece piece, const Taps taps, float* pixels) {
-  constexpr int kPoints = std::clamp((kReduction == Reduction::kSum ? 8 : 4) / kVectors, 1, 4);
+  constexpr int kVectors = kPitch / hn::MaxLanes(hn::CappedTag<float, kPitch>());
+  constexpr int kPoints = std::max((kReduction == Reduction::kSum ? 8 : 4) / kVectors, 1);
   int64_t point = 0;
   for (; point + kPoints <= piece.points; point += kPoints) {
-    gatherPoints<kReduction, kPoints>(block, taps, piece.taps, point, pixels);
+    gatherPoints<kReduction, kPitch, kPoints>(block, taps, piece.taps, point, pixels);
   }
   for (; point < piece.points; ++point) {
-    gatherPoints<kReduction, 1>(block, taps, piece.taps, point, pixels);
+    gatherPoints<kReduction, kPitch, 1>(block, taps, piece.taps, point, pixels);
   }
 }
 
-template <Reduction kReduction, class D = Floats>
+template <Reduction kReduction, class D = hn::CappedTag<float, 16>>
 void gatherPlanesBy(Planes<const float> map, const Piece piece, const Taps taps,
                     int64_t outStride) {
   const D d;
@@ -107,12 +106,20 @@ void gatherPlanesBy(Planes<const float> map, const Piece piece, const Taps taps,
   }
 }
 
-void gatherAnyBlock(const float* block, const Piece& piece, const Taps& taps, Reduction reduction,
-                    float* pixels) {
+template <int64_t kPitch>
+void gatherBlockOf(const float* block, const Piece& piece, const Taps& taps, Reduction reduction,
+                   float* pixels) {
   using enum Reduction;
-  if (reduction == kSum) return gatherBlockBy<kSum>(block, piece, taps, pixels);
-  if (reduction == kLargestTap) return gatherBlockBy<kLargestTap>(block, piece, taps, pixels);
-  gatherBlockBy<kLargestSample>(block, piece, taps, pixels);
+  if (reduction == kSum) return gatherBlockBy<kSum, kPitch>(block, piece, taps, pixels);
+  if (reduction == kLargestTap) return gatherBlockBy<kLargestTap, kPitch>(block, piece, taps, pixels);
+  gatherBlockBy<kLargestSample, kPitch>(block, piece, taps, pixels);
+}
+
+void gatherAnyBlock(const PackedBlock& block, const Piece& piece, const Taps& taps,
+                    Reduction reduction, float* pixels) {
+  if (block.pitch() == 4) return gatherBlockOf<4>(block.data(), piece, taps, reduction, pixels);
+  if (block.pitch() == 8) return gatherBlockOf<8>(block.data(), piece, taps, reduction, pixels);
+  gatherBlockOf<kBlock>(block.data(), piece, taps, reduction, pixels);
 }
 
 void gatherAnyPlanes(Planes<const float> map, const Piece& piece, const Taps& taps,
@@ -130,7 +137,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::ops {
 
-void gatherBlock(const float* block, const Piece& piece, const Taps& taps, Reduction reduction,
+void gatherBlock(const PackedBlock& block, const Piece& piece, const Taps& taps, Reduction reduction,
                  float* pixels) {
   GRAFT_SIMD_DISPATCH(gatherAnyBlock)(block, piece, taps, reduction, pixels);
 }

@@ -5,8 +5,8 @@
 
 namespace graft::ops {
 
-/// Writes kBlock floats for each point, from a PackedBlock of that width.
-void gatherBlock(const float* block, const Piece& piece, const Taps& taps, Reduction reduction,
+/// Writes a pixel for each point, with the pitch of the block.
+void gatherBlock(const PackedBlock& block, const Piece& piece, const Taps& taps, Reduction reduction,
                  float* pixels);
 
 /// Writes every channel of the piece.

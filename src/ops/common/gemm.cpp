@@ -80,6 +80,11 @@ void addColumns(const LeftSide left, const RightSide right, int64_t column, floa
       for (const int64_t end = std::min(lines, line + linesPerTile); line < end; ++line) {
         __builtin_prefetch(panel + panelStride + line * kPanel, 0, 2);
       }
+      // So are the sums and the start of the rows that the next tile takes.
+      for (int64_t r = row + kTileRows; r < std::min(row + 2 * kTileRows, left.rows); ++r) {
+        __builtin_prefetch(sums + r * sumStride + column, 1);
+        __builtin_prefetch(left.data + r * left.rowStride);
+      }
       addTile<kVectors>(left, row, panel, panelStride, sums + row * sumStride + column, sumStride);
     }
   }

@@ -6,6 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/common/layout.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -134,6 +135,17 @@ void deinterleaveAll(const float* pixels, int64_t pitch, int64_t count, Planes<f
   }
 }
 
+// Only whole cache lines are streamed.
+void stream(const float* from, int64_t count, float* to) {
+  const hn::ScalableTag<float> d;
+  const auto offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(to) % 64 / sizeof(float));
+  const int64_t begin = std::min((16 - offset) % 16, count);
+  const int64_t end = begin + (count - begin) / 16 * 16;
+  std::copy_n(from, begin, to);
+  for (int64_t i = begin; i < end; i += hn::MaxLanes(d)) hn::Stream(hn::LoadU(d, from + i), d, to + i);
+  std::copy(from + end, from + count, to + end);
+}
+
 }  // namespace
 }  // namespace graft::ops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -150,13 +162,27 @@ void deinterleave(const float* pixels, int64_t pitch, int64_t count, Planes<floa
   GRAFT_SIMD_DISPATCH(deinterleaveAll)(pixels, pitch, count, to);
 }
 
-PackedBlock::PackedBlock(const op::Call& call, Planes<const float> map, int64_t width,
+void writeOut(const float* pixels, int64_t pitch, int64_t count, Planes<float> to, int64_t total) {
+  constexpr int64_t kCached = int64_t{1} << 22;
+  alignas(64) std::array<float, 4096> planes;
+  const int64_t size = to.channels * count;
+  if (total <= kCached || count != to.stride || size > std::ssize(planes)) {
+    return deinterleave(pixels, pitch, count, to);
+  }
+  deinterleave(pixels, pitch, count, {planes.data(), to.channels, count});
+  GRAFT_SIMD_DISPATCH(stream)(planes.data(), size, to.data);
+}
+
+void finishWriting() { hwy::FlushStream(); }
+
+PackedBlock::PackedBlock(const op::Call& call, Planes<const float> map, int64_t first,
                          std::span<const uint8_t> footprint)
-    : memory_(call.scratch<float>(kBlock + map.stride * width)) {
+    : channels_(std::min(kBlock, map.channels - first)),
+      memory_(call.scratch<float>(kBlock + map.stride * pitch())) {
   float* pixels = std::fill_n(memory_.get(), kBlock, 0.0F);
   const auto pack = [&](int64_t begin, int64_t end) {
-    interleave({map.data + begin, map.channels, map.stride}, std::min(end, map.stride) - begin,
-               pixels + begin * width, width, width);
+    interleave({map.data + first * map.stride + begin, channels_, map.stride},
+               std::min(end, map.stride) - begin, pixels + begin * pitch(), pitch(), pitch());
   };
   if (footprint.empty()) pack(0, map.stride);
   for (auto at = footprint.begin(); (at = std::find(at, footprint.end(), 1)) != footprint.end();) {

@@ -30,22 +30,32 @@ inline constexpr int64_t kBlock = 16;
 /// A footprint has a byte for each run of this many pixels, which is 1 if the run is read.
 inline constexpr int64_t kRun = 16;
 
-/// Up to `width` channels of a map, interleaved. The pixel number kOutside is 0.
+/// The floats of a packed pixel that has this many channels, or kBlock of more.
+inline int64_t pitchFor(int64_t channels) {
+  if (channels > 8) return kBlock;
+  return channels > 4 ? 8 : 4;
+}
+
+/// Up to kBlock channels of a map, interleaved. The pixel number kOutside is 0.
 class PackedBlock {
  public:
-  /// With a footprint, only its pixels are set.
-  PackedBlock(const op::Call& call, Planes<const float> map, int64_t width,
+  /// Takes the channels from `first` on. With a footprint, only its pixels are set.
+  PackedBlock(const op::Call& call, Planes<const float> map, int64_t first,
               std::span<const uint8_t> footprint);
 
   const float* data() const { return memory_.get() + kBlock; }
+  int64_t channels() const { return channels_; }
+  int64_t pitch() const { return pitchFor(channels_); }
 
  private:
+  int64_t channels_;
   op::Scratch<float> memory_;
 };
 
-/// Asks for memory that is about to be written.
-inline void prefetchForWriting(const float* data, int64_t count) {
-  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(data + i, 1, 2);
-}
+/// deinterleave() into an output of `total` floats. One that is too
+/// large for the caches bypasses them, which saves reading it and keeps the map there.
+void writeOut(const float* pixels, int64_t pitch, int64_t count, Planes<float> to, int64_t total);
+/// A task calls it after its last writeOut(), so that other threads see the result.
+void finishWriting();
 
 }  // namespace graft::ops

@@ -3,13 +3,13 @@
 #include <array>
 #include <atomic>
 #include <numeric>
+#include <optional>
 
 #include "ops/common/gather.h"
 
 namespace graft::ops {
 namespace {
 
-constexpr int64_t kFewChannels = 4;
 constexpr int64_t kTapsPerTask = int64_t{1} << 15;
 // A table ends with its map once it has the first number of taps, and anywhere at the second.
 constexpr int64_t kEnoughTaps = int64_t{1} << 19;
@@ -30,7 +30,26 @@ std::vector<size_t> taskBounds(std::span<const Piece> pieces) {
   return bounds;
 }
 
-void resamplePlanes(const op::Call& call, const Resampling& job) {
+void gatherPiece(const PackedBlock& block, const Resampling& job, const Piece& piece,
+                 const Taps& taps, int64_t channel) {
+  alignas(64) std::array<float, Piece::kMaxPoints * kBlock> pixels;
+  gatherBlock(block, piece, taps, job.reduction, pixels.data());
+  writeOut(pixels.data(), block.pitch(), piece.points,
+           {piece.out + channel * job.outStride, block.channels(), job.outStride},
+           std::ssize(job.pieces) * piece.points * job.maps[0].channels);
+}
+
+// With one block of channels, taps are used as they are made. A map is packed if enough is read.
+void resampleDirectly(const op::Call& call, const Resampling& job) {
+  std::vector<int64_t> reads(job.maps.size());
+  for (const Piece& piece : job.pieces) reads[piece.map] += sizeOf(piece);
+  std::vector<std::optional<PackedBlock>> blocks(job.maps.size());
+  const int64_t channels = job.maps[0].channels;
+  call.parallelFor(std::ssize(blocks), [&](int64_t i) {
+    if (reads[i] * (channels - 1) > job.maps[i].stride * pitchFor(channels) / 4) {
+      blocks[i].emplace(call, job.maps[i], 0, std::span<const uint8_t>());
+    }
+  });
   const std::vector<size_t> bounds = taskBounds(job.pieces);
   call.parallelFor(std::ssize(bounds) - 1, [&](int64_t task) {
     const auto pieces = job.pieces.subspan(bounds[task], bounds[task + 1] - bounds[task]);
@@ -40,8 +59,13 @@ void resamplePlanes(const op::Call& call, const Resampling& job) {
     for (const Piece& piece : pieces) {
       const Taps taps{pixels.get(), weights.get(), piece.points};
       job.fill(piece, taps);
-      gatherPlanes(job.maps[piece.map], piece, taps, job.reduction, job.outStride);
+      if (const auto& block = blocks[piece.map]) {
+        gatherPiece(*block, job, piece, taps, 0);
+      } else {
+        gatherPlanes(job.maps[piece.map], piece, taps, job.reduction, job.outStride);
+      }
     }
+    finishWriting();
   });
 }
 
@@ -116,18 +140,9 @@ class Wave {
 
   void gather(const Group& group, int64_t channel, size_t begin, size_t end) const {
     if (begin == end) return;
-    const Planes<const float>& map = mapOf(group);
-    const int64_t channels = std::min(kBlock, map.channels - channel);
-    const PackedBlock block(call_, {map.data + channel * map.stride, channels, map.stride}, kBlock,
-                            group.footprint);
-    alignas(64) std::array<float, Piece::kMaxPoints * kBlock> pixels;
-    for (size_t i = begin; i < end; ++i) {
-      const Piece& piece = pieces_[i];
-      float* out = piece.out + channel * job_.outStride;
-      if (piece.points == job_.outStride) prefetchForWriting(out, channels * piece.points);
-      gatherBlock(block.data(), piece, taps(i), job_.reduction, pixels.data());
-      deinterleave(pixels.data(), kBlock, piece.points, {out, channels, job_.outStride});
-    }
+    const PackedBlock block(call_, mapOf(group), channel, group.footprint);
+    for (size_t i = begin; i < end; ++i) gatherPiece(block, job_, pieces_[i], taps(i), channel);
+    finishWriting();
   }
 
   const op::Call& call_;
@@ -151,7 +166,7 @@ void addPieces(const Piece& whole, std::vector<Piece>& pieces) {
 
 void resample(const op::Call& call, const Resampling& job) {
   if (job.pieces.empty()) return;
-  if (job.maps[0].channels <= kFewChannels) return resamplePlanes(call, job);
+  if (job.maps[0].channels <= kBlock) return resampleDirectly(call, job);
   size_t begin = 0;
   int64_t taps = 0;
   for (size_t end = 1; end <= job.pieces.size(); ++end) {

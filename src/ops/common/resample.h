@@ -1,7 +1,7 @@
 // The kernel of every op whose outputs are taps of a planar map, the same taps in each channel.
 //
 // The op says which taps, once. Then the map is interleaved 16 channels at a time, so that a tap is
-// one cache line. Up to four channels are not worth that, and are gathered from their planes.
+// one cache line. A few taps of a few channels are not worth that, and are gathered from planes.
 #pragma once
 
 #include <functional>

@@ -18,53 +18,73 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 alignas(64) constexpr std::array<float, 64> kZeros{};
 
-// The channels go in steps of kVectors vectors, of which the last overlaps the one before.
-template <int kVectors, class D>
-void sumInSteps(D d, const Rows rows, const Taps taps, int64_t points, int64_t samples, float* out,
-                int64_t outPitch) {
+// One sum over kVectors vectors of channels. If kAhead, that of the next point is prefetched.
+template <int kVectors, bool kAhead, class D>
+HWY_INLINE void sumPoint(D d, const float* data, int64_t pitch, const Taps taps, int64_t first,
+                         int64_t samples, float* out) {
   constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(d));
-  constexpr int64_t kStep = kVectors * kLanes;
-  if constexpr (kStep > 1) {
-    if (rows.channels < kStep) {
-      if constexpr (kVectors > 1) {
-        return sumInSteps<kVectors / 2>(d, rows, taps, points, samples, out, outPitch);
-      } else {
-        return sumInSteps<1>(hn::Half<D>(), rows, taps, points, samples, out, outPitch);
+  // The left and the right taps have sums of their own, which hides their latency.
+  std::array<hn::Vec<D>, size_t{2} * kVectors> sums;
+  for (auto& sum : sums) sum = hn::Zero(d);
+  for (int64_t sample = first; sample < first + samples; ++sample) {
+    HWY_UNROLL(4)
+    for (int corner = 0; corner < 4; ++corner) {
+      const int64_t at = sample + corner * taps.stride;
+      if constexpr (kAhead) {
+        const float* next = data + std::max(taps.pixel[at + samples], 0) * pitch;
+        for (int64_t i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(next + i);
+        __builtin_prefetch(next + kVectors * kLanes - 1);  // it need not begin a cache line
+      }
+      const int64_t pixel = taps.pixel[at];
+      const float* source = pixel < 0 ? kZeros.data() : data + pixel * pitch;
+      const auto weight = hn::Set(d, taps.weight[at]);
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        auto& sum = sums[2 * v + corner % 2];
+        sum = hn::MulAdd(weight, hn::LoadU(d, source + v * kLanes), sum);
       }
     }
   }
-  for (int64_t point = 0; point < points; ++point) {
-    for (int64_t next = 0; next < rows.channels; next += kStep) {
-      const int64_t channel = std::min(next, rows.channels - kStep);
-      // The left and the right taps have sums of their own, which hides their latency.
-      std::array<hn::Vec<D>, size_t{2} * kVectors> sums;
-      for (auto& sum : sums) sum = hn::Zero(d);
-      for (int64_t sample = point * samples; sample < (point + 1) * samples; ++sample) {
-        HWY_UNROLL(4)
-        for (int corner = 0; corner < 4; ++corner) {
-          const int64_t pixel = taps.pixel[sample + corner * taps.stride];
-          const float* source =
-              pixel < 0 ? kZeros.data() : rows.data + pixel * rows.pitch + channel;
-          const auto weight = hn::Set(d, taps.weight[sample + corner * taps.stride]);
-          HWY_UNROLL(4)
-          for (int v = 0; v < kVectors; ++v) {
-            auto& sum = sums[2 * v + corner % 2];
-            sum = hn::MulAdd(weight, hn::LoadU(d, source + v * kLanes), sum);
-          }
-        }
+  HWY_UNROLL(4)
+  for (size_t v = 0; v < kVectors; ++v) {
+    hn::StoreU(hn::Add(sums[2 * v], sums[2 * v + 1]), d, out + v * kLanes);
+  }
+}
+
+// The channels go in steps of kVectors vectors, of which the last overlaps the one before.
+template <int kVectors, bool kSingle, class D>
+void sumInSteps(D d, const Rows rows, const Taps taps, int64_t points, int64_t count, float* out,
+                int64_t outPitch) {
+  constexpr int64_t kStep = kVectors * hn::MaxLanes(d);
+  if constexpr (kStep > 1) {
+    if (rows.channels < kStep) {
+      if constexpr (kVectors > 1) {
+        return sumInSteps<kVectors / 2, kSingle>(d, rows, taps, points, count, out, outPitch);
+      } else {
+        return sumInSteps<1, kSingle>(hn::Half<D>(), rows, taps, points, count, out, outPitch);
       }
-      HWY_UNROLL(4)
-      for (size_t v = 0; v < kVectors; ++v) {
-        hn::StoreU(hn::Add(sums[2 * v], sums[2 * v + 1]), d,
-                   out + point * outPitch + channel + v * kLanes);
+    }
+  }
+  const int64_t samples = kSingle ? 1 : count;
+  const int64_t last = rows.channels - kStep;
+  for (int64_t point = 0; point < points; ++point, out += outPitch) {
+    for (int64_t channel = 0;; channel = std::min(channel + kStep, last)) {
+      const float* data = rows.data + channel;
+      if (kStep >= 16 && point + 1 < points) {
+        sumPoint<kVectors, true>(d, data, rows.pitch, taps, point * samples, samples, out + channel);
+      } else {
+        sumPoint<kVectors, false>(d, data, rows.pitch, taps, point * samples, samples, out + channel);
       }
+      if (channel == last) break;
     }
   }
 }
 
 void sumAll(const Rows& rows, const Taps& taps, int64_t points, int64_t samples, float* out,
             int64_t outPitch) {
-  sumInSteps<4>(hn::CappedTag<float, 16>(), rows, taps, points, samples, out, outPitch);
+  const hn::CappedTag<float, 16> d;
+  if (samples == 1) return sumInSteps<4, true>(d, rows, taps, points, 1, out, outPitch);
+  sumInSteps<4, false>(d, rows, taps, points, samples, out, outPitch);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace graft::ops {
 struct Rows {
   const float* data;
   int64_t pitch;
+  /// At least 1.
   int64_t channels;
 };
 

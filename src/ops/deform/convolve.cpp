@@ -79,7 +79,8 @@ class Tile {
     const int64_t across = tap % kernelWidth * geometry.dilation[1];
     const auto height = static_cast<int32_t>(job_.x.dim(2));
     const auto width = static_cast<int32_t>(job_.x.dim(3));
-    const int64_t channels = channels_ / geometry.offsetGroups;
+    // One group takes its padding along, which fills vectors. The next slot overwrites that.
+    const int64_t channels = geometry.offsetGroups == 1 ? pitch : channels_ / geometry.offsetGroups;
     std::array<int32_t, 4 * kTile> indices;
     std::array<float, 4 * kTile> weights;
     const Taps taps{indices.data(), weights.data(), kTile};

@@ -26,12 +26,15 @@ struct Axis {
   /// The nearest pixel is taken before reflection, as ONNX has it. PyTorch takes it after.
   bool roundsFirst;
 
+  GRAFT_HOST_DEVICE float positionOf(float coordinate) const {
+    const auto pixels = static_cast<float>(size);
+    return ((coordinate + 1) * (aligned ? pixels - 1 : pixels) - (aligned ? 0.0F : 1.0F)) / 2;
+  }
+
   /// A coordinate that is NaN has its taps outside.
   template <Interpolation kInterpolation, Padding kPadding>
   GRAFT_HOST_DEVICE Tap tap(int32_t number, float coordinate) const {
-    const auto pixels = static_cast<float>(size);
-    const float position =
-        ((coordinate + 1) * (aligned ? pixels - 1 : pixels) - (aligned ? 0.0F : 1.0F)) / 2;
+    const float position = positionOf(coordinate);
     const int32_t missing = coordinate == coordinate ? 0 : kOutside;
     if constexpr (kInterpolation == Interpolation::kLinear) {
       const Linear both = zeroBorder(padded<kPadding>(position), size);

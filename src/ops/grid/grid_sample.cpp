@@ -24,6 +24,23 @@ void fillAxis(Axis axis, const float* coordinates, int64_t points, const Taps& a
   });
 }
 
+// Both axes of the commonest case at once.
+template <Padding kPadding>
+void fillBilinear(Axis y, Axis x, const float* coordinates, const Taps& all) {
+  simd::forEach(all.stride, [=, taps = all](int64_t point) {
+    const auto along = [](Axis axis, float coordinate) {
+      const Tap low = axis.tap<Interpolation::kLinear, kPadding>(0, coordinate);
+      const Tap high = axis.tap<Interpolation::kLinear, kPadding>(1, coordinate);
+      return Linear{low.index, high.index, low.weight, high.weight};
+    };
+    taps.setBilinear(point, along(y, coordinates[2 * point + 1]), along(x, coordinates[2 * point]),
+                     x.size, 1);
+  });
+}
+
+constexpr std::array kBilinear = {fillBilinear<Padding::kZeros>, fillBilinear<Padding::kBorder>,
+                                  fillBilinear<Padding::kReflection>};
+
 using FillAxis = void (*)(Axis, const float*, int64_t, const Taps&);
 
 template <int64_t kAxes, Interpolation kInterpolation>
@@ -103,6 +120,12 @@ class GridSample {
   int64_t perAxis() const { return tapsPerAxis(static_cast<Interpolation>(interpolation_)); }
 
   void fillTaps(const op::Shape& shape, const float* coordinates, const Taps& all) const {
+    const auto axisOf = [&](size_t axis) {
+      return Axis{static_cast<int32_t>(shape[shape.size() - 1 - axis]), aligned_, kStandard};
+    };
+    if (shape.size() == 4 && perAxis() == 2) {
+      return kBilinear[padding_](axisOf(1), axisOf(0), coordinates, all);
+    }
     const auto& table = shape.size() == 4 ? kByInterpolation<2> : kByInterpolation<3>;
     std::array<int32_t, 4 * Piece::kMaxPoints> indices;
     std::array<float, 4 * Piece::kMaxPoints> weights;
@@ -110,12 +133,11 @@ class GridSample {
     int64_t count = 1;
     int32_t step = 1;
     for (size_t axis = 0; axis + 2 < shape.size(); ++axis) {
-      const auto size = static_cast<int32_t>(shape[shape.size() - 1 - axis]);
-      table[interpolation_][padding_]({size, aligned_, kStandard}, coordinates + axis, all.stride,
+      table[interpolation_][padding_](axisOf(axis), coordinates + axis, all.stride,
                                       axis == 0 ? all : along);
       if (axis > 0) spread(all, count, along, perAxis(), step);
       count *= perAxis();
-      step *= size;
+      step *= axisOf(axis).size;
     }
   }
 

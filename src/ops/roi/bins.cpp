@@ -78,7 +78,10 @@ void sumGrid(const float* block, const AxisTap* taps, const BinGrid grid, int64_
 
 void sumAny(const float* block, int64_t pitch, const AxisTap* taps, const BinGrid& grid,
             int64_t width, float* out) {
+  if (pitch == 1 && grid.columns.count == 4) return sumGrid<1, 4>(block, taps, grid, width, out);
+  if (pitch == 1) return sumGrid<1, 0>(block, taps, grid, width, out);
   if (pitch == 4) return sumGrid<4, 0>(block, taps, grid, width, out);
+  if (pitch == 8) return sumGrid<8, 0>(block, taps, grid, width, out);
   if (grid.columns.count == 3) return sumGrid<kBlock, 3>(block, taps, grid, width, out);
   if (grid.columns.count == 4) return sumGrid<kBlock, 4>(block, taps, grid, width, out);
   sumGrid<kBlock, 0>(block, taps, grid, width, out);

@@ -1,5 +1,6 @@
 #include "ops/roi/separable.h"
 
+#include "ops/common/contract.h"
 #include "ops/roi/bins.h"
 
 namespace graft::ops::roi {
@@ -8,6 +9,13 @@ namespace {
 // The taps of all regions.
 class Table {
  public:
+  // It has room for two samples in each of `bins` bins.
+  explicit Table(size_t bins) {
+    taps_.reserve(4 * bins);
+    loose_.reserve(64);
+    ends_.reserve(16);
+  }
+
   const AxisTap* data() const { return taps_.data(); }
 
   std::span<const AxisTap> of(const Bins& bins) const {
@@ -51,11 +59,12 @@ class Table {
       const float past = (static_cast<float>(size) - start) / spacing + 3;
       end = static_cast<int32_t>(confine(past, 0, samples));
     }
+    const float share = 1 / samples;
     for (int32_t sample = first; sample < end; ++sample) {
       const Linear at = edgeBorder(start + side.offsetOf(sample), size);
       if (at.low == kOutside) continue;
-      merge(at.low * step, at.lowWeight / samples);
-      merge(at.high * step, at.highWeight / samples);
+      merge(at.low * step, at.lowWeight * share);
+      merge(at.high * step, at.highWeight * share);
     }
   }
 
@@ -84,7 +93,7 @@ struct Group {
 class Averager {
  public:
   Averager(const op::Call& call, const Pooling& job)
-      : call_(call), job_(job), pitch_(job.channels() <= 4 ? 4 : kBlock) {
+      : call_(call), job_(job), table_(job.rois.size() * (job.height + job.width)) {
     grids_.reserve(job.rois.size());
     for (size_t i = 0; i < job.rois.size(); ++i) {
       const Roi& roi = job.rois[i];
@@ -97,12 +106,15 @@ class Averager {
       if (i == 0 || roi.map != job.rois[i - 1].map) groups_.push_back({i, i, {}});
       ++groups_.back().end;
     }
-    for (Group& group : groups_) mark(group);
   }
 
-  void run() const {
+  void run() {
+    if (job_.channels() == 1 || (job_.channels() <= 4 && taps_ < mapOf(groups_[0]).stride)) {
+      return averagePlanes();
+    }
+    for (Group& group : groups_) mark(group);
     // Where there are few blocks and many taps, each block is packed by several tasks.
-    const int64_t blocks = ceilDiv(job_.channels(), pitch_);
+    const int64_t blocks = ceilDiv(job_.channels(), kBlock);
     const int64_t tasks = blocks * std::ssize(groups_);
     const int64_t shares = std::clamp<int64_t>(taps_ / (8 * mapOf(groups_[0]).stride + (1 << 16)),
                                                1, ceilDiv(8, tasks));
@@ -112,13 +124,30 @@ class Averager {
         return group.begin + (group.end - group.begin) * share / shares;
       };
       const int64_t share = task % shares;
-      average(group, task / shares % blocks * pitch_, bound(share), bound(share + 1));
+      average(group, task / shares % blocks * kBlock, bound(share), bound(share + 1));
     });
   }
 
  private:
   const Planes<const float>& mapOf(const Group& group) const {
     return job_.maps[job_.rois[group.begin].map];
+  }
+
+  // A few taps of a few channels are not worth packing.
+  void averagePlanes() const {
+    const int64_t count = std::ssize(grids_);
+    const int64_t points = job_.points();
+    parallelRanges(call_, count, grainFor(taps_ / count), [&](int64_t first, int64_t size) {
+      for (int64_t i = first; i < first + size; ++i) {
+        const Planes<const float>& map = job_.maps[job_.rois[i].map];
+        float* out = job_.outOf(job_.rois[i]);
+        std::fill_n(out, map.channels * points, 0.0F);
+        for (int64_t c = 0; c < map.channels; ++c) {
+          sumBins(map.data + c * map.stride, 1, table_.data(), grids_[i], job_.width,
+                  out + c * points);
+        }
+      }
+    });
   }
 
   void mark(Group& group) const {
@@ -136,27 +165,24 @@ class Averager {
 
   void average(const Group& group, int64_t channel, size_t begin, size_t end) const {
     if (begin == end) return;
-    const Planes<const float>& map = mapOf(group);
-    const int64_t channels = std::min(pitch_, map.channels - channel);
-    const PackedBlock block(call_, {map.data + channel * map.stride, channels, map.stride}, pitch_,
-                            group.footprint);
+    const PackedBlock block(call_, mapOf(group), channel, group.footprint);
     const int64_t points = job_.points();
-    const auto pixels = call_.scratch<float>(points * pitch_);
+    const int64_t total = std::ssize(job_.rois) * job_.channels() * points;
+    const auto pixels = call_.scratch<float>(points * block.pitch());
     for (size_t i = begin; i < end; ++i) {
       const auto& [rows, columns] = grids_[i];
-      float* out = job_.outOf(job_.rois[i]) + channel * points;
-      prefetchForWriting(out, channels * points);
       if (int64_t{rows.end - rows.first} * (columns.end - columns.first) < points) {
-        std::fill_n(pixels.get(), points * pitch_, 0.0F);
+        std::fill_n(pixels.get(), points * block.pitch(), 0.0F);
       }
-      sumBins(block.data(), pitch_, table_.data(), grids_[i], job_.width, pixels.get());
-      deinterleave(pixels.get(), pitch_, points, {out, channels, points});
+      sumBins(block.data(), block.pitch(), table_.data(), grids_[i], job_.width, pixels.get());
+      writeOut(pixels.get(), block.pitch(), points,
+               {job_.outOf(job_.rois[i]) + channel * points, block.channels(), points}, total);
     }
+    finishWriting();
   }
 
   const op::Call& call_;
   const Pooling& job_;
-  int64_t pitch_;
   Table table_;
   std::vector<BinGrid> grids_;
   std::vector<Group> groups_;
