@@ -26,9 +26,9 @@ graft_room(graph
   HIDES ZLIB::ZLIB)
 
 graft_room(runtime
-  SOURCES library.cpp session.cpp
+  SOURCES library.cpp profile.cpp session.cpp
   USES graft_support
-  HIDES OnnxRuntime::headers ${CMAKE_DL_LIBS})
+  HIDES OnnxRuntime::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(graft_runtime PRIVATE GRAFT_DEFAULT_ORT="${OnnxRuntime_LIBRARY}")
 
 graft_room(image
@@ -45,6 +45,10 @@ graft_room(passes
           batch/outputs.cpp batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp batch/tracker.cpp
           execution.cpp feeds.cpp half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp
           measure.cpp opset.cpp probe.cpp repair.cpp
+          substitute/deform_node.cpp substitute/examples.cpp substitute/fuse.cpp
+          substitute/fuse_attention.cpp substitute/lower.cpp substitute/lower_deform.cpp
+          substitute/lower_roi.cpp substitute/lower_sampling.cpp substitute/lower_tensor.cpp
+          substitute/rule.cpp substitute/trail.cpp
   USES graft_graph graft_runtime graft_image)
 
 graft_room(detect
@@ -61,14 +65,15 @@ graft_room(verify
   USES graft_passes)
 
 graft_room(api
-  SOURCES check_conversion.cpp convert.cpp convert_half.cpp convert_head.cpp cost.cpp
+  SOURCES bench.cpp check_conversion.cpp check_nodes.cpp convert.cpp convert_half.cpp
+          convert_head.cpp convert_ops.cpp cost.cpp
           detect_files.cpp detections.cpp detector.cpp file_list.cpp findings.cpp inspect.cpp
           subject.cpp verify.cpp
   USES graft_headers
   HIDES graft_detect graft_verify)
 
-add_executable(graft cli/convert_command.cpp cli/inspect_command.cpp cli/main.cpp cli/output.cpp
-  cli/run_command.cpp cli/verify_command.cpp)
+add_executable(graft cli/bench_command.cpp cli/convert_command.cpp cli/inspect_command.cpp
+  cli/main.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")
 add_dependencies(graft graft_ops)

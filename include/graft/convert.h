@@ -30,7 +30,7 @@ struct ConvertOptions {
   /// Frees the batch likewise, and then fixes it at this size; 0 for no size.
   int64_t batch = 0;
   std::optional<Fp16Options> fp16;
-  /// Rewrites NMS plugins to standard ops.
+  /// Rewrites the ops of libgraft_ops to standard ones, where they have such a form.
   bool lower = false;
   /// Class names: a file, or a list with commas.
   std::string names;
@@ -59,6 +59,8 @@ struct ConvertOptions {
   std::vector<std::filesystem::path> samples;
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
+  /// Puts the ops of libgraft_ops in the place of slower standard ones.
+  bool fuse = false;
 };
 
 struct Verification {
@@ -107,6 +109,8 @@ struct ConvertReport {
   Verification verification;
   std::vector<std::string> warnings;
   double seconds = 0;
+  /// The nodes whose place the ops of libgraft_ops took.
+  std::vector<std::string> fused;
 };
 
 /// Throws Error, and then leaves `output` as it was.

@@ -3,10 +3,9 @@
 #include "api/conversion.h"
 #include "detect/audit.h"
 #include "detect/grid.h"
-#include "detect/plugins/lower.h"
 #include "graph/rewriter.h"
 #include "passes/execution.h"
-#include "verify/difference.h"
+#include "verify/choices.h"
 #include "verify/verify.h"
 
 namespace graft::api {
@@ -159,35 +158,78 @@ Verification checkTail(Conversion& conversion, verify::Comparison comparison,
   return verification;
 }
 
-// A model of this one node. Its first inputs are the model's; the others get ones as their weights.
-graph::Model nodeAlone(const graph::Node& node, std::span<const Tensor> inputs,
-                       Conversion& conversion) {
-  const graph::ShapeTable& shapes = conversion.survey().shapes;
-  onnx::ModelProto empty;
-  empty.set_ir_version(std::max<int64_t>(conversion.model.irVersion(), 4));
-  empty.mutable_graph()->set_name("alone");
-  graph::Model model(std::move(empty));
-  model.importDomain("", conversion.model.opset());
-  graph::Rewriter rewriter(model, "");
-  std::vector<graph::Value*> values;
-  for (size_t i = 0; i < node.inputs().size() && node.inputs()[i] != nullptr; ++i) {
-    if (i < inputs.size()) {
-      values.push_back(&rewriter.addInput(graph::tensorType(inputs[i].type(), inputs[i].shape())));
-      continue;
+bool roundsAnew(const graph::Node& node) {
+  bool found = node.name().starts_with("graft/lower/") ||
+               (node.name().starts_with("graft/fuse/") && !verify::chooses(node));
+  for (const graph::Node::Nested& inner : node.nested()) {
+    found |= std::ranges::any_of(inner.graph->nodes(),
+                                 [](const graph::Node* nested) { return roundsAnew(*nested); });
+  }
+  return found;
+}
+
+// A replaced node may round differently, and a choice that follows may then order its rows
+// differently. Returns the last values before such choices; none if there is no such choice.
+std::vector<std::string> beforeChoices(const verify::Comparison& comparison) {
+  const verify::ValueSet rounded = verify::downstreamOf(comparison.result, roundsAnew);
+  const auto takes = [](const graph::Node& node, const verify::ValueSet& values) {
+    return std::ranges::any_of(node.dependencies(), [&](auto* v) { return values.contains(v); });
+  };
+  const verify::ValueSet chosen = verify::downstreamOf(
+      comparison.result,
+      [&](const graph::Node& node) { return verify::chooses(node) && takes(node, rounded); });
+  std::vector<std::string> names;
+  if (chosen.empty()) return names;
+  const auto isChosen = [&](const graph::Use& use) {
+    return std::ranges::any_of(use.node->outermost().outputs(),
+                               [&](auto* v) { return chosen.contains(v); });
+  };
+  for (const auto& node : comparison.original.graph().node()) {
+    for (const std::string& name : node.output()) {
+      const graph::Value* value = comparison.result.graph().find(name);
+      if (rounded.contains(value) && !chosen.contains(value) &&
+          (comparison.batch == nullptr || comparison.batch->axes.contains(name)) &&
+          (value->isOutput() || std::ranges::any_of(value->uses(), isChosen))) {
+        names.push_back(name);
+      }
     }
-    const Tensor ones(ElementType::kFloat, shapes.of(node.input(i)));
-    std::ranges::fill(ones.values<float>(), 1.0F);
-    values.push_back(&rewriter.addConstant(
-        node.input(i).constant().value_or(ones.cast(shapes.at(node.input(i)).type))));
   }
-  const graph::Node& copy =
-      rewriter.add({node.op(), values, node.attributes(), node.outputs().size(), node.domain()});
-  for (size_t i = 0; i < node.outputs().size(); ++i) {
-    const graph::Value& output = node.output(i);
-    rewriter.addOutput(copy.output(i), output.name(),
-                       graph::tensorType(shapes.at(output).type, shapes.of(output)));
+  return names;
+}
+
+// The nodes that were replaced have been checked alone, so less of the whole may do.
+Verification checkSubstituted(Conversion& conversion, verify::Comparison comparison,
+                              const verify::Samples& samples) {
+  try {
+    return checkOutputs(comparison, samples, conversion.session);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kCheckFailed) {
+      if (samples.givenCount() > 0 || comparison.batch != nullptr) throw;
+      return {.unchecked = {fmt::format(
+                  "the whole model, only each replaced node alone. Give inputs with --sample: on "
+                  "generated ones, {}",
+                  error.found().empty() ? error.message() : error.found())}};
+    }
+    comparison.compared = beforeChoices(comparison);
+    if (comparison.compared.empty()) throw;
   }
-  return model;
+  Verification verification = verify::compareModels(comparison, samples, conversion.session);
+  verification.unchecked.emplace_back(
+      "what follows a choice between candidates, where the two models differed, as a near-tie "
+      "makes them; `graft verify` matches detections in any order");
+  return verification;
+}
+
+Verification checkAll(Conversion& conversion, const verify::Comparison& comparison,
+                      const Change& change) {
+  if (change.rows && conversion.head && conversion.nms) {
+    return checkTail(conversion, comparison, change.samples, *conversion.head, *change.rows,
+                     *conversion.nms);
+  }
+  if (conversion.report.lowered.empty() && conversion.report.fused.empty()) {
+    return checkOutputs(comparison, change.samples, conversion.session);
+  }
+  return checkSubstituted(conversion, comparison, change.samples);
 }
 
 }  // namespace
@@ -199,46 +241,13 @@ void checkChange(Conversion& conversion, const Change& change) {
                                       .batchSize = change.batch && conversion.options.batch > 0
                                                        ? conversion.options.batch
                                                        : kDynamic};
-  const Verification found = change.rows && conversion.head && conversion.nms
-                                 ? checkTail(conversion, comparison, change.samples,
-                                             *conversion.head, *change.rows, *conversion.nms)
-                                 : checkOutputs(comparison, change.samples, conversion.session);
+  const Verification found = checkAll(conversion, comparison, change);
   Verification& all = conversion.report.verification;
   all.done |= found.done;
   all.batchSizes = found.batchSizes;
   all.largestDifference = std::max(all.largestDifference, found.largestDifference);
   all.detections += found.detections;
   all.unchecked.insert(all.unchecked.end(), found.unchecked.begin(), found.unchecked.end());
-}
-
-void checkLowering(Conversion& conversion) {
-  for (graph::Node* node : conversion.model.graph().nodes()) {
-    if (!detect::canLower(*node)) continue;
-    const std::vector<Tensor> inputs = detect::crowdedInputs(*node, conversion.survey().shapes);
-    graph::Model model = nodeAlone(*node, inputs, conversion);
-    runtime::Tensors feeds;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      feeds[model.graph().feeds()[i]->value->name()] = inputs[i];
-    }
-    std::vector<std::string> names;
-    for (const graph::Declaration& output : model.graph().outputs()) {
-      names.push_back(output.value->name());
-    }
-    const runtime::Tensors expected =
-        passes::openSession(model.toProto(), conversion.session).run(feeds, names);
-    Warnings ignored;
-    detect::lowerNms(model, passes::survey(model, passes::Inputs(model, {}), conversion.session),
-                     ignored);
-    for (const auto& [name, actual] :
-         passes::openSession(model.toProto(), conversion.session).run(feeds, names)) {
-      const verify::Difference difference = verify::compareTensors(actual, expected.at(name));
-      if (difference.found.empty()) continue;
-      throw checkFailed("on overlapping boxes, the standard form of {} differs from it in '{}'",
-                        node->describe(), name)
-          .found(difference.found)
-          .expected(difference.expected);
-    }
-  }
 }
 
 }  // namespace graft::api

@@ -6,6 +6,7 @@
 #include "api/subject.h"
 #include "graft/convert.h"
 #include "passes/batch/dynamic_batch.h"
+#include "passes/substitute/rule.h"
 #include "verify/samples.h"
 
 namespace graft::api {
@@ -47,7 +48,13 @@ struct Change {
 /// Throws unless the model computes what the original does. Adds to the report.
 void checkChange(Conversion& conversion, const Change& change);
 
-/// Holds each node that --lower would rewrite against its standard form, on inputs full of work.
-void checkLowering(Conversion& conversion);
+/// `change` is null without verification.
+void lower(Conversion& conversion, Change* change);
+void fuse(Conversion& conversion);
+
+/// These hold each node that is about to be replaced against its replacement, on inputs full of
+/// work: the NMS plugins, and the nodes that the rules accept.
+void checkPluginLowering(Conversion& conversion);
+void checkRules(Conversion& conversion, const passes::Rules& rules, const passes::Facts& facts);
 
 }  // namespace graft::api

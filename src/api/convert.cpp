@@ -5,7 +5,6 @@
 
 #include "api/conversion.h"
 #include "detect/names.h"
-#include "detect/plugins/lower.h"
 #include "detect/plugins/plugin.h"
 #include "detect/tail.h"
 #include "detect/ultralytics.h"
@@ -35,6 +34,7 @@ void checkOptions(const ConvertOptions& options) {
     throw badInput("--lower would undo --nms {}", nameOf(options.nms->form))
         .hint("--nms onnx uses only standard ops");
   }
+  if (options.lower && options.fuse) throw badInput("--fuse would undo --lower");
   if (const double tolerance = options.fp16 ? options.fp16->tolerance.value_or(1) : 1;
       !(tolerance > 0)) {
     throw badInput("--tolerance is {}", tolerance).expected("a number above 0");
@@ -67,7 +67,8 @@ void chooseSize(Conversion& conversion) {
 
 void repair(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
-  if (options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 || options.lower) {
+  if (options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 || options.lower ||
+      options.fuse) {
     passes::inlineFunctions(conversion.model);
   }
   std::vector<Finding>& repaired = conversion.report.repaired;
@@ -153,32 +154,6 @@ void addNms(Conversion& conversion, std::optional<Change>& change) {
   conversion.settings.classes = head.classes;
 }
 
-void lower(Conversion& conversion, std::optional<Change>& change) {
-  for (const detect::Plugin& plugin : detect::findPlugins(conversion.model)) {
-    if (!plugin.widensIntersection) continue;
-    // The standard op adds the pixel to boxes that are just apart too, and noise up to 1 is all
-    // such.
-    constexpr float kPixels = 500;
-    if (change) change->samples.widenNoise(kPixels);
-    conversion.report.verification.unchecked.emplace_back(
-        "boxes under a pixel apart, which overlap a little in the standard form and not in the "
-        "plugin");
-  }
-  const std::vector<graph::Node*> nodes = conversion.model.graph().nodes();
-  const bool any =
-      std::ranges::any_of(nodes, [](graph::Node* node) { return detect::canLower(*node); });
-  if (any && conversion.options.verify) api::checkLowering(conversion);
-  if (any) {
-    conversion.report.lowered =
-        detect::lowerNms(conversion.model, conversion.survey(), conversion.report.warnings);
-  }
-  detect::listCustomNodes(conversion.model, conversion.report.warnings);
-  conversion.changed();
-  if (auto& nms = conversion.settings.nms; nms && nms->form == NmsForm::kFused) {
-    nms->form = NmsForm::kOnnx;
-  }
-}
-
 // Float16 is checked with a tolerance of its own, so the exact edits are checked before and after
 // it.
 void rewrite(Conversion& conversion, bool half) {
@@ -194,13 +169,14 @@ void rewrite(Conversion& conversion, bool half) {
     if (change) api::checkChange(conversion, *change);
     change.reset();
     api::convertToHalf(conversion);
-    if (options.verify && (batches || conversion.nms || options.lower)) {
+    if (options.verify && (batches || conversion.nms || options.lower || options.fuse)) {
       change = beginChange(conversion);
     }
   }
   if (batches) changeBatch(conversion, change);
   addNms(conversion, change);
-  if (options.lower) lower(conversion, change);
+  if (options.lower) api::lower(conversion, change ? &*change : nullptr);
+  if (options.fuse) api::fuse(conversion);
   if (options.opset != 0 && conversion.model.opset() != options.opset) {
     throw badInput("--opset is {}, but this {} needs {} or more", options.opset,
                    conversion.nms ? "NMS" : "conversion", conversion.model.opset());
@@ -260,7 +236,7 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
     report.verification.unchecked = {"anything, because verification was turned off"};
   }
   if (half || conversion.dynamicBatch || options.batch > 0 || conversion.nms || options.lower ||
-      options.opset != 0) {
+      options.fuse || options.opset != 0) {
     rewrite(conversion, half);
   } else if (options.verify) {
     checkUnchanged(conversion);

@@ -113,14 +113,14 @@ class Examination {
     const graph::Node* nms = detect::findNms(model_);
     const std::optional<detect::NmsRules> rules = subject_.nmsRules();
     const bool capped =
-        nms != nullptr && (nms->is("NonMaxSuppression") || nms->op().starts_with("Efficient"));
+        nms != nullptr && (detect::isStandardNms(*nms) || nms->op().starts_with("Efficient"));
     const Shape* scores = capped ? subject_.survey().shapes.find(nms->input(1)) : nullptr;
     if (scores == nullptr || scores->size() < 3 || !rules ||
         (rules->topK > 0 && rules->topK <= detect::kEfficientPerImage)) {
       return;
     }
     const bool bestOnly = subject_.settings.nms && !rules->multiLabel;
-    const int64_t boxes = (*scores)[nms->is("NonMaxSuppression") ? 2 : 1];
+    const int64_t boxes = (*scores)[detect::isStandardNms(*nms) ? 2 : 1];
     const int64_t candidates = bestOnly ? boxes : (*scores)[1] * (*scores)[2];
     if (candidates <= detect::kEfficientPerImage) return;
     const bool low = rules->confidence < kLowThreshold;
@@ -130,7 +130,7 @@ class Examination {
                       "without a word; with a threshold of {:.3g}, {}",
                       detect::kEfficientPerImage, candidates, nms->describe(), rules->confidence,
                       low ? "more may well pass" : "only a dense scene has more"),
-          nms->is("NonMaxSuppression") && !subject_.settings.nms
+          detect::isStandardNms(*nms) && !subject_.settings.nms
               ? kNoRemedy
               : fmt::format("--nms {} --top-k {}", nameOf(rules->form), detect::kTensorRtTopK)}});
   }

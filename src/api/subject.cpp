@@ -51,7 +51,7 @@ void Subject::changed() {
 
 std::vector<Finding> Subject::mendRowCounts() {
   const graph::Node* nms = detect::findNms(model);
-  if (settings.nms || nms == nullptr || !nms->is("NonMaxSuppression")) return {};
+  if (settings.nms || nms == nullptr || !detect::isStandardNms(*nms)) return {};
   try {
     return passes::repairRowCounts(model, survey().shapes);
   } catch (const Error&) {
@@ -84,9 +84,8 @@ std::optional<detect::NmsRules> Subject::nmsRules() const {
   if (settings.nms) return settings.nms;
   if (const auto plugins = detect::findPlugins(model); !plugins.empty()) return plugins[0].rules;
   const graph::Node* nms = detect::findNms(model);
-  const auto iou = nms == nullptr || !nms->is("NonMaxSuppression")
-                       ? std::nullopt
-                       : numberIn(nms->optionalInput(3));
+  const auto iou = nms == nullptr || !detect::isStandardNms(*nms) ? std::nullopt
+                                                                  : numberIn(nms->optionalInput(3));
   if (!iou) return std::nullopt;
   return detect::NmsRules{.form = NmsForm::kOnnx,
                           .confidence = numberIn(nms->optionalInput(4)).value_or(0),

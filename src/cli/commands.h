@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -33,6 +34,7 @@ Action addConvert(CLI::App& command);
 Action addRun(CLI::App& command);
 Action addInspect(CLI::App& command);
 Action addVerify(CLI::App& command);
+Action addBench(CLI::App& command);
 
 /// One line on standard output. Throws if that cannot be written.
 void printLine(const std::string& line);
@@ -48,6 +50,10 @@ std::string counted(int64_t count, std::string_view noun, std::string_view plura
 std::string describeHead(const std::string& head, Task task, int64_t classes);
 
 bool parseWhole(std::string_view text, int64_t& value);
+/// "384x640", or one number for both.
+std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected);
+/// The value of --imgsz.
+void parseSize(std::string_view text, int64_t& height, int64_t& width);
 Json textOrNull(const std::string& text);
 Json toJson(std::span<const TensorInfo> tensors);
 Json toJson(std::span<const Finding> findings);

@@ -24,17 +24,6 @@ struct Arguments {
   bool noVerify = false;
 };
 
-// "384x640", or one number for both.
-std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected) {
-  const size_t cross = text.find_first_of("x,");
-  std::array<int64_t, 2> pair{};
-  if (!parseWhole(text.substr(0, cross), pair[0]) || pair[0] == 0 ||
-      !parseWhole(cross == std::string_view::npos ? text : text.substr(cross + 1), pair[1])) {
-    throw Error(fmt::format("{} is '{}'", option, text)).expected(expected);
-  }
-  return pair;
-}
-
 std::optional<std::array<float, 3>> colours(const std::vector<float>& values) {
   if (values.empty()) return std::nullopt;
   return std::array{values[0], values[1], values[2]};
@@ -50,11 +39,7 @@ ConvertOptions optionsFrom(const Arguments& arguments, const Common& common) {
   if (!arguments.form.empty()) {
     options.nms.emplace(arguments.nms).form = nmsFormNamed(arguments.form);
   }
-  if (!arguments.size.empty()) {
-    const auto size =
-        parsePair(arguments.size, "--imgsz", "a size like 640, or height and width like 384x640");
-    std::tie(options.imageHeight, options.imageWidth) = std::pair(size[0], size[1]);
-  }
+  if (!arguments.size.empty()) parseSize(arguments.size, options.imageHeight, options.imageWidth);
   if (!arguments.keypoints.empty()) {
     options.keypoints = parsePair(arguments.keypoints, "--keypoints",
                                   "the points and the numbers of each, like 17x3");
@@ -84,6 +69,7 @@ Json toJson(const ConvertReport& report, const Arguments& arguments) {
           {"repaired", cli::toJson(report.repaired)},
           {"looped_nodes", report.loopedNodes},
           {"lowered", report.lowered},
+          {"fused", report.fused},
           {"fp16", halfToJson(report.fp16)},
           {"opset", report.opset},
           {"inputs", cli::toJson(report.inputs)},
@@ -119,6 +105,7 @@ void printText(const ConvertReport& report, const Arguments& arguments) {
   printTensors("output", report.outputs);
   for (const Finding& finding : report.repaired) printField("repaired", finding.message);
   for (const std::string& node : report.lowered) printField("lowered", node);
+  for (const std::string& node : report.fused) printField("fused", node);
   if (report.fp16) printHalf(*report.fp16);
   const Verification& check = report.verification;
   if (check.done) {
@@ -235,7 +222,10 @@ Action addConvert(CLI::App& command) {
   addHeadOptions(command, *arguments);
   addHalfOptions(command, *arguments);
   command.add_flag("--lower", options.lower,
-                   "Rewrite NMS plugins to standard ops, so that no library is needed");
+                   "Rewrite custom ops and plugins to standard ops, so that no library is needed");
+  command.add_flag("--fuse", options.fuse,
+                   "Use Graft's faster CPU ops for RoiAlign, GridSample, DeformConv, NMS and "
+                   "deformable attention");
   command.add_option("--opset", options.opset, "Convert to this version of the standard opset");
   CLI::Option* samples =
       command

@@ -38,7 +38,8 @@ int run(int argc, char** argv) {
   for (const auto& [name, add] : {std::pair{"convert", &addConvert},
                                   {"run", &addRun},
                                   {"inspect", &addInspect},
-                                  {"verify", &addVerify}}) {
+                                  {"verify", &addVerify},
+                                  {"bench", &addBench}}) {
     CLI::App* command = app.add_subcommand(name);
     actions[command] = add(*command);
     command

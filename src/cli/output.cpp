@@ -53,6 +53,22 @@ bool parseWhole(std::string_view text, int64_t& value) {
   return result.ec == std::errc() && result.ptr == text.data() + text.size();
 }
 
+std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected) {
+  const size_t cross = text.find_first_of("x,");
+  std::array<int64_t, 2> pair{};
+  if (!parseWhole(text.substr(0, cross), pair[0]) || pair[0] == 0 ||
+      !parseWhole(cross == std::string_view::npos ? text : text.substr(cross + 1), pair[1])) {
+    throw Error(fmt::format("{} is '{}'", option, text)).expected(expected);
+  }
+  return pair;
+}
+
+void parseSize(std::string_view text, int64_t& height, int64_t& width) {
+  const auto size = parsePair(text, "--imgsz", "a size like 640, or height and width like 384x640");
+  height = size[0];
+  width = size[1];
+}
+
 Json textOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json toJson(std::span<const TensorInfo> tensors) {

@@ -119,6 +119,10 @@ const graph::Node* findNms(const graph::Model& model) {
   return found;
 }
 
+bool isStandardNms(const graph::Node& node) {
+  return node.op() == "NonMaxSuppression" && (node.isStandard() || node.domain() == "ai.graft");
+}
+
 Head findHead(const graph::Model& model, const passes::Survey& survey, const HeadRequest& request,
               Warnings& warnings) {
   const Evidence evidence(model, survey, request, warnings);

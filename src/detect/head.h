@@ -138,5 +138,7 @@ std::vector<std::string> exposeHead(graph::Model& model, const passes::Inputs& i
 
 /// The first NMS node anywhere in the model, or null.
 const graph::Node* findNms(const graph::Model& model);
+/// The standard NonMaxSuppression, or the op that --fuse puts in its place.
+bool isStandardNms(const graph::Node& node);
 
 }  // namespace graft::detect

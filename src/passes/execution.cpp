@@ -1,11 +1,40 @@
 #include "passes/execution.h"
 
+#include <onnx/defs/parser.h>
+
 #include <unordered_set>
 
 #include "graph/onnx_file.h"
+#include "passes/substitute/lower.h"
+#include "support/error.h"
 #include "support/files.h"
 
 namespace graft::passes {
+namespace {
+
+bool hasDeformConv(const onnx::GraphProto& graph) {
+  return std::ranges::any_of(graph.node(), [](const onnx::NodeProto& node) {
+    return (node.op_type() == "DeformConv" && node.domain() != "ai.graft") ||
+           std::ranges::any_of(node.attribute(),
+                               [](const auto& a) { return hasDeformConv(a.g()); });
+  });
+}
+
+}  // namespace
+
+bool runsDeformConv(const runtime::SessionOptions& options) {
+  onnx::ModelProto proto;
+  onnx::OnnxParser::Parse(proto, R"(<ir_version: 9, opset_import: ["" : 19]>
+      g (float[1,1,1,1] x, float[1,2,1,1] offsets) => (float[1,1,1,1] y) {
+        y = DeformConv(x, x, offsets)
+      })");
+  try {
+    runtime::Session::fromBytes(proto.SerializeAsString(), {.ort = options.ort, .threads = 1});
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 runtime::Session openSession(onnx::ModelProto model, const runtime::SessionOptions& options,
                              const std::vector<std::string>& exposed) {
@@ -13,6 +42,12 @@ runtime::Session openSession(onnx::ModelProto model, const runtime::SessionOptio
   for (const auto& output : model.graph().output()) outputs.insert(output.name());
   for (const std::string& name : exposed) {
     if (outputs.insert(name).second) model.mutable_graph()->add_output()->set_name(name);
+  }
+  if (hasDeformConv(model.graph()) && !runsDeformConv(options)) {
+    graph::Model expanded(std::move(model));
+    expanded.graph().sort();
+    substitute(expanded, deformConvExpansion(), {graph::inferShapes(expanded)}, "graft/expand/");
+    model = expanded.release();
   }
   if (model.ByteSizeLong() <= graph::kMaxMessageBytes) {
     return runtime::Session::fromBytes(model.SerializeAsString(), options);

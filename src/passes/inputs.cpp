@@ -10,6 +10,21 @@ namespace {
 
 constexpr int64_t kOtherSize = 96;  // for an open dimension that is not of a picture
 
+bool namesImages(const graph::Value& value, int depth = 0) {
+  return depth < 8 &&
+         std::ranges::any_of(
+             value.uses(),
+             [&](const graph::Use& use) {
+               const graph::Node& node = *use.node;
+               if (node.isAnyOf({"RoiAlign", "ROIAlign_TRT"})) return use.index == 2;
+               if (node.isAnyOf({"MMCVRoiAlign", "MMCVRoIAlignRotated"})) return use.index == 1;
+               if (node.op().starts_with("MMCVMultiLevel")) return use.index == 0;
+               return use.index == 0 &&
+                      node.isAnyOf({"Cast", "Gather", "Reshape", "Slice", "Squeeze"}) &&
+                      namesImages(node.output(), depth + 1);
+             });
+}
+
 }  // namespace
 
 Inputs::Inputs(const graph::Model& model, ImageSize size) {
@@ -19,7 +34,8 @@ Inputs::Inputs(const graph::Model& model, ImageSize size) {
       throw badInput("the input '{}' is not declared as a tensor of numbers with a known rank",
                      feed->value->name());
     }
-    inputs_.push_back({feed->value->name(), feed->type(), *shape, *shape, false});
+    inputs_.push_back(
+        {feed->value->name(), feed->type(), *shape, *shape, false, namesImages(*feed->value)});
   }
   // The input of the highest rank is the data; others may be thresholds or sizes.
   const auto main =
@@ -94,7 +110,7 @@ runtime::Tensors Inputs::ones(int64_t batch) const {
   runtime::Tensors feeds;
   for (const Input& input : inputs_) {
     const Tensor tensor(ElementType::kFloat, sizes.at(input.name));
-    std::ranges::fill(tensor.values<float>(), 1.0F);
+    std::ranges::fill(tensor.values<float>(), input.namesImages ? 0.0F : 1.0F);
     feeds[input.name] = tensor.cast(input.type);
   }
   return feeds;

@@ -25,6 +25,8 @@ struct Input {
   Shape shape;
   /// Whether its first axis is the batch.
   bool batched;
+  /// Whether it holds the numbers of images, as RoIs do. Only 0 is always valid there.
+  bool namesImages = false;
 };
 
 class Inputs {

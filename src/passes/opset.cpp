@@ -31,6 +31,21 @@ std::string reasonOf(const std::exception& error) {
   return at == std::string::npos ? text : text.substr(at + kMark.size());
 }
 
+// The converter knows no plugin in the standard domain, but it passes over other domains.
+constexpr const char* kParked = "graft.parked";
+
+void park(onnx::NodeProto& node, bool away) {
+  if (away && node.domain().empty() && onnx::OpSchemaRegistry::Schema(node.op_type()) == nullptr) {
+    node.set_domain(kParked);
+  } else if (!away && node.domain() == kParked) {
+    node.clear_domain();
+  }
+  for (auto& attribute : *node.mutable_attribute()) {
+    if (!attribute.has_g()) continue;
+    for (auto& inner : *attribute.mutable_g()->mutable_node()) park(inner, away);
+  }
+}
+
 // ONNX's converter takes time for the square of the nodes, and copies the weights several times. So
 // it gets a slice of the nodes at a time, with all but the smallest constants as inputs.
 class SliceConverter {
@@ -69,6 +84,8 @@ class SliceConverter {
     onnx::ModelProto proto;
     proto.set_ir_version(std::max<int64_t>(model_.irVersion(), 4));
     *proto.mutable_opset_import() = outline_.opset_import();
+    proto.add_opset_import()->set_domain(kParked);
+    proto.mutable_opset_import()->rbegin()->set_version(1);
     onnx::GraphProto& graph = *proto.mutable_graph();
     std::unordered_set<const graph::Value*> known;
     for (const graph::Node* node : slice) {
@@ -80,7 +97,7 @@ class SliceConverter {
           declare(*graph.add_input(), *input);
         }
       }
-      *graph.add_node() = outline_.graph().node(static_cast<int>(first++));
+      park(*graph.add_node() = outline_.graph().node(static_cast<int>(first++)), true);
       for (const graph::Value* output : node->outputs()) {
         if (output != nullptr && known.insert(output).second) declare(*graph.add_output(), *output);
       }
@@ -102,7 +119,7 @@ class SliceConverter {
     for (onnx::NodeProto& node : *converted.mutable_node()) {
       std::ranges::for_each(*node.mutable_input(), rename);
       std::ranges::for_each(*node.mutable_output(), rename);
-      *result_.add_node() = std::move(node);
+      park(*result_.add_node() = std::move(node), false);
     }
     for (onnx::TensorProto& tensor : *converted.mutable_initializer()) {
       if (rename(*tensor.mutable_name())) *result_.add_initializer() = std::move(tensor);

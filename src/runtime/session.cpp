@@ -53,6 +53,9 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
     check(library, api.SetSessionGraphOptimizationLevel(raw, ORT_DISABLE_ALL));
     check(library, api.DisableMemPattern(raw));
   }
+  if (!options.profileFolder.empty()) {
+    check(library, api.EnableProfiling(raw, (options.profileFolder / "profile").c_str()));
+  }
   return owner;
 }
 
@@ -153,6 +156,17 @@ Tensors Session::run(const Tensors& inputs, const std::vector<std::string>& outp
     if (inputs.contains(outputs[i])) results[outputs[i]] = inputs.at(outputs[i]);
   }
   return results;
+}
+
+std::filesystem::path Session::endProfile() const {
+  const OrtApi& api = *library_->api;
+  OrtAllocator* allocator = nullptr;
+  check(*library_, api.GetAllocatorWithDefaultOptions(&allocator));
+  char* name = nullptr;
+  check(*library_, api.SessionEndProfiling(session_.get(), allocator, &name));
+  std::filesystem::path file = name;
+  allocator->Free(allocator, name);
+  return file;
 }
 
 }  // namespace graft::runtime

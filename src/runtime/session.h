@@ -24,6 +24,8 @@ struct SessionOptions {
   int threads = 0;
   /// Off for a session that runs once, where optimising takes longer than it saves.
   bool optimise = true;
+  /// If set, ORT times each node, and keeps its notes in this folder.
+  std::filesystem::path profileFolder;
 };
 
 /// A model in ORT's CPU provider, with our ops. Errors carry ORT's own message.
@@ -34,6 +36,9 @@ class Session {
 
   /// May be called from several threads at once.
   Tensors run(const Tensors& inputs, const std::vector<std::string>& outputs) const;
+
+  /// Stops the timing of nodes, and returns the file of notes.
+  std::filesystem::path endProfile() const;
 
  private:
   Session(const Library& library, OrtSession* session);

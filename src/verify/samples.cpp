@@ -111,8 +111,8 @@ runtime::Tensors Samples::sample(size_t index) const {
       const auto size = inputs_.imageSize();
       const float zoom = 1 + 0.25F * static_cast<float>(index % 8);
       const auto sides = size ? passes::sizeFeed(input, *size, zoom) : std::nullopt;
-      tensor =
-          sides ? *sides : noise(input.type, shape, isFloating(input.type) ? noiseTop_ : 1, random);
+      const float top = isFloating(input.type) ? noiseTop_ : 1;
+      tensor = sides ? *sides : noise(input.type, shape, input.namesImages ? 0.49F : top, random);
     }
   }
   return feeds;

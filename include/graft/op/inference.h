@@ -71,10 +71,11 @@ class Inference {
     return values;
   }
 
-  /// An empty `shape` says nothing.
+  /// An empty `shape` says nothing. Nor does that of an optional output: ORT does not tell whether
+  /// the node has it, and writes out of bounds if not.
   void set(std::string_view output, std::vector<Dim> shape) {
-    if (shape.empty()) return;
     const size_t index = detail::indexOf(signature_.outputs, output);
+    if (shape.empty() || signature_.outputs[index].optional) return;
     Shape sizes;
     std::vector<const char*> symbols;
     for (Dim& dim : shape) {
@@ -91,8 +92,7 @@ class Inference {
     detail::check(api_, api_.SetTensorElementType(info, signature_.outputs[index].type));
     detail::check(api_, api_.SetDimensions(info, sizes.data(), sizes.size()));
     detail::check(api_, api_.SetSymbolicDimensions(info, symbols.data(), symbols.size()));
-    // This fails for an optional output that the node omits.
-    detail::succeeded(api_, api_.ShapeInferContext_SetOutputTypeShape(context_, index, info));
+    detail::check(api_, api_.ShapeInferContext_SetOutputTypeShape(context_, index, info));
   }
 
   /// Whether the node's inputs have the types of the signature.

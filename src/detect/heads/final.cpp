@@ -45,7 +45,7 @@ int64_t classesOf(const Evidence& evidence, const Value* labels) {
                             : nullptr;
   if (scores == nullptr || scores->size() < 3) return modulusBefore(labels, 8);
   // One class may stand for all, with the true ones gathered afterwards.
-  const int64_t classes = (*scores)[nms->is("NonMaxSuppression") ? 1 : 2];
+  const int64_t classes = (*scores)[isStandardNms(*nms) ? 1 : 2];
   return classes > 1 ? classes : 0;
 }
 

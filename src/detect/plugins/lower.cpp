@@ -1,7 +1,5 @@
 #include "detect/plugins/lower.h"
 
-#include <onnx/defs/schema.h>
-
 #include <cfloat>
 #include <cmath>
 #include <random>
@@ -25,6 +23,25 @@ using enum ElementType;
 
 bool isFused(const Node& node) {
   return node.op() == "DetectionNMS" && node.domain() == "ai.graft";
+}
+
+bool isMmdeploy(const Node& node) {
+  return node.op() == "TRTBatchedNMS" && node.domain() == "mmdeploy";
+}
+
+// MMDeploy's plugin chooses as NVIDIA's does, and only its outputs are others.
+std::optional<Plugin> readAnyPlugin(Node& node) {
+  if (!isMmdeploy(node)) return readPlugin(node);
+  return Plugin{.node = &node,
+                .type = Type::kBatched,
+                .rules = {.form = NmsForm::kTrtBatched,
+                          .confidence = node.floatAttribute("score_threshold", 0),
+                          .iou = node.floatAttribute("iou_threshold", 0),
+                          .maxDetections = node.intAttribute("keep_topk", 0),
+                          .multiLabel = true},
+                .perClass = node.intAttribute("topk", 0),
+                .background = node.intAttribute("background_label_id", 0),
+                .clips = node.intAttribute("clip_boxes", 1) != 0};
 }
 
 Head headOf(const Node& node, const graph::ShapeTable& shapes) {
@@ -91,6 +108,7 @@ class Lowering {
         gatherRows(build_, flatBoxes, shared_ ? picks.boxes : picks.pairs, plugin_.width());
     if (plugin_.clips) boxes = build_.op("Clip", {boxes, zero, build_.floatScalar(1)});
     Value* kept = plugin_.logits ? build_.op("Sigmoid", {picks.scores}) : picks.scores;
+    if (isMmdeploy(*plugin_.node)) return mmdeployOutputs(picks, boxes, build_.dim(scores, 1));
     Value* count = build_.reduce("ReduceSum", build_.cast(picks.real, kInt32), {1}, !countIsVector);
     return {count, build_.cast(build_.where(build_.unsqueeze(picks.real, 2), boxes, zero), type_),
             build_.cast(build_.where(picks.real, kept, zero), type_),
@@ -104,6 +122,14 @@ class Lowering {
   struct Picks {
     Value *scores, *real, *boxes, *labels, *pairs;
   };
+
+  Values mmdeployOutputs(const Picks& picks, Value* boxes, Value* count) {
+    Value* rows = build_.concat({boxes, build_.unsqueeze(picks.scores, 2)}, 2);
+    Value* none = build_.intScalar(-1);
+    Value* index = shared_ ? picks.boxes : build_.add(build_.mul(picks.labels, count), picks.boxes);
+    return {build_.where(build_.unsqueeze(picks.real, 2), rows, build_.floatScalar(0)),
+            build_.where(picks.real, picks.labels, none), build_.where(picks.real, index, none)};
+  }
 
   // All but the BatchedNMS plugins compare with >=.
   float strict(float threshold) const {
@@ -158,6 +184,10 @@ class Lowering {
       Value* b = build_.slice(corners, 3, 2, 4);
       corners =
           build_.concat({build_.op("Min", {a, b}), build_.plus(build_.op("Max", {a, b}), 1)}, 3);
+    }
+    if (isMmdeploy(*plugin_.node)) {  // an inverted box gets no area, and so overlaps nothing
+      Value* low = build_.slice(corners, 3, 0, 2);
+      corners = build_.concat({low, build_.op("Max", {low, build_.slice(corners, 3, 2, 4)})}, 3);
     }
     Value* boxes = nullptr;
     Value* grouped = swapped(scores);
@@ -258,7 +288,7 @@ Values lowerPlugin(Builder& build, const Plugin& plugin, const passes::Survey& s
 }  // namespace
 
 bool canLower(Node& node) {
-  const auto plugin = readPlugin(node);
+  const auto plugin = readAnyPlugin(node);
   return plugin ? plugin->widensBoxes == plugin->widensIntersection : isFused(node);
 }
 
@@ -270,7 +300,7 @@ std::vector<std::string> lowerNms(graph::Model& model, const passes::Survey& sur
   std::vector<std::string> lowered;
   for (Node* node : model.graph().nodes()) {
     if (!canLower(*node)) continue;
-    const auto plugin = readPlugin(*node);
+    const auto plugin = readAnyPlugin(*node);
     const Values outputs =
         plugin ? lowerPlugin(build, *plugin, survey) : lowerFused(build, *node, survey, warnings);
     lowered.push_back(node->describe());
@@ -279,28 +309,12 @@ std::vector<std::string> lowerNms(graph::Model& model, const passes::Survey& sur
     }
   }
   rewriter.finish();
-  model.dropDomain("TRT");
-  model.dropDomain("ai.graft");
+  for (const char* domain : {"TRT", "mmdeploy", "ai.graft"}) model.dropDomain(domain);
   return lowered;
 }
 
-void listCustomNodes(const graph::Model& model, Warnings& warnings) {
-  model.graph().forEachNode([&](Node& node) {
-    const std::string domain = node.isStandard() ? "" : node.domain();
-    if (onnx::OpSchemaRegistry::Schema(node.op(), domain) != nullptr) return;
-    std::string why = "it has no standard form in Graft";
-    if (readPlugin(node)) {
-      why =
-          "no standard op has the IoU of caffeSemantics=0; --nms onnx replaces it with the plain "
-          "one";
-    }
-    if (canLower(node)) why = "it lies in a nested graph";
-    warnings.push_back(fmt::format("{} is not lowered: {}", node.describe(), why));
-  });
-}
-
 std::vector<Tensor> crowdedInputs(Node& node, const graph::ShapeTable& shapes) {
-  const std::optional<Plugin> plugin = readPlugin(node);
+  const std::optional<Plugin> plugin = readAnyPlugin(node);
   if (!plugin) {
     const Head head = headOf(node, shapes);
     return {crowdedHead(head, shapes.of(node.input(0))[0], head.boxes)};

@@ -1,4 +1,5 @@
-// Rewrites TensorRT's NMS plugins, and our own op, to standard ops with the same outputs.
+// Rewrites the NMS plugins of NVIDIA and MMDeploy, and our own op, to standard ops with the same
+// outputs.
 #pragma once
 
 #include <string>
@@ -15,9 +16,6 @@ std::vector<std::string> lowerNms(graph::Model& model, const passes::Survey& sur
 
 /// Whether lowerNms() rewrites this node.
 bool canLower(graph::Node& node);
-
-/// A warning for each node that is no standard op.
-void listCustomNodes(const graph::Model& model, Warnings& warnings);
 
 /// Inputs for such a node, of the shapes and types in `shapes`, that are full of overlapping boxes.
 std::vector<Tensor> crowdedInputs(graph::Node& node, const graph::ShapeTable& shapes);

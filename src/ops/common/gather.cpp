@@ -111,7 +111,8 @@ void gatherBlockOf(const float* block, const Piece& piece, const Taps& taps, Red
                    float* pixels) {
   using enum Reduction;
   if (reduction == kSum) return gatherBlockBy<kSum, kPitch>(block, piece, taps, pixels);
-  if (reduction == kLargestTap) return gatherBlockBy<kLargestTap, kPitch>(block, piece, taps, pixels);
+  if (reduction == kLargestTap)
+    return gatherBlockBy<kLargestTap, kPitch>(block, piece, taps, pixels);
   gatherBlockBy<kLargestSample, kPitch>(block, piece, taps, pixels);
 }
 
@@ -137,8 +138,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::ops {
 
-void gatherBlock(const PackedBlock& block, const Piece& piece, const Taps& taps, Reduction reduction,
-                 float* pixels) {
+void gatherBlock(const PackedBlock& block, const Piece& piece, const Taps& taps,
+                 Reduction reduction, float* pixels) {
   GRAFT_SIMD_DISPATCH(gatherAnyBlock)(block, piece, taps, reduction, pixels);
 }
 

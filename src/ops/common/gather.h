@@ -6,8 +6,8 @@
 namespace graft::ops {
 
 /// Writes a pixel for each point, with the pitch of the block.
-void gatherBlock(const PackedBlock& block, const Piece& piece, const Taps& taps, Reduction reduction,
-                 float* pixels);
+void gatherBlock(const PackedBlock& block, const Piece& piece, const Taps& taps,
+                 Reduction reduction, float* pixels);
 
 /// Writes every channel of the piece.
 void gatherPlanes(Planes<const float> map, const Piece& piece, const Taps& taps,

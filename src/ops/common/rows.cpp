@@ -71,9 +71,11 @@ void sumInSteps(D d, const Rows rows, const Taps taps, int64_t points, int64_t c
     for (int64_t channel = 0;; channel = std::min(channel + kStep, last)) {
       const float* data = rows.data + channel;
       if (kStep >= 16 && point + 1 < points) {
-        sumPoint<kVectors, true>(d, data, rows.pitch, taps, point * samples, samples, out + channel);
+        sumPoint<kVectors, true>(d, data, rows.pitch, taps, point * samples, samples,
+                                 out + channel);
       } else {
-        sumPoint<kVectors, false>(d, data, rows.pitch, taps, point * samples, samples, out + channel);
+        sumPoint<kVectors, false>(d, data, rows.pitch, taps, point * samples, samples,
+                                  out + channel);
       }
       if (channel == last) break;
     }

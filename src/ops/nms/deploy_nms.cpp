@@ -81,7 +81,6 @@ void add(op::Registry& registry, const char* name, const char* summary) {
         const op::Dim rows = in.size("keep_topk", 0);
         in.set("dets", {batch, rows, {kWidth + 1}});
         in.set("labels", {batch, rows});
-        if (kWithIndex) in.set("index", {batch, rows});
       },
       summary,
       {{"num_classes", "0", "C, or 0 for any"},

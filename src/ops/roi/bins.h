@@ -25,7 +25,8 @@ struct BinGrid {
   Bins columns;
 };
 
-/// Writes `pitch` floats, 1, 4, 8 or kBlock, for each bin that touches the map. A row has `width` bins.
+/// Writes `pitch` floats, 1, 4, 8 or kBlock, for each bin that touches the map. A row has `width`
+/// bins.
 void sumBins(const float* block, int64_t pitch, const AxisTap* taps, const BinGrid& grid,
              int64_t width, float* out);
 

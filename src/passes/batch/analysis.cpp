@@ -24,12 +24,21 @@ bool selectsRows(const Node& node) {
                        "SoftNonMaxSuppression", "Unique"});
 }
 
-// A plugin is taken to keep the batch on its first axis. Verification shows whether it does.
+// Plugins whose first axis is not the batch, or that may work along it.
+bool hasOtherRows(const Node& node) {
+  return node.isAnyOf({"DeformableAttention", "EfficientNMS_ONNX_TRT", "GridPriorsTRT",
+                       "MMCVMultiLevelRoiAlign", "MMCVMultiLevelRotatedRoiAlign",
+                       "MMCVRoIAlignRotated", "MMCVRoiAlign", "ROIAlign_TRT", "RoiAlign", "cummax",
+                       "cummin"});
+}
+
+// Any other plugin is taken to keep the batch on its first axis. Verification shows whether it
+// does.
 Rule directRule(const Node& node) {
   static const Rules kDirect = rulesOf(addArithmeticRules, addLayoutRules);
   if (const Rule rule = kDirect.find(node)) return rule;
   const bool standard = node.isStandard() && onnx::OpSchemaRegistry::Schema(node.op()) != nullptr;
-  const bool packsImages = selectsRows(node) || node.op() == "EfficientNMS_ONNX_TRT";
+  const bool packsImages = selectsRows(node) || hasOtherRows(node);
   return standard || packsImages || !node.nested().empty() ? nullptr : followFirstAxis;
 }
 

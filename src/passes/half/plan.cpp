@@ -52,7 +52,13 @@ std::vector<const Value*> exactInputs(const Node& node, const graph::ShapeTable&
     return from(0, SIZE_MAX);
   }
   if (node.isAnyOf({"Resize", "Upsample"})) return from(1, SIZE_MAX);
-  if (node.isAnyOf({"GridSample", "MaxRoiPool", "RoiAlign"})) return from(1, 2);
+  if (node.isAnyOf({"GridSample", "MaxRoiPool", "RoiAlign", "MMCVRoIAlignRotated", "MMCVRoiAlign",
+                    "MMCVRotatedFeatureAlign", "ROIAlign_TRT", "grid_sampler"})) {
+    return from(1, 2);
+  }
+  if (node.op().starts_with("MMCVMultiLevel")) return from(0, 1);
+  if (node.op() == "DeformableAttention") return from(3, SIZE_MAX);
+  if (node.op().find("DeformableAtt") != std::string::npos) return from(3, 4);
   return {};
 }
 

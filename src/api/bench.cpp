@@ -1,0 +1,201 @@
+#include "graft/bench.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <numeric>
+
+#include "api/subject.h"
+#include "passes/execution.h"
+#include "runtime/library.h"
+#include "runtime/profile.h"
+#include "support/files.h"
+#include "support/stopwatch.h"
+#include "verify/samples.h"
+
+namespace graft {
+namespace {
+
+// One input over and over would stay in the caches, and teach the branch predictor its answers.
+constexpr size_t kGeneratedInputs = 8;
+constexpr size_t kMostInputs = 64;
+constexpr double kSecondsPerModel = 3;
+constexpr int64_t kLeastRuns = 10;
+constexpr int64_t kMostRuns = 10000;
+
+double quantile(std::vector<double> values, double share) {
+  std::ranges::sort(values);
+  const double place = share * static_cast<double>(values.size() - 1);
+  const auto below = static_cast<size_t>(place);
+  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)],
+                   place - static_cast<double>(below));
+}
+
+void checkOptions(const BenchOptions& options) {
+  const auto within = [](const char* name, int64_t value, int64_t most) {
+    if (value >= 0 && value <= most) return;
+    throw badInput("{} is {}", name, value).expected(fmt::format("0 to {}", most));
+  };
+  within("--runs", options.runs, 10'000'000);
+  within("--warmup", options.warmUp, 10'000'000);
+  within("--threads", options.threads, 1024);
+  within("--batch", options.batch, 4096);
+  within("--imgsz", options.imageHeight, detect::kLargestSide);
+  within("--imgsz", options.imageWidth, detect::kLargestSide);
+}
+
+class Contender {
+ public:
+  Contender(const std::filesystem::path& file, const BenchOptions& options)
+      : file_(file),
+        subject_(file, {.ort = options.ort, .threads = options.threads}),
+        feeds_(makeFeeds(options)),
+        session_(passes::openSession(subject_.model.toProto(), subject_.session)) {
+    for (const graph::Declaration& output : subject_.model.graph().outputs()) {
+      outputs_.push_back(output.value->name());
+    }
+  }
+
+  /// Returns milliseconds.
+  double run(int64_t turn) const { return run(session_, turn); }
+
+  ModelTiming summary(const std::vector<double>& times) const {
+    ModelTiming timing{.model = file_,
+                       .median = quantile(times, 0.5),
+                       .p10 = quantile(times, 0.1),
+                       .p90 = quantile(times, 0.9),
+                       .fastest = quantile(times, 0)};
+    for (const auto& [name, tensor] : feeds_[0]) {
+      TensorInfo& info = timing.inputs.emplace_back(TensorInfo{name, nameOf(tensor.type()), {}});
+      for (const int64_t size : tensor.shape()) info.dimensions.push_back(std::to_string(size));
+    }
+    return timing;
+  }
+
+  // The notes slow a run, so they are taken in a session of their own. Its first run warms up.
+  std::vector<ModelTiming::Node> profile(int64_t runs) const {
+    const TemporaryFolder folder;
+    runtime::SessionOptions options = subject_.session;
+    options.profileFolder = folder.path();
+    const runtime::Session session = passes::openSession(subject_.model.toProto(), options);
+    for (int64_t turn = 0; turn <= runs; ++turn) run(session, turn);
+    std::vector<ModelTiming::Node> nodes;
+    double total = 0;
+    for (const runtime::NodeTimes& node : runtime::readProfile(session.endProfile())) {
+      const auto& times = node.milliseconds;
+      if (times.size() < 2) continue;
+      nodes.push_back({node.name, node.op, quantile({times.begin() + 1, times.end()}, 0.5)});
+      total += nodes.back().median;
+    }
+    for (ModelTiming::Node& node : nodes) node.share = total > 0 ? node.median / total : 0;
+    std::ranges::stable_sort(nodes, std::greater(), &ModelTiming::Node::median);
+    return nodes;
+  }
+
+ private:
+  std::vector<runtime::Tensors> makeFeeds(const BenchOptions& options) {
+    if (options.imageHeight > 0 && options.imageWidth > 0) {
+      const passes::ImageSize size{options.imageHeight, options.imageWidth};
+      subject_.settings.head.imageSize = size;
+      if (const auto own = subject_.inputs().imageSize(); own && *own != size) {
+        throw badInput("--imgsz is {}x{}, but the input of {} is fixed at {}x{}", size.height,
+                       size.width, file_.string(), own->height, own->width);
+      }
+    }
+    const passes::Inputs& inputs = subject_.inputs();
+    const int64_t batch = options.batch > 0 ? options.batch : inputs.batch();
+    if (!inputs.hasOpenBatch() && batch != inputs.batch()) {
+      throw badInput("--batch is {}, but {} has a fixed batch of {}", batch, file_.string(),
+                     inputs.batch())
+          .hint("convert it with --dynamic-batch");
+    }
+    const verify::Samples samples(inputs, preprocess(), options.samples);
+    const size_t count = samples.givenCount() > 0 ? samples.givenCount() : kGeneratedInputs;
+    const auto size = static_cast<size_t>(batch);
+    std::vector<runtime::Tensors> feeds;
+    for (size_t first = 0; first < std::min(count, kMostInputs); first += size) {
+      std::vector<size_t> indices(size);
+      std::iota(indices.begin(), indices.end(), first);
+      if (samples.givenCount() > 0) {
+        for (size_t& index : indices) index %= count;
+      }
+      feeds.push_back(samples.batch(indices));
+    }
+    return feeds;
+  }
+
+  image::Preprocess preprocess() {
+    try {
+      Warnings ignored;
+      const detect::Head head = subject_.outputHead(ignored);
+      return subject_.preprocessFor(&head);
+    } catch (const Error&) {
+      return subject_.preprocessFor(nullptr);
+    }
+  }
+
+  double run(const runtime::Session& session, int64_t turn) const {
+    const runtime::Tensors& feeds = feeds_[turn % std::ssize(feeds_)];
+    try {
+      const Stopwatch watch;
+      session.run(feeds, outputs_);
+      return 1000 * watch.seconds();
+    } catch (const Error& error) {
+      throw badInput("{} does not run", file_.string())
+          .found(error.message())
+          .hint("give inputs that suit it with --sample");
+    }
+  }
+
+  std::filesystem::path file_;
+  api::Subject subject_;
+  std::vector<runtime::Tensors> feeds_;
+  runtime::Session session_;
+  std::vector<std::string> outputs_;
+};
+
+bool sameSizes(const ModelTiming& a, const ModelTiming& b) {
+  return std::ranges::is_permutation(a.inputs, b.inputs, {}, &TensorInfo::dimensions,
+                                     &TensorInfo::dimensions);
+}
+
+}  // namespace
+
+BenchReport bench(const std::vector<std::filesystem::path>& models, const BenchOptions& options) {
+  checkOptions(options);
+  if (models.empty()) throw badInput("there is no model to time");
+  BenchReport report{.ortVersion = runtime::loadLibrary(options.ort).version};
+  std::deque<Contender> contenders;
+  for (const std::filesystem::path& file : models) contenders.emplace_back(file, options);
+  for (int64_t turn = 0; turn < options.warmUp; ++turn) {
+    for (const Contender& contender : contenders) contender.run(turn);
+  }
+
+  // The models take turns, and another goes first each time, so a drift in the machine hits all.
+  std::vector<std::vector<double>> times(models.size());
+  const Stopwatch watch;
+  const auto goesOn = [&](int64_t turn) {
+    if (options.runs > 0) return turn < options.runs;
+    const double budget = kSecondsPerModel * static_cast<double>(models.size());
+    return turn < kLeastRuns || (turn < kMostRuns && watch.seconds() < budget);
+  };
+  for (; goesOn(report.runs); ++report.runs) {
+    for (size_t i = 0; i < models.size(); ++i) {
+      const size_t next = (i + static_cast<size_t>(report.runs)) % models.size();
+      times[next].push_back(contenders[next].run(report.runs));
+    }
+  }
+
+  for (size_t i = 0; i < models.size(); ++i) {
+    ModelTiming& timing = report.models.emplace_back(contenders[i].summary(times[i]));
+    timing.speedup = report.models[0].median / timing.median;
+    if (options.profile) timing.nodes = contenders[i].profile(std::min<int64_t>(report.runs, 7));
+    if (!sameSizes(timing, report.models[0])) {
+      report.warnings.push_back(fmt::format("{} takes inputs of other sizes than {}",
+                                            models[i].string(), models[0].string()));
+    }
+  }
+  return report;
+}
+
+}  // namespace graft

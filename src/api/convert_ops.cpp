@@ -1,0 +1,137 @@
+// --lower and --fuse: between the library's ops and standard ones.
+#include <onnx/defs/schema.h>
+
+#include "api/conversion.h"
+#include "detect/plugins/lower.h"
+#include "detect/plugins/plugin.h"
+#include "passes/execution.h"
+#include "passes/substitute/fuse.h"
+#include "passes/substitute/lower.h"
+
+namespace graft::api {
+namespace {
+
+bool hasNode(const graph::Model& model, const std::function<bool(graph::Node&)>& wanted) {
+  bool found = false;
+  model.graph().forEachNode([&](graph::Node& node) { found = found || wanted(node); });
+  return found;
+}
+
+// An open batch is measured at 2, since an axis of 1 could stand anywhere.
+passes::Facts factsFor(Conversion& conversion, const passes::Rules& rules) {
+  passes::Facts facts{.askedOpset = conversion.options.opset};
+  const graph::Model& model = conversion.model;
+  if (!hasNode(model, [&](graph::Node& node) { return passes::findRule(rules, node); }))
+    return facts;
+  try {
+    const passes::Inputs& inputs = conversion.inputs();
+    facts.fixedSizes = !inputs.hasOpenSize();
+    facts.shapes = inputs.hasOpenBatch()
+                       ? passes::measureShapes(model, inputs, 2, conversion.session)
+                       : conversion.survey().shapes;
+  } catch (const Error&) {
+    facts.shapes = graph::inferShapes(model);  // the rules say if they need more
+  }
+  return facts;
+}
+
+void lowerPlugins(Conversion& conversion, Change* change) {
+  for (const detect::Plugin& plugin : detect::findPlugins(conversion.model)) {
+    if (!plugin.widensIntersection) continue;
+    // The standard op adds the pixel to boxes that are just apart too, and noise up to 1 is all
+    // such.
+    constexpr float kPixels = 500;
+    if (change != nullptr) change->samples.widenNoise(kPixels);
+    conversion.report.verification.unchecked.emplace_back(
+        "boxes under a pixel apart, which overlap a little in the standard form and not in the "
+        "plugin");
+  }
+  if (std::ranges::none_of(conversion.model.graph().nodes(),
+                           [](graph::Node* node) { return detect::canLower(*node); })) {
+    return;
+  }
+  if (conversion.options.verify) checkPluginLowering(conversion);
+  conversion.report.lowered =
+      detect::lowerNms(conversion.model, conversion.survey(), conversion.report.warnings);
+  conversion.changed();
+}
+
+void listUnlowered(Conversion& conversion, const passes::Facts& facts) {
+  conversion.model.graph().forEachNode([&](graph::Node& node) {
+    const std::string domain = node.isStandard() ? "" : node.domain();
+    if (onnx::OpSchemaRegistry::Schema(node.op(), domain) != nullptr) return;
+    std::string why = "it has no standard form in Graft";
+    if (detect::canLower(node)) {
+      why = "it lies in a nested graph";
+    } else if (detect::readPlugin(node)) {
+      why =
+          "no standard op has the IoU of caffeSemantics=0; --nms onnx replaces it with the plain "
+          "one";
+    } else if (const passes::Rule* rule = passes::findRule(passes::loweringRules(), node)) {
+      why = rule->check({node, facts}).refusal;
+    }
+    conversion.report.warnings.push_back(
+        fmt::format("{} is not lowered: {}", node.describe(), why));
+  });
+}
+
+bool hasDeformConv(const graph::Model& model) {
+  return hasNode(model, [](graph::Node& node) { return node.is("DeformConv"); });
+}
+
+void noteDeformConv(Conversion& conversion) {
+  if (conversion.options.verify && !passes::runsDeformConv(conversion.session)) {
+    conversion.report.verification.unchecked.emplace_back(
+        "the standard DeformConv itself, which this ONNX Runtime lacks; GridSample and MatMul "
+        "stood "
+        "in for it");
+  }
+}
+
+}  // namespace
+
+void lower(Conversion& conversion, Change* change) {
+  const bool hadDeformConv = hasDeformConv(conversion.model);
+  lowerPlugins(conversion, change);
+  const passes::Rules& rules = passes::loweringRules();
+  const passes::Facts facts = factsFor(conversion, rules);
+  if (conversion.options.verify) checkRules(conversion, rules, facts);
+  std::ranges::move(passes::substitute(conversion.model, rules, facts, "graft/lower/"),
+                    std::back_inserter(conversion.report.lowered));
+  conversion.changed();
+  listUnlowered(conversion, facts);
+  if (!hadDeformConv && hasDeformConv(conversion.model)) {
+    conversion.report.warnings.emplace_back(
+        "ONNX Runtime 1.24 and older lack DeformConv; with --opset 16, 17 or 18 it is written as "
+        "GridSample and MatMul");
+    noteDeformConv(conversion);
+  }
+  if (auto& nms = conversion.settings.nms; nms && nms->form == NmsForm::kFused) {
+    nms->form = NmsForm::kOnnx;
+  }
+}
+
+void fuse(Conversion& conversion) {
+  const passes::Rules& rules = passes::fusingRules();
+  const passes::Facts facts = factsFor(conversion, rules);
+  if (hasDeformConv(conversion.model)) noteDeformConv(conversion);
+  if (conversion.options.verify) checkRules(conversion, rules, facts);
+  std::vector<std::string>& fused = conversion.report.fused;
+  fused = passes::fuseAttention(conversion.model, facts.shapes);
+  std::ranges::move(passes::substitute(conversion.model, rules, facts, "graft/fuse/"),
+                    std::back_inserter(fused));
+  conversion.changed();
+  Warnings& warnings = conversion.report.warnings;
+  const size_t before = warnings.size();
+  conversion.model.graph().forEachNode([&](graph::Node& node) {
+    if (const passes::Rule* rule = passes::findRule(rules, node)) {
+      warnings.push_back(
+          fmt::format("{} is not fused: {}", node.describe(), rule->check({node, facts}).refusal));
+    }
+  });
+  if (fused.empty() && warnings.size() == before) {
+    warnings.emplace_back("the model has no node that --fuse replaces");
+  }
+}
+
+}  // namespace graft::api

@@ -1,0 +1,118 @@
+"""What random cases do not reach: exact ties, defaults, and sizes that take other paths."""
+
+import mmcv.ops
+import numpy as np
+import pytest
+import torch
+import torchvision
+
+from helpers.cases import roi
+from helpers.cases.case import Case, normal, wide
+from helpers.models import one_op
+
+
+def run(host, name, feeds, types=(np.float32,), **attributes):
+    domain, op = name.split(".")
+    return host.run(one_op(op, domain, feeds, types, **attributes), feeds)
+
+
+def suppressed(host, boxes, threshold):
+    """For each pair of rotated boxes, whether the first suppresses the second."""
+    feeds = {"boxes": np.float32(boxes), "scores": np.float32([[[2, 1]]] * len(boxes))}
+    rules = {"iou_threshold": float(threshold), "score_threshold": 0.0}
+    rows = run(host, "mmdeploy.NMSRotated", feeds, [np.int64], **rules)[0]
+    return np.bincount(rows[:, 0]) == 1
+
+
+def test_rotated_iou_at_any_angle_and_scale(host, rng):
+    boxes = rng.uniform([-10, -10, 0.5, 0.5, -7], [10, 10, 30, 30, 7], (3000, 2, 5))
+    boxes[:1000, 1, 4] = boxes[:1000, 0, 4] + rng.integers(4, size=1000) * np.pi / 2
+    boxes[::2, :, :2] += 4000
+    boxes[::3, :, :4] *= 0.01
+    boxes = boxes.astype(np.float32)
+    iou = mmcv.ops.box_iou_rotated(wide(boxes[:, 0]), wide(boxes[:, 1]), aligned=True).numpy()
+    for threshold in [0.002, 0.1, 0.3, 0.6]:
+        clear = abs(iou - threshold) > 1e-3
+        assert (suppressed(host, boxes, threshold) == (iou > threshold))[clear].all()
+    assert not suppressed(host, boxes[iou == 0], 0).any()
+
+
+def test_rotated_boxes_that_coincide_touch_or_have_no_area(host):
+    bar, flat = [0, 0, 10, 2, np.pi / 4], [0, 0, 10, 0, 1]
+    pairs = [
+        [bar, bar],
+        [bar, [0, 0, 2, 10, -np.pi / 4]],
+        [bar, [2, 2, 10, 2, np.pi / 4]],  # IoU 0.559
+        [bar, [2, -2, 10, 2, np.pi / 4]],
+        [[0, 0, 2, 2, 0], [2, 0, 2, 2, 0]],
+        [bar, flat],
+        [flat, flat],
+        [bar, [0, 0, 10, 2, np.nan]],
+    ]
+    for threshold, count in [(0, 3), (0.55, 3), (0.57, 2), (0.9999, 2), (1, 0)]:
+        assert suppressed(host, pairs, threshold).tolist() == [i < count for i in range(8)]
+
+
+def test_each_nms_compares_as_its_original_does_at_the_threshold(host):
+    boxes, scores = np.float32([[0, 0, 4, 2], [0, 0, 2, 2]]), np.float32([0.5, 0.5])  # IoU 0.5
+    flat, rules = {"boxes": boxes, "scores": scores}, {"iou_threshold": 0.5, "offset": 0}
+    assert run(host, "mmcv.NonMaxSuppression", flat, [np.int64], **rules)[0].tolist() == [0, 1]
+    rules |= {"sigma": 0.5, "min_score": 0.1, "method": 0}
+    soft = run(host, "mmcv.SoftNonMaxSuppression", flat, [np.float32, np.int64], **rules)
+    assert soft[1].tolist() == [0]
+    feeds = {"boxes": boxes[None], "scores": scores[None, None], "iou": np.float32([0.5])}
+    for threshold, rows in [(0.4, [[0, 0, 0, 1]]), (0.5, [])]:
+        feeds["score"] = np.float32([threshold])
+        assert run(host, "mmdeploy.NMSMatch", feeds, [np.int64])[0].tolist() == rows
+
+
+def test_inverted_boxes_overlap_nothing_in_mmdeploys_nms(host):
+    boxes = np.float32([[0, 0, 4, 4], [4, 4, 0, 0], [0, 0, 4, 4]]).reshape(1, 3, 1, 4)
+    feeds = {"boxes": boxes, "scores": np.float32([[[3], [2], [1]]])}
+    rules = {"keep_topk": 4, "background_label_id": -1, "iou_threshold": 0.5, "return_index": 1}
+    types = [np.float32, np.int64, np.int64]
+    assert run(host, "mmdeploy.TRTBatchedNMS", feeds, types, **rules)[2].tolist() == [[0, 1, -1, -1]]
+
+
+def test_a_pyramid_without_pool_mode_averages(host, rng):
+    x, rois = normal(rng, 1, 3, 20, 20), roi.upright(rng, 5, 1, 80)
+    y = run(host, "mmdeploy.MMCVMultiLevelRoiAlign", {"rois": rois, "x": x}, featmap_strides=[4])
+    np.testing.assert_allclose(y[0], torchvision.ops.roi_align(*map(wide, (x, rois)), 7, 0.25, 2), atol=2e-5)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_a_bin_without_samples_is_zero(host, mode):
+    feeds = {"x": np.ones((1, 5, 9, 9), np.float32), "rois": np.float32([[0, 6, 6, 2, 2]])}
+    assert not run(host, "mmcv.MMCVRoiAlign", feeds, mode=mode)[0].any()
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "ratio"),
+    [
+        ((2, 41, 30, 40), 2200, 2),  # an output that bypasses the caches
+        ((1, 19, 300, 400), 3, 2),  # a small part of a map
+        ((1, 3, 300, 400), 3, 2),
+        ((1, 19, 150, 200), 12, 0),  # many samples in a bin
+    ],
+)
+def test_large_sizes(host, rng, shape, count, ratio):
+    x = normal(rng, *shape)
+    rules = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio, "spatial_scale": 1.0}
+    rois = roi.upright(rng, count, shape[0], shape[3] if ratio else 2 * shape[3])
+    y = torchvision.ops.roi_align(wide(x), wide(rois), 7, 1, ratio, True)
+    upright = Case("MMCVRoiAlign", "mmcv", {"x": x, "rois": rois}, rules | {"mode": "avg"}, [y])
+    rois = roi.rotated(rng, count, shape[0], shape[3])
+    y = mmcv.ops.roi_align_rotated(wide(x), wide(rois), 7, 1, ratio)
+    rules |= {"aligned": 1, "clockwise": 0}
+    for case in [upright, Case("MMCVRoIAlignRotated", "mmcv", {"x": x, "rois": rois}, rules, [y])]:
+        case.check(host.run(case.model(), case.feeds))
+
+
+def test_cubic_sampling_of_a_volume_is_that_of_each_axis_in_turn(host, rng):
+    x, grid = normal(rng, 1, 2, 5, 6, 7), rng.uniform(-1, 1, (1, 1, 1, 1, 3)).astype(np.float32)
+    y = run(host, "mmdeploy.grid_sampler", {"x": x, "grid": grid}, interpolation_mode=2)[0]
+    options = {"mode": "bicubic", "align_corners": False}
+    slices = torch.nn.functional.grid_sample(wide(x).flatten(1, 2), wide(grid[0, ..., :2]), **options)
+    depth = torch.tensor([[[[0, grid.flat[2]]]]])
+    expected = torch.nn.functional.grid_sample(slices.reshape(1, 2, 5, 1), depth, **options)
+    np.testing.assert_allclose(y.ravel(), expected.ravel(), atol=1e-5)
