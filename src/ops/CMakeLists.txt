@@ -12,6 +12,8 @@ add_library(graft_kernels STATIC
   common/rows.cpp
   deform/convolve.cpp
   deform/deform_conv.cpp
+  deform/filters.cpp
+  deform/strassen.cpp
   grid/grid_sample.cpp
   nms/batched_nms.cpp
   nms/candidates.cpp

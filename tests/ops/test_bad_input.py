@@ -105,7 +105,7 @@ def changed(name, attributes=None, **inputs):
         ),
         ("MMCVMultiLevelRoiAlign", {"featmap_strides": [0.0] * 4}, {}, "expected over 0"),
         ("MMCVModulatedDeformConv2d", {}, {"mask": lambda x: x[:, 1:]}, "'mask' has the shape"),
-        ("MMCVDeformConv2d", {"dilation": [999, 1]}, {}, "'offset' has the shape|the kernel spans"),
+        ("MMCVDeformConv2d", {}, {"w": lambda x: np.tile(x, (1, 1, 99, 1))}, "the kernel spans"),
         ("MMCVDeformConv2d", {"stride": [0, 1]}, {}, "'stride' is 0"),
         ("grid_sampler", {"padding_mode": 3}, {}, "'padding_mode' is 3; expected 0 to 2"),
         ("MMCVMultiScaleDeformableAttention", {}, {"starts": lambda x: x + 1}, "'value' has"),

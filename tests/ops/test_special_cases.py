@@ -34,7 +34,10 @@ def test_rotated_iou_at_any_angle_and_scale(host, rng):
     for threshold in [0.002, 0.1, 0.3, 0.6]:
         clear = abs(iou - threshold) > 1e-3
         assert (suppressed(host, boxes, threshold) == (iou > threshold))[clear].all()
-    assert not suppressed(host, boxes[iou == 0], 0).any()
+    larger = wide(boxes * np.float32([1, 1, 1.05, 1.05, 1]))  # mmcv misses the slightest overlaps
+    apart = mmcv.ops.box_iou_rotated(larger[:, 0], larger[:, 1], aligned=True).numpy() == 0
+    assert apart.sum() > 100
+    assert not suppressed(host, boxes[apart], 0).any()
 
 
 def test_rotated_boxes_that_coincide_touch_or_have_no_area(host):
@@ -116,3 +119,21 @@ def test_cubic_sampling_of_a_volume_is_that_of_each_axis_in_turn(host, rng):
     depth = torch.tensor([[[[0, grid.flat[2]]]]])
     expected = torch.nn.functional.grid_sample(slices.reshape(1, 2, 5, 1), depth, **options)
     np.testing.assert_allclose(y.ravel(), expected.ravel(), atol=1e-5)
+
+
+@pytest.mark.parametrize("deform_groups", [1, 2])
+def test_a_wide_convolution_keeps_scales_and_faults_apart(host, rng, deform_groups):
+    """It takes Strassen's product, which adds up entries that the plain one does not."""
+    inward, outward = 10 ** rng.uniform(-4, 4, (2, 128, 1, 1))
+    outward[5] = 0
+    x, w = normal(rng, 1, 128, 9, 13) * inward, normal(rng, 128, 128, 3, 3) / inward * outward[:, None]
+    x[0, 7, 4, 4], x[0, 99, 8, 12] = np.nan, np.inf
+    inputs = {"x": x, "offset": normal(rng, 1, 18 * deform_groups, 9, 13), "w": w}
+    inputs = {name: value.astype(np.float32) for name, value in inputs.items()}
+    y = run(host, "mmcv.MMCVDeformConv2d", inputs, padding=[1, 1], deform_groups=deform_groups)[0]
+    precise = [wide(value).double() for value in inputs.values()]
+    expected = torchvision.ops.deform_conv2d(*precise, padding=1).numpy()
+    finite = np.isfinite(expected).all(1)[0]
+    assert 50 < finite.sum() < finite.size
+    assert (np.isfinite(y).all(1)[0] == finite).all()
+    assert (abs(y[0][:, finite] - expected[0][:, finite]) <= 2e-4 * outward[:, 0]).all()  # outputs are about 30

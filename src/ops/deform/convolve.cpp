@@ -4,12 +4,15 @@
 #include "ops/common/gemm.h"
 #include "ops/common/layout.h"
 #include "ops/common/rows.h"
+#include "ops/deform/strassen.h"
 #include "support/simd.h"
 
 namespace graft::ops::deform {
 namespace {
 
-constexpr int64_t kTile = 16 * kTileRows;
+using enum Filters::Order;
+
+constexpr int64_t kTile = 12 * kTileRows;
 // Of one product. A panel of that depth takes half of the first cache.
 constexpr int64_t kDepth = 256;
 
@@ -17,19 +20,20 @@ constexpr int64_t kDepth = 256;
 class Tile {
  public:
   Tile(const op::Call& call, const Convolution& job, int64_t image, int64_t first, int64_t count)
-      : job_(job),
+      : call_(call),
+ job_(job),
         image_(image),
         first_(first),
         count_(count),
         channels_(job.x.dim(1)),
         taps_(job.filters.shape()[2] * job.filters.shape()[3]),
         points_(job.y.dim(2) * job.y.dim(3)),
-        groups_(job.filters.depthwise() ? 1 : job.geometry.groups),
+        groups_(job.filters.order() == kDepthwise ? 1 : job.geometry.groups),
         outputs_(job.y.dim(1) / groups_),
         chunk_(std::clamp<int64_t>(kDepth * groups_ / channels_, 1, taps_)),
-        sampleStride_(roundUp(chunk_ * channels_, 16) + 16),
+        sampleStride_(job.filters.order() == kSlices ? taps_ * kSlice : roundUp(chunk_ * channels_, 16) + 16),
         sumStride_(groups_ * roundUp(outputs_, kPanel) + 16),
-        samples_(call.scratch<float>(count * sampleStride_)),
+        samples_(call.scratch<float>(roundUp(count, 2) * sampleStride_)),
         sums_(call.scratch<float>(roundUp(count, kTileRows) * sumStride_)) {
     const Geometry& geometry = job.geometry;
     const int64_t width = job.y.dim(3);
@@ -49,25 +53,31 @@ class Tile {
     for (int64_t row = 1; row < roundUp(count_, kTileRows); ++row) {
       std::copy_n(sums_.get(), sumStride_, sums_.get() + row * sumStride_);
     }
-    for (int64_t tap = 0; tap < taps_; tap += chunk_) {
-      const int64_t count = std::min(chunk_, taps_ - tap);
-      for (int64_t i = 0; i < count; ++i) sample(pixels, pitch, tap + i, i);
-      if (job_.filters.depthwise()) {
-        scale(tap, count);
-      } else {
-        multiply(tap, count);
-      }
-    }
+    job_.filters.order() == kSlices ? addSlices(pixels) : addTaps(pixels, pitch);
     for (int64_t group = 0; group < groups_; ++group) {
       float* out = job_.y.data() + (image_ * groups_ + group) * outputs_ * points_ + first_;
       deinterleave(sumsOf(group), sumStride_, count_, {out, outputs_, points_});
+    }
+    // Strassen's product lets a NaN or an infinity spoil the pixel that it is paired with.
+    for (int64_t row = 0; row < count_ && count_ > 1 && job_.filters.order() == kSlices; ++row) {
+      const float* sums = sums_.get() + row * sumStride_;
+      if (std::isfinite(sums[0] + sums[outputs_ - 1])) continue;
+      Tile(call_, job_, image_, first_ + row, 1).compute(pixels, pitch);
     }
   }
 
  private:
   float* sumsOf(int64_t group) const { return sums_.get() + group * roundUp(outputs_, kPanel); }
 
-  void sample(const float* pixels, int64_t pitch, int64_t tap, int64_t slot) {
+  // The four pixels of one tap of the kernel, for each output pixel.
+  struct Table {
+    std::array<int32_t, 4 * kTile> pixels;
+    std::array<float, 4 * kTile> weights;
+
+    Taps taps() { return {pixels.data(), weights.data(), kTile}; }
+  };
+
+  void fill(int64_t group, int64_t tap, Table& table) const {
     static constexpr auto kOnes = [] {
       std::array<float, kTile> ones{};
       ones.fill(1);
@@ -79,24 +89,63 @@ class Tile {
     const int64_t across = tap % kernelWidth * geometry.dilation[1];
     const auto height = static_cast<int32_t>(job_.x.dim(2));
     const auto width = static_cast<int32_t>(job_.x.dim(3));
+    const int64_t plane = (image_ * geometry.offsetGroups + group) * taps_ + tap;
+    const float* dy = job_.offsets + 2 * plane * points_ + first_;
+    const float* dx = dy + points_;
+    const float* mask = job_.mask == nullptr ? kOnes.data() : job_.mask + plane * points_ + first_;
+    simd::forEach(count_, [=, taps = table.taps(), tops = tops_.data(),
+                           lefts = lefts_.data()](int64_t i) {
+      taps.setBilinear(i, zeroBorder(tops[i] + static_cast<float>(down) + dy[i], height),
+                       zeroBorder(lefts[i] + static_cast<float>(across) + dx[i], width), width,
+                       mask[i]);
+    });
+  }
+
+  // `pixels` is [C/kSlice,H·W,kSlice].
+  void addSlices(const float* pixels) const {
+    const int64_t samples = count_ * taps_;
+    const auto indices = call_.scratch<int32_t>(4 * samples);
+    const auto factors = call_.scratch<float>(4 * samples);
+    const Taps taps{indices.get(), factors.get(), samples};
+    StrassenSum paired(call_, count_, kPairedDepth, outputs_);
+    const int64_t size = job_.x.dim(2) * job_.x.dim(3);
+    const int64_t groupSize = channels_ / job_.geometry.offsetGroups;
+    for (int64_t channel = 0; channel < channels_; channel += kSlice) {
+      for (int64_t tap = 0; tap < taps_ && channel % groupSize == 0; ++tap) {
+        Table table;
+        fill(channel / groupSize, tap, table);
+        for (int64_t corner = 0; corner < 4; ++corner) {
+          for (int64_t i = 0, at = corner * kTile; i < count_; ++i, ++at) {
+            taps.from(corner).set(i * taps_ + tap, table.pixels[at], table.weights[at]);
+          }
+        }
+      }
+      sumRows({pixels + channel * size, kSlice, kSlice}, taps, samples, 1, samples_.get(), kSlice);
+      const float* weights = job_.filters.part(channel / kSlice);
+      paired.add(samples_.get(), sampleStride_, weights);
+      addProduct({samples_.get() + kPairedDepth, count_, sampleStride_, kSlice},
+                 {weights + strassenSize(kPairedDepth, outputs_), kSlice, outputs_}, sums_.get(),
+                 sumStride_);
+    }
+    paired.addTo(sums_.get(), sumStride_, job_.filters.scales());
+  }
+
+  // `pixels` is [H·W,pitch].
+  void addTaps(const float* pixels, int64_t pitch) const {
     // One group takes its padding along, which fills vectors. The next slot overwrites that.
-    const int64_t channels = geometry.offsetGroups == 1 ? pitch : channels_ / geometry.offsetGroups;
-    std::array<int32_t, 4 * kTile> indices;
-    std::array<float, 4 * kTile> weights;
-    const Taps taps{indices.data(), weights.data(), kTile};
-    for (int64_t group = 0; group < geometry.offsetGroups; ++group) {
-      const int64_t plane = (image_ * geometry.offsetGroups + group) * taps_ + tap;
-      const float* dy = job_.offsets + 2 * plane * points_ + first_;
-      const float* dx = dy + points_;
-      const float* mask =
-          job_.mask == nullptr ? kOnes.data() : job_.mask + plane * points_ + first_;
-      simd::forEach(count_, [=, tops = tops_.data(), lefts = lefts_.data()](int64_t i) {
-        taps.setBilinear(i, zeroBorder(tops[i] + static_cast<float>(down) + dy[i], height),
-                         zeroBorder(lefts[i] + static_cast<float>(across) + dx[i], width), width,
-                         mask[i]);
-      });
-      sumRows({pixels + group * channels, pitch, channels}, taps, count_, 1,
-              samples_.get() + slot * channels_ + group * channels, sampleStride_);
+    const int64_t groups = job_.geometry.offsetGroups;
+    const int64_t channels = groups == 1 ? pitch : channels_ / groups;
+    for (int64_t tap = 0; tap < taps_; tap += chunk_) {
+      const int64_t count = std::min(chunk_, taps_ - tap);
+      for (int64_t slot = 0; slot < count; ++slot) {
+        for (int64_t group = 0; group < groups; ++group) {
+          Table table;
+          fill(group, tap + slot, table);
+          sumRows({pixels + group * channels, pitch, channels}, table.taps(), count_, 1,
+                  samples_.get() + slot * channels_ + group * channels, sampleStride_);
+        }
+      }
+      job_.filters.order() == kDepthwise ? scale(tap, count) : multiply(tap, count);
     }
   }
 
@@ -109,7 +158,7 @@ class Tile {
         const int64_t segments = groups_ == 1 ? 1 : count;
         addProduct({samples_.get() + group * inputs + channel, count_, sampleStride_,
                     length * count / segments, segments, channels_},
-                   {job_.filters.ofGroup(group), taps_ * inputs, outputs_, tap * inputs + channel},
+                   {job_.filters.part(group), taps_ * inputs, outputs_, tap * inputs + channel},
                    sumsOf(group), sumStride_);
       }
     }
@@ -120,12 +169,13 @@ class Tile {
       float* sums = sums_.get() + row * sumStride_;
       for (int64_t slot = 0; slot < count; ++slot) {
         const float* samples = samples_.get() + row * sampleStride_ + slot * channels_;
-        const float* weights = job_.filters.ofGroup(0) + (tap + slot) * channels_;
+        const float* weights = job_.filters.part(0) + (tap + slot) * channels_;
         simd::forEach(channels_, [=](int64_t c) { sums[c] += samples[c] * weights[c]; });
       }
     }
   }
 
+  const op::Call& call_;
   const Convolution& job_;
   int64_t image_;
   int64_t first_;
@@ -146,47 +196,29 @@ class Tile {
 
 }  // namespace
 
-Filters::Filters(const float* weights, const op::Shape& shape, int64_t groups)
-    : shape_(shape), groups_(groups) {
-  const int64_t outputs = shape[0] / groups;
-  const int64_t inputs = shape[1];
-  const int64_t taps = shape[2] * shape[3];
-  groupSize_ = depthwise() ? taps : packedSize(taps * inputs, outputs);
-  lines_.resize(static_cast<size_t>(ceilDiv(groups * groupSize_, 16)));
-  auto* packed = reinterpret_cast<float*>(lines_.data());
-  for (int64_t group = 0; group < groups; ++group) {
-    const float* own = weights + group * outputs * inputs * taps;
-    if (depthwise()) {
-      for (int64_t tap = 0; tap < taps; ++tap) packed[tap * groups + group] = own[tap];
-      continue;
-    }
-    const auto at = [&](int64_t k, int64_t output) {
-      return own[(output * inputs + k % inputs) * taps + k / inputs];
-    };
-    packPanels(taps * inputs, outputs, at, packed + group * groupSize_);
-  }
-}
-
 void convolve(const op::Call& call, const Convolution& job) {
   const int64_t pixels = checkedPixels("X", job.x.shape());
   const int64_t channels = job.x.dim(1);
   const int64_t pitch = roundUp(channels, 4);
   const int64_t points = job.y.dim(2) * job.y.dim(3);
-  const int64_t rows = roundUp(ceilDiv(points, ceilDiv(points, kTile)), kTileRows);
+  const int64_t rows = roundUp(ceilDiv(points, ceilDiv(points, kTile)), 2 * kTileRows);
   const int64_t tiles = ceilDiv(points, rows);
   // Small images go several at a time, so that there is work for all threads.
   const int64_t images = std::min(job.x.dim(0), ceilDiv(32, tiles));
   const auto packed = call.scratch<float>(images * pixels * pitch);
-  const int64_t grain = roundUp(grainFor(channels), 64);
+  const int64_t width = job.filters.order() == kSlices ? kSlice : pitch;
+  const int64_t grain = roundUp(grainFor(width), 64);
   const int64_t ranges = ceilDiv(pixels, grain);
   for (int64_t start = 0; start < job.x.dim(0); start += images) {
     const int64_t count = std::min(images, job.x.dim(0) - start);
     call.parallelFor(count * ranges, [&](int64_t task) {
       const int64_t image = task / ranges;
       const int64_t first = task % ranges * grain;
-      interleave({job.x.data() + (start + image) * channels * pixels + first, channels, pixels},
-                 std::min(grain, pixels - first), packed.get() + (image * pixels + first) * pitch,
-                 pitch, pitch);
+      for (int64_t channel = 0; channel < channels; channel += width) {
+        const float* from = job.x.data() + ((start + image) * channels + channel) * pixels + first;
+        interleave({from, std::min(width, channels), pixels}, std::min(grain, pixels - first),
+                   packed.get() + (image * pitch + channel) * pixels + first * width, width, width);
+      }
     });
     call.parallelFor(count * tiles, [&](int64_t task) {
       const int64_t first = task % tiles * rows;

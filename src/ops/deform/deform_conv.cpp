@@ -68,9 +68,9 @@ class DeformConv {
     if constexpr (std::is_same_v<T, Half>) {
       std::vector<float> wide(static_cast<size_t>(weights->size()));
       widen(weights->data(), weights->size(), wide.data());
-      filters_.emplace(wide.data(), weights->shape(), geometry_.groups);
+      filters_.emplace(wide.data(), weights->shape(), geometry_.groups, geometry_.offsetGroups);
     } else {
-      filters_.emplace(weights->data(), weights->shape(), geometry_.groups);
+      filters_.emplace(weights->data(), weights->shape(), geometry_.groups, geometry_.offsetGroups);
     }
   }
 
@@ -99,7 +99,7 @@ class DeformConv {
     if (filters_) {
       convolve(call, {geometry_, *filters_, x, offsets, mask, bias, y});
     } else {
-      const Filters filters(floats.input("W").data(), w, geometry_.groups);
+      const Filters filters(floats.input("W").data(), w, geometry_.groups, geometry_.offsetGroups);
       convolve(call, {geometry_, filters, x, offsets, mask, bias, y});
     }
     floats.finish();
