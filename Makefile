@@ -40,6 +40,9 @@ test: configure
 
 bench: build
 	@$(PROVISION) oracles
+	test -d .deps/mmdeploy || $(ORACLES) -m pip install --quiet --no-deps --target .deps/mmdeploy mmdeploy==1.3.1
+	$(ORACLES) benchmarks/operators.py --chart out/operators.svg
+	$(ORACLES) benchmarks/fused_models.py
 	$(ORACLES) benchmarks/postprocess.py
 	$(ORACLES) benchmarks/end_to_end.py
 	$(ORACLES) benchmarks/scaling.py

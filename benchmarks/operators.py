@@ -57,6 +57,7 @@ def main() -> None:
         bars.append((f"{workload.op}: {workload.size}", ratio, workload.required))
     if options.chart:
         title = "Times as fast as the fastest peer, on one thread. Red marks what is required."
+        options.chart.parent.mkdir(parents=True, exist_ok=True)
         options.chart.write_text(bar_chart(title, bars))
 
 

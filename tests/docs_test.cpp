@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "detect/plugins/lower.h"
 #include "detect/settings.h"
 #include "helpers/models.h"
 #include "ops/ops.h"
+#include "passes/substitute/lower.h"
 
 namespace graft::test {
 namespace {
@@ -26,32 +28,80 @@ void addOnce(std::vector<std::string>& list, const std::string& item) {
   if (std::ranges::count(list, item) == 0) list.push_back(item);
 }
 
-std::string portList(std::span<const op::Port> ports) {
-  std::vector<std::string> names;
-  for (const op::Port& port : ports) {
-    names.push_back(port.name + (port.optional ? " (optional)" : ""));
+std::string codeList(const std::vector<std::string>& names) {
+  return fmt::format("`{}`", fmt::join(names, "`, `"));
+}
+
+// Every op once, with all the domains and types that it is registered under.
+using Variants = std::vector<const op::Op*>;
+
+std::vector<Variants> opsOf(const op::Registry& registry) {
+  std::vector<Variants> ops;
+  for (const op::Op& op : registry.ops()) {
+    const auto known = std::ranges::find_if(ops, [&](const Variants& variants) {
+      return variants[0]->name() == op.name() &&
+             variants[0]->signature().summary == op.signature().summary;
+    });
+    (known == ops.end() ? ops.emplace_back() : *known).push_back(&op);
   }
-  return fmt::format("{}", fmt::join(names, ", "));
+  return ops;
+}
+
+std::string domainsOf(const Variants& variants) {
+  std::vector<std::string> domains;
+  for (const op::Op* op : variants) addOnce(domains, op->domain().empty() ? "\"\"" : op->domain());
+  return codeList(domains);
+}
+
+std::string portRows(const Variants& variants, const char* role,
+                     std::vector<op::Port> op::Signature::* list) {
+  std::string rows;
+  const std::vector<op::Port>& ports = variants[0]->signature().*list;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    std::vector<std::string> types;
+    for (const op::Op* op : variants) {
+      addOnce(types, nameOf(static_cast<ElementType>((op->signature().*list)[i].type)));
+    }
+    rows += fmt::format(
+        "| `{}` | {}{}{} | {} | {} |\n", ports[i].name, role, ports[i].optional ? ", optional" : "",
+        ports[i].variadic ? ", repeated" : "", fmt::join(types, ", "), ports[i].shape);
+  }
+  return rows;
+}
+
+std::string standardForm(const op::Op& op) {
+  onnx::ModelProto proto = parseModel("g () => () {}");
+  onnx::NodeProto& added = *proto.mutable_graph()->add_node();
+  added.set_op_type(op.name());
+  added.set_domain(op.domain());
+  const graph::Model model(std::move(proto));
+  graph::Node& node = *model.graph().nodes()[0];
+  if (const passes::Rule* rule = passes::findRule(passes::loweringRules(), node)) return rule->form;
+  return detect::canLower(node) ? "[NMS from standard ops](plugins.md#lowering-it)" : "None";
 }
 
 TEST(Docs, ListEveryOp) {
   const op::Registry registry("docs", ops::addAllOps);
-  std::vector<std::string> rows;
-  for (const op::Op& op : registry.ops()) {
-    std::vector<std::string> domains;
-    std::vector<std::string> types;
-    for (const op::Op& variant : registry.ops()) {
-      if (variant.name() != op.name()) continue;
-      addOnce(domains, fmt::format("`{}`", variant.domain().empty() ? "\"\"" : variant.domain()));
-      addOnce(types, nameOf(static_cast<ElementType>(variant.signature().inputs[0].type)));
+  std::string text = "| Op | Domains | Standard form |\n|---|---|---|\n";
+  std::string sections;
+  for (const Variants& variants : opsOf(registry)) {
+    const op::Op& op = *variants[0];
+    const op::Signature& signature = op.signature();
+    EXPECT_NE(signature.summary, "") << op.name();
+    text += fmt::format("| `{}` | {} | {} |\n", op.name(), domainsOf(variants), standardForm(op));
+    sections += fmt::format(
+        "\n## {}\n\nIn {}. {}\n\n| Tensor | Role | Types | Shape |\n|---|---|---|---|\n{}{}",
+        op.name(), domainsOf(variants), signature.summary,
+        portRows(variants, "input", &op::Signature::inputs),
+        portRows(variants, "output", &op::Signature::outputs));
+    if (!signature.attributes.empty())
+      sections += "\n| Attribute | Default | Meaning |\n|---|---|---|\n";
+    for (const op::AttributeNote& note : signature.attributes) {
+      sections += fmt::format("| `{}` | {} | {} |\n", note.name,
+                              note.fallback.empty() ? "required" : note.fallback, note.meaning);
     }
-    addOnce(rows, fmt::format("| `{}` | {} | {} | {} | {} |\n", op.name(), fmt::join(domains, ", "),
-                              fmt::join(types, ", "), portList(op.signature().inputs),
-                              portList(op.signature().outputs)));
   }
-  expectTable("docs/ops.md",
-              fmt::format("| Op | Domains | Types | Inputs | Outputs |\n|---|---|---|---|---|\n{}",
-                          fmt::join(rows, "")));
+  expectTable("docs/op-reference.md", text + sections);
 }
 
 TEST(Docs, ListEveryHead) {

@@ -212,6 +212,9 @@ Verification checkSubstituted(Conversion& conversion, verify::Comparison compari
     }
     comparison.compared = beforeChoices(comparison);
     if (comparison.compared.empty()) throw;
+    // What is written must still run.
+    const std::string& first = comparison.result.graph().outputs()[0].value->name();
+    if (std::ranges::count(comparison.compared, first) == 0) comparison.inspected = {first};
   }
   Verification verification = verify::compareModels(comparison, samples, conversion.session);
   verification.unchecked.emplace_back(

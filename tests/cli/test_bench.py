@@ -40,7 +40,9 @@ def test_text_and_the_default_number_of_runs():
 
 
 def test_open_sizes_are_filled_and_unequal_ones_are_pointed_out(tmp_path):
-    model = save(parse("g (float[n,3,h,w] x) => (float[n,3,h,w] y) { y = Relu(x) }"), tmp_path / "m")
+    model = save(
+        parse("g (float[n,3,h,w] x) => (float[n,3,h,w] y) { y = Relu(x) }"), tmp_path / "m"
+    )
     report = bench(model, "--batch", 3, "--imgsz", "32x48")
     assert report["models"][0]["inputs"][0]["shape"] == [3, 3, 32, 48]
     assert "takes inputs of other sizes" in bench(model, MODEL)["warnings"][0]

@@ -24,7 +24,9 @@ def run_commands(page, folder):
     subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | path, check=True)
 
 
-@pytest.mark.parametrize("page", ["batch", "fp16", "inspect", "plugins", "verification"])
+@pytest.mark.parametrize(
+    "page", ["batch", "fp16", "inspect", "lower-and-fuse", "plugins", "verification"]
+)
 def test_the_commands_of_each_task(tmp_path, page):
     save(plugins.scripted(batch=1), tmp_path / "old.onnx")
     convert(SHAPES / "shapes.onnx", tmp_path, "--nms", "onnx")[0].rename(tmp_path / "det.onnx")
@@ -44,7 +46,7 @@ def test_the_commands_for_your_own_file(tmp_path, page):
     assert scope["session"].get_outputs()[0].shape == ["batch", 300, 6]
 
 
-@pytest.mark.parametrize("command", ["convert", "run", "inspect", "verify"])
+@pytest.mark.parametrize("command", ["convert", "run", "inspect", "verify", "bench"])
 def test_every_option_is_documented(command):
     text = graft(command, "--help").stdout
     assert f"Example:\n  graft {command} " in text

@@ -47,3 +47,11 @@ def test_version_1_with_extras(tmp_path, task, extras, key, expected):
     (result,) = detect(ROOT / f"tests/formats/v1-fused-{task}.onnx", tmp_path / "head.npy")
     (found,) = result["detections"]
     assert (found["name"], found["score"], found[key]) == ("thing", 0.75, expected)
+
+
+def test_version_1_of_the_ops_that_fuse_writes(host):
+    """The map is [[1,2],[3,4]]. Each op reads its centre, and NMS gets one box twice."""
+    x = np.float32([[[[1, 2], [3, 4]]]])
+    *centres, kept = host.run(FILES / "v1-ops.onnx", {"x": x})
+    assert [y.ravel().tolist() for y in centres] == [[2.5]] * 4
+    assert kept.tolist() == [[0, 0, 1]]

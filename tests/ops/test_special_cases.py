@@ -74,13 +74,17 @@ def test_inverted_boxes_overlap_nothing_in_mmdeploys_nms(host):
     feeds = {"boxes": boxes, "scores": np.float32([[[3], [2], [1]]])}
     rules = {"keep_topk": 4, "background_label_id": -1, "iou_threshold": 0.5, "return_index": 1}
     types = [np.float32, np.int64, np.int64]
-    assert run(host, "mmdeploy.TRTBatchedNMS", feeds, types, **rules)[2].tolist() == [[0, 1, -1, -1]]
+    assert run(host, "mmdeploy.TRTBatchedNMS", feeds, types, **rules)[2].tolist() == [
+        [0, 1, -1, -1]
+    ]
 
 
 def test_a_pyramid_without_pool_mode_averages(host, rng):
     x, rois = normal(rng, 1, 3, 20, 20), roi.upright(rng, 5, 1, 80)
     y = run(host, "mmdeploy.MMCVMultiLevelRoiAlign", {"rois": rois, "x": x}, featmap_strides=[4])
-    np.testing.assert_allclose(y[0], torchvision.ops.roi_align(*map(wide, (x, rois)), 7, 0.25, 2), atol=2e-5)
+    np.testing.assert_allclose(
+        y[0], torchvision.ops.roi_align(*map(wide, (x, rois)), 7, 0.25, 2), atol=2e-5
+    )
 
 
 @pytest.mark.parametrize("mode", ["avg", "max"])
@@ -115,7 +119,9 @@ def test_cubic_sampling_of_a_volume_is_that_of_each_axis_in_turn(host, rng):
     x, grid = normal(rng, 1, 2, 5, 6, 7), rng.uniform(-1, 1, (1, 1, 1, 1, 3)).astype(np.float32)
     y = run(host, "mmdeploy.grid_sampler", {"x": x, "grid": grid}, interpolation_mode=2)[0]
     options = {"mode": "bicubic", "align_corners": False}
-    slices = torch.nn.functional.grid_sample(wide(x).flatten(1, 2), wide(grid[0, ..., :2]), **options)
+    slices = torch.nn.functional.grid_sample(
+        wide(x).flatten(1, 2), wide(grid[0, ..., :2]), **options
+    )
     depth = torch.tensor([[[[0, grid.flat[2]]]]])
     expected = torch.nn.functional.grid_sample(slices.reshape(1, 2, 5, 1), depth, **options)
     np.testing.assert_allclose(y.ravel(), expected.ravel(), atol=1e-5)
@@ -126,7 +132,10 @@ def test_a_wide_convolution_keeps_scales_and_faults_apart(host, rng, deform_grou
     """It takes Strassen's product, which adds up entries that the plain one does not."""
     inward, outward = 10 ** rng.uniform(-4, 4, (2, 128, 1, 1))
     outward[5] = 0
-    x, w = normal(rng, 1, 128, 9, 13) * inward, normal(rng, 128, 128, 3, 3) / inward * outward[:, None]
+    x, w = (
+        normal(rng, 1, 128, 9, 13) * inward,
+        normal(rng, 128, 128, 3, 3) / inward * outward[:, None],
+    )
     x[0, 7, 4, 4], x[0, 99, 8, 12] = np.nan, np.inf
     inputs = {"x": x, "offset": normal(rng, 1, 18 * deform_groups, 9, 13), "w": w}
     inputs = {name: value.astype(np.float32) for name, value in inputs.items()}
@@ -136,4 +145,6 @@ def test_a_wide_convolution_keeps_scales_and_faults_apart(host, rng, deform_grou
     finite = np.isfinite(expected).all(1)[0]
     assert 50 < finite.sum() < finite.size
     assert (np.isfinite(y).all(1)[0] == finite).all()
-    assert (abs(y[0][:, finite] - expected[0][:, finite]) <= 2e-4 * outward[:, 0]).all()  # outputs are about 30
+    assert (
+        abs(y[0][:, finite] - expected[0][:, finite]) <= 2e-4 * outward[:, 0]
+    ).all()  # outputs are about 30

@@ -171,3 +171,19 @@ def test_rt_detr(tmp_path, rng):
     assert (after["ai.graft.DeformableAttention"], after["GridSample"]) == (6, 0)
     assert after["ai.graft.GridSample"] == 0
     assert_same(model, path, rng.random((1, 3, 160, 160), np.float32), tolerance=1e-4)
+
+
+def test_a_near_tie_after_a_fused_op_is_no_failure_and_is_said(tmp_path):
+    """Every sample of a flat map is the same but for rounding, which then decides their order."""
+    model = parse(
+        """g (float[1,1,1,1] level, float[1,1,500,2] grid) => (int64[1,1,1,500] order) {
+            flat = Expand(level, shape)
+            samples = GridSample<padding_mode="border">(flat, grid)
+            best, order = TopK(samples, count)
+        }""",
+        shape=np.int64([1, 1, 7, 7]),
+        count=np.int64([500]),
+    )
+    check = convert(model, tmp_path, "--fuse")[1]["verification"]
+    assert check["done"]
+    assert "what follows a choice between candidates" in check["unchecked"][-1]

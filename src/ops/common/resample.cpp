@@ -54,10 +54,14 @@ void resampleDirectly(const op::Call& call, const Resampling& job) {
   call.parallelFor(std::ssize(bounds) - 1, [&](int64_t task) {
     const auto pieces = job.pieces.subspan(bounds[task], bounds[task + 1] - bounds[task]);
     const int64_t size = sizeOf(*std::ranges::max_element(pieces, {}, sizeOf));
-    const auto pixels = call.scratch<int32_t>(size);
-    const auto weights = call.scratch<float>(size);
+    constexpr int64_t kFew = 16 * Piece::kMaxPoints;
+    alignas(64) std::array<int32_t, kFew> fewPixels;
+    alignas(64) std::array<float, kFew> fewWeights;
+    const auto pixels = size > kFew ? call.scratch<int32_t>(size) : nullptr;
+    const auto weights = size > kFew ? call.scratch<float>(size) : nullptr;
     for (const Piece& piece : pieces) {
-      const Taps taps{pixels.get(), weights.get(), piece.points};
+      const Taps taps{pixels ? pixels.get() : fewPixels.data(),
+                      weights ? weights.get() : fewWeights.data(), piece.points};
       job.fill(piece, taps);
       if (const auto& block = blocks[piece.map]) {
         gatherPiece(*block, job, piece, taps, 0);

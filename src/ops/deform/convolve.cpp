@@ -12,7 +12,7 @@ namespace {
 
 using enum Filters::Order;
 
-constexpr int64_t kTile = 12 * kTileRows;
+constexpr int64_t kTile = 8 * kTileRows;
 // Of one product. A panel of that depth takes half of the first cache.
 constexpr int64_t kDepth = 256;
 
@@ -21,7 +21,7 @@ class Tile {
  public:
   Tile(const op::Call& call, const Convolution& job, int64_t image, int64_t first, int64_t count)
       : call_(call),
- job_(job),
+        job_(job),
         image_(image),
         first_(first),
         count_(count),
@@ -31,7 +31,8 @@ class Tile {
         groups_(job.filters.order() == kDepthwise ? 1 : job.geometry.groups),
         outputs_(job.y.dim(1) / groups_),
         chunk_(std::clamp<int64_t>(kDepth * groups_ / channels_, 1, taps_)),
-        sampleStride_(job.filters.order() == kSlices ? taps_ * kSlice : roundUp(chunk_ * channels_, 16) + 16),
+        sampleStride_(job.filters.order() == kSlices ? taps_ * kSlice
+                                                     : roundUp(chunk_ * channels_, 16) + 16),
         sumStride_(groups_ * roundUp(outputs_, kPanel) + 16),
         samples_(call.scratch<float>(roundUp(count, 2) * sampleStride_)),
         sums_(call.scratch<float>(roundUp(count, kTileRows) * sumStride_)) {
@@ -93,12 +94,12 @@ class Tile {
     const float* dy = job_.offsets + 2 * plane * points_ + first_;
     const float* dx = dy + points_;
     const float* mask = job_.mask == nullptr ? kOnes.data() : job_.mask + plane * points_ + first_;
-    simd::forEach(count_, [=, taps = table.taps(), tops = tops_.data(),
-                           lefts = lefts_.data()](int64_t i) {
-      taps.setBilinear(i, zeroBorder(tops[i] + static_cast<float>(down) + dy[i], height),
-                       zeroBorder(lefts[i] + static_cast<float>(across) + dx[i], width), width,
-                       mask[i]);
-    });
+    simd::forEach(
+        count_, [=, taps = table.taps(), tops = tops_.data(), lefts = lefts_.data()](int64_t i) {
+          taps.setBilinear(i, zeroBorder(tops[i] + static_cast<float>(down) + dy[i], height),
+                           zeroBorder(lefts[i] + static_cast<float>(across) + dx[i], width), width,
+                           mask[i]);
+        });
   }
 
   // `pixels` is [C/kSlice,H·W,kSlice].

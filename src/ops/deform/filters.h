@@ -20,7 +20,8 @@ class Filters {
     kGroups,
     /// A group has one channel, in and out. The weights are [taps,O].
     kDepthwise,
-    /// Nine taps and many channels. Each kSlice of them has eight taps for Strassen's product, which
+    /// Nine taps and many channels. Each kSlice of them has eight taps for Strassen's product,
+    /// which
     /// thus pairs taps of one channel, and then the panels of the ninth.
     kSlices,
   };
