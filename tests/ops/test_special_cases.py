@@ -148,3 +148,9 @@ def test_a_wide_convolution_keeps_scales_and_faults_apart(host, rng, deform_grou
     assert (
         abs(y[0][:, finite] - expected[0][:, finite]) <= 2e-4 * outward[:, 0]
     ).all()  # outputs are about 30
+
+
+def test_a_few_points_on_a_large_map(host, rng):
+    feeds = {"x": normal(rng, 2, 37, 90, 110), "grid": 0.7 * normal(rng, 2, 19, 1, 2)}
+    expected = torch.nn.functional.grid_sample(*map(wide, feeds.values()), align_corners=False)
+    np.testing.assert_allclose(run(host, "mmcv.grid_sampler", feeds)[0], expected, atol=1e-4)

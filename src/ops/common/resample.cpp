@@ -101,6 +101,10 @@ class Wave {
       for (size_t i = bounds[task]; i < bounds[task + 1]; ++i) fill(i);
     });
 
+    for (Group& group : groups_) {
+      group.scattered = tapsOf(group) < 4 * std::ranges::count(group.footprint, 1);
+    }
+
     // Where there are few blocks and many taps, each block is packed by several tasks.
     const int64_t blocks = ceilDiv(job_.maps[0].channels, kBlock);
     const int64_t tasks = blocks * std::ssize(groups_);
@@ -122,6 +126,8 @@ class Wave {
     size_t begin;
     size_t end;
     std::vector<uint8_t> footprint;
+    /// So few taps fall on each run of the footprint that packing it is not worth while.
+    bool scattered = false;
   };
 
   const Planes<const float>& mapOf(const Group& group) const {
@@ -144,6 +150,17 @@ class Wave {
 
   void gather(const Group& group, int64_t channel, size_t begin, size_t end) const {
     if (begin == end) return;
+    if (group.scattered) {
+      const Planes<const float>& map = mapOf(group);
+      const Planes<const float> some{map.data + channel * map.stride,
+                                     std::min(kBlock, map.channels - channel), map.stride};
+      for (size_t i = begin; i < end; ++i) {
+        Piece piece = pieces_[i];
+        piece.out += channel * job_.outStride;
+        gatherPlanes(some, piece, taps(i), job_.reduction, job_.outStride);
+      }
+      return;
+    }
     const PackedBlock block(call_, mapOf(group), channel, group.footprint);
     for (size_t i = begin; i < end; ++i) gatherPiece(block, job_, pieces_[i], taps(i), channel);
     finishWriting();

@@ -12,7 +12,7 @@ namespace {
 
 using enum Filters::Order;
 
-constexpr int64_t kTile = 8 * kTileRows;
+constexpr int64_t kTile = 16 * kTileRows;
 // Of one product. A panel of that depth takes half of the first cache.
 constexpr int64_t kDepth = 256;
 
@@ -202,7 +202,11 @@ void convolve(const op::Call& call, const Convolution& job) {
   const int64_t channels = job.x.dim(1);
   const int64_t pitch = roundUp(channels, 4);
   const int64_t points = job.y.dim(2) * job.y.dim(3);
-  const int64_t rows = roundUp(ceilDiv(points, ceilDiv(points, kTile)), 2 * kTileRows);
+  // Half a tile keeps Strassen's products in the second cache, but large weights are read less
+  // often with whole ones.
+  const bool halves = job.filters.order() == kSlices && channels * job.y.dim(1) <= 1 << 16;
+  const int64_t most = halves ? kTile / 2 : kTile;
+  const int64_t rows = roundUp(ceilDiv(points, ceilDiv(points, most)), 2 * kTileRows);
   const int64_t tiles = ceilDiv(points, rows);
   // Small images go several at a time, so that there is work for all threads.
   const int64_t images = std::min(job.x.dim(0), ceilDiv(32, tiles));

@@ -10,7 +10,7 @@ Filters::Filters(const float* weights, const op::Shape& shape, int64_t groups, i
   const int64_t outputs = shape[0] / groups;
   const int64_t inputs = shape[1];
   const int64_t taps = shape[2] * shape[3];
-  if (inputs == 1 && outputs == 1) {
+  if (inputs == 1 && outputs == 1 && groups >= 4) {
     order_ = Order::kDepthwise;
     float* packed = allocate(1, groups * taps);
     for (int64_t i = 0; i < groups * taps; ++i) packed[i % taps * groups + i / taps] = weights[i];

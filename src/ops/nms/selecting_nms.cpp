@@ -43,6 +43,19 @@ std::vector<std::array<int32_t, 1>> boxesOf(const std::vector<Kept>& kept) {
   return rows;
 }
 
+// The result for a short class with at most one candidate, which most classes are.
+std::optional<std::vector<std::array<int32_t, 1>>> loneCandidate(const float* scores, int64_t count,
+                                                                 std::optional<float> threshold) {
+  if (!threshold || count > 256) return std::nullopt;
+  std::vector<std::array<int32_t, 1>> rows;
+  for (int32_t box = 0; box < count; ++box) {
+    if (!(scores[box] > *threshold)) continue;
+    if (!rows.empty()) return std::nullopt;
+    rows.push_back({box});
+  }
+  return rows;
+}
+
 template <class T>
 T singleValue(const op::Call& call, const char* name) {
   const auto tensor = call.input<T>(name);
@@ -72,6 +85,10 @@ class StandardNms {
     }
     const std::optional<float> threshold = given("score_threshold", 0.0F);
     listRows<1>(call, 4, [&](const float* boxes, const float* scores, int64_t count) {
+      if (const auto few = loneCandidate(scores, count, threshold);
+          few && rules.maxDetections > 0) {
+        return *few;
+      }
       Candidates candidates = candidatesOf(scores, count, threshold);
       const auto decode = [&](const Candidate& candidate) {
         const Box raw = widen(boxes + int64_t{candidate.box} * 4);
