@@ -63,28 +63,16 @@ HWY_INLINE void addTile(const LeftSide& left, int64_t row, const float* right, i
   }
 }
 
-// The right side stays in the first cache while the left goes by, and its next panel is fetched.
+// The right side stays in the first cache while the left goes by.
 template <int kVectors>
 void addColumns(const LeftSide left, const RightSide right, int64_t column, float* sums,
                 int64_t sumStride) {
   constexpr int64_t kStep = kVectors * kLanes;
   const int64_t panelStride = right.depth * kPanel;
-  const int64_t lines = left.segments * left.length;
-  const int64_t linesPerTile = ceilDiv(lines, ceilDiv(left.rows, kTileRows));
   for (; column + kStep <= roundUp(right.columns, kLanes); column += kStep) {
     const float* panel =
         right.packed + column / kPanel * panelStride + right.firstRow * kPanel + column % kPanel;
-    int64_t line =
-        kStep == kPanel && column + kStep < right.columns && linesPerTile <= 32 ? 0 : lines;
     for (int64_t row = 0; row < left.rows; row += kTileRows) {
-      for (const int64_t end = std::min(lines, line + linesPerTile); line < end; ++line) {
-        __builtin_prefetch(panel + panelStride + line * kPanel, 0, 2);
-      }
-      // So are the sums and the start of the rows that the next tile takes.
-      for (int64_t r = row + kTileRows; r < std::min(row + 2 * kTileRows, left.rows); ++r) {
-        __builtin_prefetch(sums + r * sumStride + column, 1);
-        __builtin_prefetch(left.data + r * left.rowStride);
-      }
       addTile<kVectors>(left, row, panel, panelStride, sums + row * sumStride + column, sumStride);
     }
   }

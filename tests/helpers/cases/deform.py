@@ -13,7 +13,7 @@ def draw(rng, dtype, modulated):
         (number(rng, 2, 3), channels(rng), channels(rng)),
         (channels(rng), 1, 1),
         (1, 300, 20),
-        (1, pick(rng, 64, 128), pick(rng, 128, 160)),
+        (1, pick(rng, 64, 128, 320), pick(rng, 128, 160, 224)),
     )
     depth = groups * inputs
     deform = pick(rng, *(n for n in range(1, 7) if depth % n == 0))
