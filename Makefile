@@ -36,7 +36,7 @@ test: configure
 	$(TOOLS)/cmake --preset asan --log-level=WARNING
 	$(TOOLS)/cmake --build --preset asan --target graft_tests
 	$(TOOLS)/ctest --preset asan
-	$(ORACLES) -m pytest -q
+	$(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: build
 	@$(PROVISION) oracles

@@ -85,7 +85,7 @@ def roi_align(
     rois = np.pad(corners, [(0, 0), (1, 0)])
     rules: dict[str, Any] = {"output_height": 7, "output_width": 7, "spatial_scale": 0.25}
     rules |= {"sampling_ratio": ratio, "mode": "avg"}
-    standard = {"x": x, "rois": corners, "images": np.zeros(count, np.int64)}
+    standard: Tensors = {"x": x, "rois": corners, "images": np.zeros(count, np.int64)}
     return Workload(
         "RoIAlign",
         f"{'x'.join(map(str, shape))}, {count} boxes, {ratio or 'adaptive'} samples",
@@ -124,11 +124,11 @@ def attention_graph(inputs: Tensors) -> Call:
             return multi_scale_deformable_attn_pytorch(value, shapes, *rest)
 
     feeds = {name: inputs[name] for name in ("value", "locations", "weights")}
-    file = io.BytesIO()
+    file: Any = io.BytesIO()
     given = tuple(map(torch.from_numpy, feeds.values()))
     torch.onnx.export(
         Attention(), given, file, input_names=list(feeds), opset_version=17, dynamo=False
-    )  # type: ignore[arg-type]
+    )
     session = open_session(onnx.load_from_string(file.getvalue()))
     return lambda: session.run(None, feeds)[0]
 
@@ -139,7 +139,7 @@ def attention(
     sizes = np.square(sides)
     samples = 1, queries, heads, len(sides), 4
     inputs = {
-        "value": normal(1, sizes.sum(), heads, depth),
+        "value": normal(1, int(sizes.sum()), heads, depth),
         "shapes": np.c_[sides, sides],
         "starts": sizes.cumsum() - sizes,
         "locations": rng.random((1, queries, 1, 1, 1, 2), np.float32) + 0.05 * normal(*samples, 2),
@@ -161,7 +161,7 @@ def attention(
 def deform_conv(shape: tuple[int, int, int], outputs: int, required: float | None) -> Workload:
     x, w, bias = normal(1, *shape), normal(outputs, shape[0], 3, 3) / 48, normal(outputs)
     offset, mask = 2 * normal(1, 18, *shape[1:]), rng.random((1, 9, *shape[1:]), np.float32)
-    inputs = {"x": x, "offset": offset, "mask": mask, "w": w, "bias": bias}
+    inputs: Tensors = {"x": x, "offset": offset, "mask": mask, "w": w, "bias": bias}
     standard = {name: inputs[name] for name in ("x", "w", "offset", "bias", "mask")}
     rules: dict[str, Any] = {name: [1, 1] for name in ("stride", "padding", "dilation")}
     rules |= {"groups": 1, "deform_groups": 1}

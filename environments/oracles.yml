@@ -5,6 +5,7 @@ dependencies:
   - python=3.12
   - pip
   - pytest=9.1.1
+  - pytest-xdist
   - numpy=2.5.4
   - onnx=1.21.0
   - pillow=12.3.0

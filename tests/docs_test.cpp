@@ -94,8 +94,9 @@ TEST(Docs, ListEveryOp) {
         op.name(), domainsOf(variants), signature.summary,
         portRows(variants, "input", &op::Signature::inputs),
         portRows(variants, "output", &op::Signature::outputs));
-    if (!signature.attributes.empty())
+    if (!signature.attributes.empty()) {
       sections += "\n| Attribute | Default | Meaning |\n|---|---|---|\n";
+    }
     for (const op::AttributeNote& note : signature.attributes) {
       sections += fmt::format("| `{}` | {} | {} |\n", note.name,
                               note.fallback.empty() ? "required" : note.fallback, note.meaning);

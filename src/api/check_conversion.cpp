@@ -219,7 +219,7 @@ Verification checkSubstituted(Conversion& conversion, verify::Comparison compari
   Verification verification = verify::compareModels(comparison, samples, conversion.session);
   verification.unchecked.emplace_back(
       "what follows a choice between candidates, where the two models differed, as a near-tie "
-      "makes them; `graft verify` matches detections in any order");
+      "makes them");
   return verification;
 }
 

@@ -21,8 +21,9 @@ bool hasNode(const graph::Model& model, const std::function<bool(graph::Node&)>&
 passes::Facts factsFor(Conversion& conversion, const passes::Rules& rules) {
   passes::Facts facts{.askedOpset = conversion.options.opset};
   const graph::Model& model = conversion.model;
-  if (!hasNode(model, [&](graph::Node& node) { return passes::findRule(rules, node); }))
+  if (!hasNode(model, [&](graph::Node& node) { return passes::findRule(rules, node); })) {
     return facts;
+  }
   try {
     const passes::Inputs& inputs = conversion.inputs();
     facts.fixedSizes = !inputs.hasOpenSize();

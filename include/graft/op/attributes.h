@@ -95,8 +95,9 @@ class Attributes {
   std::optional<List> list(const char* name, Reader read) const {
     size_t size = 0;
     // ORT gives an attribute of another type as an empty list.
-    if (!detail::succeeded(api_, read(info_, name, nullptr, &size)) || size == 0)
+    if (!detail::succeeded(api_, read(info_, name, nullptr, &size)) || size == 0) {
       return std::nullopt;
+    }
     List values(size, 0);
     detail::check(api_, read(info_, name, values.data(), &size));
     return values;

@@ -99,8 +99,9 @@ class Inference {
   bool fits() const {
     for (size_t i = 0; i < signature_.inputs.size(); ++i) {
       ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-      if (const auto* info = inputInfo(i))
+      if (const auto* info = inputInfo(i)) {
         detail::check(api_, api_.GetTensorElementType(info, &type));
+      }
       if (type != ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED && type != signature_.inputs[i].type) {
         return false;
       }

@@ -33,8 +33,9 @@ int64_t checkedRange(const char* name, int64_t value, int64_t low, int64_t high)
 }
 
 float checkedFinite(const char* name, float value) {
-  if (!std::isfinite(value))
+  if (!std::isfinite(value)) {
     op::fail("the attribute '", name, "' is ", value, "; expected a number");
+  }
   return value;
 }
 
@@ -45,8 +46,9 @@ int checkedChoice(const op::Attributes& attributes, const char* name,
   const auto* found = std::ranges::find(choices, value);
   if (found != choices.end()) return static_cast<int>(found - choices.begin());
   std::string list;
-  for (const std::string_view choice : choices)
+  for (const std::string_view choice : choices) {
     list.append(list.empty() ? "" : ", ").append(choice);
+  }
   op::fail("the attribute '", name, "' is '", value, "'; expected one of ", list);
 }
 
@@ -63,10 +65,11 @@ op::Shape checkedOutput(std::string_view name, op::Shape shape) {
 int32_t checkedPixels(std::string_view name, const op::Shape& shape) {
   int64_t pixels = 1;
   for (const int64_t side : std::span(shape).subspan(2)) {
-    if (side < 1 || side > kMaxSide || (pixels *= side) > int64_t{1} << 30) {
+    if (side < 1 || side > kMaxSide || pixels * side > int64_t{1} << 30) {
       op::fail("the input '", name, "' has the shape ", shape,
                "; expected sides of 1 to 2^24, and up to 2^30 pixels in a plane");
     }
+    pixels *= side;
   }
   return static_cast<int32_t>(pixels);
 }

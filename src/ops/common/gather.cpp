@@ -111,8 +111,9 @@ void gatherBlockOf(const float* block, const Piece& piece, const Taps& taps, Red
                    float* pixels) {
   using enum Reduction;
   if (reduction == kSum) return gatherBlockBy<kSum, kPitch>(block, piece, taps, pixels);
-  if (reduction == kLargestTap)
+  if (reduction == kLargestTap) {
     return gatherBlockBy<kLargestTap, kPitch>(block, piece, taps, pixels);
+  }
   gatherBlockBy<kLargestSample, kPitch>(block, piece, taps, pixels);
 }
 

@@ -142,8 +142,9 @@ void stream(const float* from, int64_t count, float* to) {
   const int64_t begin = std::min((16 - offset) % 16, count);
   const int64_t end = begin + (count - begin) / 16 * 16;
   std::copy_n(from, begin, to);
-  for (int64_t i = begin; i < end; i += hn::MaxLanes(d))
+  for (int64_t i = begin; i < end; i += hn::MaxLanes(d)) {
     hn::Stream(hn::LoadU(d, from + i), d, to + i);
+  }
   std::copy(from + end, from + count, to + end);
 }
 

@@ -39,10 +39,10 @@ class Tile {
     const Geometry& geometry = job.geometry;
     const int64_t width = job.y.dim(3);
     for (int64_t i = 0; i < count; ++i) {
-      tops_[i] =
-          static_cast<float>((first + i) / width * geometry.stride[0] - geometry.padBefore[0]);
-      lefts_[i] =
-          static_cast<float>((first + i) % width * geometry.stride[1] - geometry.padBefore[1]);
+      const int64_t row = (first + i) / width;
+      const int64_t column = (first + i) % width;
+      tops_[i] = static_cast<float>(row * geometry.stride[0] - geometry.padBefore[0]);
+      lefts_[i] = static_cast<float>(column * geometry.stride[1] - geometry.padBefore[1]);
     }
   }
 

@@ -54,8 +54,9 @@ class SoftNms {
   void operator()(op::Call& call) const {
     const auto boxes = call.input<float>("boxes", {op::kAny, 4});
     const auto scores = call.input<float>("scores", {boxes.dim(0)});
-    if (scores.size() > INT32_MAX)
+    if (scores.size() > INT32_MAX) {
       op::fail("there are ", scores.size(), " boxes; the limit is 2^31");
+    }
     const auto chosen =
         suppressSoftly(boxes.data(), {scores.data(), static_cast<size_t>(scores.size())}, rules_);
     float* dets = call.output<float>("dets", {std::ssize(chosen), 5}).data();

@@ -22,8 +22,9 @@ class MultiLevelRoiAlign {
       strides_ = attributes.require<std::vector<float>>("featmap_strides");
     }
     for (const float stride : strides_) {
-      if (!(stride > 0))
+      if (!(stride > 0)) {
         op::fail("the attribute 'featmap_strides' has ", stride, "; expected over 0");
+      }
     }
     if constexpr (kRotated) {
       rules_.clockwise = attributes.get("clockwise", false);

@@ -25,8 +25,9 @@ class Examples {
     if (op.find("DeformConv") != std::string::npos) return deformConv();
     if (op.find("DeformableAtt") != std::string::npos) return attention();
     if (op == "GridSample" || op == "grid_sampler") {
-      if (std::max(site_.rank(0), site_.rank(1)) < 5)
+      if (std::max(site_.rank(0), site_.rank(1)) < 5) {
         return {map(), noise({kBatch, 6, 7, 2}, -1.4F, 1.4F)};
+      }
       return {noise({kBatch, kChannels, 4, 5, 6}), noise({kBatch, 3, 4, 5, 3}, -1.4F, 1.4F)};
     }
     if (op == "TRTInstanceNormalization") return {map(), noise({kChannels}), noise({kChannels})};

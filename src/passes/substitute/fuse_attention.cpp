@@ -95,7 +95,7 @@ bool findSource(Match& match, const ShapeTable& shapes) {
   std::vector<Trail> trails;
   trails.reserve(match.samplers.size());
   for (const Node* sampler : match.samplers) {
-    trails.push_back(Trail(sampler->input(0), shapes, trails.empty() ? nullptr : &trails.back()));
+    trails.emplace_back(sampler->input(0), shapes, trails.empty() ? nullptr : &trails.back());
   }
   const Shape& map = shapes.of(match.samplers[0]->input(0));
   if (elementCount(map) == 0 || map[2] * map[3] < 2) return false;
@@ -103,8 +103,9 @@ bool findSource(Match& match, const ShapeTable& shapes) {
   for (size_t steps = 1; steps < trails[0].values().size(); ++steps) {
     match.source = trails[0].values()[steps];
     match.heads = (trails[0].trace(1, steps) - trails[0].trace(0, steps)) / match.depth;
-    if (match.heads > 0 && map[0] % match.heads == 0 && hasLayout(match, trails, shapes))
+    if (match.heads > 0 && map[0] % match.heads == 0 && hasLayout(match, trails, shapes)) {
       return true;
+    }
   }
   return false;
 }
