@@ -49,6 +49,8 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
   check(library, api.SetIntraOpNumThreads(raw, options.threads));
   // Between runs the cores belong to image decoding, or to another session.
   check(library, api.AddSessionConfigEntry(raw, "session.force_spinning_stop", "1"));
+  // On x86 CPUs without VNNI, ORT's usual int8 products saturate, which moves scores by hundredths.
+  check(library, api.AddSessionConfigEntry(raw, "session.x64quantprecision", "1"));
   if (!options.optimise) {
     check(library, api.SetSessionGraphOptimizationLevel(raw, ORT_DISABLE_ALL));
     check(library, api.DisableMemPattern(raw));
