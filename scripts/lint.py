@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -24,11 +25,21 @@ def passes(tool: str, *arguments: str) -> bool:
     return done.returncode == 0
 
 
+def plain_commands() -> Path:
+    """The folder of the build's commands without GCC's precompiled headers, which clang refuses."""
+    folder = ROOT / "build/lint"
+    folder.mkdir(exist_ok=True)
+    commands = (ROOT / "build/compile_commands.json").read_text()
+    plain = re.sub(r" -include \S*cmake_pch\.hxx", "", commands)
+    (folder / "compile_commands.json").write_text(plain)
+    return folder
+
+
 def tidy(files: list[str]) -> bool:
     # clang must read the C++ library and the C library that the build's GCC uses.
     build = ROOT / ".deps/build"
     flags = [f"--gcc-toolchain={build}", f"--sysroot={build}/x86_64-conda-linux-gnu/sysroot"]
-    options = ["--quiet", "-p", "build", *(f"--extra-arg={flag}" for flag in flags)]
+    options = ["--quiet", "-p", str(plain_commands()), *(f"--extra-arg={flag}" for flag in flags)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(lambda file: passes("clang-tidy", *options, file), files)))
 

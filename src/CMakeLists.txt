@@ -72,6 +72,14 @@ graft_room(api
   USES graft_headers
   HIDES graft_detect graft_verify)
 
+# Parsing these is half the time of a file. Each file still includes what it uses, as clang-tidy,
+# which reads it without them, shows.
+set(GRAFT_SLOW_HEADERS <onnx/onnx_pb.h> <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem>
+    <functional> <map> <ranges> <set> <unordered_map> <unordered_set> CACHE INTERNAL "")
+foreach(room graph passes detect verify api)
+  target_precompile_headers(graft_${room} PRIVATE ${GRAFT_SLOW_HEADERS})
+endforeach()
+
 add_executable(graft cli/bench_command.cpp cli/convert_command.cpp cli/inspect_command.cpp
   cli/main.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)

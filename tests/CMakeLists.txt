@@ -17,6 +17,7 @@ add_executable(graft_tests
   support/support_test.cpp
   verify/verify_test.cpp)
 target_include_directories(graft_tests PRIVATE .)
+target_precompile_headers(graft_tests PRIVATE ${GRAFT_SLOW_HEADERS} <gmock/gmock.h>)
 target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_tests PRIVATE
   graft_api graft_detect graft_verify graft_kernels GTest::gtest_main GTest::gmock rapidcheck)
