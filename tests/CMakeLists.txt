@@ -29,7 +29,7 @@ target_link_libraries(example_op PRIVATE OnnxRuntime::headers)
 if(NOT GRAFT_SANITIZE)
   target_link_options(example_op PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 endif()
-add_dependencies(graft_tests graft_ops)
+add_dependencies(graft_tests graft_ops example_op)
 
 include(GoogleTest)
 gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

@@ -115,11 +115,11 @@ class Host:
 
     def __init__(self, python, variant):
         """`variant` is a SIMD target, "sanitized" or empty."""
-        self.ops = OPS
+        self.folder = OPS.parent
         settings = {"GRAFT_SIMD": variant}
         if variant == "sanitized":
-            self.ops = SANITIZED_OPS
-            needed = subprocess.check_output(["ldd", self.ops], text=True)
+            self.folder = SANITIZED_OPS.parent
+            needed = subprocess.check_output(["ldd", SANITIZED_OPS], text=True)
             settings = {
                 "LD_PRELOAD": " ".join(re.findall(r"=> (\S*lib(?:asan|stdc\+\+)\.so\S*)", needed)),
                 "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
@@ -134,7 +134,7 @@ class Host:
     def run(self, model, feeds, libraries=(OPS,)):
         data = model.read_bytes() if isinstance(model, Path) else model.SerializeToString()
         packed = {name: host_worker.pack(array) for name, array in feeds.items()}
-        paths = [str(self.ops if x == OPS else x) for x in libraries]
+        paths = [str(self.folder / x.name if x.parent == OPS.parent else x) for x in libraries]
         pickle.dump((paths, data, packed), self.process.stdin)
         self.process.stdin.flush()
         answer = pickle.load(self.process.stdout)
