@@ -172,12 +172,10 @@ bool roundsAnew(const graph::Node& node) {
 // differently. Returns the last values before such choices; none if there is no such choice.
 std::vector<std::string> beforeChoices(const verify::Comparison& comparison) {
   const verify::ValueSet rounded = verify::downstreamOf(comparison.result, roundsAnew);
-  const auto takes = [](const graph::Node& node, const verify::ValueSet& values) {
-    return std::ranges::any_of(node.dependencies(), [&](auto* v) { return values.contains(v); });
-  };
-  const verify::ValueSet chosen = verify::downstreamOf(
-      comparison.result,
-      [&](const graph::Node& node) { return verify::chooses(node) && takes(node, rounded); });
+  const verify::ValueSet chosen =
+      verify::downstreamOf(comparison.result, [&](const graph::Node& node) {
+        return verify::chooses(node) && verify::usesAny(node, rounded);
+      });
   std::vector<std::string> names;
   if (chosen.empty()) return names;
   const auto isChosen = [&](const graph::Use& use) {

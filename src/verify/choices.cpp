@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace graft::verify {
-namespace {
 
 using graph::Node;
 using graph::Value;
@@ -12,8 +11,6 @@ bool usesAny(const Node& node, const ValueSet& values) {
   return std::ranges::any_of(node.dependencies(),
                              [&](const Value* v) { return values.contains(v); });
 }
-
-}  // namespace
 
 bool chooses(const Node& node) {
   bool found = node.op().find("NMS") != std::string::npos ||

@@ -13,6 +13,9 @@ bool chooses(const graph::Node& node);
 
 using ValueSet = std::unordered_set<const graph::Value*>;
 
+/// Whether the node takes one of the values, or its nested graphs capture one.
+bool usesAny(const graph::Node& node, const ValueSet& values);
+
 /// The values of the main graph whose contents depend on its inputs, not only on their shapes.
 ValueSet dependingOnInputs(const graph::Model& model);
 

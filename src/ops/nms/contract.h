@@ -8,6 +8,7 @@
 #include <span>
 
 #include "graft/op.h"
+#include "ops/common/contract.h"
 #include "ops/nms/rectangle.h"
 #include "ops/nms/scan.h"
 #include "ops/nms/suppress.h"
@@ -18,10 +19,7 @@ namespace graft::ops::nms {
 inline constexpr int64_t kMaxRows = int64_t{1} << 20;
 
 inline int64_t checkedRows(const char* name, int64_t rows) {
-  if (rows < 1 || rows > kMaxRows) {
-    op::fail("the attribute '", name, "' is ", rows, "; expected 1 to ", kMaxRows);
-  }
-  return rows;
+  return checkedRange(name, rows, 1, kMaxRows);
 }
 
 inline float checkedThreshold(const char* name, float threshold) {
