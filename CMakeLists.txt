@@ -18,11 +18,13 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
 # No fused multiply-add unless the source asks for one: every SIMD target must round alike.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_options(-Wall -Wextra $<$<CXX_COMPILER_ID:GNU>:-Wshadow> -Wno-missing-field-initializers
+                    -ffp-contract=off)
 if(GRAFT_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${GRAFT_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=${GRAFT_SANITIZE})
+  # One runtime for a program and the libraries that it loads.
+  add_link_options(-fsanitize=${GRAFT_SANITIZE} $<$<CXX_COMPILER_ID:Clang>:-shared-libsan>)
 endif()
 
 find_package(OnnxRuntime 1.17 REQUIRED)

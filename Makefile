@@ -4,6 +4,7 @@ PYTHON ?= python3
 PROVISION := $(PYTHON) scripts/provision.py
 TOOLS := .deps/build/bin
 ORACLES := .deps/oracles/bin/python
+PADDLE := .deps/paddle/bin/python
 GRAFT := build/bin/graft
 
 # The oracles stay off the network.
@@ -12,7 +13,7 @@ export YOLO_OFFLINE := true
 export YOLO_AUTOINSTALL := false
 export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
-.PHONY: build setup configure demo test bench lint format tables clean
+.PHONY: build setup configure sanitized demo test bench fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -24,22 +25,25 @@ setup:
 configure: setup
 	@test build/build.ninja -nt .deps/build/.provisioned || $(TOOLS)/cmake --preset release --log-level=WARNING
 
+sanitized: setup
+	@$(PROVISION) clang
+	$(TOOLS)/cmake --preset asan --log-level=WARNING
+
 demo: build
 	$(GRAFT) convert examples/shapes/shapes.onnx -o out/demo/shapes.onnx \
 	    --dynamic-batch --nms fused --conf 0.5 --names examples/shapes/names.txt
 	$(GRAFT) run out/demo/shapes.onnx examples/shapes/pictures --batch 4 --draw out/demo
 
-test: configure
-	@$(PROVISION) oracles ort-1.17 ort-1.19 ort-newest
-	$(TOOLS)/cmake --build --preset release
-	$(TOOLS)/ctest --preset release
-	$(TOOLS)/cmake --preset asan --log-level=WARNING
+test: configure sanitized
+	@$(PROVISION) oracles paddle ort-1.17 ort-1.19 ort-newest
+	$(TOOLS)/cmake --build --preset release --target graft example_op
 	$(TOOLS)/cmake --build --preset asan --target graft_tests
 	$(TOOLS)/ctest --preset asan
 	$(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PADDLE) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal tests/paddle
 
 bench: build
-	@$(PROVISION) oracles
+	@$(PROVISION) oracles paddle paddle2onnx
 	test -d .deps/mmdeploy || $(ORACLES) -m pip install --quiet --no-deps --target .deps/mmdeploy mmdeploy==1.3.1
 	$(ORACLES) benchmarks/operators.py --chart out/operators.svg
 	$(ORACLES) benchmarks/fused_models.py
@@ -47,13 +51,22 @@ bench: build
 	$(ORACLES) benchmarks/end_to_end.py
 	$(ORACLES) benchmarks/scaling.py
 	$(ORACLES) benchmarks/recipes.py
+	$(PADDLE) benchmarks/paddle_import.py
 
-lint: configure
+FUZZ_SECONDS ?= 300
+fuzz: build
+	@$(PROVISION) clang paddle ort-1.17
+	$(TOOLS)/cmake --preset fuzz --log-level=WARNING
+	$(TOOLS)/cmake --build build/fuzz --target graft_fuzz
+	$(PADDLE) -m pytest -q --basetemp build/fuzz/seeds tests/paddle/test_ops.py
+	$(PYTHON) scripts/fuzz.py $(FUZZ_SECONDS)
+
+lint: sanitized
 	@$(PROVISION) lint oracles
 	$(PYTHON) scripts/lint.py
 
 format:
-	@$(PROVISION) lint
+	@$(PROVISION) clang lint
 	$(PYTHON) scripts/lint.py --fix
 
 tables: configure

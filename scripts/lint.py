@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TOOLS = ROOT / ".deps/lint/bin"
+BUILD = ROOT / "build/asan"
 FOLDERS = ("include", "src", "tests", "examples")
 
 
@@ -19,27 +19,19 @@ def sources(pattern: str) -> list[str]:
 
 
 def passes(tool: str, *arguments: str) -> bool:
-    done = subprocess.run([TOOLS / tool, *arguments], cwd=ROOT, capture_output=True, text=True)
+    program = ROOT / ".deps" / ("clang" if tool.startswith("clang") else "lint") / "bin" / tool
+    done = subprocess.run([program, *arguments], cwd=ROOT, capture_output=True, text=True)
     if done.returncode != 0:
         print(f"{tool} failed:\n{done.stdout}{done.stderr}", flush=True)
     return done.returncode == 0
 
 
-def plain_commands() -> Path:
-    """The folder of the build's commands without GCC's precompiled headers, which clang refuses."""
-    folder = ROOT / "build/lint"
-    folder.mkdir(exist_ok=True)
-    commands = (ROOT / "build/compile_commands.json").read_text()
-    plain = re.sub(r" -include \S*cmake_pch\.hxx", "", commands)
-    (folder / "compile_commands.json").write_text(plain)
-    return folder
-
-
 def tidy(files: list[str]) -> bool:
-    # clang must read the C++ library and the C library that the build's GCC uses.
-    build = ROOT / ".deps/build"
-    flags = [f"--gcc-toolchain={build}", f"--sysroot={build}/x86_64-conda-linux-gnu/sysroot"]
-    options = ["--quiet", "-p", str(plain_commands()), *(f"--extra-arg={flag}" for flag in flags)]
+    """With the commands of the sanitized build, whose precompiled headers it needs."""
+    ninja = [str(ROOT / ".deps/build/bin/ninja"), "-C", str(BUILD)]
+    targets = subprocess.check_output([*ninja, "-t", "targets", "all"], text=True)
+    subprocess.run([*ninja, *re.findall(r"^\S+\.pch(?=:)", targets, re.MULTILINE)], check=True)
+    options = ["--quiet", "-p", str(BUILD)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(lambda file: passes("clang-tidy", *options, file), files)))
 

@@ -43,13 +43,14 @@ graft_room(passes
   SOURCES batch/already_dynamic.cpp batch/analysis.cpp batch/arithmetic_rules.cpp
           batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/one_image.cpp
           batch/outputs.cpp batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp batch/tracker.cpp
-          execution.cpp feeds.cpp half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp
-          measure.cpp opset.cpp probe.cpp repair.cpp
+          execution.cpp feeds.cpp fold_affine.cpp half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp
+          measure.cpp opset.cpp probe.cpp repair.cpp shape_ranges.cpp
           substitute/deform_node.cpp substitute/examples.cpp substitute/fuse.cpp
           substitute/fuse_attention.cpp substitute/lower.cpp substitute/lower_deform.cpp
           substitute/lower_roi.cpp substitute/lower_sampling.cpp substitute/lower_tensor.cpp
           substitute/rule.cpp substitute/trail.cpp
-  USES graft_graph graft_runtime graft_image)
+  USES graft_graph graft_runtime graft_image
+  HIDES nlohmann_json::nlohmann_json)
 
 graft_room(detect
   SOURCES anchors.cpp audit.cpp boxes.cpp candidate_graph.cpp channels.cpp grid.cpp head.cpp
@@ -60,28 +61,58 @@ graft_room(detect
   USES graft_passes
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
+graft_room(paddle
+  SOURCES check.cpp convert/activations.cpp convert/arithmetic.cpp convert/converter.cpp
+          convert/convolutions.cpp convert/creation.cpp convert/detection.cpp convert/indexing.cpp
+          convert/lists.cpp convert/nms.cpp convert/normalisation.cpp convert/padding.cpp
+          convert/pooling.cpp convert/products.cpp convert/quantisation.cpp convert/recurrent.cpp
+          convert/reductions.cpp convert/resizing.cpp convert/shapes.cpp convert/slicing.cpp
+          convert/transformer.cpp emit/carriers.cpp emit/emitter.cpp emit/evaluate.cpp
+          emit/inference.cpp emit/layout.cpp emit/maths.cpp emit/term.cpp import.cpp program.cpp
+          read/config_file.cpp read/folder.cpp read/graph_file.cpp read/weight_file.cpp storage.cpp
+          translate.cpp
+  USES graft_passes
+  HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+
 graft_room(verify
   SOURCES choices.cpp difference.cpp half_check.cpp parting.cpp reference.cpp samples.cpp verify.cpp
   USES graft_passes)
 
 graft_room(api
-  SOURCES bench.cpp check_conversion.cpp check_nodes.cpp convert.cpp convert_half.cpp
+  SOURCES bench.cpp check_conversion.cpp check_import.cpp check_nodes.cpp convert.cpp convert_half.cpp
           convert_head.cpp convert_ops.cpp cost.cpp
           detect_files.cpp detections.cpp detector.cpp file_list.cpp findings.cpp inspect.cpp
-          subject.cpp verify.cpp
+          source.cpp subject.cpp verify.cpp
   USES graft_headers
-  HIDES graft_detect graft_verify)
+  HIDES graft_detect graft_paddle graft_verify)
 
-# Parsing these is half the time of a file. Each file still includes what it uses, as clang-tidy,
-# which reads it without them, shows.
-set(GRAFT_SLOW_HEADERS <onnx/onnx_pb.h> <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem>
-    <functional> <map> <ranges> <set> <unordered_map> <unordered_set> CACHE INTERNAL "")
-foreach(room graph passes detect verify api)
-  target_precompile_headers(graft_${room} PRIVATE ${GRAFT_SLOW_HEADERS})
+# Parsing these is half the time of a file, and two thirds of clang-tidy's.
+set(GRAFT_COMMON_HEADERS <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
+    <ranges> <set> <unordered_map> <unordered_set>)
+set(GRAFT_SLOW_HEADERS <onnx/onnx_pb.h> ${GRAFT_COMMON_HEADERS} CACHE INTERNAL "")
+target_precompile_headers(graft_support PRIVATE ${GRAFT_COMMON_HEADERS})
+target_precompile_headers(graft_graph PRIVATE ${GRAFT_SLOW_HEADERS})
+foreach(room runtime image)
+  target_precompile_headers(graft_${room} REUSE_FROM graft_support)
+endforeach()
+foreach(room passes detect paddle verify api)
+  target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
 endforeach()
 
-add_executable(graft cli/bench_command.cpp cli/convert_command.cpp cli/inspect_command.cpp
+# Most of the rest goes into instantiating the same templates again, so the optimised build compiles
+# each of these rooms as one file. Private names must therefore differ within a room.
+if(NOT GRAFT_SANITIZE)
+  foreach(room graph passes detect paddle verify api)
+    set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endforeach()
+  # These name their own things as another file of the room does.
+  set_source_files_properties(detect/names.cpp paddle/emit/evaluate.cpp paddle/read/config_file.cpp
+    paddle/read/graph_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
+
+add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/convert_command.cpp cli/inspect_command.cpp
   cli/main.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(graft PRIVATE CLI11_COMPILE GRAFT_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(graft PRIVATE <CLI/CLI.hpp> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
 add_dependencies(graft graft_ops)

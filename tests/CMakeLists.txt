@@ -14,13 +14,22 @@ add_executable(graft_tests
   image/mask_test.cpp
   ops/nms_core_test.cpp
   ops/session_test.cpp
+  paddle/fuzz/targets.cpp
+  paddle/read_test.cpp
   support/support_test.cpp
   verify/verify_test.cpp)
 target_include_directories(graft_tests PRIVATE .)
 target_precompile_headers(graft_tests PRIVATE ${GRAFT_SLOW_HEADERS} <gmock/gmock.h>)
 target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_tests PRIVATE
-  graft_api graft_detect graft_verify graft_kernels GTest::gtest_main GTest::gmock rapidcheck)
+  graft_api graft_detect graft_paddle graft_verify graft_kernels GTest::gtest_main GTest::gmock rapidcheck
+  nlohmann_json::nlohmann_json)
+
+# Only `make fuzz` links it, since that takes Clang.
+add_executable(graft_fuzz EXCLUDE_FROM_ALL paddle/fuzz/main.cpp paddle/fuzz/targets.cpp)
+target_include_directories(graft_fuzz PRIVATE .)
+target_compile_definitions(graft_fuzz PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(graft_fuzz PRIVATE graft_paddle nlohmann_json::nlohmann_json -fsanitize=fuzzer)
 
 # The library that docs/ops.md walks through.
 add_library(example_op MODULE "${PROJECT_SOURCE_DIR}/examples/scale_op.cpp")

@@ -6,6 +6,8 @@
 #include "detect/settings.h"
 #include "helpers/models.h"
 #include "ops/ops.h"
+#include "paddle/check.h"
+#include "paddle/convert/converter.h"
 #include "passes/substitute/lower.h"
 
 namespace graft::test {
@@ -103,6 +105,27 @@ TEST(Docs, ListEveryOp) {
     }
   }
   expectTable("docs/op-reference.md", text + sections);
+}
+
+TEST(Docs, ListEveryPaddleOp) {
+  constexpr const char* kHead = "\n\n| Op | Becomes | Refused |\n|---|---|---|\n";
+  std::map<std::string, std::string> families;
+  const paddle::Converters& table = paddle::converters();
+  for (const auto& [name, converter] : table.all()) {
+    if (name.ends_with('_') && table.find(name.substr(0, name.size() - 1)) != nullptr) continue;
+    std::vector<std::string> names = {name};
+    if (table.find(name + "_") != nullptr) names.push_back(name + "_");
+    families[converter.family] +=
+        fmt::format("| {} | {} | {} |\n", codeList(names),
+                    converter.convert ? converter.form : "Refused", converter.refuses);
+  }
+  for (const auto& [name, form] : paddle::structuralOps()) {
+    families["Structure"] += fmt::format("| `{}` | {} |  |\n", name, form);
+  }
+  std::string text;
+  for (const auto& [family, rows] : families)
+    text += fmt::format("\n## {}{}{}", family, kHead, rows);
+  expectTable("docs/paddle-ops.md", text);
 }
 
 TEST(Docs, ListEveryHead) {

@@ -40,8 +40,6 @@ void checkOptions(const BenchOptions& options) {
   within("--warmup", options.warmUp, 10'000'000);
   within("--threads", options.threads, 1024);
   within("--batch", options.batch, 4096);
-  within("--imgsz", options.imageHeight, detect::kLargestSide);
-  within("--imgsz", options.imageWidth, detect::kLargestSide);
 }
 
 class Contender {
@@ -55,6 +53,8 @@ class Contender {
       outputs_.push_back(output.value->name());
     }
   }
+
+  const Warnings& warnings() const { return subject_.origin.warnings; }
 
   /// Returns milliseconds.
   double run(int64_t turn) const { return run(session_, turn); }
@@ -94,14 +94,7 @@ class Contender {
 
  private:
   std::vector<runtime::Tensors> makeFeeds(const BenchOptions& options) {
-    if (options.imageHeight > 0 && options.imageWidth > 0) {
-      const passes::ImageSize size{options.imageHeight, options.imageWidth};
-      subject_.settings.head.imageSize = size;
-      if (const auto own = subject_.inputs().imageSize(); own && *own != size) {
-        throw badInput("--imgsz is {}x{}, but the input of {} is fixed at {}x{}", size.height,
-                       size.width, file_.string(), own->height, own->width);
-      }
-    }
+    subject_.chooseSize({options.imageHeight, options.imageWidth});
     const passes::Inputs& inputs = subject_.inputs();
     const int64_t batch = options.batch > 0 ? options.batch : inputs.batch();
     if (!inputs.hasOpenBatch() && batch != inputs.batch()) {
@@ -109,7 +102,9 @@ class Contender {
                      inputs.batch())
           .hint("convert it with --dynamic-batch");
     }
-    const verify::Samples samples(inputs, preprocess(), options.samples);
+    const std::optional<detect::Head> head = subject_.outputHeadIfAny();
+    const verify::Samples samples(inputs, subject_.preprocessFor(head ? &*head : nullptr),
+                                  options.samples);
     const size_t count = samples.givenCount() > 0 ? samples.givenCount() : kGeneratedInputs;
     const auto size = static_cast<size_t>(batch);
     std::vector<runtime::Tensors> feeds;
@@ -122,16 +117,6 @@ class Contender {
       feeds.push_back(samples.batch(indices));
     }
     return feeds;
-  }
-
-  image::Preprocess preprocess() {
-    try {
-      Warnings ignored;
-      const detect::Head head = subject_.outputHead(ignored);
-      return subject_.preprocessFor(&head);
-    } catch (const Error&) {
-      return subject_.preprocessFor(nullptr);
-    }
   }
 
   double run(const runtime::Session& session, int64_t turn) const {
@@ -166,7 +151,10 @@ BenchReport bench(const std::vector<std::filesystem::path>& models, const BenchO
   if (models.empty()) throw badInput("there is no model to time");
   BenchReport report{.ortVersion = runtime::loadLibrary(options.ort).version};
   std::deque<Contender> contenders;
-  for (const std::filesystem::path& file : models) contenders.emplace_back(file, options);
+  for (const std::filesystem::path& file : models) {
+    std::ranges::copy(contenders.emplace_back(file, options).warnings(),
+                      std::back_inserter(report.warnings));
+  }
   for (int64_t turn = 0; turn < options.warmUp; ++turn) {
     for (const Contender& contender : contenders) contender.run(turn);
   }

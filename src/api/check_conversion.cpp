@@ -178,18 +178,11 @@ std::vector<std::string> beforeChoices(const verify::Comparison& comparison) {
       });
   std::vector<std::string> names;
   if (chosen.empty()) return names;
-  const auto isChosen = [&](const graph::Use& use) {
-    return std::ranges::any_of(use.node->outermost().outputs(),
-                               [&](auto* v) { return chosen.contains(v); });
-  };
-  for (const auto& node : comparison.original.graph().node()) {
-    for (const std::string& name : node.output()) {
-      const graph::Value* value = comparison.result.graph().find(name);
-      if (rounded.contains(value) && !chosen.contains(value) &&
-          (comparison.batch == nullptr || comparison.batch->axes.contains(name)) &&
-          (value->isOutput() || std::ranges::any_of(value->uses(), isChosen))) {
-        names.push_back(name);
-      }
+  for (const graph::Value* value :
+       verify::lastBefore(comparison.result, comparison.original.graph(), chosen)) {
+    if (rounded.contains(value) &&
+        (comparison.batch == nullptr || comparison.batch->axes.contains(value->name()))) {
+      names.push_back(value->name());
     }
   }
   return names;

@@ -13,7 +13,10 @@ namespace graft::api {
 
 struct Conversion : Subject {
   Conversion(const std::filesystem::path& file, const ConvertOptions& asked)
-      : Subject(file, {.ort = asked.ort}), options(asked), dynamicBatch(asked.dynamicBatch) {}
+      : Subject(file, {.ort = asked.ort},
+                {.keepDeformConv = asked.fuse || asked.opset >= 19, .keepUnfolded = asked.verify}),
+        options(asked),
+        dynamicBatch(asked.dynamicBatch) {}
 
   verify::Samples samples() {
     return {inputs(), preprocessFor(head ? &*head : nullptr), options.samples};
@@ -28,6 +31,9 @@ struct Conversion : Subject {
   std::optional<detect::Head> head;
   ConvertReport report;
 };
+
+/// Throws unless a model that was imported from Paddle loads. Adds to the report.
+void checkImport(Conversion& conversion);
 
 /// Takes off an NMS that is replaced or must be rebuilt, and finds the head. If NMS is to follow,
 /// it plans that and exposes the head.

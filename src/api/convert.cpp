@@ -50,27 +50,21 @@ void checkOptions(const ConvertOptions& options) {
   }
 }
 
-void chooseSize(Conversion& conversion) {
-  const passes::ImageSize size{conversion.options.imageHeight, conversion.options.imageWidth};
-  if (size.height == 0 && size.width == 0) return;
-  if (std::min(size.height, size.width) < 1 ||
-      std::max(size.height, size.width) > detect::kLargestSide) {
-    throw badInput("--imgsz is {}x{}", size.height, size.width)
-        .expected(fmt::format("sides from 1 to {}", detect::kLargestSide));
-  }
-  conversion.settings.head.imageSize = size;
-  if (const auto actual = conversion.inputs().imageSize(); actual && *actual != size) {
-    throw badInput("--imgsz is {}x{}, but the model's input is fixed at {}x{}", size.height,
-                   size.width, actual->height, actual->width);
-  }
+bool edits(const ConvertOptions& options) {
+  return options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 ||
+         options.lower || options.fuse;
+}
+
+bool tellsOfHead(const ConvertOptions& options) {
+  return !options.head.empty() || !options.headTensor.empty() || !options.preprocess.empty() ||
+         options.imageHeight != 0 || options.mean || options.deviation || options.keypoints ||
+         !options.anchors.empty();
 }
 
 void repair(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
-  if (options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 || options.lower ||
-      options.fuse) {
-    passes::inlineFunctions(conversion.model);
-  }
+  if (edits(options)) passes::inlineFunctions(conversion.model);
+  if (conversion.origin.isPaddle) return;  // the import is Graft's own work
   std::vector<Finding>& repaired = conversion.report.repaired;
   repaired = passes::repairFile(conversion.model);
   std::ranges::move(detect::mendPluginDeclarations(conversion.model, /*shapes=*/!options.lower),
@@ -198,13 +192,10 @@ void checkUnchanged(Conversion& conversion) {
 
 void storeSettings(Conversion& conversion, bool hadSettings) {
   const ConvertOptions& options = conversion.options;
-  const bool told = !options.head.empty() || !options.headTensor.empty() ||
-                    !options.preprocess.empty() || options.imageHeight != 0 || options.mean ||
-                    options.deviation || options.keypoints || !options.anchors.empty();
   // Behind a Loop, or as standard ops, a head may no longer show what it is.
   const bool hidden =
       conversion.head && (conversion.report.loopedNodes > 0 || !conversion.report.lowered.empty());
-  if (hadSettings || told || hidden || conversion.nms) {
+  if (hadSettings || tellsOfHead(options) || hidden || conversion.nms) {
     detect::writeSettings(conversion.model, conversion.settings);
   }
   const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
@@ -224,10 +215,15 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   Conversion conversion(model, options);
   const bool hadSettings = conversion.settings.preprocess.has_value();
   if (options.verify) runtime::loadLibrary(options.ort);
-  chooseSize(conversion);
+  conversion.chooseSize({options.imageHeight, options.imageWidth});
+  const bool imported = conversion.origin.isPaddle;
+  conversion.report.warnings = conversion.origin.warnings;
+  if (imported && options.verify) api::checkImport(conversion);
   repair(conversion);
   const bool half = wantsHalf(conversion);
-  api::prepareHead(conversion);
+  // Finding a head may cost a run, and a plain import has no use for it.
+  if (!imported || edits(options) || tellsOfHead(options) || !options.names.empty())
+    api::prepareHead(conversion);
   choosePreprocess(conversion);
   setNames(conversion);
 
@@ -238,7 +234,7 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   if (half || conversion.dynamicBatch || options.batch > 0 || conversion.nms || options.lower ||
       options.fuse || options.opset != 0) {
     rewrite(conversion, half);
-  } else if (options.verify) {
+  } else if (options.verify && !imported) {
     checkUnchanged(conversion);
   }
   storeSettings(conversion, hadSettings);

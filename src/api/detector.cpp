@@ -78,7 +78,7 @@ LoadedDetector LoadedDetector::load(const std::filesystem::path& file,
   }
   Subject subject(file, {.ort = options.ort, .threads = options.threads});
   const passes::Inputs inputs = subject.inputs();
-  Warnings warnings;
+  Warnings warnings = subject.origin.warnings;
   const detect::Head found = subject.outputHead(warnings);
   if (inputs.image() != nullptr) warnOfPreprocess(subject, found, warnings);
   const image::Preprocess preprocess = subject.preprocessFor(&found);

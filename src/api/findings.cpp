@@ -22,6 +22,9 @@ class Examination {
       : subject_(subject), model_(subject.model), report_(report) {}
 
   void run() {
+    for (const std::string& warning : subject_.origin.warnings) {
+      add({{"paddle-import", Severity::kWarning, warning, kNoRemedy}});
+    }
     passes::inlineFunctions(model_);
     add(passes::repairFile(model_));
     add(detect::mendPluginDeclarations(model_, /*shapes=*/true));

@@ -7,7 +7,6 @@
 #include "api/inspection.h"
 #include "graph/tensor_proto.h"
 #include "runtime/library.h"
-#include "support/files.h"
 
 namespace graft {
 namespace {
@@ -67,7 +66,7 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
                                                header.producer_version()),
                        .inputs = subject.describeInputs(),
                        .outputs = subject.describeOutputs(),
-                       .bytes = sizeOfFile(model)};
+                       .bytes = subject.origin.bytes};
   for (const auto& entry : header.opset_import()) {
     report.opsets[entry.domain().empty() ? "ai.onnx" : std::string(entry.domain())] =
         entry.version();
@@ -76,8 +75,8 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
   countContents(subject.model, report);
   api::examine(subject, report);
 
-  std::filesystem::path mended = model;
-  mended.replace_filename(model.stem().string() + "-mended.onnx");
+  std::filesystem::path mended = model.has_filename() ? model : model.parent_path();
+  mended.replace_filename(mended.stem().string() + "-mended.onnx");
   const std::string start =
       fmt::format("graft convert {} -o {}", forShell(model.string()), forShell(mended.string()));
   for (Finding& finding : report.findings) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "detect/plugins/plugin.h"
-#include "graph/onnx_file.h"
 #include "passes/repair.h"
 
 namespace graft::api {
@@ -28,8 +27,9 @@ std::optional<float> numberIn(const graph::Value* value) {
 
 }  // namespace
 
-Subject::Subject(const std::filesystem::path& file, runtime::SessionOptions options)
-    : model(graph::readModel(file)), session(std::move(options)) {
+Subject::Subject(const std::filesystem::path& file, runtime::SessionOptions options,
+                 const ImportOptions& import)
+    : model(readSource(file, import, origin)), session(std::move(options)) {
   model.graph().sort();
   settings = detect::readSettings(model);
 }
@@ -47,6 +47,21 @@ const passes::Survey& Subject::survey() {
 void Subject::changed() {
   inputs_.reset();
   survey_.reset();
+}
+
+void Subject::chooseSize(passes::ImageSize size) {
+  if (size.height == 0 && size.width == 0) return;
+  if (std::min(size.height, size.width) < 1 ||
+      std::max(size.height, size.width) > detect::kLargestSide) {
+    throw badInput("--imgsz is {}x{}", size.height, size.width)
+        .expected(fmt::format("sides from 1 to {}", detect::kLargestSide));
+  }
+  settings.head.imageSize = size;
+  changed();
+  if (const auto actual = inputs().imageSize(); actual && *actual != size) {
+    throw badInput("--imgsz is {}x{}, but the model's input is fixed at {}x{}", size.height,
+                   size.width, actual->height, actual->width);
+  }
 }
 
 std::vector<Finding> Subject::mendRowCounts() {
@@ -71,6 +86,15 @@ detect::Head Subject::outputHead(Warnings& notes) {
   detect::Head head = detect::findHead(model, declared, settings.outputHead(), notes);
   head.classes = settings.classes;
   return head;
+}
+
+std::optional<detect::Head> Subject::outputHeadIfAny() {
+  try {
+    Warnings ignored;
+    return outputHead(ignored);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 image::Preprocess Subject::preprocessFor(const detect::Head* head) const {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "api/source.h"
 #include "detect/settings.h"
 #include "graft/finding.h"
 #include "graft/tensor_info.h"
@@ -11,8 +12,9 @@ namespace graft::api {
 
 class Subject {
  public:
-  /// Reads the file, with its stored settings, and sorts its nodes.
-  Subject(const std::filesystem::path& file, runtime::SessionOptions options);
+  /// Reads the model, with its stored settings, and sorts its nodes.
+  Subject(const std::filesystem::path& file, runtime::SessionOptions options,
+          const ImportOptions& import = {});
 
   /// Both are found when first asked for. Measuring may cost a run.
   const passes::Inputs& inputs();
@@ -20,11 +22,15 @@ class Subject {
   /// Call it after an edit.
   void changed();
 
+  /// The size of an open height and width, from --imgsz. Throws if the model is fixed at another.
+  void chooseSize(passes::ImageSize size);
+
   /// Opens the declared number of rows after a standard NMS, if a run shows it to be untrue.
   std::vector<Finding> mendRowCounts();
 
   /// The head that the outputs have. Throws if there is none.
   detect::Head outputHead(Warnings& notes);
+  std::optional<detect::Head> outputHeadIfAny();
   /// The stored pre-processing, or else the one that is usual for the head.
   image::Preprocess preprocessFor(const detect::Head* head) const;
   /// The rules of the NMS inside, as far as the model shows them.
@@ -33,6 +39,7 @@ class Subject {
   std::vector<TensorInfo> describeInputs() const;
   std::vector<TensorInfo> describeOutputs() const;
 
+  Origin origin;
   graph::Model model;
   runtime::SessionOptions session;
   detect::Settings settings;

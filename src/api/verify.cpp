@@ -36,15 +36,6 @@ Names namesOf(std::span<const TensorInfo> tensors) {
   return names;
 }
 
-std::optional<detect::Head> headOf(Subject& subject) {
-  try {
-    Warnings ignored;
-    return subject.outputHead(ignored);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 bool givesRows(const std::optional<detect::Head>& head) {
   return head && head->isFinal() && head->extras.task != Task::kClassify;
 }
@@ -97,7 +88,7 @@ class Duel {
   Duel(std::array<Subject, 2>& subjects, const std::array<std::string, 2>& titles,
        const VerifyOptions& options)
       : inputs_(matchInputs(subjects)),
-        heads_{headOf(subjects[0]), headOf(subjects[1])},
+        heads_{subjects[0].outputHeadIfAny(), subjects[1].outputHeadIfAny()},
         lead_(subjects[0].inputs().hasOpenSize() && !subjects[1].inputs().hasOpenSize() ? 1 : 0),
         samples_(subjects[lead_].inputs(), preprocessOf(subjects, heads_), options.samples),
         tolerance_(options.tolerance) {

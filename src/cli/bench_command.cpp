@@ -87,7 +87,9 @@ Action addBench(CLI::App& command) {
   BenchOptions& options = arguments->options;
   command.description("Time models in turns, and show where each spends its time");
   command.footer("Example:\n  graft bench rtdetr.onnx fused.onnx --threads 1 --sample photos/");
-  command.add_option("models", arguments->models, "ONNX files; the first is the baseline")
+  command
+      .add_option("models", arguments->models,
+                  "ONNX files or Paddle models; the first is the baseline")
       ->required()
       ->type_name("FILE");
   command.add_option("--runs", options.runs,

@@ -206,7 +206,9 @@ Action addConvert(CLI::App& command) {
   command.footer(
       "Example:\n  graft convert yolov8n.onnx -o det.onnx --dynamic-batch --nms fused --names "
       "coco.txt");
-  command.add_option("model", arguments->model, "An ONNX file")->required()->type_name("FILE");
+  command.add_option("model", arguments->model, "An ONNX file, or a Paddle folder or .json")
+      ->required()
+      ->type_name("FILE");
   command.add_option("-o,--output", arguments->output, "The file to write")
       ->required()
       ->type_name("FILE");

@@ -78,7 +78,9 @@ Action addInspect(CLI::App& command) {
   const auto model = std::make_shared<std::filesystem::path>();
   command.description("Show what a model is, what is wrong with it, and the command that mends it");
   command.footer("Example:\n  graft inspect det.onnx");
-  command.add_option("model", *model, "An ONNX file")->required()->type_name("FILE");
+  command.add_option("model", *model, "An ONNX file, or a Paddle folder or .json")
+      ->required()
+      ->type_name("FILE");
   return [model](const Common& common) {
     const InspectReport report = inspect(*model, {.ort = common.ort});
     if (common.json) {

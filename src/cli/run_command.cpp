@@ -121,7 +121,8 @@ Action addRun(CLI::App& command) {
   const auto arguments = std::make_shared<Arguments>();
   command.description("Run a detector or a classifier on pictures");
   command.footer("Example:\n  graft run det.onnx photos/ --draw out/");
-  command.add_option("model", arguments->model, "An ONNX detector, with or without NMS inside")
+  command
+      .add_option("model", arguments->model, "An ONNX or Paddle model, with or without NMS inside")
       ->required()
       ->type_name("FILE");
   command

@@ -48,7 +48,9 @@ Action addVerify(CLI::App& command) {
   const auto arguments = std::make_shared<Arguments>();
   command.description("Say whether two models agree, and name the first node where they part");
   command.footer("Example:\n  graft verify yolov8n.onnx det.onnx --sample photos/");
-  command.add_option("first", arguments->first, "An ONNX file")->required()->type_name("FILE");
+  command.add_option("first", arguments->first, "An ONNX file, or a Paddle folder or .json")
+      ->required()
+      ->type_name("FILE");
   command.add_option("second", arguments->second, "Another, with the same inputs")
       ->required()
       ->type_name("FILE");

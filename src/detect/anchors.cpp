@@ -12,7 +12,7 @@
 namespace graft::detect {
 namespace {
 
-constexpr uint64_t kMaxFileBytes = uint64_t{1} << 20;
+constexpr uint64_t kMaxAnchorFileBytes = uint64_t{1} << 20;
 
 std::string numbersOf(const std::string& fileOrList) {
   if (fileOrList == "yolov5" || fileOrList == "yolov7-tiny") {
@@ -22,7 +22,7 @@ std::string numbersOf(const std::string& fileOrList) {
     return "12,16 19,36 40,28  36,75 76,55 72,146  142,110 192,243 459,401";
   }
   if (fileOrList.find_first_not_of("0123456789.,;x[]() \t") == std::string::npos) return fileOrList;
-  std::string text = textOf(readFile(fileOrList, kMaxFileBytes));
+  std::string text = textOf(readFile(fileOrList, kMaxAnchorFileBytes));
   if (text.find("anchors") == std::string::npos) return text;
   try {
     const YAML::Node root = YAML::Load(text);

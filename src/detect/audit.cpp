@@ -17,7 +17,7 @@ struct Candidate {
 };
 
 // The largest difference of a coordinate, as a fraction of the box's largest coordinate.
-float distance(std::span<const float> a, std::span<const float> b) {
+float gapBetween(std::span<const float> a, std::span<const float> b) {
   if (a.size() != b.size()) return INFINITY;
   float difference = 0;
   float scale = 1;
@@ -156,7 +156,7 @@ class Audit {
     for (; at != candidates_.end() && !exceeds(row.score, at->row.score); ++at) {
       if (at->reported || at->row.label != row.label) continue;
       const std::pair apart(
-          std::max(distance(at->row.box, row.box), distance(at->row.extras, row.extras)),
+          std::max(gapBetween(at->row.box, row.box), gapBetween(at->row.extras, row.extras)),
           std::abs(at->row.score - row.score));
       if (apart <= least) std::tie(least, nearest) = std::pair(apart, &*at);
     }

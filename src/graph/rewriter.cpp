@@ -180,6 +180,14 @@ void Rewriter::setConstant(Value& value, const Tensor& tensor) {
   value.initializer_ = std::move(proto);
 }
 
+void Rewriter::editConstant(Value& value, const std::function<void(const Tensor&)>& edit) {
+  const std::optional<Tensor> tensor = value.view();
+  if (!tensor) throw badInput("'{}' is no constant tensor of numbers", value.name());
+  edit(*tensor);
+  const void* stored = value.initializer_ ? value.initializer_->raw_data().data() : nullptr;
+  if (tensor->bytes().data() != stored) setConstant(value, *tensor);
+}
+
 void Rewriter::setAttribute(Node& node, Attribute attribute) {
   auto& attributes = *node.proto_.mutable_attribute();
   const auto found = std::ranges::find_if(

@@ -41,6 +41,8 @@ class Rewriter {
   /// New nodes, inputs and outputs go to this graph from now on. Returns the one before.
   Graph& enter(Graph& graph) { return *std::exchange(graph_, &graph); }
 
+  void setPrefix(std::string prefix) { prefix_ = std::move(prefix); }
+
   Node& add(NodeSpec spec);
   /// Gives a node an empty graph as an attribute.
   Graph& addNested(Node& node, const std::string& attribute);
@@ -57,6 +59,8 @@ class Rewriter {
   static void removeAttribute(Node& node, std::string_view name);
   /// Gives an initializer, or the output of a Constant node, other contents.
   static void setConstant(Value& value, const Tensor& tensor);
+  /// The same for the elements alone, which `edit` changes where they lie.
+  static void editConstant(Value& value, const std::function<void(const Tensor&)>& edit);
 
   /// Gives a value a new name that is made from `stem`.
   void rename(Value& value, const std::string& stem) { setName(value, uniqueName(prefix_ + stem)); }

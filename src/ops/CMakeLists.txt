@@ -40,6 +40,7 @@ add_library(graft_kernels STATIC
   tensor/running.cpp)
 # Without these, loops that compare or round floats are not vectorised. They change no result.
 target_compile_options(graft_kernels PRIVATE -fno-trapping-math -fno-math-errno)
+target_precompile_headers(graft_kernels PRIVATE "${PROJECT_SOURCE_DIR}/include/graft/op.h" <cmath>)
 target_link_libraries(graft_kernels PUBLIC graft_simd OnnxRuntime::headers)
 
 # It must load into any process: one exported symbol, no C++ runtime from outside, and no unloading

@@ -43,6 +43,8 @@ inline constexpr ElementType kElementType = ElementType::kUnknown;
 template <>
 inline constexpr ElementType kElementType<float> = ElementType::kFloat;
 template <>
+inline constexpr ElementType kElementType<double> = ElementType::kDouble;
+template <>
 inline constexpr ElementType kElementType<Half> = ElementType::kHalf;
 template <>
 inline constexpr ElementType kElementType<uint8_t> = ElementType::kUint8;

@@ -45,4 +45,23 @@ ValueSet downstreamOf(const graph::Model& model, const std::function<bool(const 
   return values;
 }
 
+std::vector<const Value*> lastBefore(const graph::Model& model, const onnx::GraphProto& original,
+                                     const ValueSet& after) {
+  const auto leadsOn = [&](const graph::Use& use) {
+    return std::ranges::any_of(use.node->outermost().outputs(),
+                               [&](const Value* v) { return after.contains(v); });
+  };
+  std::vector<const Value*> values;
+  for (const auto& node : original.node()) {
+    for (const std::string& name : node.output()) {
+      const Value* value = model.graph().find(name);
+      if (value != nullptr && !after.contains(value) &&
+          (value->isOutput() || std::ranges::any_of(value->uses(), leadsOn))) {
+        values.push_back(value);
+      }
+    }
+  }
+  return values;
+}
+
 }  // namespace graft::verify

@@ -23,4 +23,10 @@ ValueSet dependingOnInputs(const graph::Model& model);
 ValueSet downstreamOf(const graph::Model& model,
                       const std::function<bool(const graph::Node&)>& starts);
 
+/// The values that `original` computes too, and that are not among `after`, but outputs or used
+/// for those.
+std::vector<const graph::Value*> lastBefore(const graph::Model& model,
+                                            const onnx::GraphProto& original,
+                                            const ValueSet& after);
+
 }  // namespace graft::verify

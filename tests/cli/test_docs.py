@@ -18,6 +18,7 @@ def blocks(page, language):
 def run_commands(page, folder):
     shutil.copy(SHAPES / "shapes.onnx", folder / "yolov8n.onnx")
     shutil.copytree(SHAPES / "pictures", folder / "photos")
+    shutil.copytree(ROOT / "tests/paddle/sample", folder / "PP-OCRv5_mobile_det")
     (folder / "build").symlink_to(BUILD)
     (script,) = [x for x in blocks(page, "sh") if "graft " in x]
     path = {"PATH": f"{GRAFT.parent}:{os.environ['PATH']}"}
@@ -25,7 +26,7 @@ def run_commands(page, folder):
 
 
 @pytest.mark.parametrize(
-    "page", ["batch", "fp16", "inspect", "lower-and-fuse", "plugins", "verification"]
+    "page", ["batch", "fp16", "inspect", "lower-and-fuse", "paddle", "plugins", "verification"]
 )
 def test_the_commands_of_each_task(tmp_path, page):
     save(plugins.scripted(batch=1), tmp_path / "old.onnx")

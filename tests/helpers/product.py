@@ -121,7 +121,9 @@ class Host:
             self.folder = SANITIZED_OPS.parent
             needed = subprocess.check_output(["ldd", SANITIZED_OPS], text=True)
             settings = {
-                "LD_PRELOAD": " ".join(re.findall(r"=> (\S*lib(?:asan|stdc\+\+)\.so\S*)", needed)),
+                "LD_PRELOAD": " ".join(
+                    re.findall(r"=> (\S*lib(?:clang_rt\.asan-\w+|stdc\+\+)\.so\S*)", needed)
+                ),
                 "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
             }
         self.process = subprocess.Popen(

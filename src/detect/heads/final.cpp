@@ -38,7 +38,7 @@ int64_t modulusBefore(const Value* value, int depth) {
   return 0;
 }
 
-int64_t classesOf(const Evidence& evidence, const Value* labels) {
+int64_t classesBehind(const Evidence& evidence, const Value* labels) {
   const Node* nms = findNms(evidence.model);
   const Shape* scores = nms != nullptr && nms->optionalInput(1) != nullptr
                             ? evidence.survey.shapes.find(nms->input(1))
@@ -51,7 +51,7 @@ int64_t classesOf(const Evidence& evidence, const Value* labels) {
 
 void splitExtras(Head& head, int64_t count, const Evidence& evidence, const Value* rows) {
   splitTail(head, {.channels = count, .scores = 0}, evidence, {&rows, 1});
-  head.classes = classesOf(evidence, rows);
+  head.classes = classesBehind(evidence, rows);
 }
 
 }  // namespace
@@ -111,7 +111,7 @@ std::optional<Head> readRowList(const Evidence& evidence, const HeadKind* asked)
   const auto origins = evidence.trace(tables[0], 1).channels;
   Head head{.kind = &headKindNamed(columns == 6 ? "paddle" : "indexed"),
             .sources = namesOf(tables),
-            .classes = classesOf(evidence, tables[0]),
+            .classes = classesBehind(evidence, tables[0]),
             .classesFirst = !isWhole(origins, 6)};
   if ((columns != 6 && columns != 7) || (asked != nullptr && asked != head.kind)) {
     return std::nullopt;
@@ -144,7 +144,7 @@ std::optional<Head> readApart(const Evidence& evidence, const HeadKind* asked) {
   }
   Head head{.kind = &headKindNamed("detr"),
             .sources = namesOf(values),
-            .classes = classesOf(evidence, values.back())};
+            .classes = classesBehind(evidence, values.back())};
   if (const Value* count = named(evidence, values[0]->name() + "_count")) {
     head.sources.push_back(count->name());
   }

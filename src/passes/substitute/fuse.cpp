@@ -48,7 +48,7 @@ Verdict checkGridSample(const Site& site) {
   return checkTypes(site);
 }
 
-Values gridSample(Builder& build, const Site& site) {
+Values fusedGridSample(Builder& build, const Site& site) {
   std::string mode = site.text("mode", "linear");
   if (mode.starts_with("bi")) mode.erase(0, 2);
   Value* y = addOurs(build, "GridSample", {site.wide(build, 0), site.wide(build, 1)},
@@ -80,7 +80,7 @@ Values nms(Builder& build, const Site& site) {
 
 const Rules& fusingRules() {
   static const Rules rules = {{"RoiAlign", {""}, "", checkRoiAlign, roiAlign},
-                              {"GridSample", {""}, "", checkGridSample, gridSample},
+                              {"GridSample", {""}, "", checkGridSample, fusedGridSample},
                               {"DeformConv", {""}, "", checkDeformConv, deformConv},
                               {"NonMaxSuppression", {""}, "", always(0), nms}};
   return rules;

@@ -61,7 +61,7 @@ Verdict check(const Site& site) {
   return {older ? kWithGridSample : kWithDeformConv, DeformNode(site).fault()};
 }
 
-Values write(Builder& build, const Site& site) {
+Values writeDeformConv(Builder& build, const Site& site) {
   if (build.opset() < kWithDeformConv) return expand(build, site);
   const DeformNode conv(site);
   return {site.narrow(build, build.op("DeformConv", conv.inputs(build, site), conv.attributes()))};
@@ -76,10 +76,11 @@ const Rules& deformConvExpansion() {
 
 void addDeformLowerings(Rules& rules) {
   constexpr const char* kForm = "`DeformConv`; with `--opset` 16 to 18, `GridSample` and `MatMul`";
-  rules.push_back({"MMCVDeformConv2d", {"mmdeploy", "mmcv"}, kForm, check, write});
-  rules.push_back({"MMCVModulatedDeformConv2d", {"mmdeploy", "mmcv"}, kForm, check, write});
-  rules.push_back({"ModulatedDeformConv2d", {"", "TRT"}, kForm, check, write});
-  rules.push_back({"DeformConv", {"ai.graft"}, kForm, check, write});
+  rules.push_back({"MMCVDeformConv2d", {"mmdeploy", "mmcv"}, kForm, check, writeDeformConv});
+  rules.push_back(
+      {"MMCVModulatedDeformConv2d", {"mmdeploy", "mmcv"}, kForm, check, writeDeformConv});
+  rules.push_back({"ModulatedDeformConv2d", {"", "TRT"}, kForm, check, writeDeformConv});
+  rules.push_back({"DeformConv", {"ai.graft"}, kForm, check, writeDeformConv});
 }
 
 }  // namespace graft::passes

@@ -11,7 +11,7 @@ using graph::intAttribute;
 using graph::Value;
 using enum ElementType;
 
-constexpr int64_t kOpset = 16;
+constexpr int64_t kRoiOpset = 16;
 
 struct Pooling {
   int64_t height, width, ratio;
@@ -43,7 +43,7 @@ struct Pooling {
   }
 
   Verdict mmcvVerdict() const {
-    if (!largest || ratio > 0) return {kOpset};
+    if (!largest || ratio > 0) return {kRoiOpset};
     return {.refusal = "no standard op takes the largest of a varying number of samples"};
   }
 };
@@ -73,7 +73,7 @@ Values mmcvRoiAlign(Builder& build, const Site& site) {
                                  site.real("spatial_scale", 1))};
 }
 
-Value* levelsOf(Builder& build, const Site& site, Value* sides, int64_t count) {
+Value* levelsOfBoxes(Builder& build, const Site& site, Value* sides, int64_t count) {
   Value* area = build.reduce("ReduceProd", sides, {1}, true);
   Value* size = build.plus(
       build.div(build.op("Sqrt", {area}), build.floatScalar(site.real("finest_scale", 56))), 1e-6F);
@@ -90,7 +90,7 @@ Values multiLevelRoiAlign(Builder& build, const Site& site) {
   Value* high = build.slice(rois, 1, 3, 5);
   Value* sides = build.sub(high, low);
   const int64_t count = std::ssize(site.node.inputs()) - 1;
-  Value* levels = levelsOf(build, site, sides, count);
+  Value* levels = levelsOfBoxes(build, site, sides, count);
   if (const float factor = site.real("roi_scale_factor", -1); factor > 0) {
     Value* centre = build.times(build.add(low, high), 0.5F);
     Value* half = build.times(build.plus(sides, 1), factor / 2);
@@ -144,16 +144,19 @@ void addRoiLowerings(Rules& rules) {
   rules.push_back({"ROIAlign_TRT",
                    {"", "TRT"},
                    "`RoiAlign`",
-                   always(kOpset),
+                   always(kRoiOpset),
                    [](Builder& build, const Site& at) {
                      return asStandard(build, at, at.integer(kShift, 1) == 1,
                                        at.integer("mode", 1) == 0);
                    }});
-  rules.push_back(
-      {"RoiAlign", {"ai.graft"}, "`RoiAlign`", always(kOpset), [](Builder& build, const Site& at) {
-         return asStandard(build, at, at.text(kShift, "half_pixel") == "half_pixel",
-                           at.text("mode", "avg") == "max");
-       }});
+  rules.push_back({"RoiAlign",
+                   {"ai.graft"},
+                   "`RoiAlign`",
+                   always(kRoiOpset),
+                   [](Builder& build, const Site& at) {
+                     return asStandard(build, at, at.text(kShift, "half_pixel") == "half_pixel",
+                                       at.text("mode", "avg") == "max");
+                   }});
 }
 
 }  // namespace graft::passes

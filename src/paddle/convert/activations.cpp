@@ -1,0 +1,198 @@
+// Functions of one tensor, element by element.
+#include <cmath>
+#include <numbers>
+
+#include "paddle/convert/converter.h"
+
+namespace graft::paddle {
+namespace {
+
+// Integers come as the type of the result.
+template <class Compute>
+Converter each(std::string form, Compute compute) {
+  return {std::move(form), [compute](const Site& site) {
+            return Terms{compute(cast(site.tensor(), site.resultType()), site)};
+          }};
+}
+
+Converter withAlpha(const std::string& onnxOp, const char* key, double fallback) {
+  return each(onnxOp, [=](const Term& x, const Site& site) {
+    return emit(onnxOp, {x}, {{"alpha", site.real(key, fallback)}});
+  });
+}
+
+Converter rounding(const std::string& onnxOp) {
+  return each(onnxOp,
+              [=](const Term& x, const Site&) { return x.isFloating() ? emit(onnxOp, {x}) : x; });
+}
+
+Converter test(const char* form, Term (*holds)(const Term&)) {
+  return {form, [holds](const Site& site) {
+            const Term& x = site.tensor();
+            return Terms{holds(x.type() == ElementType::kDouble ? x : asFloat(x))};
+          }};
+}
+
+// For integers, Paddle declares a result of their type, and computes float32.
+Converter ofFloats(Converter converter) {
+  converter.check = [](const Op& op) {
+    return isFloating(op.resultType().element) ? "" : "its input is no float; cast it first";
+  };
+  converter.refuses = "Integers";
+  return converter;
+}
+
+Term tanh(const Term& x) { return emit("Tanh", {x}); }
+
+// Above the threshold it is x itself. From 17 on, float32 cannot tell the difference.
+Term softplus(const Term& x, double beta, double threshold) {
+  constexpr double kIndistinct = 17;
+  const Term scaled = x * beta;
+  const Term smooth = emit("Softplus", {scaled}) / beta;
+  return threshold >= kIndistinct ? smooth : where(less(threshold, scaled), x, smooth);
+}
+
+// In the order that ONNX Runtime and TensorRT fuse.
+Term gelu(const Term& x, const Site& site) {
+  if (!site.op.flag("approximate")) return x * (emit("Erf", {x / std::numbers::sqrt2}) + 1) * 0.5;
+  const Term inner =
+      (x + emit("Pow", {x, like(x, 3)}) * 0.044715) * std::sqrt(2 / std::numbers::pi);
+  return x * 0.5 * (tanh(inner) + 1);
+}
+
+Term rounded(const Term& x, const Site& site) {
+  if (!x.isFloating()) return x;
+  const double decimals = site.op.real("decimals", 0);
+  const double factor = std::pow(10.0, std::abs(decimals));
+  return decimals < 0 ? emit("Round", {x / factor}) * factor : emit("Round", {x * factor}) / factor;
+}
+
+Term prelu(const Term& x, const Site& site) {
+  const Term& slope = site.tensor(1);
+  const std::string mode = site.op.text("mode", "all");
+  if (mode == "element") return emit("PRelu", {x, reshape(slope, dims(x, 1, x.rank()))});
+  if (mode == "channel") {
+    const int64_t axis = isChannelsLast(site.op.text("data_format")) ? -1 : 1;
+    return emit("PRelu", {x, alongAxis(slope, axis, x.rank())});
+  }
+  const std::optional<double> fixed = slope.number();
+  if (fixed) return emit("LeakyRelu", {x}, {{"alpha", static_cast<float>(*fixed)}});
+  return emit("PRelu", {x, asScalar(slope)});
+}
+
+Term thresholded(const Term& x, const Site& site) {
+  const float threshold = site.real("threshold", 1);
+  const double value = site.op.real("value", 0);
+  if (value == 0) return emit("ThresholdedRelu", {x}, {{"alpha", threshold}});
+  return where(less(threshold, x), x, value);
+}
+
+Term clipped(const Term& x, double low, double high) {
+  return emit("Clip", {x, like(x, low), like(x, high)});
+}
+
+void addElementary(Converters& table) {
+  for (const auto& [name, onnxOp] : {std::pair{"acos", "Acos"},
+                                     {"acosh", "Acosh"},
+                                     {"asin", "Asin"},
+                                     {"asinh", "Asinh"},
+                                     {"atan", "Atan"},
+                                     {"atanh", "Atanh"},
+                                     {"cos", "Cos"},
+                                     {"cosh", "Cosh"},
+                                     {"erf", "Erf"},
+                                     {"reciprocal", "Reciprocal"},
+                                     {"sign", "Sign"},
+                                     {"sin", "Sin"},
+                                     {"sinh", "Sinh"},
+                                     {"tan", "Tan"}}) {
+    table.add(name, direct(onnxOp));
+  }
+  table.addWithInPlace("abs", direct("Abs"));
+  table.addWithInPlace("exp", ofFloats(direct("Exp")));
+  table.add("log", ofFloats(direct("Log")));
+  table.addWithInPlace("sqrt", direct("Sqrt"));
+  table.add("ceil", rounding("Ceil"));
+  table.add("floor", rounding("Floor"));
+  table.add("round", each("Round", rounded));
+  table.add("rsqrt", each("Sqrt, Reciprocal", [](const Term& x, const Site&) {
+              return emit("Reciprocal", {emit("Sqrt", {x})});
+            }));
+  table.add("square", each("Mul", [](const Term& x, const Site&) { return x * x; }));
+  table.add("log2", ofFloats(each("Log, Div", [](const Term& x, const Site&) {
+              return emit("Log", {x}) / std::numbers::ln2;
+            })));
+  table.add("log10", ofFloats(each("Log, Div", [](const Term& x, const Site&) {
+              return emit("Log", {x}) / std::numbers::ln10;
+            })));
+  table.add("isnan", test("IsNaN", [](const Term& x) { return emit("IsNaN", {x}); }));
+  table.add("isinf", test("IsInf", [](const Term& x) { return emit("IsInf", {x}); }));
+  table.add("isfinite",
+            test("Abs, Less", [](const Term& x) { return less(emit("Abs", {x}), INFINITY); }));
+}
+
+void addRectifiers(Converters& table) {
+  table.addWithInPlace("relu", direct("Relu"));
+  table.addWithInPlace("elu", withAlpha("Elu", "alpha", 1));
+  table.addWithInPlace("leaky_relu", withAlpha("LeakyRelu", "negative_slope", 0.02));
+  table.add("celu", each("Elu, Mul", [](const Term& x, const Site& site) {
+              const double alpha = site.op.real("alpha", 1);
+              if (alpha > 0) return emit("Elu", {x / alpha}) * alpha;
+              return where(less(x, 0), (emit("Exp", {x / alpha}) - 1) * alpha, x);
+            }));
+  table.add("selu", each("Selu", [](const Term& x, const Site& site) {
+              return emit("Selu", {x},
+                          {{"alpha", site.real("alpha", 1.6732632423543772)},
+                           {"gamma", site.real("scale", 1.0507009873554805)}});
+            }));
+  table.add("relu6", each("Clip", [](const Term& x, const Site&) { return clipped(x, 0, 6); }));
+  table.add("hardtanh", each("Clip", [](const Term& x, const Site& site) {
+              return clipped(x, site.op.real("t_min", 0), site.op.real("t_max", 24));
+            }));
+  table.add("thresholded_relu", each("ThresholdedRelu, or Where", thresholded));
+  table.add("prelu", each("PRelu, or LeakyRelu", prelu)).check = [](const Op& op) {
+    return unlessOneOf(op, "mode", {"all", "channel", "element"});
+  };
+}
+
+void addSmooth(Converters& table) {
+  table.addWithInPlace("sigmoid", direct("Sigmoid"));
+  table.addWithInPlace("tanh", direct("Tanh"));
+  table.add("softsign", direct("Softsign"));
+  table.add("hardswish",
+            each("HardSwish", [](const Term& x, const Site&) { return emit("HardSwish", {x}); }));
+  table.add("hardsigmoid", each("HardSigmoid", [](const Term& x, const Site& site) {
+              return emit("HardSigmoid", {x},
+                          {{"alpha", site.real("slope", 0.2)}, {"beta", site.real("offset", 0.5)}});
+            }));
+  for (const char* name : {"silu", "swish"}) {
+    table.add(name,
+              each("Sigmoid, Mul", [](const Term& x, const Site&) { return x * sigmoid(x); }));
+  }
+  table.add("gelu", each("Erf, or Tanh", gelu));
+  table.add("softplus", each("Softplus", [](const Term& x, const Site& site) {
+              return softplus(x, site.op.real("beta", 1), site.op.real("threshold", 20));
+            }));
+  table.add("mish", each("Softplus, Tanh, Mul", [](const Term& x, const Site& site) {
+              return x * tanh(softplus(x, 1, site.op.real("lambda", 20)));
+            }));
+  table.add("logsigmoid", each("Softplus, Neg", [](const Term& x, const Site&) {
+              return emit("Neg", {emit("Softplus", {emit("Neg", {x})})});
+            }));
+  table.add("stanh", each("Tanh, Mul", [](const Term& x, const Site& site) {
+              return tanh(x * site.op.real("scale_a", 0.67)) * site.op.real("scale_b", 1.7159);
+            }));
+  table.add("tanh_shrink",
+            each("Tanh, Sub", [](const Term& x, const Site&) { return x - tanh(x); }));
+}
+
+}  // namespace
+
+void addActivations(Converters& table) {
+  table.beginFamily("Activations and elementary functions");
+  addElementary(table);
+  addRectifiers(table);
+  addSmooth(table);
+}
+
+}  // namespace graft::paddle

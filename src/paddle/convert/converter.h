@@ -1,0 +1,130 @@
+// A converter writes one Paddle op as ONNX nodes. Its check comes first, and refuses with a
+// sentence. Each family of ops has a file, and a function that fills the table.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "paddle/emit/layout.h"
+#include "support/error.h"
+
+namespace graft::paddle {
+
+/// An op, with the terms that its operands have become.
+struct Site {
+  const Op& op;
+  Emitter& emitter;
+  Terms operands;
+  Warnings& warnings;
+  /// DeformConv may be written as itself, though that needs opset 19.
+  bool keepDeformConv = false;
+
+  bool has(size_t index) const { return index < operands.size() && operands[index]; }
+  /// These throw if the operand is absent, or of another kind.
+  const Term& operand(size_t index, Type::Kind kind) const;
+  const Term& tensor(size_t index = 0) const { return operand(index, Type::Kind::kTensor); }
+  const Terms& list(size_t index = 0) const;
+  /// A setting that is a tensor, or a list of single numbers, as a vector of int64.
+  Term vector(size_t index) const;
+  /// Omitted if the operand is absent.
+  Term optional(size_t index) const { return has(index) ? tensor(index) : Term(); }
+
+  /// The declared element type of a result.
+  ElementType resultType(size_t index = 0) const { return op.resultType(index).element; }
+  /// An attribute, for an ONNX node.
+  float real(std::string_view key, double fallback) const {
+    return static_cast<float>(op.real(key, fallback));
+  }
+  /// One that ONNX's inference divides by, or sizes a tensor with. Throws unless it is from 1 to
+  /// 2^31.
+  int64_t count(std::string_view key, int64_t fallback) const;
+  /// `length` numbers up to 2^31, none below `smallest`; all of them `fallback` if there are none.
+  Ints counts(std::string_view key, size_t length, int64_t smallest, int64_t fallback) const;
+  void warn(const std::string& sentence) const;
+};
+
+/// Empty if the op is accepted.
+using Refusal = std::string;
+
+struct Converter {
+  /// For the support table: what is written.
+  std::string form;
+  /// Results that only training needs may be left off the end.
+  std::function<Terms(const Site&)> convert;
+  /// It sees the attributes and the declared types.
+  std::function<Refusal(const Op&)> check;
+  /// For the support table: what the check refuses.
+  std::string refuses;
+
+  /// The operand whose storage the first result shares.
+  std::optional<size_t> shares;
+  /// Whether it changes that storage.
+  bool writes = false;
+  std::string family;
+};
+
+class Converters {
+ public:
+  /// The converters that follow belong to it.
+  void beginFamily(std::string family) { family_ = std::move(family); }
+  /// A name without a dialect is of `pd_op`.
+  Converter& add(const std::string& name, Converter converter);
+  /// Adds the in-place form too, whose name ends with an underscore.
+  void addWithInPlace(const std::string& name, const Converter& converter);
+
+  /// The same for an op that only changes the shape. In place, its result is a view of the operand.
+  void addWithView(const std::string& name, const Converter& converter);
+
+  const Converter* find(const std::string& name) const;
+  const std::map<std::string, Converter>& all() const { return all_; }
+
+ private:
+  std::map<std::string, Converter> all_;
+  std::string family_;
+};
+
+/// All families.
+const Converters& converters();
+
+void addActivations(Converters& table);
+void addArithmetic(Converters& table);
+void addConvolutions(Converters& table);
+void addCreation(Converters& table);
+void addDetection(Converters& table);
+void addIndexing(Converters& table);
+void addLists(Converters& table);
+void addNms(Converters& table);
+void addNormalisation(Converters& table);
+void addPadding(Converters& table);
+void addPooling(Converters& table);
+void addProducts(Converters& table);
+void addQuantisation(Converters& table);
+void addRecurrent(Converters& table);
+void addReductions(Converters& table);
+void addResizing(Converters& table);
+void addShapes(Converters& table);
+void addSlicing(Converters& table);
+void addTransformer(Converters& table);
+
+/// The converter of an op that is one ONNX node on the same operands.
+Converter direct(const std::string& onnxOp);
+/// A refusal unless the attribute is one of the choices. The first is its default.
+Refusal unlessOneOf(const Op& op, std::string_view key, std::vector<std::string_view> choices);
+
+// What several families compute.
+/// The numbers of an attribute, as a constant.
+Term listed(const Site& site, std::string_view key, const Shape& shape, ElementType type);
+/// Over the axes from `axis` on. `scale` and `bias` may be omitted.
+Term layerNorm(const Term& x, const Term& scale, const Term& bias, int64_t axis, float epsilon);
+/// The op's attribute "paddings": the beginning of each of `axes` axes, then each end.
+Ints paddingsOf(const Site& site, size_t axes);
+/// What the algorithm SAME adds to both ends of an axis together.
+Term samePadding(const Term& size, const Operand& extent, int64_t stride);
+/// The image that each of `rows` rows belongs to, if each image has one of `counts`.
+Term imagesOfRows(const Term& counts, const Term& rows);
+/// With the op's attribute for the mode, as at inference.
+Term dropout(const Site& site, const Term& x, const Term& rate, std::string_view modeKey);
+
+}  // namespace graft::paddle

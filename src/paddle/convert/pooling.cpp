@@ -1,0 +1,175 @@
+// Pooling. ONNX's own ops serve where their windows are Paddle's. Any other windows are gathered,
+// one axis at a time.
+#include <algorithm>
+#include <limits>
+
+#include "paddle/convert/converter.h"
+
+namespace graft::paddle {
+namespace {
+
+class Pooling {
+ public:
+  Pooling(const Site& site, Term x, size_t axes)
+      : site_(site),
+        x_(std::move(x)),
+        axes_(static_cast<int64_t>(axes)),
+        kernel_(site.has(1) ? site.vector(1) : site.emitter.ints(site.op.ints("kernel_size"))),
+        algorithm_(site.op.text("padding_algorithm", "EXPLICIT")),
+        maximum_(site.op.text("pooling_type", "max") == "max"),
+        exclusive_(site.op.flag("exclusive", true)) {}
+
+  Term result() {
+    const bool adaptive = site_.op.flag("adaptive");
+    if (site_.op.flag("global_pooling") || (adaptive && kernel_.ints() == Ints(axes_, 1))) {
+      return emit(maximum_ ? "GlobalMaxPool" : "GlobalAveragePool", {x_});
+    }
+    if (const auto known = kernel_.ints();
+        lengthOf(kernel_) != axes_ ||
+        (known && (std::ranges::min(*known) < 1 || std::ranges::max(*known) > INT32_MAX))) {
+      throw badInput("its kernel is not {} positive sizes", axes_);
+    }
+    return adaptive ? adapted() : slid();
+  }
+
+ private:
+  // `settings` has the strides and the padding.
+  Term native(const Ints& kernel, Settings settings, bool countsPadding = false) const {
+    settings.push_back({"kernel_shape", kernel});
+    if (countsPadding) settings.push_back({"count_include_pad", 1});
+    return emit(maximum_ ? "MaxPool" : "AveragePool", {x_}, settings);
+  }
+
+  // Pools the places from each of `begins` up to each of `ends`, none of them more than `longest`.
+  Term gathered(const Term& x, int64_t axis, const Term& begins, const Term& ends,
+                const Term& longest, const Term& divisors) const {
+    const Term places = unsqueeze(begins, {1}) + iota(longest);
+    const Term windows = gather(x, least(places, dim(x, axis) - 1), axis);
+    Sizes sizes = {shapeOf(places)};
+    sizes.insert(sizes.end(), x.rank() - axis - 1, 1);
+    const Term inside = reshape(less(places, unsqueeze(ends, {1})), sizes);
+    if (maximum_) {
+      return reduce("ReduceMax", where(inside, windows, std::numeric_limits<float>::lowest()),
+                    Ints{axis + 1});
+    }
+    return reduce("ReduceSum", where(inside, windows, 0), Ints{axis + 1}) /
+           alongAxis(cast(divisors, x.type()), axis, x.rank());
+  }
+
+  Term adapted() const {
+    const Term sizes = dims(x_, 2, 2 + axes_);
+    if (modulo(sizes, kernel_).ints() == Ints(axes_, 0) && !std::ranges::count(x_.shape(), 0)) {
+      const Ints each = *(sizes / kernel_).ints();
+      return native(each, {{"strides", each}});
+    }
+    Term y = x_;
+    for (int64_t i = 0; i < axes_; ++i) {
+      const Term size = element(sizes, i);
+      const Term count = element(kernel_, i);
+      const Term begins = iota(count) * size / count;
+      const Term ends = ((iota(count) + 1) * size + count - 1) / count;
+      y = gathered(y, 2 + i, begins, ends, reduce("ReduceMax", ends - begins, Ints{0}, true),
+                   ends - begins);
+    }
+    return y;
+  }
+
+  struct Axis {
+    int64_t stride;
+    Term length;
+    Term before;
+    /// With what ceil_mode adds: rounding up is rounding down after a stride less one.
+    Term after;
+    Term count;
+  };
+
+  Axis axis(int64_t i) const {
+    const Ints pads = algorithm_ == "EXPLICIT" ? paddingsOf(site_, axes_) : Ints(2 * axes_, 0);
+    const Term size = dim(x_, 2 + i);
+    Axis axis{site_.counts("strides", axes_, 1, 1)[i], element(kernel_, i),
+              site_.emitter.ints({pads[i]}), site_.emitter.ints({pads[axes_ + i]})};
+    if (algorithm_ == "SAME") {
+      const Term total = samePadding(size, axis.length, axis.stride);
+      axis.before = total / 2;
+      axis.after = total - axis.before;
+    }
+    if (site_.op.flag("ceil_mode")) axis.after = axis.after + (axis.stride - 1);
+    axis.count = (size + axis.before + axis.after - axis.length) / axis.stride + 1;
+    if (axis.count.constant() != nullptr) {
+      axis.after = most((axis.count - 1) * axis.stride + axis.length - size - axis.before, 0);
+    }
+    return axis;
+  }
+
+  // An average that is not exclusive counts padding, but after the end no more than there is before
+  // the beginning.
+  Term slid() const {
+    Ints kernel, strides, before, after;
+    bool inside = true, balanced = true, covered = true;
+    for (int64_t i = 0; i < axes_; ++i) {
+      const Axis one = axis(i);
+      kernel.push_back(one.length.integer().value_or(0));
+      strides.push_back(one.stride);
+      before.push_back(one.before.integer().value_or(INT64_MAX));
+      after.push_back(one.after.integer().value_or(INT64_MAX));
+      inside &= std::max(before[i], after[i]) < kernel[i];
+      balanced &= after[i] <= before[i];
+      covered &= kernel[i] >= strides[i];
+    }
+    const bool plain = maximum_ || exclusive_ || before == Ints(axes_, 0);
+    if (inside && (plain || balanced)) {
+      before.insert(before.end(), after.begin(), after.end());
+      return native(kernel, {{"strides", strides}, {"pads", before}}, !plain);
+    }
+    if (algorithm_ == "SAME" && plain && covered) {
+      return native(kernel, {{"strides", strides}, {"auto_pad", "SAME_UPPER"}});
+    }
+    Term y = x_;
+    for (int64_t i = 0; i < axes_; ++i) {
+      const Axis one = axis(i);
+      const Term size = dim(x_, 2 + i);
+      const Term starts = iota(one.count) * one.stride - one.before;
+      const Term begins = most(starts, 0);
+      const Term ends = least(starts + one.length, size);
+      const Term divisors =
+          exclusive_ ? ends - begins : least(starts + one.length, size + one.before) - starts;
+      y = gathered(y, 2 + i, begins, ends, one.length, divisors);
+    }
+    return y;
+  }
+
+  const Site& site_;
+  Term x_;
+  int64_t axes_;
+  Term kernel_;
+  std::string algorithm_;
+  bool maximum_;
+  bool exclusive_;
+};
+
+Converter pooling(size_t axes) {
+  const auto convert = [axes](const Site& site) {
+    return Terms{channelsFirst(site.tensor(), site.op.text("data_format"),
+                               [&](const Term& x) { return Pooling(site, x, axes).result(); })};
+  };
+  const auto check = [axes](const Op& op) -> Refusal {
+    if (op.operandType(0).shape.size() != axes + 2) {
+      return fmt::format("its input has not {} axes", axes + 2);
+    }
+    return unlessOneOf(op, "pooling_type", {"max", "avg"}) +
+           unlessOneOf(op, "padding_algorithm", {"EXPLICIT", "SAME", "VALID"});
+  };
+  return {"MaxPool, AveragePool or their global forms; for other windows Gather", convert, check};
+}
+
+}  // namespace
+
+void addPooling(Converters& table) {
+  table.beginFamily("Pooling");
+  table.add("pool2d", pooling(2));
+  table.add("pool3d", pooling(3));
+  table.add("max_pool2d_with_index", pooling(2)).refuses = "Use of the indices";
+  table.add("max_pool3d_with_index", pooling(3)).refuses = "Use of the indices";
+}
+
+}  // namespace graft::paddle

@@ -1,0 +1,209 @@
+// Resizing and sampling.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "paddle/convert/converter.h"
+#include "paddle/emit/evaluate.h"
+
+namespace graft::paddle {
+namespace {
+
+using Reals = std::vector<double>;
+
+// Paddle sizes the result in float64, and multiplies by the inverse of a scale. ONNX Runtime sizes
+// it in float32, and divides by the scale. The last digit may decide a size or a pixel, so the two
+// are compared on sides up to this.
+constexpr int64_t kLongestSide = 1 << 15;
+
+template <class Holds>
+bool holdsFor(int64_t first, int64_t last, Holds holds) {
+  while (first <= last && holds(static_cast<float>(first))) ++first;
+  return first > last;
+}
+
+class Resizing {
+ public:
+  // A list of sizes counts before a tensor of sizes, then scales, then the attributes.
+  Resizing(const Site& site, Term x)
+      : site_(site),
+        x_(std::move(x)),
+        axes_(x_.rank() - 2),
+        from_(dims(x_, 2, x_.rank())),
+        corners_(site.op.flag("align_corners", true)) {
+    const Reals given = site.op.reals("scale");
+    if (site.has(2) || site.has(1)) {
+      sizes_ = site.vector(site.has(2) ? 2 : 1);
+    } else if (site.has(3) || (!given.empty() && std::ranges::min(given) > 0)) {
+      scale(site.has(3) ? asVector(site.tensor(3))
+                        : listed(site, "scale", {std::ssize(given)}, ElementType::kDouble));
+    } else {
+      const std::array keys = {"out_d", "out_h", "out_w"};
+      Ints sizes;
+      for (const char* key : std::span(keys).last(axes_)) sizes.push_back(site.count(key, 0));
+      sizes_ = site.emitter.ints(sizes);
+    }
+    if (lengthOf(sizes_) != axes_) throw badInput("it has not {} sizes", axes_);
+  }
+
+  // A result of size 1 is taken at the first pixel, not in the middle.
+  Term smooth(const std::string& mode) const {
+    const bool cubic = mode == "cubic";
+    if (cubic && !corners_ && std::ranges::count(sizes_.ints().value_or(Ints{}), 1) > 0) {
+      throw badInput("for a size of 1 it samples outside the picture, which ONNX cannot");
+    }
+    const bool centred = cubic || site_.op.integer("align_mode", 1) == 0;
+    return resized({{"mode", mode},
+                    {"coordinate_transformation_mode", corners_  ? "align_corners"
+                                                       : centred ? "pytorch_half_pixel"
+                                                                 : "asymmetric"}});
+  }
+
+  Term nearest() const {
+    bool alike = !corners_;
+    for (int64_t i = 0; i < axes_; ++i) alike = alike && picksAlike(i);
+    if (alike) {
+      return resized({{"mode", "nearest"},
+                      {"coordinate_transformation_mode", "asymmetric"},
+                      {"nearest_mode", "floor"}});
+    }
+    Term y = x_;
+    for (int64_t i = axes_; i-- > 0;) {
+      const Term places = asFloat(iota(element(sizes_, i))) * ratio(i);
+      const Term chosen = asInt64(corners_ ? places + 0.5 : places);
+      y = gather(y, least(chosen, dim(x_, 2 + i) - 1), 2 + i);
+    }
+    return y;
+  }
+
+ private:
+  // Paddle copies a tensor whose size stays, whatever the scales.
+  void scale(const Term& given) {
+    scales_ = expand(cast(given, ElementType::kDouble), site_.emitter.ints({axes_}));
+    const Term narrow = asFloat(scales_);
+    sizes_ = asInt64(sizesAlike(scales_) ? asFloat(from_) * narrow
+                                         : cast(from_, ElementType::kDouble) * scales_);
+    const auto changes = [](double scale) { return scale < 1 || scale >= 2; };
+    if (scales_.constant() == nullptr ||
+        std::ranges::none_of(realsOf(*scales_.constant()), changes)) {
+      scales_ = where(asBool(product(asInt64(equal(sizes_, from_)))), 1, scales_);
+    }
+  }
+
+  // Whether float32 scales give the same sizes, both when run and in ONNX's inference.
+  bool sizesAlike(const Term& scales) const {
+    if (scales.constant() == nullptr) return false;
+    const Reals wide = realsOf(*scales.constant());
+    for (int64_t i = 0; i < axes_; ++i) {
+      const auto narrow = static_cast<float>(wide[i]);
+      const int64_t side = x_.size(2 + i);
+      const auto alike = [&](float n) {
+        const double wanted = std::floor(n * wide[i]);
+        return std::floor(n * narrow) == wanted && std::floor(n * double{narrow}) == wanted;
+      };
+      if (!holdsFor(std::max<int64_t>(side, 0), side < 0 ? kLongestSide : side, alike))
+        return false;
+    }
+    return true;
+  }
+
+  // From a place in the result to one in the input.
+  Term ratio(int64_t i) const {
+    const Term from = asFloat(element(from_, i));
+    const Term to = asFloat(element(sizes_, i));
+    if (corners_) return (from - 1) / most(to - 1, 1);
+    return scales_ ? asFloat(1 / element(scales_, i)) : from / to;
+  }
+
+  bool picksAlike(int64_t i) const {
+    if (scales_ && !sizesAlike(scales_)) return false;
+    const int64_t count = element(sizes_, i).integer().value_or(kLongestSide);
+    const auto factor = ratio(i).number();
+    const auto scale =
+        element(scales_ ? asFloat(scales_) : asFloat(sizes_) / asFloat(from_), i).number();
+    return factor && scale && count <= kLongestSide && holdsFor(0, count - 1, [&](float place) {
+             return std::floor(place * static_cast<float>(*factor)) ==
+                    std::floor(place / static_cast<float>(*scale));
+           });
+  }
+
+  // Scales serve for any batch, where sizes would have to be computed.
+  Term resized(const Settings& settings) const {
+    Emitter& emitter = site_.emitter;
+    const auto scaled = [&](const Term& scales) {
+      return emit("Resize", {x_, {}, concat({asFloat(emitter.ints({1, 1})), scales}, 0)}, settings);
+    };
+    const bool byScales = scales_ && !corners_;
+    const auto wide = [](const Term& term) { return cast(term, ElementType::kDouble); };
+    const Term scales = byScales ? scales_ : wide(sizes_) / wide(from_);
+    Term y;
+    if (sizesAlike(scales) && (byScales || asInt64(wide(from_) * scales).ints() == sizes_.ints())) {
+      y = scaled(asFloat(scales));
+    } else if (byScales) {
+      // The next float32 is never too small, and the rest is cut off.
+      y = scaled(asFloat(scales * (1 + 0x1p-23)));
+      y = slice(y, *(iota(emitter.ints({axes_})) + 2).ints(), emitter.ints(Ints(axes_, 0)), sizes_);
+    } else {
+      y = emit("Resize", {x_, {}, {}, join(emitter, {dims(x_, 0, 2), sizes_})}, settings);
+    }
+    Shape shape = {x_.size(0), x_.size(1)};
+    for (int64_t i = 0; i < axes_; ++i) shape.push_back(element(sizes_, i).asSize());
+    return emitter.sized(y, shape);
+  }
+
+  const Site& site_;
+  Term x_;
+  int64_t axes_;
+  Term from_;
+  bool corners_;
+  Term sizes_;
+  /// As float64. Omitted unless the sizes come from them.
+  Term scales_;
+};
+
+Converter interpolation(const std::string& mode, int64_t fewest, int64_t most) {
+  const auto convert = [mode](const Site& site) {
+    const std::string format = site.op.text("data_format", site.op.text("data_layout"));
+    return Terms{channelsFirst(site.tensor(), format, [&](const Term& x) {
+      const Resizing resizing(site, x);
+      return mode == "nearest" ? resizing.nearest() : resizing.smooth(mode);
+    })};
+  };
+  const auto check = [=](const Op& op) {
+    const int64_t rank = op.operandType(0).rank();
+    return rank >= fewest + 2 && rank <= most + 2 ? "" : fmt::format("its input has {} axes", rank);
+  };
+  return {mode == "nearest" ? "Resize; Gather where that could pick other pixels" : "Resize",
+          convert, check};
+}
+
+// ONNX renamed the modes when it added volumes.
+Terms sampleGrid(const Site& site) {
+  constexpr int64_t kWithVolumes = 20;
+  if (site.tensor().rank() == 5) site.emitter.require(kWithVolumes);
+  const std::string mode = site.op.text("mode", "bilinear");
+  return {
+      emit("GridSample", {site.tensor(), site.tensor(1)},
+           {{"mode", mode == "bilinear" && site.emitter.opset() >= kWithVolumes ? "linear" : mode},
+            {"padding_mode", site.op.text("padding_mode", "zeros")},
+            {"align_corners", int64_t{site.op.flag("align_corners", true)}}})};
+}
+
+Refusal checkGrid(const Op& op) {
+  return unlessOneOf(op, "mode", {"bilinear", "nearest"}) +
+         unlessOneOf(op, "padding_mode", {"zeros", "border", "reflection"});
+}
+
+}  // namespace
+
+void addResizing(Converters& table) {
+  table.beginFamily("Resizing and sampling");
+  table.add("nearest_interp", interpolation("nearest", 2, 3));
+  table.add("linear_interp", interpolation("linear", 1, 1));
+  table.add("bilinear_interp", interpolation("linear", 2, 2));
+  table.add("trilinear_interp", interpolation("linear", 3, 3));
+  table.add("bicubic_interp", interpolation("cubic", 2, 2));
+  table.add("grid_sample", {"GridSample (opset 20 for volumes)", sampleGrid, checkGrid});
+}
+
+}  // namespace graft::paddle

@@ -1,0 +1,160 @@
+#include "paddle/read/weight_file.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "paddle/read/element_types.h"
+#include "support/error.h"
+
+namespace graft::paddle {
+namespace {
+
+constexpr const char* kSameExport = "the graph and the weights must come from one export";
+
+struct Description {
+  uint64_t code = UINT64_MAX;
+  Shape shape;
+};
+
+std::optional<uint64_t> takeVarint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes[0]);
+    bytes.remove_prefix(1);
+    value |= static_cast<uint64_t>(byte & 0x7F) << shift;
+    if (byte < 0x80) return value;
+  }
+  return std::nullopt;
+}
+
+// A protobuf message: field 1 is the element type, and field 2 a size.
+std::optional<Description> descriptionFrom(std::string_view bytes) {
+  Description description;
+  while (!bytes.empty()) {
+    const uint64_t tag = takeVarint(bytes).value_or(0);
+    const std::optional<uint64_t> value = takeVarint(bytes);
+    if (!value || (tag != 0x08 && tag != 0x10)) return std::nullopt;
+    if (tag == 0x08) description.code = *value;
+    if (tag == 0x10) description.shape.push_back(static_cast<int64_t>(*value));
+  }
+  return description;
+}
+
+class Records {
+ public:
+  Records(std::istream& stream, uint64_t size, const std::string& file)
+      : stream_(stream), size_(size), file_(file) {}
+
+  uint64_t left() const { return size_ - at_; }
+
+  /// `which` names the weight in errors.
+  Tensor next(const Type& declared, std::string which) {
+    which_ = std::move(which);
+    const Description found = header();
+    const auto* facts = std::ranges::find(kElementTypes, found.code, &ElementFacts::code);
+    if (facts == kElementTypes.end() || !isStatic(found.shape)) throw damaged();
+    const auto fits = [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; };
+    if (facts->name != declared.name || !std::ranges::equal(found.shape, declared.shape, fits)) {
+      throw badInput("{} does not belong to this graph: {} differs", file_, which_)
+          .found(fmt::format("{} {}", facts->name, describe(found.shape)))
+          .expected(fmt::format("{} {}", declared.name, describe(declared.shape)))
+          .hint(kSameExport);
+    }
+    if (facts->type == ElementType::kUnknown) {
+      throw badInput("in {}, {} is {}, which is not converted", file_, which_, facts->name);
+    }
+    if (static_cast<uint64_t>(elementCount(found.shape)) > left() / sizeOf(facts->type)) {
+      throw cutShort();
+    }
+    Tensor tensor(facts->type, found.shape);
+    read(tensor.bytes().data(), tensor.bytes().size());
+    return tensor;
+  }
+
+ private:
+  Error damaged() const {
+    return badInput("{} is damaged, or no Paddle weight file: {} has no valid header", file_,
+                    which_);
+  }
+
+  Error cutShort() const {
+    return badInput("{} is cut short: it ends within {}, at {} bytes", file_, which_, size_)
+        .hint("download or export it again");
+  }
+
+  void read(void* place, uint64_t count) {
+    if (count > left() ||
+        !stream_.read(static_cast<char*>(place), static_cast<std::streamsize>(count))) {
+      throw cutShort();
+    }
+    at_ += count;
+  }
+
+  template <class T>
+  T number() {
+    T value{};
+    read(&value, sizeof value);
+    return value;
+  }
+
+  std::string bytes(uint64_t count) {
+    constexpr uint64_t kLongest = 1 << 16;
+    if (count > kLongest) throw damaged();
+    std::string text(count, '\0');
+    read(text.data(), count);
+    return text;
+  }
+
+  Description header() {
+    constexpr uint64_t kMostLevels = 16;
+    if (number<uint32_t>() != 0) throw damaged();
+    const auto levels = number<uint64_t>();  // of sequence offsets, which no converted op reads
+    if (levels > kMostLevels) throw damaged();
+    for (uint64_t i = 0; i < levels; ++i) bytes(number<uint64_t>());
+    if (number<uint32_t>() != 0) throw damaged();
+    const std::optional<Description> description = descriptionFrom(bytes(number<uint32_t>()));
+    if (!description) throw damaged();
+    return *description;
+  }
+
+  std::istream& stream_;
+  uint64_t size_;
+  uint64_t at_ = 0;
+  const std::string& file_;
+  std::string which_;
+};
+
+}  // namespace
+
+std::map<std::string, const Type*> storedWeights(const Program& program) {
+  std::map<std::string, const Type*> types;
+  program.main.forEachOp([&](const Op& op) {
+    if (isWeight(op)) types.emplace(op.text("name"), &op.resultType());
+  });
+  return types;
+}
+
+Weights readWeights(std::istream& stream, uint64_t size, const Program& program,
+                    const std::string& file) {
+  const auto types = storedWeights(program);
+  Records records(stream, size, file);
+  Weights weights;
+  for (const auto& [name, type] : types) {
+    if (records.left() == 0) {
+      throw badInput("{} holds {} weights, and the graph has {}: '{}' is the first to be missing",
+                     file, weights.size(), types.size(), name)
+          .hint(kSameExport);
+    }
+    std::string which =
+        fmt::format("weight {} of {} ('{}')", weights.size() + 1, types.size(), name);
+    weights.emplace(name, records.next(*type, std::move(which)));
+  }
+  if (records.left() > 0) {
+    throw badInput("{} goes on for {} bytes after the graph's {} weights", file, records.left(),
+                   types.size())
+        .hint(kSameExport);
+  }
+  return weights;
+}
+
+}  // namespace graft::paddle

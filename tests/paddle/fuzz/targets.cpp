@@ -1,0 +1,103 @@
+#include "paddle/fuzz/targets.h"
+
+#include <nlohmann/json.hpp>
+#include <random>
+#include <sstream>
+
+#include "paddle/check.h"
+#include "paddle/convert/converter.h"
+#include "paddle/emit/evaluate.h"
+#include "paddle/read/config_file.h"
+#include "paddle/read/graph_file.h"
+#include "paddle/read/weight_file.h"
+#include "paddle/translate.h"
+#include "passes/fold_affine.h"
+#include "support/files.h"
+
+namespace graft::test {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int64_t kLargestFile = 1 << 20;
+
+template <class Body>
+void orRefuse(const Body& body) {
+  try {
+    body();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+void collect(Json& json, std::vector<Json*>& places, int depth) {
+  if (json.is_number() || json.is_boolean() || json.is_array()) places.push_back(&json);
+  if (!json.is_structured() || depth > 64) return;
+  for (const auto& [key, value] : json.items()) {
+    if (key == "OA") continue;
+    if ((key == "#" || key == "D") && value.is_string()) places.push_back(&value);
+    collect(value, places, depth + 1);
+  }
+}
+
+void change(Json& place, const std::vector<Json*>& all, std::mt19937& random) {
+  static const Json kNumbers = {0,         1,         2,         3,   4,       5,
+                                -1,        -2,        -9,        64,  1 << 16, INT32_MAX,
+                                INT32_MIN, INT64_MAX, INT64_MIN, 0.5, 1e300};
+  const auto& converters = paddle::converters().all();
+  if (place.is_array() && !place.empty()) {
+    const size_t index = random() % place.size();
+    if (random() % 2 == 0) return place.erase(index);
+    place.push_back(Json(place[index]));
+  } else if (place.is_boolean()) {
+    place = !place.get<bool>();
+  } else if (place.is_number()) {
+    place = kNumbers[random() % kNumbers.size()];
+  } else if (place.is_string() && place.get<std::string>().starts_with("1.")) {
+    place = std::next(converters.begin(), random() % converters.size())->first;
+  } else if (const Json& other = *all[random() % all.size()]; !other.is_structured()) {
+    place = other;
+  }
+}
+
+}  // namespace
+
+void tryGraph(std::string_view text) {
+  orRefuse([&] {
+    const paddle::Program program = paddle::parseProgram(text, "graph");
+    paddle::checkProgram(program, "graph");
+    paddle::Weights weights;
+    for (const auto& [name, type] : paddle::storedWeights(program)) {
+      if (elementCount(type->shape) > kLargestFile) return;
+      weights[name] = paddle::tensorOf(type->element, type->shape, paddle::Ints{1});
+    }
+    Warnings warnings;
+    graph::Model model = paddle::translate(program, weights, "graph", false, warnings);
+    passes::foldAffine(model);
+  });
+}
+
+void tryWeights(std::string_view bytes) {
+  static const paddle::Program kSample = paddle::parseProgram(
+      readFile(GRAFT_SOURCE_DIR "/tests/paddle/sample/inference.json", kLargestFile), "graph");
+  std::istringstream stream{std::string(bytes)};
+  orRefuse([&] { paddle::readWeights(stream, bytes.size(), kSample, "weights"); });
+}
+
+void tryConfig(std::string_view text) {
+  Warnings warnings;
+  orRefuse([&] { paddle::parseConfig(std::string(text), "config", warnings); });
+}
+
+std::string withOtherValues(std::string_view text, uint32_t seed) {
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (json.is_discarded()) return std::string(text);
+  std::mt19937 random(seed);
+  for (auto count = 1 + random() % 3; count > 0; --count) {
+    std::vector<Json*> places;
+    collect(json, places, 0);
+    if (!places.empty()) change(*places[random() % places.size()], places, random);
+  }
+  return json.dump();
+}
+
+}  // namespace graft::test
