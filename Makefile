@@ -13,7 +13,7 @@ export YOLO_OFFLINE := true
 export YOLO_AUTOINSTALL := false
 export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
-.PHONY: build setup configure sanitized demo test bench fuzz lint format tables clean
+.PHONY: build setup configure sanitized demo test test-rtx bench fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -42,6 +42,12 @@ test: configure sanitized
 	$(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(PADDLE) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal tests/paddle
 
+# The compiler's tests again, with each exported subgraph also handed to TensorRT-RTX.
+test-rtx: build
+	@$(PROVISION) oracles paddle ort-1.17 tensorrt-rtx
+	GRAFT_RTX=1 $(ORACLES) -m pytest -q --numprocesses auto tests/compile
+	GRAFT_RTX=1 $(PADDLE) -m pytest -q --numprocesses auto tests/paddle -k "tensorrt or target"
+
 bench: build
 	@$(PROVISION) oracles paddle paddle2onnx
 	test -d .deps/mmdeploy || $(ORACLES) -m pip install --quiet --no-deps --target .deps/mmdeploy mmdeploy==1.3.1
@@ -51,6 +57,7 @@ bench: build
 	$(ORACLES) benchmarks/end_to_end.py
 	$(ORACLES) benchmarks/scaling.py
 	$(ORACLES) benchmarks/recipes.py
+	$(ORACLES) benchmarks/partitioning.py
 	$(PADDLE) benchmarks/paddle_import.py
 
 FUZZ_SECONDS ?= 300
@@ -69,9 +76,11 @@ format:
 	@$(PROVISION) clang lint
 	$(PYTHON) scripts/lint.py --fix
 
-tables: configure
+tables: build
 	$(TOOLS)/cmake --build --preset release --target graft_tests
 	GRAFT_WRITE_TABLES=1 build/bin/graft_tests --gtest_filter='Docs.*'
+	@$(PROVISION) paddle
+	GRAFT_WRITE_TABLES=1 $(PADDLE) -m pytest -q tests/paddle/test_tensorrt.py
 
 clean:
 	rm -rf build out

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,13 @@ paddle_models = importlib.import_module("helpers.paddle_models")
 
 PEER = ROOT / ".deps/paddle2onnx/bin/paddle2onnx"
 # Where the graph leaves the size open.
-USUAL = {"_det": (640, 640), "_rec": (48, 320), "SLANet": (488, 488), "UVDoc": (512, 256)}
+USUAL = {
+    "mobile_det": (640, 640),
+    "_det": (320, 320),
+    "_rec": (48, 320),
+    "SLANet": (488, 488),
+    "UVDoc": (512, 256),
+}
 
 Feeds = dict[str, Array]
 
@@ -43,8 +50,13 @@ def conversions(model: Path) -> dict[str, Callable[[None], object]]:
 def measure(source: Path, folder: Path, rounds: int) -> tuple[list[str], list[str]]:
     small = paddle_models.SIZES[source.name][0]
     model = paddle_models.with_weights(source, folder / source.name, small)
-    ms = interleaved(conversions(model), [None], rounds)
-    converting = [f"{x / 1000:.2f}" for x in ms.values()]
+    commands = conversions(model)
+    slow = commands.pop("peer")  # it may take half a minute, so it runs once, after the others
+    ms = interleaved(commands, [None], rounds)
+    start = time.perf_counter()
+    slow(None)
+    ms["peer"] = 1000 * (time.perf_counter() - start)
+    converting = [f"{ms[x] / 1000:.2f}" for x in ("graft", "unverified", "peer", "unfolded")]
     converting += [f"{ms['peer'] / ms['graft']:.1f}x", f"{ms['unfolded'] / ms['unverified']:.1f}x"]
 
     size = next((x for end, x in USUAL.items() if source.name.endswith(end)), small)
@@ -63,7 +75,7 @@ def measure(source: Path, folder: Path, rounds: int) -> tuple[list[str], list[st
             notes.append(f"{name} differs from Paddle")
     once = interleaved(runners, inputs[:1], 1)["graft"]
     ms = interleaved(
-        runners, inputs if once < 500 else inputs[:1], int(np.clip(1500 / once, 5, 100))
+        runners, inputs if once < 500 else inputs[:1], int(np.clip(600 / once, 3, 100))
     )
     peer = min(ms["peer"], ms["unfolded"])
     running = ["x".join(map(str, size)), f"{ms['graft']:.1f}", f"{peer:.1f}"]

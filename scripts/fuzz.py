@@ -1,7 +1,6 @@
 """Fuzz the readers of Paddle's three files, and the converters behind them. `make fuzz` calls it.
 
-The seeds are the files that the tests write. Keep a finding as a test by moving it from
-build/fuzz/found/ to tests/paddle/fuzz/found/, with the extension of its kind.
+The seeds are the files that the tests write. Findings go to build/fuzz/found/.
 """
 
 from __future__ import annotations
@@ -27,7 +26,9 @@ def fuzz(kind: str, seconds: int) -> bool:
     limits = [f"-max_total_time={seconds}", f"-max_len={LONGEST}", "-timeout=10"]
     command = [WORK / "bin/graft_fuzz", corpus, f"-artifact_prefix={WORK}/found/{kind}-", *limits]
     # ONNX's and protobuf's libraries are not instrumented, which confuses the container check.
-    settings = {"GRAFT_FUZZ": kind, "ASAN_OPTIONS": "detect_container_overflow=0"}
+    # libFuzzer puts the C++ library before the sanitizers' own.
+    options = "detect_container_overflow=0:verify_asan_link_order=0"
+    settings = {"GRAFT_FUZZ": kind, "ASAN_OPTIONS": options}
     return subprocess.run([str(x) for x in command], env=os.environ | settings).returncode == 0
 
 

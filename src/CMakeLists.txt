@@ -5,6 +5,20 @@ add_library(graft_simd STATIC support/simd.cpp)
 target_link_libraries(graft_simd PUBLIC graft_headers)
 target_include_directories(graft_simd SYSTEM PUBLIC "${GRAFT_HIGHWAY_INCLUDE_DIR}")
 
+# A library for ORT must load into any process: one exported symbol, no C++ runtime from outside, and
+# no unloading while ORT may still hold the ops.
+function(graft_ort_library name entry code)
+  add_library(${name} MODULE ${entry})
+  target_link_libraries(${name} PRIVATE ${code})
+  target_link_options(${name} PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/support/exports.map"
+    LINKER:--as-needed LINKER:-z,nodelete LINKER:-z,defs)
+  if(NOT GRAFT_SANITIZE)
+    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
+  endif()
+endfunction()
+
+add_subdirectory(engine)
 add_subdirectory(ops)
 
 # One library per room. Its links are the rooms that it may use; see docs/architecture.md.
@@ -43,7 +57,7 @@ graft_room(passes
   SOURCES batch/already_dynamic.cpp batch/analysis.cpp batch/arithmetic_rules.cpp
           batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/one_image.cpp
           batch/outputs.cpp batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp batch/tracker.cpp
-          execution.cpp feeds.cpp fold_affine.cpp half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp
+          engines.cpp execution.cpp feeds.cpp fold_affine.cpp half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp
           measure.cpp opset.cpp probe.cpp repair.cpp shape_ranges.cpp
           substitute/deform_node.cpp substitute/examples.cpp substitute/fuse.cpp
           substitute/fuse_attention.cpp substitute/lower.cpp substitute/lower_deform.cpp
@@ -60,6 +74,11 @@ graft_room(detect
           ultralytics.cpp
   USES graft_passes
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+
+graft_room(compile
+  SOURCES assemble.cpp boundary.cpp facts.cpp grouping.cpp partition.cpp profiles.cpp target.cpp
+          tensorrt/conditions.cpp tensorrt/marker.cpp tensorrt/ops.cpp
+  USES graft_passes)
 
 graft_room(paddle
   SOURCES check.cpp convert/activations.cpp convert/arithmetic.cpp convert/converter.cpp
@@ -79,12 +98,12 @@ graft_room(verify
   USES graft_passes)
 
 graft_room(api
-  SOURCES bench.cpp check_conversion.cpp check_import.cpp check_nodes.cpp convert.cpp convert_half.cpp
-          convert_head.cpp convert_ops.cpp cost.cpp
-          detect_files.cpp detections.cpp detector.cpp file_list.cpp findings.cpp inspect.cpp
-          source.cpp subject.cpp verify.cpp
+  SOURCES bench.cpp check_conversion.cpp check_engines.cpp check_import.cpp check_nodes.cpp compile.cpp
+          convert.cpp convert_half.cpp convert_head.cpp convert_ops.cpp cost.cpp detect_files.cpp
+          detections.cpp detector.cpp draw_partition.cpp file_list.cpp findings.cpp inspect.cpp source.cpp
+          subject.cpp trials.cpp verify.cpp
   USES graft_headers
-  HIDES graft_detect graft_paddle graft_verify)
+  HIDES graft_compile graft_detect graft_paddle graft_verify)
 
 # Parsing these is half the time of a file, and two thirds of clang-tidy's.
 set(GRAFT_COMMON_HEADERS <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
@@ -95,24 +114,26 @@ target_precompile_headers(graft_graph PRIVATE ${GRAFT_SLOW_HEADERS})
 foreach(room runtime image)
   target_precompile_headers(graft_${room} REUSE_FROM graft_support)
 endforeach()
-foreach(room passes detect paddle verify api)
+foreach(room passes compile detect paddle verify api)
   target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
 endforeach()
 
 # Most of the rest goes into instantiating the same templates again, so the optimised build compiles
 # each of these rooms as one file. Private names must therefore differ within a room.
 if(NOT GRAFT_SANITIZE)
-  foreach(room graph passes detect paddle verify api)
+  foreach(room graph passes compile detect paddle verify api)
     set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   endforeach()
   # These name their own things as another file of the room does.
-  set_source_files_properties(detect/names.cpp paddle/emit/evaluate.cpp paddle/read/config_file.cpp
+  set_source_files_properties(detect/names.cpp detect/plugins/lower.cpp detect/tail.cpp
+    paddle/emit/evaluate.cpp paddle/read/config_file.cpp
     paddle/read/graph_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
-add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/convert_command.cpp cli/inspect_command.cpp
+add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp
+  cli/convert_command.cpp cli/inspect_command.cpp
   cli/main.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE CLI11_COMPILE GRAFT_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(graft PRIVATE <CLI/CLI.hpp> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
-add_dependencies(graft graft_ops)
+add_dependencies(graft graft_engine graft_ops)

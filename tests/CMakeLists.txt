@@ -4,9 +4,11 @@ find_package(rapidcheck CONFIG REQUIRED)
 add_executable(graft_tests
   api/convert_test.cpp
   api/detector_test.cpp
+  compile/grouping_test.cpp
   detect/audit_test.cpp
   detect/names_test.cpp
   docs_test.cpp
+  engine/tensorrt_test.cpp
   graph/onnx_file_test.cpp
   graph/rewriter_test.cpp
   helpers/models.cpp
@@ -22,7 +24,7 @@ target_include_directories(graft_tests PRIVATE .)
 target_precompile_headers(graft_tests PRIVATE ${GRAFT_SLOW_HEADERS} <gmock/gmock.h>)
 target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_tests PRIVATE
-  graft_api graft_detect graft_paddle graft_verify graft_kernels GTest::gtest_main GTest::gmock rapidcheck
+  graft_api graft_backends graft_compile graft_detect graft_paddle graft_verify graft_kernels GTest::gtest_main GTest::gmock rapidcheck
   nlohmann_json::nlohmann_json)
 
 # Only `make fuzz` links it, since that takes Clang.
@@ -38,7 +40,7 @@ target_link_libraries(example_op PRIVATE OnnxRuntime::headers)
 if(NOT GRAFT_SANITIZE)
   target_link_options(example_op PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 endif()
-add_dependencies(graft_tests graft_ops example_op)
+add_dependencies(graft_tests graft_engine graft_ops example_op)
 
 include(GoogleTest)
 gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "compile/tensorrt/support.h"
 #include "detect/plugins/lower.h"
 #include "detect/settings.h"
 #include "helpers/models.h"
@@ -126,6 +127,42 @@ TEST(Docs, ListEveryPaddleOp) {
   for (const auto& [family, rows] : families)
     text += fmt::format("\n## {}{}{}", family, kHead, rows);
   expectTable("docs/paddle-ops.md", text);
+}
+
+std::string versionsOf(compiler::Versions versions) {
+  std::vector<std::string> names;
+  for (const compiler::Target& target : compiler::targets()) {
+    if (target.tensorRt != 0 && versions.has(target.tensorRt))
+      names.push_back(target.name.substr(target.name.find('-') + 1));
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+TEST(Docs, ListWhatTensorRtTakes) {
+  const auto namesOf = [](const compiler::Types& types) {
+    std::vector<std::string> names;
+    for (const ElementType type : types)
+      names.push_back(type == compiler::kBfloat16 ? "bfloat16" : nameOf(type));
+    return fmt::format("{}", fmt::join(names, ", "));
+  };
+  std::map<std::string, std::vector<std::string>> rows;
+  for (const auto& [op, support] : compiler::tensorRtOps()) {
+    rows[fmt::format("{}{} | {} | {}", versionsOf(support.versions),
+                     support.plugin ? ", as a plugin" : "", namesOf(support.types),
+                     namesOf(support.oldTypes))]
+        .push_back(op);
+  }
+  std::string text = "\n## Ops\n\n| Ops | TensorRT | Types | Types in 8.6 |\n|---|---|---|---|\n";
+  for (const auto& [cells, ops] : rows)
+    text += fmt::format("| {} | {} |\n", fmt::join(ops, ", "), cells);
+  text +=
+      "\n## Conditions\n\n| Condition | Ops | TensorRT | Reason for a fall-back | Remedy "
+      "|\n|---|---|---|---|---|\n";
+  for (const compiler::Condition& one : compiler::tensorRtConditions()) {
+    text += fmt::format("| `{}` | {} | {} | {} | {} |\n", one.id, fmt::join(one.ops, ", "),
+                        versionsOf(one.versions), one.refusal.reason, one.refusal.remedy);
+  }
+  expectTable("docs/tensorrt-ops.md", text);
 }
 
 TEST(Docs, ListEveryHead) {

@@ -46,7 +46,7 @@ class Contender {
  public:
   Contender(const std::filesystem::path& file, const BenchOptions& options)
       : file_(file),
-        subject_(file, {.ort = options.ort, .threads = options.threads}),
+        subject_(file, {.ort = options.ort, .threads = options.threads, .onTargets = true}),
         feeds_(makeFeeds(options)),
         session_(passes::openSession(subject_.model.toProto(), subject_.session)) {
     for (const graph::Declaration& output : subject_.model.graph().outputs()) {

@@ -39,6 +39,8 @@ void checkImport(Conversion& conversion);
 /// it plans that and exposes the head.
 void prepareHead(Conversion& conversion);
 
+/// Whether float16 is asked for, and the model is not that already. Throws if it is quantised.
+bool wantsHalf(Conversion& conversion);
 /// Converts to float16, and with verification keeps in float32 what the tolerance needs.
 void convertToHalf(Conversion& conversion);
 

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/compilation.h"
 #include "api/conversion.h"
 #include "detect/names.h"
 #include "detect/plugins/plugin.h"
 #include "detect/tail.h"
 #include "detect/ultralytics.h"
 #include "graph/onnx_file.h"
+#include "passes/engines.h"
 #include "passes/half/half.h"
 #include "passes/opset.h"
 #include "passes/repair.h"
@@ -61,6 +63,25 @@ bool tellsOfHead(const ConvertOptions& options) {
          !options.anchors.empty();
 }
 
+// No edit can look into an engine, so a compiled model must be lowered for it.
+void lowerEngines(Conversion& conversion) {
+  const ConvertOptions& options = conversion.options;
+  if (passes::findEngines(conversion.model).empty()) return;
+  if (!options.lower) {
+    if (!edits(options) && options.opset == 0) return;
+    throw badInput("the model is compiled, and its engines cannot be edited")
+        .hint("add --lower, and compile the result again");
+  }
+  std::optional<graph::Model> compiled;
+  if (options.verify) compiled.emplace(conversion.model.toProto());
+  conversion.report.lowered = passes::expandEngines(conversion.model);
+  conversion.changed();
+  if (!compiled) return;
+  const api::Trials trials = api::trialsFor(conversion, {}, options.samples, /*required=*/false);
+  conversion.report.verification =
+      api::checkEngines(conversion.model, *compiled, trials, conversion.session);
+}
+
 void repair(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
   if (edits(options)) passes::inlineFunctions(conversion.model);
@@ -71,21 +92,6 @@ void repair(Conversion& conversion) {
                     std::back_inserter(repaired));
   conversion.changed();
   std::ranges::move(conversion.mendRowCounts(), std::back_inserter(repaired));
-}
-
-bool wantsHalf(Conversion& conversion) {
-  if (!conversion.options.fp16) return false;
-  if (const graph::Node* node = passes::findQuantisation(conversion.model)) {
-    throw badInput(
-        "--fp16 does not apply to a quantised model: {} works on integers with float32 scales, "
-        "and runtimes refuse float16 there",
-        node->describe())
-        .hint("leave out --fp16, or convert the float32 model that this one was made from");
-  }
-  if (!passes::isHalf(conversion.model)) return true;
-  conversion.report.warnings.emplace_back(
-      "the model is float16 already, so --fp16 leaves its types as they are");
-  return false;
 }
 
 void choosePreprocess(Conversion& conversion) {
@@ -219,8 +225,9 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   const bool imported = conversion.origin.isPaddle;
   conversion.report.warnings = conversion.origin.warnings;
   if (imported && options.verify) api::checkImport(conversion);
+  lowerEngines(conversion);
   repair(conversion);
-  const bool half = wantsHalf(conversion);
+  const bool half = api::wantsHalf(conversion);
   // Finding a head may cost a run, and a plain import has no use for it.
   if (!imported || edits(options) || tellsOfHead(options) || !options.names.empty())
     api::prepareHead(conversion);

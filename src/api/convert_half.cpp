@@ -148,6 +148,21 @@ Fp16Report describePlan(const graph::Model& model, const HalfPlan& plan) {
 
 }  // namespace
 
+bool wantsHalf(Conversion& conversion) {
+  if (!conversion.options.fp16) return false;
+  if (const graph::Node* node = passes::findQuantisation(conversion.model)) {
+    throw badInput(
+        "--fp16 does not apply to a quantised model: {} works on integers with float32 scales, "
+        "and runtimes refuse float16 there",
+        node->describe())
+        .hint("leave out --fp16, or convert the float32 model that this one was made from");
+  }
+  if (!passes::isHalf(conversion.model)) return true;
+  conversion.report.warnings.emplace_back(
+      "the model is float16 already, so --fp16 leaves its types as they are");
+  return false;
+}
+
 void convertToHalf(Conversion& conversion) {
   const Fp16Options options = conversion.options.fp16.value_or(Fp16Options{});
   graph::Model& model = conversion.model;

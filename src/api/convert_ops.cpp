@@ -52,8 +52,9 @@ void lowerPlugins(Conversion& conversion, Change* change) {
     return;
   }
   if (conversion.options.verify) checkPluginLowering(conversion);
-  conversion.report.lowered =
-      detect::lowerNms(conversion.model, conversion.survey(), conversion.report.warnings);
+  std::ranges::move(
+      detect::lowerNms(conversion.model, conversion.survey(), conversion.report.warnings),
+      std::back_inserter(conversion.report.lowered));
   conversion.changed();
 }
 

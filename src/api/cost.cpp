@@ -65,4 +65,16 @@ std::optional<double> countFlops(const graph::Model& model, const passes::Survey
   return known ? std::optional(2 * products) : std::nullopt;
 }
 
+std::optional<double> flopsOf(const Node& node, const graph::ShapeTable& shapes) {
+  try {
+    double products = productsOf(node, shapes);
+    for (const Node::Nested& inner : node.nested()) {
+      inner.graph->forEachNode([&](const Node& one) { products += productsOf(one, shapes); });
+    }
+    return 2 * products;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace graft::api

@@ -85,7 +85,8 @@ class Pipeline {
                    ? cores
                    : std::max<size_t>(2, std::min(cores, kImagesInFlight / 4 / detector.batch));
     if (sideBySide_) {
-      session_ = passes::openSession(detector.model, {.ort = detector.options.ort, .threads = 1});
+      session_ = passes::openSession(
+          detector.model, {.ort = detector.options.ort, .threads = 1, .onTargets = true});
     }
   }
 

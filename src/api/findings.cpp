@@ -6,6 +6,7 @@
 #include "detect/plugins/wiring.h"
 #include "detect/quantised_head.h"
 #include "passes/batch/dynamic_batch.h"
+#include "passes/engines.h"
 #include "passes/opset.h"
 #include "passes/probe.h"
 #include "passes/repair.h"
@@ -25,6 +26,7 @@ class Examination {
     for (const std::string& warning : subject_.origin.warnings) {
       add({{"paddle-import", Severity::kWarning, warning, kNoRemedy}});
     }
+    passes::expandEngines(model_);
     passes::inlineFunctions(model_);
     add(passes::repairFile(model_));
     add(detect::mendPluginDeclarations(model_, /*shapes=*/true));

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "detect/plugins/plugin.h"
+#include "passes/engines.h"
 #include "passes/repair.h"
+#include "passes/shape_ranges.h"
 
 namespace graft::api {
 namespace {
@@ -32,6 +34,24 @@ Subject::Subject(const std::filesystem::path& file, runtime::SessionOptions opti
     : model(readSource(file, import, origin)), session(std::move(options)) {
   model.graph().sort();
   settings = detect::readSettings(model);
+  for (const graph::Node* engine : passes::findEngines(model)) passes::subgraphOf(*engine);
+  if (passes::needsTensorRt(model)) fitProfile();
+}
+
+// Pictures get the usual size of the profile, unless the stored size lies within that.
+void Subject::fitProfile() {
+  const passes::ShapeRanges ranges = passes::readShapeRanges(model);
+  const passes::Input* input = inputs().image();
+  const auto range = input == nullptr ? ranges.end() : ranges.find(input->name);
+  if (range == ranges.end() || range->second.shapes[1].size() != input->shape.size()) return;
+  const auto& [least, usual, largest] = range->second.shapes;
+  const size_t first = image::heightAxis(input->shape);
+  const auto within = [&](size_t axis) {
+    return input->shape[axis] >= least[axis] && input->shape[axis] <= largest[axis];
+  };
+  if (!settings.head.imageSize || !within(first) || !within(first + 1))
+    settings.head.imageSize = {usual[first], usual[first + 1]};
+  changed();
 }
 
 const passes::Inputs& Subject::inputs() {
@@ -75,6 +95,11 @@ std::vector<Finding> Subject::mendRowCounts() {
 }
 
 detect::Head Subject::outputHead(Warnings& notes) {
+  if (!settings.nms && !passes::findEngines(model).empty()) {
+    graph::Model plain(model.toProto());  // engines hide what tells one head from another
+    passes::expandEngines(plain);
+    return detect::findHead(plain, passes::survey(plain, inputs(), session), settings.head, notes);
+  }
   if (!settings.nms) return detect::findHead(model, survey(), settings.head, notes);
   // Graft declares these outputs truly, so nothing need be run.
   passes::Survey declared{inputs(), {}, session};

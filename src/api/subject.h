@@ -45,6 +45,8 @@ class Subject {
   detect::Settings settings;
 
  private:
+  void fitProfile();
+
   std::optional<passes::Inputs> inputs_;
   std::optional<passes::Survey> survey_;
 };

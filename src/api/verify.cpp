@@ -6,6 +6,7 @@
 #include "api/subject.h"
 #include "detect/matching.h"
 #include "detect/tail.h"
+#include "passes/engines.h"
 #include "passes/half/half.h"
 #include "passes/opset.h"
 #include "verify/parting.h"
@@ -328,12 +329,23 @@ VerifyReport verifyModels(const std::filesystem::path& first, const std::filesys
   }
   std::array subjects = {Subject(first, {.ort = options.ort}),
                          Subject(second, {.ort = options.ort})};
-  for (Subject& subject : subjects) passes::inlineFunctions(subject.model);
+  Names unchecked;
+  for (Subject& subject : subjects) {
+    // Their profiles need not hold the sizes that are tried here.
+    if (passes::needsTensorRt(subject.model)) {
+      passes::expandEngines(subject.model);
+      unchecked = {"TensorRT itself; the subgraphs of the engines ran as plain ONNX"};
+    }
+    passes::inlineFunctions(subject.model);
+  }
   Duel duel(subjects, {first.string(), second.string()}, options);
-  if (VerifyReport report = duel.run({.ort = options.ort}); report.agree) return report;
+  VerifyReport report = duel.run({.ort = options.ort});
+  std::ranges::copy(unchecked, std::back_inserter(report.unchecked));
+  if (report.agree) return report;
   // ORT's optimisations may round two equal graphs differently, so only the run without them
   // decides.
-  VerifyReport report = duel.run({.ort = options.ort, .threads = 1, .optimise = false});
+  report = duel.run({.ort = options.ort, .threads = 1, .optimise = false});
+  std::ranges::copy(unchecked, std::back_inserter(report.unchecked));
   if (report.agree) {
     report.unchecked.emplace_back(
         "agreement under ONNX Runtime's optimisations and threads, which round the two "

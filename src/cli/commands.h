@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "graft/convert.h"
 #include "graft/finding.h"
 #include "graft/task.h"
 #include "graft/tensor_info.h"
@@ -31,6 +32,7 @@ struct Common {
 using Action = std::function<int(const Common&)>;
 
 Action addConvert(CLI::App& command);
+Action addCompile(CLI::App& command);
 Action addRun(CLI::App& command);
 Action addInspect(CLI::App& command);
 Action addVerify(CLI::App& command);
@@ -43,6 +45,9 @@ void printWarnings(std::span<const std::string> warnings);
 /// An indented line of a report.
 void printField(std::string_view label, std::string_view text);
 void printTensors(std::string_view label, std::span<const TensorInfo> tensors);
+void printHalf(const Fp16Report& report);
+/// `more` goes on the line that says what was verified.
+void printVerification(const Verification& check, std::string_view more = {});
 
 /// Like "3 nodes"; `plural` is needed where an "s" does not make it.
 std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
@@ -57,6 +62,8 @@ void parseSize(std::string_view text, int64_t& height, int64_t& width);
 Json textOrNull(const std::string& text);
 Json toJson(std::span<const TensorInfo> tensors);
 Json toJson(std::span<const Finding> findings);
+Json toJson(const std::optional<Fp16Report>& report);
+Json toJson(const Verification& check);
 std::string_view severityName(Finding::Severity severity);
 
 }  // namespace graft::cli

@@ -47,20 +47,7 @@ ConvertOptions optionsFrom(const Arguments& arguments, const Common& common) {
   return options;
 }
 
-Json halfToJson(const std::optional<Fp16Report>& report) {
-  if (!report) return {};
-  Json kept = Json::array();
-  for (const Fp16Report::Kept& group : report->kept) {
-    kept.push_back({{"reason", group.reason}, {"nodes", group.nodes}});
-  }
-  return {{"nodes", report->nodes},
-          {"kept", kept},
-          {"error", report->error ? Json(*report->error) : Json()},
-          {"worst_tensor", textOrNull(report->worstTensor)}};
-}
-
 Json toJson(const ConvertReport& report, const Arguments& arguments) {
-  const Verification& check = report.verification;
   return {{"output", arguments.output.string()},
           {"head", textOrNull(report.head)},
           {"classes", report.classes > 0 ? Json(report.classes) : Json()},
@@ -70,30 +57,13 @@ Json toJson(const ConvertReport& report, const Arguments& arguments) {
           {"looped_nodes", report.loopedNodes},
           {"lowered", report.lowered},
           {"fused", report.fused},
-          {"fp16", halfToJson(report.fp16)},
+          {"fp16", cli::toJson(report.fp16)},
           {"opset", report.opset},
           {"inputs", cli::toJson(report.inputs)},
           {"outputs", cli::toJson(report.outputs)},
-          {"verification",
-           {{"done", check.done},
-            {"batch_sizes", check.batchSizes},
-            {"largest_difference", check.largestDifference},
-            {"detections", check.detections},
-            {"unchecked", check.unchecked}}},
+          {"verification", cli::toJson(report.verification)},
           {"warnings", report.warnings},
           {"seconds", report.seconds}};
-}
-
-void printHalf(const Fp16Report& report) {
-  const std::string error = report.error
-                                ? fmt::format("; largest error {:.2g}% of the range, in '{}'",
-                                              100 * *report.error, report.worstTensor)
-                                : "";
-  printField("float16", counted(report.nodes, "node") + error);
-  for (const Fp16Report::Kept& group : report.kept) {
-    printField("float32", fmt::format("{}, from {}: {}", counted(std::ssize(group.nodes), "node"),
-                                      group.nodes[0], group.reason));
-  }
 }
 
 void printText(const ConvertReport& report, const Arguments& arguments) {
@@ -108,14 +78,9 @@ void printText(const ConvertReport& report, const Arguments& arguments) {
   for (const std::string& node : report.fused) printField("fused", node);
   if (report.fp16) printHalf(*report.fp16);
   const Verification& check = report.verification;
-  if (check.done) {
-    const std::string audited =
-        arguments.form.empty() ? "" : fmt::format(", {} detections audited", check.detections);
-    printField("verified",
-               fmt::format("at batch {}: largest difference {:.2g}{}",
-                           fmt::join(check.batchSizes, ", "), check.largestDifference, audited));
-  }
-  for (const std::string& gap : check.unchecked) printField("not checked", gap);
+  printVerification(check, arguments.form.empty()
+                               ? ""
+                               : fmt::format(", {} detections audited", check.detections));
 }
 
 void addNmsOptions(CLI::App& command, Arguments& arguments, const CLI::Validator& notEmpty) {

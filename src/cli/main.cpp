@@ -36,6 +36,7 @@ int run(int argc, char** argv) {
   Common common;
   std::map<const CLI::App*, Action> actions;
   for (const auto& [name, add] : {std::pair{"convert", &addConvert},
+                                  {"compile", &addCompile},
                                   {"run", &addRun},
                                   {"inspect", &addInspect},
                                   {"verify", &addVerify},

@@ -100,4 +100,45 @@ Json toJson(std::span<const Finding> findings) {
   return list;
 }
 
+Json toJson(const std::optional<Fp16Report>& report) {
+  if (!report) return {};
+  Json kept = Json::array();
+  for (const Fp16Report::Kept& group : report->kept) {
+    kept.push_back({{"reason", group.reason}, {"nodes", group.nodes}});
+  }
+  return {{"nodes", report->nodes},
+          {"kept", kept},
+          {"error", report->error ? Json(*report->error) : Json()},
+          {"worst_tensor", textOrNull(report->worstTensor)}};
+}
+
+Json toJson(const Verification& check) {
+  return {{"done", check.done},
+          {"batch_sizes", check.batchSizes},
+          {"largest_difference", check.largestDifference},
+          {"detections", check.detections},
+          {"unchecked", check.unchecked}};
+}
+
+void printHalf(const Fp16Report& report) {
+  const std::string error = report.error
+                                ? fmt::format("; largest error {:.2g}% of the range, in '{}'",
+                                              100 * *report.error, report.worstTensor)
+                                : "";
+  printField("float16", counted(report.nodes, "node") + error);
+  for (const Fp16Report::Kept& group : report.kept) {
+    printField("float32", fmt::format("{}, from {}: {}", counted(std::ssize(group.nodes), "node"),
+                                      group.nodes[0], group.reason));
+  }
+}
+
+void printVerification(const Verification& check, std::string_view more) {
+  if (check.done) {
+    printField("verified",
+               fmt::format("at batch {}: largest difference {:.2g}{}",
+                           fmt::join(check.batchSizes, ", "), check.largestDifference, more));
+  }
+  for (const std::string& gap : check.unchecked) printField("not checked", gap);
+}
+
 }  // namespace graft::cli

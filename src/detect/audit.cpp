@@ -30,7 +30,7 @@ float gapBetween(std::span<const float> a, std::span<const float> b) {
   return difference / scale;
 }
 
-std::string describe(const Row& row) {
+std::string describeRow(const Row& row) {
   return fmt::format("class {} at [{:.5g}] with score {:.5g}", row.label, fmt::join(row.box, ", "),
                      row.score);
 }
@@ -75,18 +75,18 @@ class Audit {
   std::optional<std::string> checkReported(std::span<const Row> rows) {
     for (const Row& row : rows) {
       Candidate* source = match(row);
-      if (source == nullptr) return describe(row) + " is no candidate of the original's head";
+      if (source == nullptr) return describeRow(row) + " is no candidate of the original's head";
       if (&row != rows.data() && row.score > (&row - 1)->score) {
-        return describe(row) + " is out of order";
+        return describeRow(row) + " is out of order";
       }
       if (plan_.perImage > 0 && std::ssize(candidates_) > plan_.perImage &&
           exceeds(candidates_[plan_.perImage - 1].row.score, row.score) &&
           certainAbove(row.score) >= plan_.perImage) {
-        return describe(row) + " is not among the best candidates";
+        return describeRow(row) + " is not among the best candidates";
       }
       for (const Row& kept : kept_[groupOf(row)]) {
         if (overlapOf(kept, source->row, rotated_) > plan_.iou + iouSlack()) {
-          return describe(row) + " should be suppressed by " + describe(kept);
+          return describeRow(row) + " should be suppressed by " + describeRow(kept);
         }
       }
       source->reported = true;
@@ -120,7 +120,7 @@ class Audit {
                overlapOf(kept, row, rotated_) > plan_.iou - iouSlack();
       };
       if (std::ranges::none_of(kept_[groupOf(row)], suppresses)) {
-        return describe(row) + " is missing";
+        return describeRow(row) + " is missing";
       }
     }
     return std::nullopt;

@@ -43,13 +43,4 @@ target_compile_options(graft_kernels PRIVATE -fno-trapping-math -fno-math-errno)
 target_precompile_headers(graft_kernels PRIVATE "${PROJECT_SOURCE_DIR}/include/graft/op.h" <cmath>)
 target_link_libraries(graft_kernels PUBLIC graft_simd OnnxRuntime::headers)
 
-# It must load into any process: one exported symbol, no C++ runtime from outside, and no unloading
-# while ORT may still hold the ops.
-add_library(graft_ops MODULE entry.cpp)
-target_link_libraries(graft_ops PRIVATE graft_kernels)
-target_link_options(graft_ops PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
-  LINKER:--as-needed LINKER:-z,nodelete LINKER:-z,defs)
-if(NOT GRAFT_SANITIZE)
-  target_link_options(graft_ops PRIVATE -static-libstdc++ -static-libgcc)
-endif()
+graft_ort_library(graft_ops entry.cpp graft_kernels)

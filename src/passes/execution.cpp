@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "graph/onnx_file.h"
+#include "passes/engines.h"
 #include "passes/substitute/lower.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -43,6 +44,7 @@ runtime::Session openSession(onnx::ModelProto model, const runtime::SessionOptio
   for (const std::string& name : exposed) {
     if (outputs.insert(name).second) model.mutable_graph()->add_output()->set_name(name);
   }
+  declareEngineOutputs(*model.mutable_graph());
   if (hasDeformConv(model.graph()) && !runsDeformConv(options)) {
     graph::Model expanded(std::move(model));
     expanded.graph().sort();

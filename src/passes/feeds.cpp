@@ -18,7 +18,7 @@ Tensor fit(const Tensor& array, const Input& input, const std::filesystem::path&
   const auto fits = [](int64_t found, int64_t size) { return size == kDynamic || found == size; };
   // Whole numbers for a float input are usually raw pixels, which the model would misread.
   if (!std::ranges::equal(shape, wanted, fits) ||
-      isFloating(array.type()) != isFloating(input.type) || array.size() == 0) {
+      isFloating(array.type()) != isFloating(input.type)) {
     throw badInput("the array in {} does not fit the input '{}'", file.string(), input.name)
         .found(fmt::format("{} {}", nameOf(array.type()), describe(array.shape())))
         .expected(fmt::format("{} {}", nameOf(input.type), describe(wanted)));
@@ -28,10 +28,9 @@ Tensor fit(const Tensor& array, const Input& input, const std::filesystem::path&
 
 }  // namespace
 
-std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs) {
+runtime::Tensors readArrays(const std::filesystem::path& file, const Inputs& inputs) {
   const std::vector<NamedTensor> arrays = readNumpyFile(file);
   runtime::Tensors whole;
-  std::optional<int64_t> count;
   for (const Input& input : inputs.all()) {
     const bool sole = arrays.size() == 1 && inputs.all().size() == 1;
     const auto array =
@@ -40,7 +39,18 @@ std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const
       throw badInput("{} has no array for the input '{}'", file.string(), input.name)
           .hint("use a .npz file with one array per input, named after it");
     }
-    const Tensor& tensor = whole[input.name] = fit(array->tensor, input, file);
+    whole[input.name] = fit(array->tensor, input, file);
+  }
+  return whole;
+}
+
+std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs) {
+  runtime::Tensors whole = readArrays(file, inputs);
+  std::optional<int64_t> count;
+  for (const Input& input : inputs.all()) {
+    const Tensor& tensor = whole[input.name];
+    if (tensor.size() == 0)
+      throw badInput("the array in {} for the input '{}' is empty", file.string(), input.name);
     if (!input.batched) continue;
     if (count && *count != tensor.shape()[0]) {
       throw badInput("the arrays in {} differ in batch size", file.string());

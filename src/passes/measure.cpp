@@ -7,7 +7,12 @@ namespace graft::passes {
 
 graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs, int64_t batch,
                                 const runtime::SessionOptions& options) {
-  const graph::InputShapes shapes = inputs.shapes(batch);
+  return measureShapes(model, inputs.shapes(batch), [&] { return inputs.ones(batch); }, options);
+}
+
+graph::ShapeTable measureShapes(const graph::Model& model, const graph::InputShapes& shapes,
+                                const std::function<runtime::Tensors()>& feeds,
+                                const runtime::SessionOptions& options) {
   graph::ShapeTable table = graph::inferShapes(model, shapes);
   std::vector<std::string> gaps;
   for (const graph::Node* node : model.graph().nodes()) {
@@ -26,10 +31,10 @@ graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs,
   std::ranges::copy_if(gaps, std::back_inserter(answers), [&](const std::string& name) {
     return table[name].type == ElementType::kUnknown;
   });
-  const runtime::Tensors ones = inputs.ones(batch);
+  const runtime::Tensors inputs = feeds();
   runtime::Tensors results;
   try {
-    results = probe.run({&ones, 1}, answers, options)[0];
+    results = probe.run({&inputs, 1}, answers, options)[0];
   } catch (const Error& error) {
     throw badInput("the model must be run to learn the shape of '{}', and it does not run", gaps[0])
         .found(error.message());

@@ -12,6 +12,11 @@ namespace graft::passes {
 graph::ShapeTable measureShapes(const graph::Model& model, const Inputs& inputs, int64_t batch,
                                 const runtime::SessionOptions& options);
 
+/// The same for any input shapes. `feeds` makes inputs that have them.
+graph::ShapeTable measureShapes(const graph::Model& model, const graph::InputShapes& shapes,
+                                const std::function<runtime::Tensors()>& feeds,
+                                const runtime::SessionOptions& options);
+
 /// A model's inputs with the shapes that they lead to at the export's batch size. Measuring may
 /// cost a run, so the passes share the result.
 struct Survey {

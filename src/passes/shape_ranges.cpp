@@ -26,6 +26,29 @@ bool ShapeRange::isOrdered() const {
          std::ranges::equal(usual, largest, std::less_equal());
 }
 
+bool ShapeRange::widen(const Shape& shape, const std::vector<double>& contents) {
+  if (shape.size() != shapes[1].size() || contents.size() != values[1].size()) return false;
+  const auto cover = [](auto& range, const auto& numbers) {
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      range[0][i] = std::min(range[0][i], numbers[i]);
+      range[2][i] = std::max(range[2][i], numbers[i]);
+    }
+  };
+  cover(shapes, shape);
+  cover(values, contents);
+  return true;
+}
+
+std::array<Shape, 3> ShapeRange::wholeValues() const {
+  std::array<Shape, 3> whole;
+  for (size_t i = 0; i < whole.size(); ++i) {
+    const Tensor numbers =
+        Tensor::of<double>({std::ssize(values[i])}, values[i]).cast(ElementType::kInt64);
+    whole[i].assign(numbers.values<int64_t>().begin(), numbers.values<int64_t>().end());
+  }
+  return whole;
+}
+
 ShapeRanges readShapeRanges(const graph::Model& model) {
   const auto text = model.metadata(kKey);
   if (!text) return {};

@@ -23,6 +23,9 @@ struct ShapeRange {
 
   /// Whether the shapes have one rank, and no size is negative, absurd or above the next one.
   bool isOrdered() const;
+  /// Makes the range hold these too. Returns false, and changes nothing, for another rank or count.
+  bool widen(const Shape& shape, const std::vector<double>& contents = {});
+  std::array<Shape, 3> wholeValues() const;
 };
 
 /// By the input's name.

@@ -95,4 +95,6 @@ fs::path opsLibrary() {
   return fs::absolute(file);
 }
 
+fs::path engineLibrary() { return opsLibrary().replace_filename("libgraft_engine.so"); }
+
 }  // namespace graft::runtime

@@ -23,4 +23,7 @@ const Library& loadLibrary(const std::filesystem::path& where = {});
 /// libgraft_ops: GRAFT_OPS_LIBRARY, else the one in ../lib from this program.
 std::filesystem::path opsLibrary();
 
+/// libgraft_engine, which lies beside it.
+std::filesystem::path engineLibrary();
+
 }  // namespace graft::runtime

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "runtime/library.h"
+#include "support/engine_format.h"
 #include "support/error.h"
 
 namespace graft::runtime {
@@ -54,6 +55,15 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
   if (!options.optimise) {
     check(library, api.SetSessionGraphOptimizationLevel(raw, ORT_DISABLE_ALL));
     check(library, api.DisableMemPattern(raw));
+  }
+  if (std::error_code code; std::filesystem::exists(engineLibrary(), code)) {
+    const auto set = [&](const char* key, const std::string& value) {
+      check(library, api.AddSessionConfigEntry(raw, key, value.c_str()));
+    };
+    if (!options.onTargets) set(engine_format::kProviderEntry, "cpu");
+    if (options.threads > 0) set(engine_format::kThreadsEntry, std::to_string(options.threads));
+    set(engine_format::kOptimiseEntry, options.optimise ? "1" : "0");
+    check(library, api.RegisterCustomOpsLibrary_V2(raw, engineLibrary().c_str()));
   }
   if (!options.profileFolder.empty()) {
     check(library, api.EnableProfiling(raw, (options.profileFolder / "profile").c_str()));

@@ -26,6 +26,8 @@ struct SessionOptions {
   bool optimise = true;
   /// If set, ORT times each node, and keeps its notes in this folder.
   std::filesystem::path profileFolder;
+  /// Engine nodes run on their target. Otherwise they run with the CPU provider, to be checked.
+  bool onTargets = false;
 };
 
 /// A model in ORT's CPU provider, with our ops. Errors carry ORT's own message.

@@ -91,9 +91,7 @@ runtime::Tensors Samples::sample(size_t index) const {
       std::ranges::find_if(given_, [](const Given& given) { return given.picture.empty(); });
   const Given* given = index < given_.size() ? &given_[index] : nullptr;
   runtime::Tensors feeds;
-  uint32_t seed = 0;
   for (const passes::Input& input : inputs_.all()) {
-    std::mt19937 random(++seed + (input.batched ? 1000 * index : 0));
     Shape shape = input.shape;
     if (input.batched) shape[0] = 1;
     if (arrays != given_.end()) shape = arrays->arrays.at(input.name).shape();
@@ -102,18 +100,42 @@ runtime::Tensors Samples::sample(size_t index) const {
       tensor = arrays->arrays.at(input.name);
     } else if (given != nullptr && given->picture.empty()) {
       tensor = given->arrays.at(input.name);
-    } else if (&input == inputs_.image()) {
-      tensor = Tensor(input.type, shape);
-      const image::Image picture =
-          given != nullptr ? image::readImage(given->picture) : generatedPicture(index, random);
-      image::letterbox(picture.view(), preprocess_, tensor);
     } else {
-      const auto size = inputs_.imageSize();
-      const float zoom = 1 + 0.25F * static_cast<float>(index % 8);
-      const auto sides = size ? passes::sizeFeed(input, *size, zoom) : std::nullopt;
-      const float top = isFloating(input.type) ? noiseTop_ : 1;
-      tensor = sides ? *sides : noise(input.type, shape, input.namesImages ? 0.49F : top, random);
+      tensor = generated(input, shape, index);
     }
+  }
+  return feeds;
+}
+
+Tensor Samples::generated(const passes::Input& input, const Shape& shape, size_t index) const {
+  std::mt19937 random(&input - inputs_.all().data() + 1 + (input.batched ? 1000 * index : 0));
+  if (&input == inputs_.image() && image::colourAxis(shape)) {
+    const Tensor tensor(input.type, shape);
+    const bool given = index < given_.size() && !given_[index].picture.empty();
+    const image::Image picture =
+        given ? image::readImage(given_[index].picture) : generatedPicture(index, random);
+    image::letterbox(picture.view(), preprocess_, tensor);
+    return tensor;
+  }
+  const auto size = inputs_.imageSize();
+  const float zoom = 1 + 0.25F * static_cast<float>(index % 8);
+  const auto sides = size ? passes::sizeFeed(input, *size, zoom) : std::nullopt;
+  const float top = isFloating(input.type) ? noiseTop_ : 1;
+  return sides ? *sides : noise(input.type, shape, input.namesImages ? 0.49F : top, random);
+}
+
+runtime::Tensors Samples::shaped(const graph::InputShapes& shapes) const {
+  runtime::Tensors feeds;
+  for (const passes::Input& input : inputs_.all()) {
+    Shape shape = shapes.at(input.name);
+    if (elementCount(shape) == 0) {
+      feeds[input.name] = Tensor(input.type, shape);
+      continue;
+    }
+    const int64_t count = input.batched ? std::exchange(shape[0], 1) : 1;
+    std::vector<Tensor> parts;
+    while (std::ssize(parts) < count) parts.push_back(generated(input, shape, parts.size()));
+    feeds[input.name] = Tensor::stack(parts);
   }
   return feeds;
 }

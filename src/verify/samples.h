@@ -28,6 +28,8 @@ class Samples {
 
   /// A batch of these samples. Past the given ones they are generated, the same on every call.
   runtime::Tensors batch(std::span<const size_t> indices) const;
+  /// Pictures and noise of these shapes, which need not share a batch size.
+  runtime::Tensors shaped(const graph::InputShapes& shapes) const;
 
  private:
   /// A picture, or arrays.
@@ -37,6 +39,7 @@ class Samples {
   };
 
   runtime::Tensors sample(size_t index) const;
+  Tensor generated(const passes::Input& input, const Shape& shape, size_t index) const;
 
   passes::Inputs inputs_;
   image::Preprocess preprocess_;

@@ -26,7 +26,8 @@ def run_commands(page, folder):
 
 
 @pytest.mark.parametrize(
-    "page", ["batch", "fp16", "inspect", "lower-and-fuse", "paddle", "plugins", "verification"]
+    "page",
+    ["batch", "compiler", "fp16", "inspect", "lower-and-fuse", "paddle", "plugins", "verification"],
 )
 def test_the_commands_of_each_task(tmp_path, page):
     save(plugins.scripted(batch=1), tmp_path / "old.onnx")
@@ -47,7 +48,7 @@ def test_the_commands_for_your_own_file(tmp_path, page):
     assert scope["session"].get_outputs()[0].shape == ["batch", 300, 6]
 
 
-@pytest.mark.parametrize("command", ["convert", "run", "inspect", "verify", "bench"])
+@pytest.mark.parametrize("command", ["convert", "compile", "run", "inspect", "verify", "bench"])
 def test_every_option_is_documented(command):
     text = graft(command, "--help").stdout
     assert f"Example:\n  graft {command} " in text

@@ -66,10 +66,13 @@ def write_weights(file, weights):
 
 def generated(rng, shape, user, place, kinds):
     """Weights that keep a signal at about its size, and do not amplify rounding errors."""
+    # The distances to a box's sides are a product with a vector, and must be positive.
+    if user == "1.matmul" and len(shape) == 1:
+        return rng.uniform(0.5, 2, shape) * np.arange(shape[0])
     if user in ("1.conv2d", "1.depthwise_conv2d", "1.conv2d_transpose", "1.matmul") and place == 1:
         inputs = shape[0] if user in ("1.matmul", "1.conv2d_transpose") else np.prod(shape[1:])
         # Hardswish shrinks a signal, and sampling at computed places amplifies errors.
-        kind, gain = ("1.grid_sample", 0.5) if user == "1.matmul" else ("1.hardswish", 1.3)
+        kind, gain = ("1.grid_sample", 0.5) if user == "1.matmul" else ("1.hardswish", 1.56)
         return rng.standard_normal(shape, "float32") * (gain if kind in kinds else 1) / inputs**0.5
     if (user, place) in [("1.batch_norm_", 2), ("1.layer_norm", 1)] or user == "1.multiply":
         return rng.uniform(0.8, 1.2, shape)
@@ -125,7 +128,7 @@ def calibrate(folder, weights, feeds):
             weights[name] = np.array(scope.find_var(name).get_tensor()) + np.float32(floor)
 
 
-def with_weights(source, folder, size):
+def with_weights(source, folder, size, calibrated=True):
     """A copy of a model's folder. If it has no weights, it gets generated ones."""
     shutil.copytree(source, folder, copy_function=shutil.copyfile)
     Path.chmod(folder, 0o755)
@@ -145,8 +148,9 @@ def with_weights(source, folder, size):
             TYPES[kind["#"]][0]
         )
     write_weights(file, weights)
-    calibrate(folder, weights, feeds_for(folder, 1 if size[0] > 400 else 4, size, seed=9))
-    write_weights(file, weights)
+    if calibrated:
+        calibrate(folder, weights, feeds_for(folder, 1 if size[0] > 400 else 4, size, seed=9))
+        write_weights(file, weights)
     return folder
 
 

@@ -8,19 +8,21 @@ import sys
 import numpy as np
 import pytest
 
+from helpers.engines import ENGINE
 from helpers.models import one_op
 from helpers.product import BUILD, OPS, ROOT, HostError
 
 
 def binutil(name, *arguments):
     tool = ROOT / ".deps/build/bin" / f"x86_64-conda-linux-gnu-{name}"
-    return subprocess.check_output([tool if tool.exists() else name, *arguments, OPS], text=True)
+    return subprocess.check_output([tool if tool.exists() else name, *arguments], text=True)
 
 
-def test_exports_one_symbol_and_needs_only_the_c_library():
-    assert binutil("nm", "-D", "--defined-only").split()[2::3] == ["RegisterCustomOps"]
-    needed = re.findall(r"NEEDED.*\[(lib\w+|ld)", binutil("readelf", "-d"))
-    assert set(needed) <= {"libc", "libm", "libpthread", "ld"}
+@pytest.mark.parametrize("library", [OPS, ENGINE])
+def test_exports_one_symbol_and_needs_only_the_c_library(library):
+    assert binutil("nm", "-D", "--defined-only", library).split()[2::3] == ["RegisterCustomOps"]
+    needed = re.findall(r"NEEDED.*\[(lib\w+|ld)", binutil("readelf", "-d", library))
+    assert set(needed) <= {"libc", "libdl", "libm", "libpthread", "ld"}
 
 
 def test_a_library_from_the_kit_works_beside_ours_registered_twice(host, rng):

@@ -19,6 +19,7 @@ paddle.enable_static()
 
 B, H, W, D = (1, 2, 3), (5, 8, 13), (6, 7, 11), (4, 5, 7)
 MIN, OPT, MAX = range(3)
+FORMS = ("open", "fixed", "constant")
 
 
 @dataclass
@@ -110,7 +111,7 @@ def parameter(array):
 class Built:
     """A program, with its weights in a scope of its own."""
 
-    def __init__(self, function, arguments, forms=("open", "fixed", "constant")):
+    def __init__(self, function, arguments, forms=FORMS):
         rng = np.random.default_rng(0)
         self.feeds = [{}, {}, {}]
         self.inputs, self.outputs = [], []
@@ -187,9 +188,10 @@ def assert_agree(actual, expected, tolerance, where):
             np.testing.assert_array_equal(got, wanted, err_msg=place)
 
 
-def check(case, folder, oldest):
-    built = Built(case.function, case.arguments)
-    oracle = Built(case.reference, case.arguments) if case.reference else built
+def saved(case, folder, forms=FORMS):
+    """The program, and what Paddle gives at each size."""
+    built = Built(case.function, case.arguments, forms)
+    oracle = Built(case.reference, case.arguments, forms) if case.reference else built
     expected = [oracle.run(size) for size in range(3)]
     built.save(folder)
     if case.edit:
@@ -197,6 +199,11 @@ def check(case, folder, oldest):
         paddle.static.load_inference_model(
             str(folder / "inference"), built.executor
         )  # checks the op
+    return built, expected
+
+
+def check(case, folder, oldest):
+    built, expected = saved(case, folder)
     assert case.op in op_names(folder)
 
     # What the command would check is checked here, against Paddle.

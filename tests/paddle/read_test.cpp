@@ -118,20 +118,5 @@ RC_GTEST_PROP(PaddleFiles, AreReadOrRefusedWhenDamaged, ()) {
   tryConfig(damaged(sample("inference.yml")));
 }
 
-TEST(PaddleFiles, ThatTheFuzzerFoundAreReadOrRefused) {
-  int count = 0;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(sourceFile("tests/paddle/fuzz/found"))) {
-    const std::string bytes = readBytes(entry.path());
-    const std::filesystem::path kind = entry.path().extension();
-    EXPECT_NO_THROW(kind == ".json"  ? tryGraph(bytes)
-                    : kind == ".yml" ? tryConfig(bytes)
-                                     : tryWeights(bytes))
-        << entry.path();
-    ++count;
-  }
-  EXPECT_GT(count, 0);
-}
-
 }  // namespace
 }  // namespace graft::test

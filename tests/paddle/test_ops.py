@@ -5,13 +5,9 @@ from collections import Counter
 
 import pytest
 
-from cases import control, detection, elementwise, fused, layout, networks
+from cases import CASES
 from harness import check
 from helpers.product import ROOT
-
-CASES = [
-    x for part in (elementwise, layout, networks, detection, fused, control) for x in part.case.all
-]
 
 
 def named(cases):

@@ -10,6 +10,13 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from helpers import paddle_models
+from helpers.engines import (
+    TENSORRT,
+    compile_model,
+    engine_session,
+    rejected_by_tensorrt_rtx,
+    sample_files,
+)
 from helpers.paddle_models import SIZES, assert_same_results, feeds_for, predictor, with_weights
 from helpers.product import convert, detect, session
 
@@ -56,6 +63,35 @@ def test_a_classifier_at_a_second_size(corpus, tmp_path, name):
     model = with_weights(corpus / "paddle" / name, tmp_path / name, SIZES[name][0])
     paddle_models.edit_graph(model, open_size)
     compare(name, model, convert(model, tmp_path)[0], [(131, 97)])
+
+
+@pytest.mark.parametrize("name", [*SIZES, "ifelse"])
+def test_compiles_for_each_target(corpus, tmp_path, name):
+    """The original is the converted model, which the test above holds against Paddle."""
+    source = corpus / "paddle" / name
+    if name == "ifelse":
+        model, options = source, ["--min-subgraph-size", 1]
+        feeds = [{"0": np.array(i), "1": np.array(2)} for i in range(3)]
+    else:
+        sizes = SIZES[name]
+        model = with_weights(source, tmp_path / name, sizes[0], calibrated=False)
+        # With one size, opt is min.
+        feeds, options = (
+            [feeds_for(model, 1, x) for x in sizes] + [feeds_for(model, 2, sizes[-1])],
+            [],
+        )
+    samples = sample_files(tmp_path, feeds)
+    original = engine_session(convert(model, tmp_path, "--no-verify")[0], optimise=False)
+    expected = [original(x) for x in feeds]
+    for target in ["cpu", *TENSORRT]:
+        file, report = compile_model(
+            model, tmp_path, target, "--no-verify", *options, *samples, "--export-dir", tmp_path
+        )
+        assert sum(x["flops"] for x in report["engines"]) >= 0.8 * report["flops"]
+        assert all(x["paddle_op"] for x in report["fallbacks"] if x["op"] != "Identity")
+        run = engine_session(file, optimise=False)
+        np.testing.assert_equal([run(x) for x in feeds], expected)
+        assert target != "tensorrt-11" or not rejected_by_tensorrt_rtx(tmp_path, report, build=True)
 
 
 def test_both_branches_of_an_if(corpus, tmp_path):

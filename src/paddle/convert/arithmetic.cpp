@@ -43,6 +43,7 @@ Converter bitwise(const std::string& onnxOp) {
 // Paddle takes floats that are this near for equal.
 Term nearlyEqual(const Term& a, const Term& b) {
   constexpr double kNear = 1e-15;
+  if (a.type() == ElementType::kBool) return negation(binary("Xor", a, b));
   if (!a.isFloating() || a.type() == ElementType::kHalf) return equal(a, b);
   return either(equal(a, b), less(emit("Abs", {a - b}), kNear));
 }
@@ -75,6 +76,7 @@ Terms power(const Site& site) {
 Terms clip(const Site& site) {
   const Term x = cast(site.tensor(), site.resultType());
   const auto bound = [&](size_t index) { return asScalar(cast(site.tensor(index), x.type())); };
+  if (!x.isFloating()) return {least(most(x, bound(1)), bound(2))};  // as TensorRT has it
   return {emit("Clip", {x, bound(1), bound(2)})};
 }
 

@@ -52,7 +52,9 @@ Terms range(const Site& site) {
 }
 
 Terms linspace(const Site& site) {
-  const auto wide = [&](const Term& term) { return cast(term, ElementType::kDouble); };
+  const ElementType type =
+      site.resultType() == ElementType::kFloat ? ElementType::kFloat : ElementType::kDouble;
+  const auto wide = [&](const Term& term) { return cast(term, type); };
   const auto bound = [&](size_t i) {
     return wide(asScalar(cast(site.tensor(i), site.resultType())));
   };

@@ -117,10 +117,11 @@ Refusal checkRegions(const Op& op) {
 
 }  // namespace
 
+// TensorRT has running sums of floats only.
 Term imagesOfRows(const Term& counts, const Term& rows) {
-  const Term ends = emit("CumSum", {asInt64(counts), asScalar(like(rows, 0))});
-  return reduce("ReduceSum", asInt64(binary("LessOrEqual", ends, unsqueeze(iota(rows), {1}))),
-                Ints{1});
+  const Term ends = asInt64(emit("CumSum", {asFloat(counts), asScalar(like(rows, 0))}));
+  return asInt64(reduce("ReduceSum",
+                        asFloat(binary("LessOrEqual", ends, unsqueeze(iota(rows), {1}))), Ints{1}));
 }
 
 void addDetection(Converters& table) {

@@ -133,7 +133,7 @@ struct Found {
   Terms results(const Term& batch) const {
     const auto column = [&](const Term& term) { return unsqueeze(cast(term, scores.type()), {1}); };
     const Term counts =
-        reduce("ReduceSum", asInt64(equal(unsqueeze(iota(batch), {1}), images)), Ints{1});
+        reduce("ReduceSum", asFloat(equal(unsqueeze(iota(batch), {1}), images)), Ints{1});
     return {concat({column(labels), column(scores), boxes}, 1), unsqueeze(indices, {1}), counts};
   }
 };

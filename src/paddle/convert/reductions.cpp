@@ -29,7 +29,8 @@ Converter extreme(const std::string& onnxOp) {
               return emit(onnxOp, {term}, {{"axis", term.axis(axis)}, {"keepdims", int64_t{kept}}});
             };
             if (site.op.flag("flatten") || x.rank() == 0) {
-              const Term place = find(asVector(x), 0, false);
+              const Term place =
+                  asScalar(find(unsqueeze(asVector(x), {0}), 1, false));  // TensorRT wants 2 axes
               return {keep ? reshape(place, ones(x)) : place};
             }
             if (const auto known = site.vector(1).integer()) return {find(x, *known, keep)};

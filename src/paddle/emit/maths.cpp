@@ -99,7 +99,7 @@ Term reduce(const std::string& op, const Term& term, const Ints& axes, bool keep
 
 // A sum is right for no elements too, where a maximum is not.
 Term anyOf(const Term& flags, const Term& axes, bool keep) {
-  return less(0, reduce("ReduceSum", cast(asBool(flags), kInt32), axes, keep));
+  return less(0, reduce("ReduceSum", asFloat(asBool(flags)), axes, keep));
 }
 
 Top topK(const Term& term, const Term& count, int64_t axis, bool largest) {

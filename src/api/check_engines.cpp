@@ -1,0 +1,191 @@
+// Holds a model with Engine nodes against the plain one.
+#include <algorithm>
+
+#include "api/compilation.h"
+#include "passes/engines.h"
+#include "passes/execution.h"
+#include "passes/half/half.h"
+#include "verify/choices.h"
+#include "verify/difference.h"
+
+namespace graft::api {
+namespace {
+
+using compiler::Trial;
+using Names = std::vector<std::string>;
+
+// A text detector's range goes to 4000x4000, where one feature map can have gigabytes.
+bool isTooLarge(const graph::Model& model, const Trial& trial) {
+  constexpr double kMostBytes = 0x1p30;
+  const graph::ShapeTable shapes = graph::inferShapes(model, trial.shapes);
+  return std::ranges::any_of(model.graph().nodes(), [&](const graph::Node* node) {
+    return std::ranges::any_of(node->outputs(), [&](const graph::Value* value) {
+      const Shape* shape = value == nullptr ? nullptr : shapes.find(*value);
+      return shape != nullptr &&
+             static_cast<double>(elementCount(*shape)) * sizeof(float) > kMostBytes;
+    });
+  });
+}
+
+class Pair {
+ public:
+  Pair(const graph::Model& plain, const graph::Model& compiled, Names names,
+       const runtime::SessionOptions& options)
+      : names_(std::move(names)),
+        half_(passes::isHalf(plain)),
+        plain_(openPlain(plain, options)),
+        compiled_(openCompiled(compiled, options)) {}
+
+  runtime::Tensors expected(const runtime::Tensors& feeds) const {
+    return plain_.run(feeds, names_);
+  }
+
+  /// The first value that differs; or no name, and the largest difference.
+  std::pair<std::string, verify::Difference> compare(const Trial& trial,
+                                                     const runtime::Tensors& feeds,
+                                                     const runtime::Tensors& expected) const {
+    runtime::Tensors actual;
+    try {
+      actual = compiled_.run(feeds, names_);
+    } catch (const Error& error) {
+      throw checkFailed("the compiled model does not run at {}", trial.name).found(error.message());
+    }
+    verify::Difference all;
+    for (const std::string& name : names_) {
+      // Between two float16 nodes ORT stays in float32, unless an engine's edge is there.
+      const verify::Difference one =
+          half_ ? verify::compareLoosely(actual.at(name), expected.at(name), verify::kHalfTolerance)
+                : verify::compareTensors(actual.at(name), expected.at(name));
+      if (!one.found.empty()) return {name, one};
+      all.largest = std::max(all.largest, one.largest);
+    }
+    return {"", all};
+  }
+
+ private:
+  runtime::Session openPlain(const graph::Model& model,
+                             const runtime::SessionOptions& options) const {
+    try {
+      return passes::openSession(model.toProto(), options, names_);
+    } catch (const Error& error) {
+      throw badInput("the original model does not load, so nothing can be verified")
+          .found(error.message())
+          .hint("name an ONNX Runtime that can run it with --ort, or use --no-verify");
+    }
+  }
+
+  runtime::Session openCompiled(const graph::Model& model,
+                                const runtime::SessionOptions& options) const {
+    try {
+      return passes::openSession(model.toProto(), options, names_);
+    } catch (const Error& error) {
+      throw checkFailed("the compiled model does not load").found(error.message());
+    }
+  }
+
+  Names names_;
+  bool half_;
+  runtime::Session plain_;
+  runtime::Session compiled_;
+};
+
+class EngineCheck {
+ public:
+  EngineCheck(const graph::Model& plain, const graph::Model& compiled,
+              runtime::SessionOptions options)
+      : plain_(plain), compiled_(compiled), options_(std::move(options)) {}
+
+  Verification run(const Trials& trials) {
+    const Pair pair(plain_, compiled_, outputs(), options_);
+    for (const Trial& trial : trials) {
+      if (isTooLarge(plain_, trial)) {
+        skip(trial.name + ", where a tensor has over 1 GiB");
+        continue;
+      }
+      const runtime::Tensors feeds = trial.feeds();
+      runtime::Tensors expected;
+      try {
+        expected = pair.expected(feeds);
+      } catch (const Error& error) {
+        skip(fmt::format("{}, where the original does not run: {}", trial.name, error.message()));
+        continue;
+      }
+      const auto [name, difference] = pair.compare(trial, feeds, expected);
+      note(trial, name.empty() ? difference.largest : lookCloser(trial, feeds));
+    }
+    if (passes::needsTensorRt(compiled_))
+      skip("TensorRT itself; the engines ran with ONNX Runtime's CPU provider");
+    return result_;
+  }
+
+ private:
+  void skip(const std::string& what) {
+    if (std::ranges::count(result_.unchecked, what) == 0) result_.unchecked.push_back(what);
+  }
+
+  void note(const Trial& trial, double difference) {
+    result_.done = true;
+    result_.largestDifference = std::max(result_.largestDifference, difference);
+    const auto main = std::ranges::max_element(
+        trial.shapes, {}, [](const auto& entry) { return entry.second.size(); });
+    std::vector<int64_t>& sizes = result_.batchSizes;
+    const int64_t batch = main == trial.shapes.end() || main->second.empty() ? 1 : main->second[0];
+    if (std::ranges::count(sizes, batch) == 0)
+      sizes.insert(std::ranges::upper_bound(sizes, batch), batch);
+  }
+
+  Names outputs() {
+    Names names;
+    for (const graph::Declaration& output : plain_.graph().outputs()) {
+      if (sizeOf(output.type()) == 0 && output.proto.has_type()) {
+        skip(fmt::format("the output '{}', which is no tensor of numbers", output.value->name()));
+      } else if (std::ranges::count(names, output.value->name()) == 0) {
+        names.push_back(output.value->name());
+      }
+    }
+    return names;
+  }
+
+  // ORT fuses nothing across an engine's edge, so it may round the two differently. Without its
+  // optimisations, they run the same kernels.
+  double lookCloser(const Trial& trial, const runtime::Tensors& feeds) {
+    const bool half = passes::isHalf(plain_);
+    const verify::ValueSet chosen =
+        half ? verify::downstreamOf(plain_, verify::chooses) : verify::ValueSet();
+    const graph::ShapeTable types = graph::inferShapes(plain_);
+    Names names;
+    for (const graph::Node* node : plain_.graph().nodes()) {
+      for (const graph::Value* value : node->outputs()) {
+        const bool shared = value != nullptr && compiled_.graph().find(value->name()) != nullptr;
+        if (shared && !chosen.contains(value) && sizeOf(types.at(*value).type) > 0)
+          names.push_back(value->name());
+      }
+    }
+    skip(half ? "what follows a choice between candidates, where float16 made the two models differ"
+              : "agreement under ONNX Runtime's optimisations, which round the two models "
+                "differently; they were compared without");
+    if (names.empty()) return 0;
+    const Pair pair(plain_, compiled_, names,
+                    {.ort = options_.ort, .threads = 1, .optimise = false});
+    const auto [name, difference] = pair.compare(trial, feeds, pair.expected(feeds));
+    if (name.empty()) return difference.largest;
+    throw checkFailed("at {}, the compiled model first differs from the original at {}", trial.name,
+                      plain_.graph().find(name)->producer()->describe())
+        .found(difference.found)
+        .expected(difference.expected);
+  }
+
+  const graph::Model& plain_;
+  const graph::Model& compiled_;
+  runtime::SessionOptions options_;
+  Verification result_;
+};
+
+}  // namespace
+
+Verification checkEngines(const graph::Model& plain, const graph::Model& compiled,
+                          const Trials& trials, const runtime::SessionOptions& options) {
+  return EngineCheck(plain, compiled, options).run(trials);
+}
+
+}  // namespace graft::api

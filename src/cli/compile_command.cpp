@@ -1,0 +1,198 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <memory>
+
+#include "cli/commands.h"
+#include "graft/compile.h"
+#include "support/text.h"
+
+namespace graft::cli {
+namespace {
+
+struct Arguments {
+  std::filesystem::path model;
+  std::filesystem::path output;
+  CompileOptions options;
+  std::vector<std::string> shapes;
+  bool noVerify = false;
+};
+
+// A name may hold '=' and ':' itself. One shape stands for all three.
+void addShape(std::string_view text, CompileOptions& options) {
+  const auto wrong = [&] {
+    return Error(fmt::format("--shape is '{}'", text))
+        .expected("NAME=MIN,OPT,MAX, like x=1x3x320x320,4x3x640x640,8x3x960x960");
+  };
+  const size_t equals = text.rfind('=');
+  if (equals == std::string_view::npos) throw wrong();
+  const std::vector<std::string_view> three = splitAt(text.substr(equals + 1), ',');
+  if (three.size() != 1 && three.size() != 3) throw wrong();
+  MinOptMax range;
+  for (size_t i = 0; i < range.size(); ++i) {
+    for (const std::string_view size : splitAt(three[i % three.size()], 'x')) {
+      if (!parseWhole(size, range[i].emplace_back()) || range[i].back() < 0) throw wrong();
+    }
+  }
+  if (!options.shapes.emplace(text.substr(0, equals), range).second) {
+    throw Error(fmt::format("--shape names '{}' twice", text.substr(0, equals)));
+  }
+}
+
+Json toJson(const CompileReport::Engine& engine) {
+  const auto three = [](const std::optional<MinOptMax>& range) {
+    return range ? Json{{"min", (*range)[0]}, {"opt", (*range)[1]}, {"max", (*range)[2]}} : Json();
+  };
+  Json inputs = Json::array();
+  for (const CompileReport::Input& input : engine.inputs) {
+    inputs.push_back({{"name", input.name},
+                      {"type", input.type},
+                      {"shapes", three(input.shapes)},
+                      {"values", three(input.values)}});
+  }
+  return {{"name", engine.name},
+          {"nodes", engine.nodes},
+          {"flops", engine.flops},
+          {"ops", engine.ops},
+          {"inputs", inputs},
+          {"outputs", engine.outputs},
+          {"command", textOrNull(engine.command)}};
+}
+
+Json toJson(const CompileReport& report, const Arguments& arguments) {
+  Json engines = Json::array();
+  for (const CompileReport::Engine& engine : report.engines) engines.push_back(toJson(engine));
+  Json fallbacks = Json::array();
+  for (const CompileReport::Fallback& one : report.fallbacks) {
+    fallbacks.push_back({{"node", one.node},
+                         {"op", one.op},
+                         {"reason", one.reason},
+                         {"remedy", textOrNull(one.remedy)},
+                         {"paddle_op", textOrNull(one.paddleOp)},
+                         {"layer", textOrNull(one.layer)}});
+  }
+  return {{"output", arguments.options.dryRun ? Json() : Json(arguments.output.string())},
+          {"target", report.target},
+          {"precision", report.precision},
+          {"nodes", report.nodes},
+          {"flops", report.flops},
+          {"engines", engines},
+          {"fallbacks", fallbacks},
+          {"fp16", cli::toJson(report.fp16)},
+          {"verification", cli::toJson(report.verification)},
+          {"warnings", report.warnings},
+          {"seconds", report.seconds}};
+}
+
+void printEngine(const CompileReport& report, const CompileReport::Engine& engine) {
+  const double flops = report.flops > 0 ? 100 * engine.flops / report.flops : 0;
+  printField(
+      engine.name,
+      fmt::format("{} ({:.1f}%), {:.1f}% of the FLOPs", counted(engine.nodes, "node"),
+                  100.0 * static_cast<double>(engine.nodes) / static_cast<double>(report.nodes),
+                  flops));
+  for (const CompileReport::Input& input : engine.inputs) {
+    const std::optional<MinOptMax>& range = input.values ? input.values : input.shapes;
+    if (!range || (*range)[0] == (*range)[2]) continue;
+    printField("", fmt::format("'{}' {}from [{}] to [{}]", input.name, input.values ? "holds " : "",
+                               fmt::join((*range)[0], ","), fmt::join((*range)[2], ",")));
+  }
+}
+
+void printFallbacks(const CompileReport& report) {
+  constexpr size_t kNamed = 3;
+  for (const auto& group : byReason(report)) {
+    printField("fall-back",
+               fmt::format("{}: {}", counted(std::ssize(group), "node"), group[0]->reason));
+    for (const CompileReport::Fallback* one :
+         std::span(group).first(std::min(kNamed, group.size()))) {
+      const std::string layer = one->layer.empty() ? "" : " in " + one->layer;
+      printField("", one->paddleOp.empty()
+                         ? fmt::format("{} '{}'", one->op, one->node)
+                         : fmt::format("{} of {}{}", one->op, one->paddleOp, layer));
+    }
+    if (group.size() > kNamed) printField("", fmt::format("and {} more", group.size() - kNamed));
+    if (!group[0]->remedy.empty()) printField("", "remedy: " + group[0]->remedy);
+  }
+}
+
+void printText(const CompileReport& report, const Arguments& arguments) {
+  const std::string what =
+      fmt::format("{} for {}", counted(std::ssize(report.engines), "engine"), report.target);
+  printLine(arguments.options.dryRun
+                ? fmt::format("{} would have {}", arguments.model.string(), what)
+                : fmt::format("Wrote {} in {:.2f} s, with {}", arguments.output.string(),
+                              report.seconds, what));
+  for (const CompileReport::Engine& engine : report.engines) printEngine(report, engine);
+  printFallbacks(report);
+  if (report.fp16) printHalf(*report.fp16);
+  printVerification(report.verification);
+}
+
+}  // namespace
+
+Action addCompile(CLI::App& command) {
+  const auto arguments = std::make_shared<Arguments>();
+  CompileOptions& options = arguments->options;
+  command.description("Hand the parts of a model that a target takes to its engine");
+  command.footer(
+      "Example:\n  graft compile model.onnx -o out.onnx --target tensorrt-10 --shape "
+      "x=1x3x320x320,4x3x640x640,8x3x960x960");
+  command.add_option("model", arguments->model, "An ONNX file, or a Paddle folder or .json")
+      ->required()
+      ->type_name("FILE");
+  command.add_option("-o,--output", arguments->output, "The file to write")->type_name("FILE");
+  command
+      .add_option("--target", options.target,
+                  "cpu (default), tensorrt-8.6, tensorrt-10 or tensorrt-11")
+      ->type_name("NAME");
+  command
+      .add_option("--shape", arguments->shapes, "The least, usual and largest shape of an input")
+      ->type_name("NAME=MIN,OPT,MAX")
+      ->allow_extra_args(false);
+  command
+      .add_option("--sample", options.samples,
+                  "Pictures to verify on, or NumPy files, which also give shapes")
+      ->type_name("FILE");
+  command.add_option("--precision", options.precision, "fp32 (default) or fp16")->type_name("NAME");
+  command.add_option("--keep-fp32", options.keepFp32, "Nodes or op types that stay in float32")
+      ->type_name("NAME")
+      ->delimiter(',');
+  command.add_option("--tolerance", options.tolerance,
+                     "The error that float16 may have, as a fraction of the range (default: 0.02)");
+  command.add_option("--min-subgraph-size", options.minSubgraphSize,
+                     "The fewest nodes of an engine (default: 3)");
+  command
+      .add_option("--disable-op", options.disabledOps,
+                  "ONNX or Paddle op types that stay with ONNX Runtime")
+      ->type_name("TYPE")
+      ->delimiter(',');
+  command.add_option("--workspace", options.workspace,
+                     "TensorRT's workspace in MiB (default: no limit)");
+  command.add_flag("--dry-run", options.dryRun, "Only say what would go where, and why");
+  command
+      .add_option("--report", options.reportFile, "Draw the partition into an .html or .svg file")
+      ->type_name("FILE");
+  command
+      .add_option("--export-dir", options.exportFolder,
+                  "Write each subgraph here, with its trtexec command")
+      ->type_name("DIR");
+  command.add_flag("--no-verify", arguments->noVerify, "Write the model without comparing it");
+
+  return [arguments](const Common& common) {
+    CompileOptions chosen = arguments->options;
+    chosen.verify = !arguments->noVerify;
+    chosen.ort = common.ort;
+    for (const std::string& shape : arguments->shapes) addShape(shape, chosen);
+    const CompileReport report = compile(arguments->model, arguments->output, chosen);
+    printWarnings(report.warnings);
+    if (common.json) {
+      printJson(toJson(report, *arguments));
+    } else {
+      printText(report, *arguments);
+    }
+    return kDone;
+  };
+}
+
+}  // namespace graft::cli

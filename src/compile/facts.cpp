@@ -1,0 +1,162 @@
+#include "compile/facts.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+namespace graft::compiler {
+namespace {
+
+using graph::Node;
+using graph::Value;
+
+// The inputs whose contents decide the shape of an output.
+std::vector<const Value*> sizingInputs(const Node& node) {
+  static const std::map<std::string_view, std::vector<size_t>> kPlaces = {
+      {"ConstantOfShape", {0}}, {"Expand", {1}},  {"OneHot", {1}},    {"Pad", {1}},
+      {"Range", {0, 1, 2}},     {"Reshape", {1}}, {"Resize", {2, 3}}, {"Slice", {1, 2, 3, 4}},
+      {"Split", {1}},           {"Squeeze", {1}}, {"Tile", {1}},      {"TopK", {1}},
+      {"Unsqueeze", {1}},       {"Upsample", {1}}};
+  std::vector<const Value*> values;
+  const auto found = kPlaces.find(node.op());
+  if (found != kPlaces.end() || node.op().starts_with("Reduce")) {
+    for (const size_t place : found != kPlaces.end() ? found->second : std::vector<size_t>{1}) {
+      if (const Value* value = node.optionalInput(place)) values.push_back(value);
+    }
+  }
+  return values;
+}
+
+bool readsOnlyShape(const Node& node) { return node.isAnyOf({"Shape", "Size"}); }
+
+bool isRandom(const Node& node) {
+  return node.op().starts_with("Random") || node.isAnyOf({"Bernoulli", "Multinomial"});
+}
+
+}  // namespace
+
+Facts::Facts(const graph::Model& model, graph::ShapeTable example)
+    : model_(model), inferred_(graph::inferShapes(model)), example_(std::move(example)) {
+  addDeclared(model.graph());
+  followBack(model.graph());
+  // A short vector of integers among the inputs is a setting, which samples give a range.
+  for (const graph::Declaration* feed : model.graph().feeds()) {
+    varying_.insert(feed->value);
+    if (!isShapeTensor(*feed->value) || isFloating(feed->type())) fromData_.insert(feed->value);
+  }
+  followForward(model.graph());
+}
+
+void Facts::addDeclared(const graph::Graph& graph) {
+  for (const Value* value : graph.initializers()) constants_.insert(value);
+  if (graph.owner() != nullptr) {
+    for (const Value* value : graph.initializers()) {
+      if (const auto tensor = value->view()) declared_[value] = {tensor->type(), tensor->shape()};
+    }
+    for (const auto list : {graph.inputs(), graph.outputs()}) {
+      for (const graph::Declaration& one : list) {
+        declared_[one.value] = {one.type(), one.shape(),
+                                !one.proto.has_type() || one.proto.type().has_tensor_type()};
+      }
+    }
+    for (const graph::Declaration& input : graph.inputs()) varying_.insert(input.value);
+  }
+  for (const Node* node : graph.nodes()) {
+    for (const Node::Nested& inner : node->nested()) addDeclared(*inner.graph);
+  }
+}
+
+void Facts::followBack(const graph::Graph& graph) {
+  const auto mark = [&](const Value* value) {
+    constexpr int64_t kLongest = 64;
+    const Shape* shape = value == nullptr ? nullptr : example_.find(*value);
+    if (shape != nullptr && shape->size() <= 1 && elementCount(*shape) <= kLongest)
+      shapeTensors_.insert(value);
+  };
+  const std::vector<Node*> nodes = graph.nodes();
+  for (const Node* node : nodes | std::views::reverse) {
+    for (const Node::Nested& inner : node->nested()) followBack(*inner.graph);
+    std::ranges::for_each(sizingInputs(*node), mark);
+    const auto sizes = [&](const Value* value) { return shapeTensors_.contains(value); };
+    if (!readsOnlyShape(*node) && std::ranges::any_of(node->outputs(), sizes))
+      std::ranges::for_each(node->inputs(), mark);
+  }
+}
+
+// What is in nested graphs and in ops of other domains is not looked into.
+bool Facts::sizesByData(const Node& node) const {
+  if (node.isAnyOf({"Compress", "NonMaxSuppression", "NonZero", "NMSRotated", "NMSMatch",
+                    "SoftNonMaxSuppression", "Unique", "EfficientNMS_ONNX_TRT"})) {
+    return true;
+  }
+  const auto from = [](const ValueSet& set) {
+    return [&set](const Value* value) { return set.contains(value); };
+  };
+  const std::vector<Value*> inputs = node.dependencies();
+  const bool opaque = !node.nested().empty() || node.op().find("Sequence") != std::string::npos;
+  return std::ranges::any_of(inputs, from(dataSized_)) ||
+         std::ranges::any_of(sizingInputs(node), from(fromData_)) ||
+         (opaque && std::ranges::any_of(inputs, from(fromData_)));
+}
+
+void Facts::followForward(const graph::Graph& graph) {
+  for (const Node* node : graph.nodes()) {
+    for (const Node::Nested& inner : node->nested()) followForward(*inner.graph);
+    const std::vector<Value*> inputs = node->dependencies();
+    const auto takes = [&](const ValueSet& set) {
+      return std::ranges::any_of(inputs, [&](const Value* value) { return set.contains(value); });
+    };
+    const bool constant = !isRandom(*node) && std::ranges::all_of(inputs, [&](const Value* value) {
+      return isConstant(*value);
+    });
+    const bool fromData =
+        isRandom(*node) || takes(dataSized_) || (takes(fromData_) && !readsOnlyShape(*node));
+    const bool varying = fromData || (takes(varying_) && !readsOnlyShape(*node));
+    const bool dataSized = !constant && sizesByData(*node);
+    for (const Value* output : node->outputs()) {
+      if (output == nullptr) continue;
+      if (constant) constants_.insert(output);
+      if (fromData) fromData_.insert(output);
+      if (varying) varying_.insert(output);
+      const graph::ShapeTable::Entry& entry = example_.at(*output);
+      if (dataSized && (entry.measured || example_.find(*output) == nullptr))
+        dataSized_.insert(output);
+    }
+  }
+}
+
+ElementType Facts::type(const Value& value) const {
+  if (const ElementType known = example_.at(value).type; known != ElementType::kUnknown)
+    return known;
+  const auto found = declared_.find(&value);
+  return found == declared_.end() ? ElementType::kUnknown : found->second.type;
+}
+
+bool Facts::isTensor(const Value& value) const {
+  const auto found = declared_.find(&value);
+  return inferred_.at(value).isTensor && (found == declared_.end() || found->second.isTensor) &&
+         (value.producer() == nullptr ||
+          !value.producer()->isAnyOf({"SequenceConstruct", "SequenceEmpty", "SequenceErase",
+                                      "SequenceInsert", "SplitToSequence"}));
+}
+
+int64_t Facts::rank(const Value& value) const {
+  if (const auto& known = example_.at(value).shape) return std::ssize(*known);
+  const std::optional<Shape> known = shape(value);
+  return known ? std::ssize(*known) : -1;
+}
+
+std::optional<Shape> Facts::shape(const Value& value) const {
+  if (const auto& known = inferred_.at(value).shape) return known;
+  const auto found = declared_.find(&value);
+  return found == declared_.end() ? std::nullopt : found->second.shape;
+}
+
+bool Facts::isUnbounded(const Value& value) const {
+  // A profile has no place for floats, such as the scales of a Resize.
+  const bool unranged =
+      fromData_.contains(&value) || (isFloating(type(value)) && !isConstant(value));
+  return dataSized_.contains(&value) || (isShapeTensor(value) && unranged);
+}
+
+}  // namespace graft::compiler

@@ -1,0 +1,237 @@
+#include "compile/partition.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compile/grouping.h"
+#include "support/error.h"
+
+namespace graft::compiler {
+namespace {
+
+using graph::Node;
+using graph::Value;
+
+constexpr size_t kLargestCopy = 1 << 10;  // bytes
+constexpr size_t kMostRounds = 16;
+
+bool movesData(const Node& node) {
+  return node.isAnyOf(
+      {"Cast",   "CastLike",  "Concat",   "ConstantOfShape", "DepthToSpace", "Dropout",
+       "Expand", "Flatten",   "Gather",   "GatherElements",  "GatherND",     "Identity",
+       "Pad",    "Reshape",   "Slice",    "SpaceToDepth",    "Split",        "Squeeze",
+       "Tile",   "Transpose", "Unsqueeze"});
+}
+
+class Partitioner {
+ public:
+  Partitioner(const Facts& facts, const Target& target, const PartitionOptions& options)
+      : facts_(facts),
+        target_(target),
+        options_(options),
+        result_{.nodes = facts.model().graph().nodes(), .unusedOptions = options.disabled},
+        count_(result_.nodes.size()),
+        sources_(count_),
+        marked_(count_),
+        constant_(count_) {
+    for (size_t i = 0; i < count_; ++i) places_[result_.nodes[i]] = i;
+  }
+
+  // Giving up a group can join two others, so the grouping is repeated while that happens.
+  Partition run() {
+    mark();
+    result_.stages = stagesOf(sources_, marked_);
+    for (size_t round = 1; giveUp(); ++round) {
+      if (round < kMostRounds) result_.stages = stagesOf(sources_, marked_);
+    }
+    number();
+    placeConstants();
+    return std::move(result_);
+  }
+
+ private:
+  Refusal disabled(const Node& node) {
+    const std::string paddle = paddleOriginOf(node).op;
+    for (const std::string& op : options_.disabled) {
+      if (op == node.op() || op == paddle || "pd_op." + op == paddle) {
+        std::erase(result_.unusedOptions, op);
+        return {fmt::format("--disable-op names {}", op), "leave that option out"};
+      }
+    }
+    for (const Node::Nested& nested : node.nested()) {
+      for (const Node* inner : nested.graph->nodes()) {
+        if (Refusal refusal = disabled(*inner)) return refusal;
+      }
+    }
+    return {};
+  }
+
+  bool isSmall(const Value& value) const {
+    const std::optional<Tensor> tensor = value.view();
+    return tensor && tensor->bytes().size() <= kLargestCopy;
+  }
+
+  // A node that only makes a constant is no vertex here: it goes where its users go.
+  void mark() {
+    for (const Value* value : facts_.model().graph().initializers()) {
+      if (isSmall(*value)) result_.portable.insert(value);
+    }
+    const std::vector<bool> live = liveNodes();
+    for (size_t i = 0; i < count_; ++i) {
+      const Node& node = *result_.nodes[i];
+      Refusal& refusal = result_.refusals.emplace_back(disabled(node));
+      if (!refusal) refusal = target_.mark(node, facts_);
+      if (!refusal && !live[i]) refusal = {"no output depends on it"};
+      bool portable = !refusal && (!node.is("Constant") || isSmall(node.output()));
+      for (const Value* input : node.dependencies()) {
+        portable &= result_.portable.contains(input);
+        if (input->producer() != nullptr && !facts_.isConstant(*input))
+          sources_[i].push_back(places_.at(input->producer()));
+      }
+      constant_[i] = std::ranges::any_of(
+          node.outputs(), [&](const Value* v) { return v != nullptr && facts_.isConstant(*v); });
+      if (constant_[i] && portable)
+        result_.portable.insert(node.outputs().begin(), node.outputs().end());
+      marked_[i] = !refusal && !constant_[i];
+    }
+  }
+
+  std::vector<bool> liveNodes() const {
+    std::vector<bool> live(count_);
+    for (size_t i = count_; i-- > 0;) {
+      const Node& node = *result_.nodes[i];
+      const auto returned = [](const Value* value) {
+        return value != nullptr && value->isOutput();
+      };
+      live[i] = live[i] || std::ranges::any_of(node.outputs(), returned);
+      for (const Value* input : live[i] ? node.dependencies() : std::vector<Value*>()) {
+        if (input->producer() != nullptr) live[places_.at(input->producer())] = true;
+      }
+    }
+    return live;
+  }
+
+  void refuse(size_t node, Refusal refusal) {
+    marked_[node] = false;
+    result_.refusals[node] = std::move(refusal);
+  }
+
+  bool entersUnbounded(size_t node) const {
+    return std::ranges::any_of(result_.nodes[node]->dependencies(), [&](const Value* input) {
+      if (!facts_.isUnbounded(*input)) return false;
+      if (input->producer() == nullptr) return true;
+      const size_t source = places_.at(input->producer());
+      return !marked_[source] || result_.stages[source] != result_.stages[node];
+    });
+  }
+
+  // Returns whether a node lost its mark.
+  bool giveUp() {
+    struct Group {
+      size_t size = 0;
+      bool computes = false;
+    };
+    std::vector<Group> groups(count_);
+    bool changed = false;
+    for (size_t i = 0; i < count_; ++i) {
+      if (marked_[i] && target_.tensorRt != 0 && entersUnbounded(i)) {
+        refuse(i, {"it takes a size that depends on the data from outside its engine, and no "
+                   "profile bounds that",
+                   "remove the fall-backs before it, or use an NMS form with a fixed size"});
+        changed = true;
+      }
+      if (!marked_[i]) continue;
+      const Node& node = *result_.nodes[i];
+      Group& group = groups[result_.stages[i]];
+      ++group.size;
+      group.computes |=
+          !movesData(node) && std::ranges::any_of(node.outputs(), [&](const Value* v) {
+            return v != nullptr && !facts_.isFromShapes(*v);
+          });
+    }
+    for (size_t i = 0; i < count_; ++i) {
+      const Group& group = groups[result_.stages[i]];
+      if (!marked_[i] || (group.computes && group.size >= options_.smallest)) continue;
+      refuse(i, group.computes
+                    ? Refusal{fmt::format("its group has fewer than {} nodes", options_.smallest),
+                              "lower --min-subgraph-size"}
+                    : Refusal{"its group only moves data"});
+      changed = true;
+    }
+    return changed;
+  }
+
+  void number() {
+    std::vector<size_t> before(count_ + 1);
+    for (size_t i = 0; i < count_; ++i) {
+      if (marked_[i]) before[result_.stages[i] + 1] = 1;
+    }
+    std::partial_sum(before.begin(), before.end(), before.begin());
+    result_.engines = before.back();
+    for (size_t i = 0; i < count_; ++i) {
+      result_.stages[i] = before[result_.stages[i]];
+      result_.engineOf.push_back(marked_[i] ? result_.stages[i] : kFallback);
+    }
+  }
+
+  // A constant's node joins the one engine that uses it. If several do, the first gets a small one,
+  // and the others a copy.
+  void placeConstants() {
+    struct Users {
+      size_t first = kFallback;
+      bool several = false;
+      bool outside = false;
+    };
+    std::vector<Users> users(count_);
+    for (size_t i = count_; i-- > 0;) {
+      const Node& node = *result_.nodes[i];
+      Users own = users[i];
+      if (constant_[i] && !result_.refusals[i]) {
+        own.outside |= std::ranges::any_of(node.outputs(), [](const Value* v) {
+          return v != nullptr &&
+                 std::ranges::count(v->graph().outputs(), v, &graph::Declaration::value) > 0;
+        });
+        if (own.outside || (own.several && !result_.portable.contains(node.outputs()[0]))) {
+          result_.refusals[i] = {"it makes a constant that is used outside one engine"};
+        } else {
+          result_.engineOf[i] = own.first;
+        }
+      }
+      const size_t engine = result_.engineOf[i];
+      for (const Value* input : node.dependencies()) {
+        if (input->producer() == nullptr) continue;
+        Users& source = users[places_.at(input->producer())];
+        source.outside |= engine == kFallback;
+        source.several |=
+            (constant_[i] && own.several) || (source.first != kFallback && source.first != engine);
+        source.first = std::min(source.first, engine);
+      }
+    }
+  }
+
+  const Facts& facts_;
+  const Target& target_;
+  const PartitionOptions& options_;
+  Partition result_;
+  size_t count_;
+  std::unordered_map<const Node*, size_t> places_;
+  Sources sources_;
+  std::vector<bool> marked_;
+  std::vector<bool> constant_;
+};
+
+}  // namespace
+
+Partition partition(const Facts& facts, const Target& target, const PartitionOptions& options) {
+  return Partitioner(facts, target, options).run();
+}
+
+PaddleOrigin paddleOriginOf(const Node& node) {
+  const std::string& name = node.name();
+  const size_t begin = name.rfind("pd_op.");
+  const size_t end = name.find('/', begin);
+  if (end == std::string::npos) return {};
+  return {name.substr(begin, end - begin), name.substr(0, begin)};
+}
+
+}  // namespace graft::compiler

@@ -1,0 +1,44 @@
+// Which nodes of the main graph go into which engine, and why the others do not.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compile/target.h"
+
+namespace graft::compiler {
+
+inline constexpr size_t kFallback = SIZE_MAX;
+
+struct PartitionOptions {
+  /// In nodes, without those that only make constants.
+  size_t smallest = 3;
+  /// ONNX op types, or Paddle ops.
+  std::vector<std::string> disabled;
+};
+
+struct Partition {
+  /// These have an entry for each node, in the graph's order.
+  std::vector<graph::Node*> nodes;
+  /// An engine's number, or kFallback. Engines are numbered in the order in which they run.
+  std::vector<size_t> engineOf;
+  std::vector<Refusal> refusals;
+  /// A fall-back runs after this many engines at the earliest.
+  std::vector<size_t> stages;
+  size_t engines = 0;
+  /// Small constants, and what the target can compute from them. Each engine gets a copy.
+  ValueSet portable;
+  /// The disabled ops that no node has.
+  std::vector<std::string> unusedOptions;
+};
+
+Partition partition(const Facts& facts, const Target& target, const PartitionOptions& options);
+
+/// For a node that was imported from Paddle, as its name tells. Otherwise both are empty.
+struct PaddleOrigin {
+  std::string op;
+  std::string layer;
+};
+PaddleOrigin paddleOriginOf(const graph::Node& node);
+
+}  // namespace graft::compiler

@@ -1,0 +1,69 @@
+#include "compile/target.h"
+
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+
+#include "compile/tensorrt/marker.h"
+#include "support/engine_format.h"
+#include "support/error.h"
+
+namespace graft::compiler {
+namespace {
+
+// Only tensors of numbers pass in and out of an engine.
+Refusal checkValues(const graph::Node& node, const Facts& facts) {
+  for (const auto values : {node.inputs(), node.outputs()}) {
+    for (const graph::Value* value : values) {
+      if (value == nullptr) continue;
+      if (!facts.isTensor(*value))
+        return {"it works on a sequence or an optional value", "export a tensor in its place"};
+      if (facts.type(*value) == ElementType::kString) return {"it works on strings"};
+      if (facts.type(*value) == ElementType::kUnknown && node.graph().owner() == nullptr) {
+        return {"the type of one of its values is not known",
+                "give inputs that the model runs on with --sample"};
+      }
+    }
+  }
+  return {};
+}
+
+Refusal markForCpu(const graph::Node& node) {
+  if (node.isStandard() && onnx::OpSchemaRegistry::Schema(node.op()) != nullptr) return {};
+  return {"it is not a standard op",
+          "`graft convert --lower`, if Graft has a standard form for it"};
+}
+
+}  // namespace
+
+Refusal Target::mark(const graph::Node& node, const Facts& facts) const {
+  if (Refusal own = tensorRt == 0 ? markForCpu(node) : markForTensorRt(node, facts, tensorRt))
+    return own;
+  if (Refusal values = checkValues(node, facts)) return values;
+  for (const graph::Node::Nested& nested : node.nested()) {
+    for (const graph::Node* inner : nested.graph->nodes()) {
+      if (const Refusal refusal = mark(*inner, facts)) {
+        return {fmt::format("it has {} inside: {}", inner->op(), refusal.reason), refusal.remedy};
+      }
+    }
+  }
+  return {};
+}
+
+std::span<const Target> targets() {
+  static const std::vector<Target> kAll = {
+      {engine_format::kCpuTarget}, {"tensorrt-8.6", 8}, {"tensorrt-10", 10}, {"tensorrt-11", 11}};
+  return kAll;
+}
+
+const Target& targetNamed(std::string_view name) {
+  std::vector<std::string_view> choices;
+  for (const Target& target : targets()) {
+    if (target.name == name) return target;
+    choices.emplace_back(target.name);
+  }
+  throw badInput("there is no target named '{}'", name)
+      .expected(fmt::format("{}", fmt::join(choices, ", ")));
+}
+
+}  // namespace graft::compiler

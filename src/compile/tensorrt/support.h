@@ -1,0 +1,49 @@
+// What TensorRT's ONNX parser takes, by its documentation.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compile/target.h"
+
+namespace graft::compiler {
+
+using Types = std::vector<ElementType>;
+
+inline constexpr auto kBfloat16 = static_cast<ElementType>(16);
+inline constexpr int kNever = 99;
+
+/// It holds for major versions from `first` to `last`.
+struct Versions {
+  int first = 8;
+  int last = kNever;
+
+  bool has(int version) const { return version >= first && version <= last; }
+};
+
+struct OpSupport {
+  Versions versions;
+  /// Of its data, from version 10 on and in 8.6.
+  Types types;
+  Types oldTypes;
+  /// It is found by its name, in any domain.
+  bool plugin = false;
+};
+
+/// By op type.
+const std::map<std::string, OpSupport, std::less<>>& tensorRtOps();
+
+struct Condition {
+  /// For tests and the support table.
+  std::string id;
+  std::vector<std::string_view> ops;
+  Versions versions;
+  Refusal refusal;
+  std::function<bool(const graph::Node&, const Facts&)> fails;
+};
+
+const std::vector<Condition>& tensorRtConditions();
+
+}  // namespace graft::compiler

@@ -1,0 +1,41 @@
+// What an Engine node says. The file that it comes from is not trusted.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/ort.h"
+
+namespace graft::engine {
+
+struct InputProfile {
+  std::string name;
+  /// The least, the usual and the largest.
+  std::array<Shape, 3> shapes;
+  /// Likewise the elements of a shape tensor; otherwise empty.
+  std::array<Shape, 3> values;
+};
+
+struct Node {
+  std::string target;
+  std::string precision;
+  /// In bytes; 0 for no limit.
+  int64_t workspace = 0;
+  /// An entry for each input, or none if the target needs no ranges.
+  std::vector<InputProfile> profile;
+  /// An ONNX model.
+  std::string subgraph;
+  size_t inputs = 0;
+  size_t outputs = 0;
+
+  static Node read(const OrtApi& api, const OrtKernelInfo* info);
+};
+
+/// Throws, with both shapes, if an input is outside the profile. The contents of a shape tensor
+/// count only where they lie in host memory.
+void checkProfile(const OrtApi& api, std::span<const InputProfile> profile,
+                  std::span<const OrtValue* const> inputs, bool onHost);
+
+}  // namespace graft::engine

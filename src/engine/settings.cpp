@@ -1,0 +1,62 @@
+#include "engine/settings.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "support/engine_format.h"
+
+namespace graft::engine {
+namespace {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string usualCache() {
+  if (const std::string home = variable("XDG_CACHE_HOME"); !home.empty()) return home + "/graft";
+  const std::string home = variable("HOME");
+  return home.empty() ? "" : home + "/.cache/graft";
+}
+
+}  // namespace
+
+std::string configEntry(const OrtApi& api, const OrtSessionOptions* options, const char* key) {
+  int present = 0;
+  check(api, api.HasSessionConfigEntry(options, key, &present));
+  if (present == 0) return "";
+  size_t size = 0;
+  check(api, api.GetSessionConfigEntry(options, key, nullptr, &size));
+  std::string value(size, '\0');
+  check(api, api.GetSessionConfigEntry(options, key, value.data(), &size));
+  value.pop_back();  // ORT counts the terminator
+  return value;
+}
+
+Settings Settings::of(const OrtApi& api, const OrtSessionOptions* options) {
+  namespace format = engine_format;
+  const auto chosen = [&](const char* key, const char* name) {
+    const std::string entry = configEntry(api, options, key);
+    return entry.empty() ? variable(name) : entry;
+  };
+  const std::string provider = chosen(format::kProviderEntry, "GRAFT_ENGINE_PROVIDER");
+  if (!provider.empty() && provider != "cpu" && provider != "target") {
+    fail(format::kProviderEntry, " is '", provider, "'; expected cpu or target");
+  }
+  Settings settings{.onCpu = provider == "cpu",
+                    .cacheFolder = chosen(format::kCacheEntry, "GRAFT_ENGINE_CACHE"),
+                    .optimise = configEntry(api, options, format::kOptimiseEntry) != "0",
+                    .quantPrecision = configEntry(api, options, kQuantPrecisionEntry)};
+  if (settings.cacheFolder.empty()) settings.cacheFolder = usualCache();
+  if (settings.cacheFolder == "none") settings.cacheFolder.clear();
+  if (const std::string threads = chosen(format::kThreadsEntry, "GRAFT_ENGINE_THREADS");
+      !threads.empty()) {
+    const char* end = threads.data() + threads.size();
+    if (std::from_chars(threads.data(), end, settings.threads).ptr != end || settings.threads < 0) {
+      fail(format::kThreadsEntry, " is '", threads, "'; expected a number");
+    }
+  }
+  return settings;
+}
+
+}  // namespace graft::engine

@@ -1,0 +1,32 @@
+// What the user has chosen for the engines of a session. docs/compiler.md lists it.
+#pragma once
+
+#include <compare>
+#include <string>
+
+#include "engine/ort.h"
+
+namespace graft::engine {
+
+struct Settings {
+  /// Runs every engine with the CPU provider, whatever its target.
+  bool onCpu = false;
+  std::string cacheFolder;
+  /// 0 lets ORT choose.
+  int threads = 0;
+  bool optimise = true;
+  /// The outer session's "session.x64quantprecision", which changes results.
+  std::string quantPrecision;
+
+  /// From the session's configuration, or else from the environment.
+  static Settings of(const OrtApi& api, const OrtSessionOptions* options);
+
+  auto operator<=>(const Settings&) const = default;
+};
+
+inline constexpr const char* kQuantPrecisionEntry = "session.x64quantprecision";
+
+/// Empty if there is no such entry.
+std::string configEntry(const OrtApi& api, const OrtSessionOptions* options, const char* key);
+
+}  // namespace graft::engine

@@ -1,0 +1,32 @@
+// The Engine node, as the compiler writes it and libgraft_engine reads it. docs/formats.md has the
+// format.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace graft::engine_format {
+
+inline constexpr const char* kDomain = "ai.graft.engine";
+inline constexpr const char* kOp = "Engine";
+inline constexpr int64_t kVersion = 1;
+
+// Attributes. A list with an entry for each input has each entry's length in front of it.
+inline constexpr const char* kVersionKey = "version";
+inline constexpr const char* kSubgraph = "subgraph";
+inline constexpr const char* kTarget = "target";
+inline constexpr const char* kPrecision = "precision";
+inline constexpr const char* kWorkspace = "workspace";
+inline constexpr const char* kInputNames = "input_names";
+inline constexpr std::array<const char*, 3> kShapes = {"min_shapes", "opt_shapes", "max_shapes"};
+inline constexpr std::array<const char*, 3> kValues = {"min_values", "opt_values", "max_values"};
+
+inline constexpr const char* kCpuTarget = "cpu";
+
+// Entries of the session's configuration.
+inline constexpr const char* kProviderEntry = "graft.engine.provider";
+inline constexpr const char* kCacheEntry = "graft.engine.cache";
+inline constexpr const char* kThreadsEntry = "graft.engine.threads";
+inline constexpr const char* kOptimiseEntry = "graft.engine.optimise";
+
+}  // namespace graft::engine_format

@@ -1,0 +1,76 @@
+"""Compiled models, as the tests make and run them."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from helpers.product import BUILD, OPS, ROOT, graft, save
+
+ENGINE = BUILD / "lib/libgraft_engine.so"
+TENSORRT = ["tensorrt-8.6", "tensorrt-10", "tensorrt-11"]
+RTX = ROOT / ".deps/tensorrt-rtx/bin/python"
+
+
+def compile_model(model, folder, target, *options):
+    """The compiled file and the report. `model` is a path or a ModelProto."""
+    output = folder / "compiled.onnx"
+    source = save(model, folder / "source.onnx")
+    done = graft("compile", source, "-o", output, "--target", target, "--json", *options)
+    return output, json.loads(done.stdout)
+
+
+def shape_flag(name, *shapes):
+    return "--shape", f"{name}={','.join('x'.join(map(str, x)) for x in shapes)}"
+
+
+def sample_files(folder, feeds):
+    """The option that gives each of these feeds as a file."""
+    for number, arrays in enumerate(feeds):
+        np.savez(folder / f"sample{number}.npz", **arrays)
+    return "--sample", *(folder / f"sample{i}.npz" for i in range(len(feeds)))
+
+
+def engine_session(model, provider="cpu", optimise=True):
+    """A function from feeds to the outputs."""
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("graft.engine.provider", provider)
+    if not optimise:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("graft.engine.optimise", "0")
+    for library in OPS, ENGINE:
+        options.register_custom_ops_library(str(library))
+    loaded = ort.InferenceSession(
+        model if isinstance(model, Path) else model.SerializeToString(), options
+    )
+    return lambda feeds: loaded.run(None, feeds)
+
+
+def engines_of(model):
+    """Each Engine node, with its attributes and its subgraph."""
+    found = []
+    for node in (x for x in model.graph.node if x.domain == "ai.graft.engine"):
+        attributes = {x.name: onnx.helper.get_attribute_value(x) for x in node.attribute}
+        found.append((node, attributes, onnx.load_from_string(attributes["subgraph"].raw_data)))
+    return found
+
+
+def rejected_by_tensorrt_rtx(folder, report, build=False):
+    """What NVIDIA's parser, or its builder, says of each exported subgraph that it does not take.
+    None unless `make test-rtx` asks for it."""
+    if not os.environ.get("GRAFT_RTX"):
+        return None
+    request = json.dumps({"folder": str(folder), "engines": report["engines"], "build": build})
+    script = Path(__file__).with_name("rtx_worker.py")
+    done = subprocess.run([RTX, "-I", script], input=request, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    # It comes without TensorRT's plugins, which also stand behind some standard ops.
+    lacking = re.compile("plugin|Unsupported reduction", re.IGNORECASE)
+    return [x for x in json.loads(done.stdout.splitlines()[-1]) if not lacking.search(x)]
