@@ -124,16 +124,18 @@ TEST(Docs, ListEveryPaddleOp) {
     families["Structure"] += fmt::format("| `{}` | {} |  |\n", name, form);
   }
   std::string text;
-  for (const auto& [family, rows] : families)
+  for (const auto& [family, rows] : families) {
     text += fmt::format("\n## {}{}{}", family, kHead, rows);
+  }
   expectTable("docs/paddle-ops.md", text);
 }
 
 std::string versionsOf(compiler::Versions versions) {
   std::vector<std::string> names;
   for (const compiler::Target& target : compiler::targets()) {
-    if (target.tensorRt != 0 && versions.has(target.tensorRt))
+    if (target.tensorRt != 0 && versions.has(target.tensorRt)) {
       names.push_back(target.name.substr(target.name.find('-') + 1));
+    }
   }
   return fmt::format("{}", fmt::join(names, ", "));
 }
@@ -141,8 +143,9 @@ std::string versionsOf(compiler::Versions versions) {
 TEST(Docs, ListWhatTensorRtTakes) {
   const auto namesOf = [](const compiler::Types& types) {
     std::vector<std::string> names;
-    for (const ElementType type : types)
+    for (const ElementType type : types) {
       names.push_back(type == compiler::kBfloat16 ? "bfloat16" : nameOf(type));
+    }
     return fmt::format("{}", fmt::join(names, ", "));
   };
   std::map<std::string, std::vector<std::string>> rows;
@@ -153,8 +156,9 @@ TEST(Docs, ListWhatTensorRtTakes) {
         .push_back(op);
   }
   std::string text = "\n## Ops\n\n| Ops | TensorRT | Types | Types in 8.6 |\n|---|---|---|---|\n";
-  for (const auto& [cells, ops] : rows)
+  for (const auto& [cells, ops] : rows) {
     text += fmt::format("| {} | {} |\n", fmt::join(ops, ", "), cells);
+  }
   text +=
       "\n## Conditions\n\n| Condition | Ops | TensorRT | Reason for a fall-back | Remedy "
       "|\n|---|---|---|---|---|\n";

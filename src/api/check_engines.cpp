@@ -113,8 +113,9 @@ class EngineCheck {
       const auto [name, difference] = pair.compare(trial, feeds, expected);
       note(trial, name.empty() ? difference.largest : lookCloser(trial, feeds));
     }
-    if (passes::needsTensorRt(compiled_))
+    if (passes::needsTensorRt(compiled_)) {
       skip("TensorRT itself; the engines ran with ONNX Runtime's CPU provider");
+    }
     return result_;
   }
 
@@ -130,8 +131,9 @@ class EngineCheck {
         trial.shapes, {}, [](const auto& entry) { return entry.second.size(); });
     std::vector<int64_t>& sizes = result_.batchSizes;
     const int64_t batch = main == trial.shapes.end() || main->second.empty() ? 1 : main->second[0];
-    if (std::ranges::count(sizes, batch) == 0)
+    if (std::ranges::count(sizes, batch) == 0) {
       sizes.insert(std::ranges::upper_bound(sizes, batch), batch);
+    }
   }
 
   Names outputs() {
@@ -157,8 +159,9 @@ class EngineCheck {
     for (const graph::Node* node : plain_.graph().nodes()) {
       for (const graph::Value* value : node->outputs()) {
         const bool shared = value != nullptr && compiled_.graph().find(value->name()) != nullptr;
-        if (shared && !chosen.contains(value) && sizeOf(types.at(*value).type) > 0)
+        if (shared && !chosen.contains(value) && sizeOf(types.at(*value).type) > 0) {
           names.push_back(value->name());
+        }
       }
     }
     skip(half ? "what follows a choice between candidates, where float16 made the two models differ"

@@ -37,14 +37,16 @@ Feeds feedsFor(Conversion& conversion, std::vector<int64_t>& batchSizes) {
     std::vector<size_t> indices(inputs.hasOpenBatch() ? wanted : inputs.batch());
     std::iota(indices.begin(), indices.end(), first);
     feeds.push_back(samples.batch(indices));
-    if (std::ranges::count(batchSizes, std::ssize(indices)) == 0)
+    if (std::ranges::count(batchSizes, std::ssize(indices)) == 0) {
       batchSizes.push_back(std::ssize(indices));
+    }
     return indices.size();
   };
   if (!conversion.options.samples.empty()) {
     const verify::Samples samples = conversion.samples();
-    for (size_t first = 0; first < samples.givenCount();)
+    for (size_t first = 0; first < samples.givenCount();) {
       first += add(samples, first, first == 0 ? 1 : 2);
+    }
     return feeds;
   }
   const bool chosen = conversion.options.imageHeight > 0;

@@ -30,14 +30,18 @@ void checkOptions(const CompileOptions& options, const fs::path& output) {
   if (options.precision == "fp32" && (!options.keepFp32.empty() || options.tolerance)) {
     throw badInput("--keep-fp32 and --tolerance need a --precision below fp32");
   }
-  if (!(options.tolerance.value_or(1) > 0))
+  if (!(options.tolerance.value_or(1) > 0)) {
     throw badInput("--tolerance is {}", options.tolerance.value_or(0)).expected("a number above 0");
-  if (options.minSubgraphSize < 1)
+  }
+  if (options.minSubgraphSize < 1) {
     throw badInput("--min-subgraph-size is {}", options.minSubgraphSize).expected("1 or more");
-  if (options.workspace < 0 || options.workspace > INT64_MAX / kMebibyte)
+  }
+  if (options.workspace < 0 || options.workspace > INT64_MAX / kMebibyte) {
     throw badInput("--workspace is {}", options.workspace).expected("a number of MiB");
-  if (output.empty() && !options.dryRun)
+  }
+  if (output.empty() && !options.dryRun) {
     throw badInput("there is no file to write").hint("give -o OUT, or --dry-run");
+  }
   const std::string kind = extensionOf(options.reportFile);
   if (!options.reportFile.empty() && kind != ".html" && kind != ".htm" && kind != ".svg") {
     throw badInput("--report is {}", options.reportFile.string()).expected("an .html or .svg file");
@@ -99,8 +103,9 @@ class Compilation {
     const compiler::Partition partition = compiler::partition(
         facts, target_, {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps});
     std::vector<Boundary> boundaries = compiler::boundariesOf(conversion_.model, partition);
-    if (target_.tensorRt != 0)
+    if (target_.tensorRt != 0) {
       compiler::collectProfiles(facts, trials, boundaries, conversion_.session);
+    }
     describe(facts, partition, boundaries);
 
     std::optional<graph::Model> compiled;
@@ -108,8 +113,9 @@ class Compilation {
       compiled =
           compiler::assemble(facts, partition, boundaries,
                              {options_.target, options_.precision, options_.workspace * kMebibyte});
-      if (target_.tensorRt != 0 || !options_.shapes.empty())
+      if (target_.tensorRt != 0 || !options_.shapes.empty()) {
         passes::writeShapeRanges(*compiled, api::rangesOf(*compiled, trials));
+      }
       if (edits_.verify) verify(*compiled, trials);
       if (!options_.exportFolder.empty()) exportEngines(*compiled);
     }
@@ -137,8 +143,9 @@ class Compilation {
     detect::mendPluginDeclarations(model, /*shapes=*/true);
     graph::Rewriter(model, "").unlistWeights();
     conversion_.changed();
-    if (!edits_.verify && !options_.dryRun)
+    if (!edits_.verify && !options_.dryRun) {
       conversion_.report.verification.unchecked = {"anything, because verification was turned off"};
+    }
   }
 
   void convertToHalf(const compiler::Trial& usual) {
@@ -196,9 +203,10 @@ class Compilation {
     }
     report_.verification = conversion_.report.verification;
     report_.warnings = conversion_.report.warnings;
-    for (const std::string& op : partition.unusedOptions)
+    for (const std::string& op : partition.unusedOptions) {
       report_.warnings.push_back(
           fmt::format("--disable-op names {}, which the model does not have", op));
+    }
     if (boundaries.empty()) report_.warnings.emplace_back("no node went into an engine");
   }
 

@@ -229,8 +229,9 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   repair(conversion);
   const bool half = api::wantsHalf(conversion);
   // Finding a head may cost a run, and a plain import has no use for it.
-  if (!imported || edits(options) || tellsOfHead(options) || !options.names.empty())
+  if (!imported || edits(options) || tellsOfHead(options) || !options.names.empty()) {
     api::prepareHead(conversion);
+  }
   choosePreprocess(conversion);
   setNames(conversion);
 

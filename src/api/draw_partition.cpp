@@ -42,8 +42,10 @@ std::string countedOps(const std::map<std::string, int64_t>& ops) {
   std::vector<std::pair<std::string, int64_t>> sorted(ops.begin(), ops.end());
   std::ranges::stable_sort(sorted, std::greater(), [](const auto& entry) { return entry.second; });
   std::vector<std::string> parts;
-  for (const auto& [op, count] : sorted)
+  parts.reserve(sorted.size());
+  for (const auto& [op, count] : sorted) {
     parts.push_back(count == 1 ? op : fmt::format("{} {}", count, op));
+  }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -67,10 +69,12 @@ Box engineBox(const CompileReport& report, const CompileReport::Engine& engine) 
   for (const CompileReport::Input& input : engine.inputs) {
     const std::optional<MinOptMax>& range = input.values ? input.values : input.shapes;
     std::string line = "takes " + input.type;
-    if (range)
+    if (range) {
       line += fmt::format(" {}[{}]", input.values ? "holding " : "", fmt::join((*range)[0], ","));
-    if (range && (*range)[0] != (*range)[2])
+    }
+    if (range && (*range)[0] != (*range)[2]) {
       line += fmt::format(" to [{}]", fmt::join((*range)[2], ","));
+    }
     box.lines.push_back(line + ": " + input.name);
   }
   return box;
@@ -89,16 +93,19 @@ class Drawing {
           falls ? 2 * partition.stages[i] : 2 * partition.engineOf[i] + 1;
       if (falls) ++reasons[step][partition.refusals[i].reason][node.op()];
       for (const graph::Value* input : node.dependencies()) {
-        if (input->producer() != nullptr && steps.at(input->producer()) < step)
+        if (input->producer() != nullptr && steps.at(input->producer()) < step) {
           edges_.emplace(steps.at(input->producer()), step);
+        }
       }
     }
-    for (size_t i = 0; i < report.engines.size(); ++i)
+    for (size_t i = 0; i < report.engines.size(); ++i) {
       boxes_[2 * i + 1] = engineBox(report, report.engines[i]);
+    }
     for (const auto& [step, groups] : reasons) {
       Box& box = boxes_[step] = {.title = "ONNX Runtime"};
-      for (const auto& [reason, ops] : groups)
+      for (const auto& [reason, ops] : groups) {
         box.lines.push_back(fmt::format("{}: {}", reason, countedOps(ops)));
+      }
     }
     for (auto& [step, box] : boxes_) {
       if (const size_t count = box.lines.size(); count > kMostLines) {
@@ -157,8 +164,9 @@ std::string fallbackTable(const CompileReport& report) {
   for (const auto& group : byReason(report)) {
     table += fmt::format("<tr><td>{}<td>{}<td><details><summary>{}</summary>",
                          escaped(group[0]->reason), escaped(group[0]->remedy), group.size());
-    for (const CompileReport::Fallback* one : group)
+    for (const CompileReport::Fallback* one : group) {
       table += fmt::format("{} <code>{}</code><br>", escaped(one->op), escaped(one->node));
+    }
     table += "</details>\n";
   }
   return table + "</table>\n";

@@ -12,8 +12,9 @@ namespace graft::api {
 namespace {
 
 void store(const paddle::Config& config, graph::Model& model) {
-  if (!config.labels.empty())
+  if (!config.labels.empty()) {
     model.setMetadata(detect::kNamesKey, detect::formatNames(config.labels));
+  }
   if (config.preprocess) {
     detect::writeSettings(
         model, {.preprocess = config.preprocess, .head = {.imageSize = config.imageSize}});

@@ -49,8 +49,9 @@ void Subject::fitProfile() {
   const auto within = [&](size_t axis) {
     return input->shape[axis] >= least[axis] && input->shape[axis] <= largest[axis];
   };
-  if (!settings.head.imageSize || !within(first) || !within(first + 1))
+  if (!settings.head.imageSize || !within(first) || !within(first + 1)) {
     settings.head.imageSize = {usual[first], usual[first + 1]};
+  }
   changed();
 }
 

@@ -46,7 +46,8 @@ passes::ShapeRanges askedRanges(const passes::Inputs& inputs,
           .expected(describe(input->declared))
           .hint("`graft convert --dynamic-batch` frees a fixed batch");
     }
-    if (!(ranges[name] = {three}).isOrdered()) {
+    ranges[name] = {three};
+    if (!ranges[name].isOrdered()) {
       throw badInput("--shape gives '{}' the shapes {}, {} and {}", name, describe(three[0]),
                      describe(three[1]), describe(three[2]))
           .expected("the least, the usual and the largest, with no size above that of the next");
@@ -175,8 +176,9 @@ Trials trialsFor(Subject& subject, const std::map<std::string, MinOptMax>& shape
     });
     for (const Input& input : inputs.all()) {
       Shape& shape = all[input.name];
-      if (input.batched && leading != inputs.all().end() && input.declared[0] < 0)
+      if (input.batched && leading != inputs.all().end() && input.declared[0] < 0) {
         shape[0] = ranges.at(leading->name).shapes[which][0];
+      }
       if (ranges.contains(input.name)) shape = ranges.at(input.name).shapes[which];
     }
     const bool valued = std::ranges::any_of(

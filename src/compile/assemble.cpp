@@ -50,8 +50,9 @@ class Assembler {
 
   graph::Model run(std::span<const Boundary> boundaries) {
     std::vector<onnx::NodeProto> engines;
-    for (const Boundary& boundary : boundaries)
+    for (const Boundary& boundary : boundaries) {
       engines.push_back(engineFor(boundary, engines.size()));
+    }
     auto nodes = std::exchange(*graph_.mutable_node(), {});
     for (int i = 0; i < nodes.size(); ++i) {
       if (partition_.engineOf[i] == kFallback) *graph_.add_node() = std::move(nodes[i]);
@@ -107,8 +108,9 @@ class Assembler {
       *inner.add_input() = declaration(*boundary.inputs[i], facts_.type(*boundary.inputs[i]),
                                        inputShape(boundary, i));
     }
-    for (const Value* output : boundary.outputs)
+    for (const Value* output : boundary.outputs) {
       *inner.add_output() = declaration(*output, facts_.type(*output), openShape(*output));
+    }
     return proto;
   }
 
@@ -116,8 +118,9 @@ class Assembler {
                          const std::vector<std::string>& names) {
     graph::Model model(subgraphFor(boundary, number));
     graph::Rewriter rewriter(model, "");
-    for (size_t i = 0; i < names.size(); ++i)
+    for (size_t i = 0; i < names.size(); ++i) {
       rewriter.claimName(*model.graph().inputs()[i].value, names[i]);
+    }
     for (const auto& entry : proto_.opset_import()) model.dropDomain(entry.domain());
     const onnx::ModelProto proto = model.release();
     if (proto.ByteSizeLong() > graph::kMaxMessageBytes) {
@@ -187,9 +190,10 @@ class Assembler {
             [&](const auto& info) { return moved.contains(info.name()); });
     for (const Boundary& boundary : boundaries) {
       for (const Value* output : boundary.outputs) {
-        if (!returned.contains(output->name()))
+        if (!returned.contains(output->name())) {
           *graph_.add_value_info() =
               declaration(*output, facts_.type(*output), facts_.shape(*output));
+        }
       }
     }
   }
@@ -211,8 +215,9 @@ std::vector<std::string> inputNamesOf(const Boundary& boundary, const graph::Mod
   for (const Value* input : boundary.inputs) {
     std::string name = input->name();
     if (name.find_first_of(":,;'\"* \t\n\\") != std::string::npos) {
-      for (name = fmt::format("input_{}", names.size()); model.graph().find(name) != nullptr;)
+      for (name = fmt::format("input_{}", names.size()); model.graph().find(name) != nullptr;) {
         name += '_';
+      }
     }
     names.push_back(name);
   }

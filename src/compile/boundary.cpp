@@ -14,8 +14,9 @@ class Boundaries {
       : partition_(partition), all_(partition.engines), seen_(partition.engines) {
     for (size_t i = 0; i < partition.nodes.size(); ++i) {
       places_[partition.nodes[i]] = i;
-      for (const Value* input : partition.nodes[i]->dependencies())
+      for (const Value* input : partition.nodes[i]->dependencies()) {
         use(*input, partition.engineOf[i]);
+      }
     }
     for (const graph::Declaration& output : model.graph().outputs()) use(*output.value, kFallback);
   }

@@ -70,16 +70,18 @@ void Facts::followBack(const graph::Graph& graph) {
   const auto mark = [&](const Value* value) {
     constexpr int64_t kLongest = 64;
     const Shape* shape = value == nullptr ? nullptr : example_.find(*value);
-    if (shape != nullptr && shape->size() <= 1 && elementCount(*shape) <= kLongest)
+    if (shape != nullptr && shape->size() <= 1 && elementCount(*shape) <= kLongest) {
       shapeTensors_.insert(value);
+    }
   };
   const std::vector<Node*> nodes = graph.nodes();
   for (const Node* node : nodes | std::views::reverse) {
     for (const Node::Nested& inner : node->nested()) followBack(*inner.graph);
     std::ranges::for_each(sizingInputs(*node), mark);
     const auto sizes = [&](const Value* value) { return shapeTensors_.contains(value); };
-    if (!readsOnlyShape(*node) && std::ranges::any_of(node->outputs(), sizes))
+    if (!readsOnlyShape(*node) && std::ranges::any_of(node->outputs(), sizes)) {
       std::ranges::for_each(node->inputs(), mark);
+    }
   }
 }
 
@@ -119,15 +121,17 @@ void Facts::followForward(const graph::Graph& graph) {
       if (fromData) fromData_.insert(output);
       if (varying) varying_.insert(output);
       const graph::ShapeTable::Entry& entry = example_.at(*output);
-      if (dataSized && (entry.measured || example_.find(*output) == nullptr))
+      if (dataSized && (entry.measured || example_.find(*output) == nullptr)) {
         dataSized_.insert(output);
+      }
     }
   }
 }
 
 ElementType Facts::type(const Value& value) const {
-  if (const ElementType known = example_.at(value).type; known != ElementType::kUnknown)
+  if (const ElementType known = example_.at(value).type; known != ElementType::kUnknown) {
     return known;
+  }
   const auto found = declared_.find(&value);
   return found == declared_.end() ? ElementType::kUnknown : found->second.type;
 }

@@ -85,13 +85,15 @@ class Partitioner {
       bool portable = !refusal && (!node.is("Constant") || isSmall(node.output()));
       for (const Value* input : node.dependencies()) {
         portable &= result_.portable.contains(input);
-        if (input->producer() != nullptr && !facts_.isConstant(*input))
+        if (input->producer() != nullptr && !facts_.isConstant(*input)) {
           sources_[i].push_back(places_.at(input->producer()));
+        }
       }
       constant_[i] = std::ranges::any_of(
           node.outputs(), [&](const Value* v) { return v != nullptr && facts_.isConstant(*v); });
-      if (constant_[i] && portable)
+      if (constant_[i] && portable) {
         result_.portable.insert(node.outputs().begin(), node.outputs().end());
+      }
       marked_[i] = !refusal && !constant_[i];
     }
   }

@@ -33,9 +33,10 @@ Observations observe(const Facts& facts, const Trial& trial,
   std::vector<std::string> answers;
   for (const Value* value : values) {
     const auto fed = trial.shapes.find(value->name());
-    if (fed == trial.shapes.end() && !inferred)
+    if (fed == trial.shapes.end() && !inferred) {
       inferred = graph::inferShapes(facts.model(), trial.shapes);
-    const Shape* shape = fed != trial.shapes.end() ? &fed->second : inferred->find(*value);
+    }
+    const Shape* shape = fed != trial.shapes.end() ? &fed->second : inferred.value().find(*value);
     if (shape != nullptr && !needsContents(facts, *value)) {
       seen[value].shape = *shape;
       continue;

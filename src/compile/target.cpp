@@ -16,8 +16,9 @@ Refusal checkValues(const graph::Node& node, const Facts& facts) {
   for (const auto values : {node.inputs(), node.outputs()}) {
     for (const graph::Value* value : values) {
       if (value == nullptr) continue;
-      if (!facts.isTensor(*value))
+      if (!facts.isTensor(*value)) {
         return {"it works on a sequence or an optional value", "export a tensor in its place"};
+      }
       if (facts.type(*value) == ElementType::kString) return {"it works on strings"};
       if (facts.type(*value) == ElementType::kUnknown && node.graph().owner() == nullptr) {
         return {"the type of one of its values is not known",
@@ -37,8 +38,9 @@ Refusal markForCpu(const graph::Node& node) {
 }  // namespace
 
 Refusal Target::mark(const graph::Node& node, const Facts& facts) const {
-  if (Refusal own = tensorRt == 0 ? markForCpu(node) : markForTensorRt(node, facts, tensorRt))
+  if (Refusal own = tensorRt == 0 ? markForCpu(node) : markForTensorRt(node, facts, tensorRt)) {
     return own;
+  }
   if (Refusal values = checkValues(node, facts)) return values;
   for (const graph::Node::Nested& nested : node.nested()) {
     for (const graph::Node* inner : nested.graph->nodes()) {

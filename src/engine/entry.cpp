@@ -88,8 +88,9 @@ OrtCustomOpDomain* domainFor(const OrtApi& api, const Settings& settings) {
   auto made =
       create(api, api.ReleaseCustomOpDomain, api.CreateCustomOpDomain, engine_format::kDomain);
   check(api, api.CustomOpDomain_Add(made.get(), &ops.emplace_back(settings, Device::kCpu)));
-  if (!settings.onCpu)
+  if (!settings.onCpu) {
     check(api, api.CustomOpDomain_Add(made.get(), &ops.emplace_back(settings, Device::kCuda)));
+  }
   return domain = made.release();
 }
 
@@ -100,8 +101,9 @@ extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL
 RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   using namespace graft::engine;
   const OrtApi* api = base->GetApi(graft::op::kApiVersion);
-  if (api == nullptr)
+  if (api == nullptr) {
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "engines need ONNX Runtime 1.17 or later");
+  }
   return guarded(*api, "graft_engine", [&] {
     constexpr const char* kMarker = "graft.registered.graft_engine";  // ORT refuses a domain twice
     if (!configEntry(*api, options, kMarker).empty()) return;

@@ -102,10 +102,12 @@ void checkProfile(const OrtApi& api, std::span<const InputProfile> profile,
     const auto requireValues = [&]<class T>(const T* values) {
       require(profile[i], "holds", {values, values + count}, profile[i].values);
     };
-    if (type.element == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64)
+    if (type.element == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64) {
       requireValues(dataOf<int64_t>(api, inputs[i]));
-    if (type.element == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32)
+    }
+    if (type.element == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32) {
       requireValues(dataOf<int32_t>(api, inputs[i]));
+    }
   }
 }
 

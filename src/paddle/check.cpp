@@ -23,8 +23,9 @@ Refusal checkStructure(const Op& op) {
   const auto yields = [](const Block& block) {
     return !block.ops.empty() && block.ops.back().name == "cf.yield";
   };
-  if (op.name == "pd_op.if")
+  if (op.name == "pd_op.if") {
     return op.blocks.size() == 2 && op.has(0) ? "" : "it needs a condition and two blocks";
+  }
   if (op.name == "pd_op.while") {
     const bool whole = op.blocks.size() == 1 && yields(op.blocks[0]) &&
                        op.blocks[0].arguments.size() + 1 == op.operands.size() &&
@@ -34,8 +35,9 @@ Refusal checkStructure(const Op& op) {
   if (op.name == kParameterOp && !isWeight(op) && op.resultType().element != ElementType::kUint8) {
     return "it is a parameter that was not saved";
   }
-  if (isInput(op) && op.resultType().kind != Kind::kTensor)
+  if (isInput(op) && op.resultType().kind != Kind::kTensor) {
     return "it is an input that is no tensor";
+  }
   return {};
 }
 
@@ -44,8 +46,9 @@ Refusal check(const Op& op) {
   if (converter == nullptr && !structuralOps().contains(op.name)) return "there is no converter";
   try {
     // Spare results, which nothing reads, have all kinds of types.
-    if (Refusal refusal = op.results.empty() ? "" : checkType(op.resultType()); !refusal.empty())
+    if (Refusal refusal = op.results.empty() ? "" : checkType(op.resultType()); !refusal.empty()) {
       return refusal;
+    }
     if (converter == nullptr) return checkStructure(op);
     return converter->check ? converter->check(op) : "";
   } catch (const Error& error) {

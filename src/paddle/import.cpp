@@ -53,8 +53,9 @@ Weights weightsOf(const Program& program, const fs::path& file, uint64_t& bytes)
   const uint64_t size = sizeOfFile(file);
   std::ifstream stream(file, std::ios::binary);
   std::string start(std::min<uint64_t>(size, 64), '\0');
-  if (!stream.read(start.data(), std::ssize(start)).seekg(0))
+  if (!stream.read(start.data(), std::ssize(start)).seekg(0)) {
     throw badInput("cannot read {}", file.string());
+  }
   refuseStandIn(file, start);
   bytes += size;
   return readWeights(stream, size, program, file.string());
@@ -106,11 +107,13 @@ class Reconciler {
       const std::string& name = feed->value->name();
       auto entry = feeds.size() == 1 && given.size() == 1 ? given.extract(given.begin())
                                                           : given.extract(name);
-      if (entry && fit(entry.mapped(), feed->shape().value_or(Shape{}), name))
+      if (entry && fit(entry.mapped(), feed->shape().value_or(Shape{}), name)) {
         config_.ranges[name] = entry.mapped();
+      }
     }
-    for (const auto& [name, range] : given)
+    for (const auto& [name, range] : given) {
       overrule(fmt::format("has a range for '{}', which is no input", name));
+    }
 
     // An input that is open only in its batch goes with the others.
     const auto batched = std::ranges::find_if(feeds, [&](const graph::Declaration* feed) {

@@ -20,8 +20,9 @@ int64_t sharedOperand(const Op& op, bool writing) {
 
 Storage::Storage(const Program& program) {
   program.main.forEachOp([&](const Op& op) {
-    if (const int64_t id = sharedOperand(op, /*writing=*/false))
+    if (const int64_t id = sharedOperand(op, /*writing=*/false)) {
       first_[op.results[0].id] = firstOf(id);
+    }
   });
 }
 

@@ -70,12 +70,15 @@ class Translator {
         std::ranges::max_element(inputs, {}, [](const Op* op) { return op->resultType().rank(); });
     for (const Op* op : inputs) {
       const std::string name = op->text("name");
-      if (name.empty() || !names_.insert(name).second)
+      if (name.empty() || !names_.insert(name).second) {
         throw badInput("an input has the name '{}', which cannot be told from the others", name);
+      }
       const Type& type = op->resultType();
       std::vector<std::string> labels;
-      for (int64_t axis = 0; axis < type.rank(); ++axis)
+      labels.reserve(type.rank());
+      for (int64_t axis = 0; axis < type.rank(); ++axis) {
         labels.push_back(fmt::format("{}_{}", name, axis));
+      }
       if (op == *main && !labels.empty()) labels[0] = graph::kBatchSymbol;
       if (op == *main && image::colourAxis(type.shape)) {
         labels[image::heightAxis(type.shape)] = "height";
@@ -106,8 +109,9 @@ class Translator {
     if (term.facts().kind != type.kind) throw badInput("a result is of another kind than declared");
     if (type.kind == Kind::kList) {
       Terms items = term.facts().items;
-      for (size_t i = 0; i < std::min(items.size(), type.items.size()); ++i)
+      for (size_t i = 0; i < std::min(items.size(), type.items.size()); ++i) {
         items[i] = declared(items[i], type.items[i]);
+      }
       return emitter_.list(items);
     }
     if (type.kind != Kind::kTensor) return term;
@@ -188,15 +192,17 @@ class Translator {
     Terms results = block(inner);
     --depth_;
     enter(op);
-    for (size_t i = 0; i < changed.size(); ++i)
+    for (size_t i = 0; i < changed.size(); ++i) {
       results.push_back(std::exchange(storage_[changed[i]], before[i]));
+    }
     if (!refusals_.empty()) throw Skipped{};
     return results;
   }
 
   Terms unpack(Terms results, const Ints& changed) {
-    for (size_t i = changed.size(); i-- > 0; results.pop_back())
+    for (size_t i = changed.size(); i-- > 0; results.pop_back()) {
       storage_[changed[i]] = results.back();
+    }
     return results;
   }
 
@@ -207,8 +213,9 @@ class Translator {
     const auto branch = [&](size_t index) {
       return [&, index] { return nested(op, op.blocks[index], changed); };
     };
-    if (const auto known = condition.integer())
+    if (const auto known = condition.integer()) {
       return unpack(branch(*known != 0 ? 0 : 1)(), changed);
+    }
     const size_t count = op.results.size() + changed.size();
     return count == 0 ? Terms{}
                       : unpack(emitter_.branch(condition, count, branch(0), branch(1)), changed);
@@ -235,6 +242,7 @@ class Translator {
     const Ints changed = storage_.writtenBy(op);
     Terms initial(site.operands.begin() + 1, site.operands.end());
     std::vector<Shape> shapes;
+    shapes.reserve(initial.size());
     for (size_t i = 0; i < initial.size(); ++i) {
       shapes.push_back(
           steadyShape(initial[i], *body.arguments[i].type, *body.ops.back().operands[i + 1].type));

@@ -107,11 +107,13 @@ graph::Model subgraphOf(const graph::Node& engine) {
   try {
     const onnx::AttributeProto* bytes = engine.attribute(format::kSubgraph);
     onnx::ModelProto proto;
-    if (bytes == nullptr || !proto.ParseFromString(bytes->t().raw_data()))
+    if (bytes == nullptr || !proto.ParseFromString(bytes->t().raw_data())) {
       throw badInput("its subgraph is no ONNX model");
+    }
     graph::forEachTensor(proto, [](const onnx::TensorProto& tensor) {
-      if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
+      if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
         throw badInput("its subgraph names a file");
+      }
       graph::checkSize(tensor);
     });
     graph::Model model(std::move(proto));
@@ -134,16 +136,21 @@ void declareEngineOutputs(onnx::GraphProto& graph) {
   }
   const auto isDeclared = [&](const std::string& name) { return declared.contains(name); };
   for (const auto& node : graph.node()) {
-    if (!isEngine(node.domain(), node.op_type()) || std::ranges::all_of(node.output(), isDeclared))
+    if (!isEngine(node.domain(), node.op_type()) ||
+        std::ranges::all_of(node.output(), isDeclared)) {
       continue;
+    }
     onnx::ModelProto inner;
     for (const auto& attribute : node.attribute()) {
-      if (attribute.name() == format::kSubgraph && !inner.ParseFromString(attribute.t().raw_data()))
+      if (attribute.name() == format::kSubgraph &&
+          !inner.ParseFromString(attribute.t().raw_data())) {
         inner.Clear();
+      }
     }
     for (int i = 0; i < std::min(node.output_size(), inner.graph().output_size()); ++i) {
-      if (!isDeclared(node.output(i)))
+      if (!isDeclared(node.output(i))) {
         (*graph.add_value_info() = inner.graph().output(i)).set_name(node.output(i));
+      }
     }
   }
 }

@@ -49,8 +49,9 @@ std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const
   std::optional<int64_t> count;
   for (const Input& input : inputs.all()) {
     const Tensor& tensor = whole[input.name];
-    if (tensor.size() == 0)
+    if (tensor.size() == 0) {
       throw badInput("the array in {} for the input '{}' is empty", file.string(), input.name);
+    }
     if (!input.batched) continue;
     if (count && *count != tensor.shape()[0]) {
       throw badInput("the arrays in {} differ in batch size", file.string());

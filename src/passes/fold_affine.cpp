@@ -57,8 +57,9 @@ std::optional<Numbers> perChannel(const Value* value, int64_t channels, int64_t 
   if (!tensor || axis > 1) return std::nullopt;
   const auto values = tensor->values<const float>();
   if (tensor->size() == 1) return Numbers(channels, values[0]);
-  if (axis < 0 || tensor->size() != channels || tensor->shape()[axis] != channels)
+  if (axis < 0 || tensor->size() != channels || tensor->shape()[axis] != channels) {
     return std::nullopt;
+  }
   return Numbers(values.begin(), values.end());
 }
 
@@ -81,12 +82,14 @@ std::optional<Affine> normalisation(const Node& node, int64_t channels) {
 // What the node does to its input number `index`.
 std::optional<Affine> affineOf(const Node& node, size_t index, int64_t channels, int64_t axes) {
   if (node.is("BatchNormalization") && index == 0) return normalisation(node, channels);
-  if (!node.isAnyOf({"Add", "Mul"}) && !(node.isAnyOf({"Sub", "Div"}) && index == 0))
+  if (!node.isAnyOf({"Add", "Mul"}) && !(node.isAnyOf({"Sub", "Div"}) && index == 0)) {
     return std::nullopt;
+  }
   std::optional<Numbers> numbers = perChannel(node.optionalInput(1 - index), channels, axes);
   if (!numbers) return std::nullopt;
-  for (double& number : *numbers)
+  for (double& number : *numbers) {
     number = node.is("Sub") ? -number : node.is("Div") ? 1 / number : number;
+  }
   Affine affine(channels);
   (node.isAnyOf({"Add", "Sub"}) ? affine.shift : affine.scale) = std::move(*numbers);
   return affine;
@@ -228,8 +231,9 @@ std::optional<Tensor> foldableWeights(const Node& node) {
   if (!node.isAnyOf({"Conv", "ConvTranspose"})) return std::nullopt;
   std::optional<Tensor> weights = floatsOf(node.optionalInput(1));
   const int64_t groups = node.intAttribute("group", 1);
-  if (!weights || weights->shape().size() < 3 || groups < 1 || weights->shape()[0] % groups != 0)
+  if (!weights || weights->shape().size() < 3 || groups < 1 || weights->shape()[0] % groups != 0) {
     return std::nullopt;
+  }
   const int64_t outputs = node.is("Conv") ? weights->shape()[0] : weights->shape()[1] * groups;
   const bool biasFits =
       node.optionalInput(2) == nullptr || perChannel(node.optionalInput(2), outputs, 0);

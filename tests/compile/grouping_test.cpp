@@ -34,8 +34,9 @@ RC_GTEST_PROP(Grouping, HasNoCycleAndCannotJoinTwoGroups, ()) {
   std::vector<bool> marked;
   for (size_t vertex = 0; vertex < count; ++vertex) {
     marked.push_back(pick(0, 2) > 0);
-    for (int edges = vertex == 0 ? 0 : pick(0, 3); edges > 0; --edges)
+    for (int edges = vertex == 0 ? 0 : pick(0, 3); edges > 0; --edges) {
       sources[vertex].push_back(pick<size_t>(0, vertex - 1));
+    }
   }
   const std::vector<size_t> stages = compiler::stagesOf(sources, marked);
   std::vector<size_t> labels;

@@ -28,6 +28,7 @@ std::string attribute(const char* name, const char* kind, const char* data, cons
 std::string op(const char* name, const std::vector<int>& operands, const std::string& results,
                const std::string& attributes = "") {
   std::vector<std::string> uses;
+  uses.reserve(operands.size());
   for (const int id : operands) uses.push_back(fmt::format(R"({{"%":{}}})", id));
   return fmt::format(R"({{"#":"{}","I":[{}],"O":[{}],"A":[{}]}})", name, fmt::join(uses, ","),
                      results, attributes);

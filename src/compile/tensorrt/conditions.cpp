@@ -158,8 +158,9 @@ void addResizing(Table& table) {
        {"TensorRT lacks its coordinate_transformation_mode"},
        [](const Node& node, const Facts&) {
          const std::string mode = textOf(node, "coordinate_transformation_mode", "half_pixel");
-         if (mode == "tf_half_pixel_for_nn")
+         if (mode == "tf_half_pixel_for_nn") {
            return textOf(node, "nearest_mode", "round_prefer_floor") != "round_prefer_floor";
+         }
          return isNoneOf(mode, {"align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel"});
        }});
   table.push_back({"resize-antialias",
@@ -234,6 +235,9 @@ void addOperands(Table& table) {
          return isNonZero(node.optionalInput(2)) ||
                 (node.is("QuantizeLinear") && facts.type(node.output()) != ElementType::kInt8);
        }});
+}
+
+void addSizes(Table& table) {
   table.push_back({"fixed-shape",
                    {"EyeLike"},
                    {},
@@ -341,6 +345,9 @@ void addArithmetic(Table& table) {
                      return equation.find('.') != std::string::npos ||
                             std::ranges::any_of(splitAt(inputs, ','), hasRepeatedLabel);
                    }});
+}
+
+void addLayers(Table& table) {
   table.push_back({"batch-norm-training",
                    {"BatchNormalization"},
                    {},
@@ -419,8 +426,9 @@ bool changesCarriedShape(const Node& node, const Facts& facts) {
   });
   const auto arguments = node.nested().empty() ? std::span<const graph::Declaration>()
                                                : node.nested()[0].graph->inputs();
-  if (arguments.size() != node.inputs().size() || node.outputs().size() + 2 < arguments.size())
+  if (arguments.size() != node.inputs().size() || node.outputs().size() + 2 < arguments.size()) {
     return true;
+  }
   for (size_t i = 2; i < arguments.size(); ++i) {
     const Value* result = node.outputs()[i - 2];
     const Shape* first = facts.example().find(node.input(i));
@@ -485,8 +493,10 @@ void addLoops(Table& table) {
 const Table& tensorRtConditions() {
   static const Table kAll = [] {
     Table table;
-    for (const auto add : {addWindows, addResizing, addOperands, addRanks, addArithmetic, addLoops})
+    for (const auto add : {addWindows, addResizing, addOperands, addSizes, addRanks, addArithmetic,
+                           addLayers, addLoops}) {
       add(table);
+    }
     return table;
   }();
   return kAll;

@@ -26,10 +26,12 @@ Refusal missingOp(const Node& node, const OpSupport* support, int version) {
   if (support != nullptr && version < support->versions.first) {
     return {reason, fmt::format("--target tensorrt-{}", support->versions.first)};
   }
-  if (node.op().find("NMS") != std::string::npos)
+  if (node.op().find("NMS") != std::string::npos) {
     return {reason, "`graft convert --nms trt-efficient`, or `--lower`"};
-  if (!node.isStandard())
+  }
+  if (!node.isStandard()) {
     return {reason, "`graft convert --lower`, if Graft has a standard form for it"};
+  }
   if (node.isAnyOf({"ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv",
                     "QLinearMatMul"})) {
     return {reason, "compile the float model, or quantise it statically to QDQ form"};
@@ -39,9 +41,10 @@ Refusal missingOp(const Node& node, const OpSupport* support, int version) {
 
 // In a newer opset than the parser knows, a node is fine while it has only what the older op has.
 Refusal checkOpset(const Node& node, int64_t opset, int version) {
-  if (opset < kOldestOpset)
+  if (opset < kOldestOpset) {
     return {fmt::format("TensorRT reads opset {} or later", kOldestOpset),
             "`graft convert --opset 13`"};
+  }
   const int newest = version == 8 ? 17 : version == 10 ? 20 : 24;
   const onnx::OpSchema* known =
       opset > newest ? onnx::OpSchemaRegistry::Schema(node.op(), newest) : nullptr;
@@ -85,14 +88,17 @@ Refusal checkTypes(const Node& node, const Facts& facts, const OpSupport& suppor
     for (const Value* value : values) {
       if (value == nullptr) continue;
       const ElementType type = facts.type(*value);
-      if (facts.rank(*value) > kMostAxes)
+      if (facts.rank(*value) > kMostAxes) {
         return {fmt::format("TensorRT's tensors have at most {} axes", kMostAxes)};
+      }
       if (std::ranges::count(kUsual, type) > 0 || (type == kBfloat16 && version > 8) ||
-          isSpecialUse(node, *value, type))
+          isSpecialUse(node, *value, type)) {
         continue;
+      }
       if (type == kDouble) return {"TensorRT has no float64", "export the model in float32"};
-      if (type == kUint8 && node.isAnyOf({"DequantizeLinear", "QuantizeLinear"}))
+      if (type == kUint8 && node.isAnyOf({"DequantizeLinear", "QuantizeLinear"})) {
         continue;  // it has a condition
+      }
       return {fmt::format("TensorRT does not compute in {}", nameOf(type)),
               "cast it to int32 or float32"};
     }
@@ -101,8 +107,9 @@ Refusal checkTypes(const Node& node, const Facts& facts, const OpSupport& suppor
   const ElementType type = data == nullptr ? kUnknown : facts.type(*data);
   const Types& taken = version == 8 ? support.oldTypes : support.types;
   if (type == kUnknown || std::ranges::count(taken, type) > 0 ||
-      (node.is("Constant") && type == kInt8))
+      (node.is("Constant") && type == kInt8)) {
     return {};
+  }
   return {fmt::format("{} has no {} for {}", nameOfVersion(version), node.op(), nameOf(type)),
           node.is("DequantizeLinear") ? "keep the bias in float32"
                                       : fmt::format("cast it to {}", nameOf(taken[0]))};
@@ -115,8 +122,9 @@ Refusal markForTensorRt(const Node& node, const Facts& facts, int version) {
   const OpSupport* support =
       found != tensorRtOps().end() && (node.isStandard() || found->second.plugin) ? &found->second
                                                                                   : nullptr;
-  if (support == nullptr || !support->versions.has(version) || node.outputs().empty())
+  if (support == nullptr || !support->versions.has(version) || node.outputs().empty()) {
     return missingOp(node, support, version);
+  }
   if (Refusal refusal = checkOpset(node, facts.model().opset(), version)) return refusal;
   for (const Condition& condition : tensorRtConditions()) {
     if (condition.versions.has(version) && std::ranges::count(condition.ops, node.op()) > 0 &&

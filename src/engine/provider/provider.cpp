@@ -79,8 +79,9 @@ class NestedSession {
            const OrtMemoryInfo* memory,
            const std::function<void(void*, const void*, size_t)>& copy) const {
     const auto binding = create(api_, api_.ReleaseIoBinding, api_.CreateIoBinding, session_.get());
-    for (size_t i = 0; i < inputs.size(); ++i)
+    for (size_t i = 0; i < inputs.size(); ++i) {
       check(api_, api_.BindInput(binding.get(), inputs_[i].c_str(), inputs[i]));
+    }
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Output& output = outputs_[i];
       check(api_, output.isFixed()
@@ -94,10 +95,12 @@ class NestedSession {
       if (outputs_[i].isFixed()) continue;
       const TensorType type(api_, results[i].get());
       const OrtValue* outer = outerOutput(context, i, type.shape);
-      if (TensorType(api_, outer).element != type.element)
+      if (TensorType(api_, outer).element != type.element) {
         fail("its output ", i, " is declared with another type");
-      if (const size_t bytes = bytesOf(type); bytes > 0)
+      }
+      if (const size_t bytes = bytesOf(type); bytes > 0) {
         copy(dataOf(api_, outer), dataOf(api_, results[i].get()), bytes);
+      }
     }
   }
 
@@ -195,12 +198,14 @@ class ProviderBackend final : public Backend {
     set("session.force_spinning_stop", "1");
     // A subgraph has its weights inside, and must not name files.
     set("session.model_external_initializers_file_folder_path", "/dev/null");
-    if (!settings_.quantPrecision.empty())
+    if (!settings_.quantPrecision.empty()) {
       set(kQuantPrecisionEntry, settings_.quantPrecision.c_str());
+    }
     const bool onGpu = tensorRt_ || device_ == Device::kCuda;
     check(api_, api_.SetIntraOpNumThreads(options.get(), onGpu ? 1 : settings_.threads));
-    if (!settings_.optimise)
+    if (!settings_.optimise) {
       check(api_, api_.SetSessionGraphOptimizationLevel(options.get(), ORT_DISABLE_ALL));
+    }
     std::error_code code;
     if (node_.target != engine_format::kCpuTarget && std::filesystem::exists(opsLibrary(), code)) {
       check(api_, api_.RegisterCustomOpsLibrary_V2(options.get(), opsLibrary().c_str()));

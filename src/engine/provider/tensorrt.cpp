@@ -22,8 +22,9 @@ class Digest {
 
   std::string text() const {
     std::string digits;
-    for (int shift = 124; shift >= 0; shift -= 4)
+    for (int shift = 124; shift >= 0; shift -= 4) {
       digits += "0123456789abcdef"[(state_ >> shift) & 15];
+    }
     return digits;
   }
 
@@ -93,14 +94,16 @@ ProviderOptions tensorRtOptions(const Node& node, const std::string& cache) {
 void appendTensorRt(const OrtApi& api, OrtSessionOptions* session, const ProviderOptions& options,
                     int device, void* stream) {
   try {
-    if (!hasProvider(api, "TensorrtExecutionProvider"))
+    if (!hasProvider(api, "TensorrtExecutionProvider")) {
       fail("this build of ONNX Runtime has no TensorRT provider");
+    }
     for (const auto& [key, value] : options) {
       std::error_code code;
       if (key.ends_with("cache_path")) std::filesystem::create_directories(value, code);
-      if (code)
+      if (code) {
         fail("the cache folder ", value, " cannot be made (", code.message(), "); set ",
              engine_format::kCacheEntry);
+      }
     }
     const auto made =
         create(api, api.ReleaseTensorRTProviderOptions, api.CreateTensorRTProviderOptions);
@@ -133,8 +136,9 @@ void copyOnDevice(void* to, const void* from, size_t bytes, void* stream) {
                              : reinterpret_cast<Copy>(dlsym(driver, "cuMemcpyDtoDAsync_v2"));
   }();
   if (kCopy == nullptr) fail("the CUDA driver, libcuda.so.1, does not load");
-  if (const int status = kCopy(to, from, bytes, stream); status != 0)
+  if (const int status = kCopy(to, from, bytes, stream); status != 0) {
     fail("a copy fails with CUDA error ", status);
+  }
 }
 
 }  // namespace graft::engine

@@ -9,7 +9,7 @@ namespace {
 
 // Integers come as the type of the result.
 template <class Compute>
-Converter each(std::string form, Compute compute) {
+Converter each(std::string form, const Compute& compute) {
   return {std::move(form), [compute](const Site& site) {
             return Terms{compute(cast(site.tensor(), site.resultType()), site)};
           }};

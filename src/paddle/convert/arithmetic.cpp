@@ -14,7 +14,7 @@ Converter inResultType(const char* form, Compute compute) {
 }
 
 template <class Compare>
-Converter comparison(std::string form, Compare compare) {
+Converter comparison(std::string form, const Compare& compare) {
   return {std::move(form), [compare](const Site& site) {
             const ElementType type = commonType(site.tensor(0).type(), site.tensor(1).type());
             return Terms{compare(cast(site.tensor(0), type), cast(site.tensor(1), type))};

@@ -48,8 +48,9 @@ Term convolved(const Site& site, Term x, const Term& filter, const Term& bias = 
   if (pads.constant() == nullptr) {
     // Runtimes disagree on SAME where a stride is longer than the filter.
     bool covered = true;
-    for (int64_t i = 0; i < geometry.axes; ++i)
+    for (int64_t i = 0; i < geometry.axes; ++i) {
       covered &= filter.size(2 + i) >= geometry.strides[i];
+    }
     if (covered) {
       settings.back() = {"auto_pad", "SAME_UPPER"};
     } else {
@@ -83,12 +84,13 @@ Term spread(const Site& site, const Term& x, const Term& wanted) {
                          ? wanted - usual
                          : site.emitter.ints(site.counts("output_padding", axes, 0, 0));
   const bool known = pads.constant() != nullptr && extra.constant() != nullptr;
-  geometry.pads = known ? *pads.ints() : Ints(2 * axes, 0);
+  geometry.pads = known ? pads.ints().value() : Ints(2 * axes, 0);
   Settings settings = geometry.settings();
-  settings.push_back({"output_padding", *(known ? extra : strides - 1).ints()});
-  const Term y = emit("ConvTranspose", {x, filter}, settings);
+  settings.push_back({"output_padding", (known ? extra : strides - 1).ints().value()});
+  Term y = emit("ConvTranspose", {x, filter}, settings);
   if (known) return y;
-  return slice(y, *(iota(site.emitter.ints({axes})) + 2).ints(), begin, begin + usual + extra);
+  return slice(y, (iota(site.emitter.ints({axes})) + 2).ints().value(), begin,
+               begin + usual + extra);
 }
 
 Terms convolveTransposed(const Site& site) {

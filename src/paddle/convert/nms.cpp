@@ -188,11 +188,13 @@ Terms boxesByClass(const Site& site) {
 Refusal checkNms(const Op& op) {
   const Shape& boxes = op.operandType(0).shape;
   const int64_t rank = op.operandType(1).rank();
-  if (boxes.size() != 3 || (rank != 2 && rank != 3))
+  if (boxes.size() != 3 || (rank != 2 && rank != 3)) {
     return "its boxes need 3 axes, and its scores 2 or 3";
+  }
   if (boxes[2] > 4) return "its boxes are polygons";
-  if (rank == 2 && !op.has(2))
+  if (rank == 2 && !op.has(2)) {
     return "without 'rois_num' the images of its rows are in a LoD, which ONNX lacks";
+  }
   return op.integer("keep_top_k", -1) < INT32_MAX ? "" : "its 'keep_top_k' is too large";
 }
 

@@ -33,8 +33,9 @@ Terms padSpace(const Site& site) {
     pads[last - i + 5] = after;
   }
   if (mode == "circular") return {x};
-  if (mode == "constant")
+  if (mode == "constant") {
     return {pad(x, join(site.emitter, pads), like(x, site.op.real("pad_value", 0)))};
+  }
   return {
       emit("Pad", {x, join(site.emitter, pads)}, {{"mode", mode == "reflect" ? mode : "edge"}})};
 }

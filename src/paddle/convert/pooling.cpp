@@ -59,7 +59,7 @@ class Pooling {
   Term adapted() const {
     const Term sizes = dims(x_, 2, 2 + axes_);
     if (modulo(sizes, kernel_).ints() == Ints(axes_, 0) && !std::ranges::count(x_.shape(), 0)) {
-      const Ints each = *(sizes / kernel_).ints();
+      const Ints each = (sizes / kernel_).ints().value();
       return native(each, {{"strides", each}});
     }
     Term y = x_;

@@ -60,8 +60,9 @@ class Recurrence {
     Settings all = {{"hidden_size", hidden_},
                     {"direction", directions_ == 2 ? "bidirectional" : "forward"}};
     if (mode_ == "GRU") all.push_back({"linear_before_reset", 1});
-    if (mode_ == "RNN_RELU")
+    if (mode_ == "RNN_RELU") {
       all.push_back({"activations", std::vector<std::string>(directions_, "Relu")});
+    }
     return all;
   }
 

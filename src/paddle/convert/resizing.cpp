@@ -101,8 +101,9 @@ class Resizing {
         const double wanted = std::floor(n * wide[i]);
         return std::floor(n * narrow) == wanted && std::floor(n * double{narrow}) == wanted;
       };
-      if (!holdsFor(std::max<int64_t>(side, 0), side < 0 ? kLongestSide : side, alike))
+      if (!holdsFor(std::max<int64_t>(side, 0), side < 0 ? kLongestSide : side, alike)) {
         return false;
+      }
     }
     return true;
   }
@@ -142,7 +143,8 @@ class Resizing {
     } else if (byScales) {
       // The next float32 is never too small, and the rest is cut off.
       y = scaled(asFloat(scales * (1 + 0x1p-23)));
-      y = slice(y, *(iota(emitter.ints({axes_})) + 2).ints(), emitter.ints(Ints(axes_, 0)), sizes_);
+      y = slice(y, (iota(emitter.ints({axes_})) + 2).ints().value(), emitter.ints(Ints(axes_, 0)),
+                sizes_);
     } else {
       y = emit("Resize", {x_, {}, {}, join(emitter, {dims(x_, 0, 2), sizes_})}, settings);
     }

@@ -91,8 +91,9 @@ Term expanded(const Term& x, const Term& shape) {
   const std::optional<Terms> elements = shape.elements();
   if (!elements) return expand(x, emit("Abs", {shape}));
   Sizes sizes;
-  for (const Term& size : *elements)
+  for (const Term& size : *elements) {
     sizes.emplace_back(size.facts().size < 0 ? size : most(size, 0 - size));
+  }
   return expand(x, join(x.emitter(), sizes));
 }
 

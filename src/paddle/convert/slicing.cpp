@@ -152,7 +152,7 @@ Terms split(const Site& site, const Term& axis, const std::function<Term(const T
 // One section may be -1, for the rest.
 Terms splitSections(const Site& site) {
   return split(site, site.vector(2), [&](const Term& length) {
-    const Term sections = site.vector(1);
+    Term sections = site.vector(1);
     const std::optional<Ints> known = sections.ints();
     if (known && std::ranges::count(*known, -1) == 0) return sections;
     Term rest = length - 1;

@@ -24,7 +24,7 @@ struct Call {
     return index < inputs.size() && inputs[index] != nullptr ? integersOf(input(index)) : Ints{};
   }
   template <class T>
-  T setting(std::string_view name, T fallback) const {
+  T setting(std::string_view name, const T& fallback) const {
     const auto found = std::ranges::find(settings, name, &Setting::name);
     return found == settings.end() ? fallback : std::get<T>(found->value);
   }
@@ -130,7 +130,7 @@ Result gather(const Call& call) {
 }
 
 Result concat(const Call& call) {
-  const Tensor result(call.type, call.shape);
+  Tensor result(call.type, call.shape);
   const int64_t outer = elementCount(std::span(call.shape).first(call.axis()));
   std::byte* to = result.bytes().data();
   for (int64_t i = 0; i < outer; ++i) {
@@ -157,7 +157,7 @@ Result range(const Call& call) {
 Result where(const Call& call) {
   const Tensor condition = tiled(call.input(0), call.shape);
   const std::array choices = {tiled(call.input(2), call.shape), tiled(call.input(1), call.shape)};
-  const Tensor result(call.type, call.shape);
+  Tensor result(call.type, call.shape);
   const size_t size = sizeOf(call.type);
   for (int64_t i = 0; i < result.size(); ++i) {
     const Tensor& chosen = choices[condition.bytes()[i] != std::byte{0} ? 1 : 0];
@@ -273,14 +273,14 @@ Ints integersOf(const Tensor& tensor) {
   return {values.begin(), values.end()};
 }
 
-Tensor tensorOf(ElementType type, Shape shape, std::span<const int64_t> values) {
+Tensor tensorOf(ElementType type, const Shape& shape, std::span<const int64_t> values) {
   if (isFloating(type) || type == ElementType::kBool) {
-    return tensorOf(type, std::move(shape), Reals(values.begin(), values.end()));
+    return tensorOf(type, shape, Reals(values.begin(), values.end()));
   }
   return filledWith(shape, type, values);
 }
 
-Tensor tensorOf(ElementType type, Shape shape, std::span<const double> values) {
+Tensor tensorOf(ElementType type, const Shape& shape, std::span<const double> values) {
   const Tensor wide = filledWith(shape, ElementType::kDouble, values);
   for (double& value : wide.values<double>()) {
     if (type == ElementType::kBool) value = value != 0 ? 1 : 0;

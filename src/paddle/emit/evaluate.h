@@ -12,8 +12,8 @@ namespace graft::paddle {
 Ints integersOf(const Tensor& tensor);
 std::vector<double> realsOf(const Tensor& tensor);
 /// These convert as a cast does. One number fills the tensor.
-Tensor tensorOf(ElementType type, Shape shape, std::span<const int64_t> values);
-Tensor tensorOf(ElementType type, Shape shape, std::span<const double> values);
+Tensor tensorOf(ElementType type, const Shape& shape, std::span<const int64_t> values);
+Tensor tensorOf(ElementType type, const Shape& shape, std::span<const double> values);
 
 /// The only output of an op, whose type and shape have been inferred. Nothing if the op is not one
 /// of those that are folded, or would fail. Omitted inputs are null.

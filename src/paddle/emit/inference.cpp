@@ -122,6 +122,7 @@ std::vector<Term::Facts> inferOutputs(const std::string& op, int64_t opset, cons
     throw badInput("its operands do not fit ONNX's {}: {}", op, causeOf(error));
   }
   std::vector<Term::Facts> facts;
+  facts.reserve(outputs);
   for (size_t i = 0; i < outputs; ++i) facts.push_back(factsFrom(*context.getOutputType(i)));
   return facts;
 }

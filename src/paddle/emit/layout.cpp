@@ -79,7 +79,7 @@ Term dims(const Term& term, int64_t first, int64_t end) {
 
 Term shapeOf(const Term& term) {
   if (!term.facts().shape) return emit("Shape", {term});
-  const Term joined = dims(term, 0, term.rank());
+  Term joined = dims(term, 0, term.rank());
   if (joined.constant() != nullptr || term.rank() == 1) return joined;
   return withElements(emit("Shape", {term}), joined.facts().items);
 }
@@ -168,7 +168,7 @@ Term expand(const Term& term, const Term& shape) {
 Term concat(const Terms& parts, int64_t axis) {
   if (parts.empty()) throw badInput("there is nothing to join");
   if (parts.size() == 1) return parts[0];
-  const Term joined = emit("Concat", parts, {{"axis", axis}});
+  Term joined = emit("Concat", parts, {{"axis", axis}});
   if (joined.constant() != nullptr) return joined;
   Terms elements;
   for (const Term& part : parts) {
@@ -181,8 +181,9 @@ Term concat(const Terms& parts, int64_t axis) {
 
 Term stack(const Terms& parts, int64_t axis) {
   Terms raised;
-  for (const Term& part : parts)
+  for (const Term& part : parts) {
     raised.push_back(unsqueeze(part, {wrapAxis(axis, part.rank() + 1)}));
+  }
   return concat(raised, axis);
 }
 

@@ -15,8 +15,8 @@ bool isLossless(ElementType from, ElementType to) {
 }
 
 Term binaryUnless(const std::string& op, const Operand& a, const Operand& b, double neutral) {
-  const Term left = a.beside(b.term());
-  const Term right = b.beside(left);
+  Term left = a.beside(b.term());
+  Term right = b.beside(left);
   const auto changesNothing = [&](const Term& number, const Term& other) {
     return number.number() == neutral && number.type() == other.type() && other.facts().shape &&
            number.rank() <= other.rank();

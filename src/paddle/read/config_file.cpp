@@ -143,11 +143,13 @@ class Steps {
 
 void readSteps(const Node& root, Steps steps) {
   for (const Node& step : itemsOf<Node>(at(root, {"PreProcess", "transform_ops"}))) {
-    if (step.IsMap() && step.size() == 1)
+    if (step.IsMap() && step.size() == 1) {
       steps.add(step.begin()->first.as<std::string>(), step.begin()->second);
+    }
   }
-  for (const Node& step : itemsOf<Node>(at(root, {"Preprocess"})))
+  for (const Node& step : itemsOf<Node>(at(root, {"Preprocess"}))) {
     steps.add(at(step, {"type"}).as<std::string>(), step);
+  }
 }
 
 void readLabels(const Node& root, Config& config) {
