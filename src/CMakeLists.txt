@@ -128,6 +128,11 @@ if(NOT GRAFT_SANITIZE)
   set_source_files_properties(detect/names.cpp detect/plugins/lower.cpp detect/tail.cpp
     paddle/emit/evaluate.cpp paddle/read/config_file.cpp
     paddle/read/graph_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+else()
+  # Optimising instrumented code takes longer than its tests do.
+  foreach(room graph passes compile detect paddle verify api)
+    target_compile_options(graft_${room} PRIVATE -O0)
+  endforeach()
 endif()
 
 add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp

@@ -21,6 +21,9 @@ add_executable(graft_tests
   support/support_test.cpp
   verify/verify_test.cpp)
 target_include_directories(graft_tests PRIVATE .)
+if(GRAFT_SANITIZE)
+  target_compile_options(graft_tests PRIVATE -O0)
+endif()
 target_precompile_headers(graft_tests PRIVATE ${GRAFT_SLOW_HEADERS} <gmock/gmock.h>)
 target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_tests PRIVATE
