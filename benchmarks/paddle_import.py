@@ -65,19 +65,23 @@ def measure(source: Path, folder: Path, rounds: int) -> tuple[list[str], list[st
     runners: dict[str, Callable[[Feeds], object]] = {}
     notes = []
     for name in "graft", "peer", "unfolded":
-        session = open_session(onnx.load(model / f"{name}.onnx"))
+        try:
+            session = open_session(onnx.load(model / f"{name}.onnx"))
+        except Exception:  # ORT's errors have no closer base
+            if name == "graft":
+                raise
+            notes.append(f"{name} does not load")
+            continue
         runners[name] = partial(session.run, None)
         try:
             paddle_models.assert_same_results(source.name, session.run(None, inputs[0]), expected)
         except AssertionError:
-            if name == "graft":
-                raise
             notes.append(f"{name} differs from Paddle")
     once = interleaved(runners, inputs[:1], 1)["graft"]
     ms = interleaved(
         runners, inputs if once < 500 else inputs[:1], int(np.clip(600 / once, 3, 100))
     )
-    peer = min(ms["peer"], ms["unfolded"])
+    peer = min((ms[x] for x in runners if x != "graft"), default=np.nan)
     running = ["x".join(map(str, size)), f"{ms['graft']:.1f}", f"{peer:.1f}"]
     return converting, [*running, f"{peer / ms['graft']:.2f}x", ", ".join(notes)]
 
