@@ -35,7 +35,9 @@ Feeds = dict[str, Array]
 
 def conversions(model: Path) -> dict[str, Callable[[None], object]]:
     def command(*words: object) -> Callable[[None], object]:
-        return lambda _: subprocess.run([str(x) for x in words], check=True, capture_output=True)
+        # paddle2onnx leaves scratch files where it runs.
+        line = [str(x) for x in words]
+        return lambda _: subprocess.run(line, cwd=model, check=True, capture_output=True)
 
     peer = [PEER, "--model_dir", model, "--model_filename", "inference.json", "--opset_version", 17]
     peer += ["--params_filename", "inference.pdiparams", "--save_file"]
