@@ -28,6 +28,7 @@ if(GRAFT_SANITIZE)
 endif()
 
 find_package(OnnxRuntime 1.17 REQUIRED)
+find_package(OneDnn REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)

@@ -10,6 +10,8 @@ dependencies:
   - onnxruntime-cpp ==1.24.2 *cpu
   - libonnx=1.22.0
   - libhwy=1.4.0
+  - onednn ==3.13.4 threadpool*
+  - patchelf=0.17
   - cli11=2.7.2
   - fmt=12.2.0
   - nlohmann_json=3.12.0

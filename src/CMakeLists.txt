@@ -76,9 +76,10 @@ graft_room(detect
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 graft_room(compile
-  SOURCES assemble.cpp boundary.cpp facts.cpp grouping.cpp partition.cpp profiles.cpp target.cpp
+  SOURCES assemble.cpp boundary.cpp cpu/marker.cpp facts.cpp grouping.cpp partition.cpp profiles.cpp target.cpp
           tensorrt/conditions.cpp tensorrt/marker.cpp tensorrt/ops.cpp
-  USES graft_passes)
+  USES graft_passes
+  HIDES graft_cpu)
 
 graft_room(paddle
   SOURCES check.cpp convert/activations.cpp convert/arithmetic.cpp convert/converter.cpp

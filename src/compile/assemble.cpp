@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/cpu/marker.h"
 #include "graph/onnx_file.h"
 #include "graph/rewriter.h"
 #include "support/engine_format.h"
@@ -130,6 +131,19 @@ class Assembler {
     return proto.SerializeAsString();
   }
 
+  std::vector<graph::Attribute> cpuAttributes(const Boundary& boundary) const {
+    Shape early;
+    for (const Value* input : boundary.inputs) early.push_back(isSetting(*input, facts_) ? 1 : 0);
+    std::vector attributes = {graph::stringAttribute(format::kBackend, format::kNativeBackend),
+                              graph::intsAttribute(format::kShapeInputs, early)};
+    Shape narrow;
+    for (int64_t i = 0; i < std::ssize(boundary.nodes); ++i) {
+      if (settings_.bf16.contains(partition_.nodes[boundary.nodes[i]])) narrow.push_back(i);
+    }
+    if (!narrow.empty()) attributes.push_back(graph::intsAttribute(format::kBf16Nodes, narrow));
+    return attributes;
+  }
+
   onnx::NodeProto engineFor(const Boundary& boundary, size_t number) {
     onnx::NodeProto node;
     node.set_name("graft/" + engineName(number));
@@ -152,6 +166,7 @@ class Assembler {
         set(flattened(format::kValues[i], boundary, /*values=*/true, i));
       }
     }
+    if (settings_.target == format::kCpuTarget) std::ranges::for_each(cpuAttributes(boundary), set);
     onnx::TensorProto& bytes =
         *set(graph::tensorAttribute(format::kSubgraph, Tensor(ElementType::kUint8, {0})))
              .mutable_t();

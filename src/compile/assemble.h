@@ -12,6 +12,8 @@ struct EngineSettings {
   std::string precision;
   /// In bytes; 0 for no limit.
   int64_t workspace = 0;
+  /// For the CPU: the layers that may use bfloat16.
+  std::unordered_set<const graph::Node*> bf16;
 };
 
 std::string engineName(size_t number);

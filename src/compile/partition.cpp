@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compile/cpu/marker.h"
 #include "compile/grouping.h"
 #include "support/error.h"
 
@@ -12,7 +13,6 @@ namespace {
 using graph::Node;
 using graph::Value;
 
-constexpr size_t kLargestCopy = 1 << 10;  // bytes
 constexpr size_t kMostRounds = 16;
 
 bool movesData(const Node& node) {
@@ -29,6 +29,7 @@ class Partitioner {
       : facts_(facts),
         target_(target),
         options_(options),
+        worth_(facts),
         result_{.nodes = facts.model().graph().nodes(), .unusedOptions = options.disabled},
         count_(result_.nodes.size()),
         sources_(count_),
@@ -68,7 +69,7 @@ class Partitioner {
 
   bool isSmall(const Value& value) const {
     const std::optional<Tensor> tensor = value.view();
-    return tensor && tensor->bytes().size() <= kLargestCopy;
+    return tensor && tensor->bytes().size() <= target_.largestCopy();
   }
 
   // A node that only makes a constant is no vertex here: it goes where its users go.
@@ -80,7 +81,7 @@ class Partitioner {
     for (size_t i = 0; i < count_; ++i) {
       const Node& node = *result_.nodes[i];
       Refusal& refusal = result_.refusals.emplace_back(disabled(node));
-      if (!refusal) refusal = target_.mark(node, facts_);
+      if (!refusal) refusal = target_.mark(node, facts_, result_.portable);
       if (!refusal && !live[i]) refusal = {"no output depends on it"};
       bool portable = !refusal && (!node.is("Constant") || isSmall(node.output()));
       for (const Value* input : node.dependencies()) {
@@ -130,13 +131,14 @@ class Partitioner {
   // Returns whether a node lost its mark.
   bool giveUp() {
     struct Group {
-      size_t size = 0;
       bool computes = false;
+      std::vector<const Node*> nodes;
+      Refusal refusal;
     };
     std::vector<Group> groups(count_);
     bool changed = false;
     for (size_t i = 0; i < count_; ++i) {
-      if (marked_[i] && target_.tensorRt != 0 && entersUnbounded(i)) {
+      if (marked_[i] && !target_.isCpu() && entersUnbounded(i)) {
         refuse(i, {"it takes a size that depends on the data from outside its engine, and no "
                    "profile bounds that",
                    "remove the fall-backs before it, or use an NMS form with a fixed size"});
@@ -145,19 +147,26 @@ class Partitioner {
       if (!marked_[i]) continue;
       const Node& node = *result_.nodes[i];
       Group& group = groups[result_.stages[i]];
-      ++group.size;
+      group.nodes.push_back(&node);
       group.computes |=
           !movesData(node) && std::ranges::any_of(node.outputs(), [&](const Value* v) {
             return v != nullptr && !facts_.isFromShapes(*v);
           });
     }
+    for (Group& group : groups) {
+      if (group.nodes.empty()) continue;
+      if (!group.computes) {
+        group.refusal = {"its group only moves data"};
+      } else if (group.nodes.size() < options_.smallest) {
+        group.refusal = {fmt::format("its group has fewer than {} nodes", options_.smallest),
+                         "lower --min-subgraph-size"};
+      } else if (target_.isCpu()) {
+        group.refusal = worth_.judge(group.nodes);
+      }
+    }
     for (size_t i = 0; i < count_; ++i) {
-      const Group& group = groups[result_.stages[i]];
-      if (!marked_[i] || (group.computes && group.size >= options_.smallest)) continue;
-      refuse(i, group.computes
-                    ? Refusal{fmt::format("its group has fewer than {} nodes", options_.smallest),
-                              "lower --min-subgraph-size"}
-                    : Refusal{"its group only moves data"});
+      if (!marked_[i] || !groups[result_.stages[i]].refusal) continue;
+      refuse(i, groups[result_.stages[i]].refusal);
       changed = true;
     }
     return changed;
@@ -214,6 +223,7 @@ class Partitioner {
   const Facts& facts_;
   const Target& target_;
   const PartitionOptions& options_;
+  CpuWorth worth_;
   Partition result_;
   size_t count_;
   std::unordered_map<const Node*, size_t> places_;

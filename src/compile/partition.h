@@ -26,7 +26,7 @@ struct Partition {
   /// A fall-back runs after this many engines at the earliest.
   std::vector<size_t> stages;
   size_t engines = 0;
-  /// Small constants, and what the target can compute from them. Each engine gets a copy.
+  /// Constants up to the target's size, and what the target can compute from them. Each engine gets a copy.
   ValueSet portable;
   /// The disabled ops that no node has.
   std::vector<std::string> unusedOptions;

@@ -1,9 +1,8 @@
 #include "compile/target.h"
 
-#include <onnx/defs/schema.h>
-
 #include <algorithm>
 
+#include "compile/cpu/marker.h"
 #include "compile/tensorrt/marker.h"
 #include "support/engine_format.h"
 #include "support/error.h"
@@ -29,22 +28,16 @@ Refusal checkValues(const graph::Node& node, const Facts& facts) {
   return {};
 }
 
-Refusal markForCpu(const graph::Node& node) {
-  if (node.isStandard() && onnx::OpSchemaRegistry::Schema(node.op()) != nullptr) return {};
-  return {"it is not a standard op",
-          "`graft convert --lower`, if Graft has a standard form for it"};
-}
-
 }  // namespace
 
-Refusal Target::mark(const graph::Node& node, const Facts& facts) const {
-  if (Refusal own = tensorRt == 0 ? markForCpu(node) : markForTensorRt(node, facts, tensorRt)) {
+Refusal Target::mark(const graph::Node& node, const Facts& facts, const ValueSet& held) const {
+  if (Refusal own = isCpu() ? markForCpu(node, facts, held) : markForTensorRt(node, facts, tensorRt)) {
     return own;
   }
   if (Refusal values = checkValues(node, facts)) return values;
   for (const graph::Node::Nested& nested : node.nested()) {
     for (const graph::Node* inner : nested.graph->nodes()) {
-      if (const Refusal refusal = mark(*inner, facts)) {
+      if (const Refusal refusal = mark(*inner, facts, held)) {
         return {fmt::format("it has {} inside: {}", inner->op(), refusal.reason), refusal.remedy};
       }
     }

@@ -27,4 +27,8 @@ class Backend {
 std::unique_ptr<Backend> makeProviderBackend(const OrtApi& api, Node node, const Settings& settings,
                                              Device device);
 
+/// Graft's own kernels, for a node that asks for them. Throws if they do not take its subgraph.
+std::unique_ptr<Backend> makeCpuBackend(const OrtApi& api, const OrtKernelInfo* info, Node node,
+                                        const Settings& settings);
+
 }  // namespace graft::engine

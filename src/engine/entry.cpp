@@ -1,6 +1,7 @@
 // The Engine op, and the one symbol that libgraft_engine exports.
 #include <list>
 #include <map>
+#include <memory_resource>
 #include <mutex>
 
 #include "engine/backend.h"
@@ -13,16 +14,18 @@ using op::detail::guarded;
 
 class Kernel {
  public:
-  Kernel(const OrtApi& api, Node node, const Settings& settings, Device device)
+  Kernel(const OrtApi& api, const OrtKernelInfo* info, Node node, const Settings& settings, Device device)
       : api_(api),
         device_(device),
         inputs_(node.inputs),
         profile_(node.profile),
-        backend_(makeProviderBackend(api, std::move(node), settings, device)) {}
+        backend_(node.native && device == Device::kCpu ? makeCpuBackend(api, info, std::move(node), settings) : makeProviderBackend(api, std::move(node), settings, device)) {}
 
   OrtStatus* compute(OrtKernelContext* context) const {
     return guarded(api_, engine_format::kOp, [&] {
-      std::vector<const OrtValue*> inputs(inputs_);
+      std::array<std::byte, 256> room;
+      std::pmr::monotonic_buffer_resource stack(room.data(), room.size());
+      std::pmr::vector<const OrtValue*> inputs(inputs_, &stack);
       for (size_t i = 0; i < inputs.size(); ++i) {
         check(api_, api_.KernelContext_GetInput(context, i, &inputs[i]));
         if (inputs[i] == nullptr) fail("its input ", i, " is missing");
@@ -61,7 +64,7 @@ struct EngineOp : OrtCustomOp {
     GetVariadicInputHomogeneity = GetVariadicOutputHomogeneity = [](Base) { return 0; };
     CreateKernelV2 = [](Base op, const OrtApi* api, const OrtKernelInfo* info, void** kernel) {
       return guarded(*api, engine_format::kOp, [&] {
-        *kernel = new Kernel(*api, Node::read(*api, info), self(op).settings, self(op).device);
+        *kernel = new Kernel(*api, info, Node::read(*api, info), self(op).settings, self(op).device);
       });
     };
     KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {

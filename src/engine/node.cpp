@@ -40,17 +40,17 @@ std::vector<InputProfile> profileOf(const op::Attributes& attributes, size_t inp
   return profile;
 }
 
-std::string subgraphOf(const OrtApi& api, const OrtKernelInfo* info) {
+void readSubgraph(const OrtApi& api, const OrtKernelInfo* info, Node& node) {
   OrtAllocator* allocator = nullptr;
   check(api, api.GetAllocatorWithDefaultOptions(&allocator));
-  const auto bytes = create(api, api.ReleaseValue, api.KernelInfoGetAttribute_tensor, info,
+  node.storage = create(api, api.ReleaseValue, api.KernelInfoGetAttribute_tensor, info,
                             format::kSubgraph, allocator);
-  const TensorType type(api, bytes.get());
+  const TensorType type(api, node.storage.get());
   if (type.element != ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8 || type.shape.size() != 1 ||
       type.shape[0] == 0) {
     fail("the attribute '", format::kSubgraph, "' is not a vector of bytes");
   }
-  return {dataOf<char>(api, bytes.get()), static_cast<size_t>(type.shape[0])};
+  node.subgraph = {dataOf<char>(api, node.storage.get()), static_cast<size_t>(type.shape[0])};
 }
 
 bool isWithin(const Shape& numbers, const std::array<Shape, 3>& range) {
@@ -85,7 +85,10 @@ Node Node::read(const OrtApi& api, const OrtKernelInfo* info) {
   Node node{.target = attributes.require<std::string>(format::kTarget),
             .precision = attributes.require<std::string>(format::kPrecision),
             .workspace = attributes.get<int64_t>(format::kWorkspace, 0),
-            .subgraph = subgraphOf(api, info)};
+            .native = attributes.get<std::string>(format::kBackend, "") == format::kNativeBackend,
+            .shapeInputs = attributes.get<Shape>(format::kShapeInputs, {}),
+            .bf16Nodes = attributes.get<Shape>(format::kBf16Nodes, {})};
+  readSubgraph(api, info, node);
   check(api, api.KernelInfo_GetInputCount(info, &node.inputs));
   check(api, api.KernelInfo_GetOutputCount(info, &node.outputs));
   if (node.target != format::kCpuTarget) node.profile = profileOf(attributes, node.inputs);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,8 +26,14 @@ struct Node {
   int64_t workspace = 0;
   /// An entry for each input, or none if the target needs no ranges.
   std::vector<InputProfile> profile;
-  /// An ONNX model.
-  std::string subgraph;
+  /// Whether Graft's own CPU kernels take the subgraph. These two lists are for them: a 1 for each
+  /// input whose contents decide shapes, and the places of the nodes that may use bfloat16.
+  bool native = false;
+  std::vector<int64_t> shapeInputs;
+  std::vector<int64_t> bf16Nodes;
+  /// An ONNX model, in a copy of its own that `storage` holds.
+  std::string_view subgraph;
+  std::shared_ptr<OrtValue> storage;
   size_t inputs = 0;
   size_t outputs = 0;
 

@@ -1,7 +1,9 @@
 #include "engine/settings.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <span>
 
 #include "support/engine_format.h"
 
@@ -39,14 +41,23 @@ Settings Settings::of(const OrtApi& api, const OrtSessionOptions* options) {
     const std::string entry = configEntry(api, options, key);
     return entry.empty() ? variable(name) : entry;
   };
-  const std::string provider = chosen(format::kProviderEntry, "GRAFT_ENGINE_PROVIDER");
-  if (!provider.empty() && provider != "cpu" && provider != "target") {
-    fail(format::kProviderEntry, " is '", provider, "'; expected cpu or target");
-  }
-  Settings settings{.onCpu = provider == "cpu",
+  const auto oneOf = [&](const char* key, const char* name, std::span<const std::string_view> choices) {
+    std::string given = chosen(key, name);
+    if (given.empty() || std::ranges::count(choices, given) > 0) return given;
+    std::string list;
+    for (const std::string_view& choice : choices) {
+      list.append(list.empty() ? "" : (&choice == &choices.back() ? " or " : ", ")).append(choice);
+    }
+    fail(key, " is '", given, "'; expected ", list);
+  };
+  constexpr std::array<std::string_view, 2> kProviders = {"cpu", "target"};
+  Settings settings{.onCpu = oneOf(format::kProviderEntry, "GRAFT_ENGINE_PROVIDER", kProviders) == "cpu",
                     .cacheFolder = chosen(format::kCacheEntry, "GRAFT_ENGINE_CACHE"),
                     .optimise = configEntry(api, options, format::kOptimiseEntry) != "0",
-                    .quantPrecision = configEntry(api, options, kQuantPrecisionEntry)};
+                    .quantPrecision = configEntry(api, options, kQuantPrecisionEntry),
+ .convolution = oneOf(format::kConvolutionEntry, "GRAFT_ENGINE_CONVOLUTION", kConvolutions),
+ .bf16 = oneOf(format::kBf16Entry, "GRAFT_ENGINE_BF16", kBf16Modes),
+ .profile = chosen(format::kProfileEntry, "GRAFT_ENGINE_PROFILE")};
   if (settings.cacheFolder.empty()) settings.cacheFolder = usualCache();
   if (settings.cacheFolder == "none") settings.cacheFolder.clear();
   if (const std::string threads = chosen(format::kThreadsEntry, "GRAFT_ENGINE_THREADS");

@@ -1,12 +1,17 @@
 // What the user has chosen for the engines of a session. docs/compiler.md lists it.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <string>
+#include <string_view>
 
 #include "engine/ort.h"
 
 namespace graft::engine {
+
+inline constexpr std::array<std::string_view, 4> kConvolutions = {"auto", "direct", "winograd", "onednn"};
+inline constexpr std::array<std::string_view, 3> kBf16Modes = {"auto", "off", "emulate"};
 
 struct Settings {
   /// Runs every engine with the CPU provider, whatever its target.
@@ -17,6 +22,10 @@ struct Settings {
   bool optimise = true;
   /// The outer session's "session.x64quantprecision", which changes results.
   std::string quantPrecision;
+  /// For the CPU back end: one of kConvolutions, one of kBf16Modes, and a file. Each may be empty.
+  std::string convolution;
+  std::string bf16;
+  std::string profile;
 
   /// From the session's configuration, or else from the environment.
   static Settings of(const OrtApi& api, const OrtSessionOptions* options);

@@ -20,13 +20,20 @@ inline constexpr const char* kWorkspace = "workspace";
 inline constexpr const char* kInputNames = "input_names";
 inline constexpr std::array<const char*, 3> kShapes = {"min_shapes", "opt_shapes", "max_shapes"};
 inline constexpr std::array<const char*, 3> kValues = {"min_values", "opt_values", "max_values"};
+inline constexpr const char* kBackend = "backend";
+inline constexpr const char* kShapeInputs = "shape_inputs";
+inline constexpr const char* kBf16Nodes = "bf16_nodes";
 
 inline constexpr const char* kCpuTarget = "cpu";
+inline constexpr const char* kNativeBackend = "native";
 
 // Entries of the session's configuration.
 inline constexpr const char* kProviderEntry = "graft.engine.provider";
 inline constexpr const char* kCacheEntry = "graft.engine.cache";
 inline constexpr const char* kThreadsEntry = "graft.engine.threads";
 inline constexpr const char* kOptimiseEntry = "graft.engine.optimise";
+inline constexpr const char* kConvolutionEntry = "graft.engine.convolution";
+inline constexpr const char* kBf16Entry = "graft.engine.bf16";
+inline constexpr const char* kProfileEntry = "graft.engine.profile";
 
 }  // namespace graft::engine_format

@@ -66,6 +66,14 @@ std::vector<Target> supported() {
 
 Target current() { return chosen().load(std::memory_order_relaxed); }
 
+#ifdef __x86_64__
+bool hasBf16() { return current() == Target::kAvx512 && __builtin_cpu_supports("avx512bf16"); }
+bool hasBf16Tiles() { return hasBf16() && __builtin_cpu_supports("amx-bf16"); }
+#else
+bool hasBf16() { return false; }
+bool hasBf16Tiles() { return false; }
+#endif
+
 void select(Target target) { chosen() = std::min(target, best()); }
 
 }  // namespace graft::simd

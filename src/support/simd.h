@@ -10,7 +10,10 @@
 
 #define HWY_HEADER_ONLY
 #ifdef __x86_64__
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#ifndef GRAFT_SIMD_WITHOUT
+#define GRAFT_SIMD_WITHOUT 0  // further targets that a library leaves out
+#endif
+#define HWY_DISABLED_TARGETS (GRAFT_SIMD_WITHOUT | HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
 #else
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLED_TARGETS HWY_ALL_SVE  // the kernels assume vectors of a fixed size
@@ -28,6 +31,11 @@ std::vector<Target> supported();
 /// The best supported target, or the best up to the one that GRAFT_SIMD names.
 /// Throws std::invalid_argument if that variable holds anything else.
 Target current();
+
+/// Whether the current target is AVX-512 on a CPU that multiplies bfloat16 in vectors; or in AMX's
+/// tiles, if the system allows them.
+bool hasBf16();
+bool hasBf16Tiles();
 
 /// Makes a supported target current, for tests.
 void select(Target target);

@@ -16,6 +16,32 @@
 
 namespace graft::op {
 
+namespace detail {
+
+template <class Body>
+void parallelFor(const OrtApi& api, OrtKernelContext* context, int64_t count, const Body& body) {
+  if (count == 1) body(int64_t{0});
+  if (count <= 1) return;
+  struct Job {
+    const Body& body;
+    std::atomic<bool> failed;
+    std::exception_ptr error;
+  } job{body, false, nullptr};
+  const auto step = [](void* opaque, size_t index) noexcept {
+    Job& shared = *static_cast<Job*>(opaque);
+    try {
+      if (!shared.failed) shared.body(static_cast<int64_t>(index));
+    } catch (...) {
+      if (!shared.failed.exchange(true)) shared.error = std::current_exception();
+    }
+  };
+  check(
+      api, api.KernelContext_ParallelFor(context, step, static_cast<size_t>(count), 0, &job));
+  if (job.error) std::rethrow_exception(job.error);
+}
+
+}  // namespace detail
+
 /// One run of a kernel: its tensors, by their names in the signature, and ORT's threads.
 class Call {
  public:
@@ -107,24 +133,7 @@ class Call {
   /// throws, those not yet started are skipped and the exception is thrown here.
   template <class Body>
   void parallelFor(int64_t count, const Body& body) const {
-    if (count == 1) body(int64_t{0});
-    if (count <= 1) return;
-    struct Job {
-      const Body& body;
-      std::atomic<bool> failed;
-      std::exception_ptr error;
-    } job{body, false, nullptr};
-    const auto step = [](void* opaque, size_t index) noexcept {
-      Job& shared = *static_cast<Job*>(opaque);
-      try {
-        if (!shared.failed) shared.body(static_cast<int64_t>(index));
-      } catch (...) {
-        if (!shared.failed.exchange(true)) shared.error = std::current_exception();
-      }
-    };
-    detail::check(
-        api_, api_.KernelContext_ParallelFor(context_, step, static_cast<size_t>(count), 0, &job));
-    if (job.error) std::rethrow_exception(job.error);
+    detail::parallelFor(api_, context_, count, body);
   }
 
  private:

@@ -1,6 +1,4 @@
 // The back end that runs a subgraph in a nested ORT session.
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
@@ -8,6 +6,7 @@
 #include <mutex>
 
 #include "engine/backend.h"
+#include "engine/neighbour.h"
 #include "engine/provider/tensorrt.h"
 #include "support/engine_format.h"
 
@@ -21,13 +20,6 @@ size_t bytesOf(const TensorType& type) {
   if (bytes == 0) fail("an output has the element type number ", static_cast<int>(type.element));
   for (const int64_t size : type.shape) bytes *= size;
   return bytes;
-}
-
-// It has the schemas of TensorRT's plugins, and runs them on a CPU.
-std::filesystem::path opsLibrary() {
-  Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(&opsLibrary), &self) == 0) return {};
-  return std::filesystem::path(self.dli_fname).replace_filename("libgraft_ops.so");
 }
 
 // ORT has one environment in a process, and hands it out again. Its older Python packages keep
@@ -168,7 +160,8 @@ class ProviderBackend final : public Backend {
       optionsFor({});  // a provider that is missing must fail the load, not the first run
     } else {
       sessionFor({});
-      std::string().swap(node_.subgraph);
+      node_.subgraph = {};
+      node_.storage.reset();
     }
   }
 
@@ -206,9 +199,11 @@ class ProviderBackend final : public Backend {
     if (!settings_.optimise) {
       check(api_, api_.SetSessionGraphOptimizationLevel(options.get(), ORT_DISABLE_ALL));
     }
+    // It has the schemas of TensorRT's plugins, and runs them on a CPU.
+    const std::filesystem::path ops = neighbour("libgraft_ops.so");
     std::error_code code;
-    if (node_.target != engine_format::kCpuTarget && std::filesystem::exists(opsLibrary(), code)) {
-      check(api_, api_.RegisterCustomOpsLibrary_V2(options.get(), opsLibrary().c_str()));
+    if (node_.target != engine_format::kCpuTarget && std::filesystem::exists(ops, code)) {
+      check(api_, api_.RegisterCustomOpsLibrary_V2(options.get(), ops.c_str()));
     }
     if (tensorRt_) {
       appendTensorRt(api_, options.get(), tensorRtOptions(node_, settings_.cacheFolder),

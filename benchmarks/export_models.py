@@ -1,0 +1,64 @@
+"""Writes the PyTorch models and the corpus models that cpu_engine.py times into a folder."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+import onnxslim
+import torch
+import torchvision
+from ultralytics.nn.tasks import DetectionModel
+
+from harness import ROOT
+
+sys.path.append(str(ROOT / "tests"))
+exports = importlib.import_module("helpers.exports")
+widen = importlib.import_module("helpers.widen")
+
+
+def yolo(name: str) -> onnx.ModelProto:
+    """As `yolo export` writes it, with random weights."""
+    model = exports.calibrated(DetectionModel(f"{name}.yaml", nc=80, verbose=False), 320)
+    model.fuse(verbose=False)
+    model.model[-1].export, model.model[-1].format = True, "onnx"
+    for module in model.modules():
+        if hasattr(module, "forward_split"):
+            module.forward = module.forward_split
+    slim: onnx.ModelProto = onnxslim.slim(exports.export(model, (640, 640), opset=17))
+    return slim
+
+
+def classifier(name: str) -> onnx.ModelProto:
+    model = exports.calibrated(torchvision.models.get_model(name), 224)
+    exported: onnx.ModelProto = exports.export(model, (224, 224), opset=17)
+    return exported
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    makers: dict[str, Callable[[], onnx.ModelProto]] = {
+        "YOLOv8n": lambda: yolo("yolov8n"),
+        "YOLOv8s": lambda: yolo("yolov8s"),
+        "YOLO11n": lambda: yolo("yolo11n"),
+        "ResNet-50": lambda: classifier("resnet50"),
+        "MobileNetV3-L": lambda: classifier("mobilenet_v3_large"),
+    }
+    if corpus := os.environ.get("GRAFT_CORPUS"):
+        makers["YOLOv5n"] = lambda: widen.from_float16(onnx.load(f"{corpus}/onnx/yolov5n_fp16.onnx"))
+        makers["YOLOX-nano"] = lambda: onnx.load(f"{corpus}/onnx/yolox_nano.onnx")
+    for name, make in makers.items():
+        if not (folder / f"{name}.onnx").exists():
+            torch.manual_seed(0)
+            onnx.save(make(), folder / f"{name}.onnx")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+#include "compile/cpu/marker.h"
+
+#include <algorithm>
+
+#include "engine/cpu/ops/op.h"
+
+namespace graft::compiler {
+namespace {
+
+namespace cpu = engine::cpu;
+
+// At the usual shapes; -1 if that is not known.
+int64_t usualCount(const graph::Value& value, const Facts& facts) {
+  const Shape* shape = facts.example().find(value);
+  return shape == nullptr ? -1 : elementCount(*shape);
+}
+
+// Without its tensors, which no condition reads.
+cpu::Node outlineOf(const graph::Node& node, int64_t opset) {
+  cpu::Node outline{.type = node.op(), .opset = opset};
+  for (const graph::Value* value : node.inputs()) outline.inputs.push_back(value == nullptr ? cpu::kAbsent : 0);
+  for (const graph::Value* value : node.outputs()) outline.outputs.push_back(value == nullptr ? cpu::kAbsent : 0);
+  for (const onnx::AttributeProto& given : node.attributes()) {
+    cpu::Attribute& attribute = outline.attributes[given.name()];
+    attribute = {{given.ints().begin(), given.ints().end()}, {given.floats().begin(), given.floats().end()}, given.s()};
+    if (given.has_i()) attribute.ints.push_back(given.i());
+    if (given.has_f()) attribute.floats.push_back(given.f());
+  }
+  return outline;
+}
+
+cpu::Operand operandFor(const graph::Value& value, const Facts& facts, const ValueSet& held) {
+  cpu::Operand operand{.type = static_cast<cpu::Element>(facts.type(value))};
+  if (isSetting(value, facts)) operand.known = cpu::Known::kWithShapes;
+  if (held.contains(&value)) operand.known = cpu::Known::kAlways;
+  const Shape* fixed = facts.isConstant(value) ? facts.example().find(value) : nullptr;
+  operand.dims = cpu::Dims(fixed != nullptr ? *fixed : facts.shape(value).value_or(Shape(facts.rank(value), kDynamic)));
+  if (const auto tensor = held.contains(&value) ? value.view() : std::nullopt;
+      tensor && tensor->type() == ElementType::kFloat && tensor->size() == 1) {
+    operand.scalar = tensor->values<float>()[0];
+  }
+  return operand;
+}
+
+// The engine evaluates what is small, and takes weights of any size through views.
+Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts& facts) {
+  const bool evaluated = cpu::isEvaluated(site);
+  const bool folded = std::ranges::all_of(site.inputs, [&](const auto& one) { return site.isConstant(one.first); });
+  for (const graph::Value* output : node.outputs()) {
+    if (output == nullptr) continue;
+    const int64_t count = usualCount(*output, facts);
+    if (!cpu::isSupported(static_cast<cpu::Element>(facts.type(*output)))) {
+      return {"it works on a type other than float32"};
+    }
+    if (!evaluated && (facts.isConstant(*output) || isSetting(*output, facts))) {
+      return {"the CPU engine does not compute this op on shapes and constants"};
+    }
+    const bool small = folded ? count >= 0 && count <= int64_t{1} << 26 : isSetting(*output, facts) || node.is("Shape");
+    if (evaluated && !small) return {"it makes a large tensor from shapes and constants"};
+  }
+  return {};
+}
+
+bool isLayer(const graph::Node* node) {
+  return std::ranges::any_of(std::array{"Conv", "MatMul", "Gemm"}, [&](const char* kind) {
+    return node->op().find(kind) != std::string::npos;
+  });
+}
+
+}  // namespace
+
+bool isSetting(const graph::Value& value, const Facts& facts) {
+  constexpr int64_t kMostNumbers = 64;
+  const int64_t count = usualCount(value, facts);
+  return facts.isFromShapes(value) && count >= 0 && count <= kMostNumbers;
+}
+
+Refusal markForCpu(const graph::Node& node, const Facts& facts, const ValueSet& held) {
+  if (!node.isStandard()) return {"it is not a standard op"};
+  if (!cpu::opTable().contains(node.op())) return {cpu::refusalOf({{node.op()}})};
+  for (const auto values : {node.inputs(), node.outputs()}) {
+    for (const graph::Value* value : values) {
+      // A kernel may take one axis more.
+      if (value != nullptr && (facts.rank(*value) < 0 || facts.rank(*value) > cpu::Dims::kMostAxes - 1)) {
+        return {"a tensor of it has more than 7 axes, or an unknown number", "give inputs that the model runs on with --sample"};
+      }
+    }
+  }
+  const cpu::Node outline = outlineOf(node, facts.model().opset());
+  cpu::Site site{outline};
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (node.inputs()[i] != nullptr) site.inputs[i] = operandFor(*node.inputs()[i], facts, held);
+  }
+  if (std::string reason = cpu::refusalOf(site); !reason.empty()) return {std::move(reason)};
+  return checkResults(node, site, facts);
+}
+
+CpuWorth::CpuWorth(const Facts& facts) : hasLayers_(std::ranges::any_of(facts.model().graph().nodes(), isLayer)) {}
+
+Refusal CpuWorth::judge(std::span<const graph::Node* const> group) const {
+  if (hasLayers_ && std::ranges::none_of(group, isLayer)) {
+    return {"its group has no convolution or product, and ONNX Runtime fuses it better with its neighbours"};
+  }
+  return {};
+}
+
+}  // namespace graft::compiler

@@ -1,0 +1,121 @@
+// The back end that runs a subgraph with Graft's own kernels and oneDNN.
+#include "engine/backend.h"
+
+#include <atomic>
+#include <memory_resource>
+
+#include "engine/cpu/caches.h"
+#include "engine/cpu/profile.h"
+#include "support/engine_format.h"
+#include "support/simd.h"
+
+namespace graft::engine {
+namespace {
+
+using cpu::Choices;
+
+Choices::Bf16 bf16Support(const Settings& settings) {
+  if (settings.bf16 == "off") return Choices::Bf16::kNone;
+  if (simd::hasBf16Tiles() && cpu::onednn::hasTiles()) return Choices::Bf16::kTiles;
+  if (simd::hasBf16()) return Choices::Bf16::kVectors;
+  return settings.bf16 == "emulate" ? Choices::Bf16::kEmulated : Choices::Bf16::kNone;
+}
+
+void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {
+  static std::atomic<bool> said = false;
+  if (said.exchange(true)) return;
+  const OrtLogger* logger = nullptr;
+  check(api, api.KernelInfo_GetLogger(info, &logger));
+  check(api, api.Logger_LogMessage(logger, ORT_LOGGING_LEVEL_WARNING,
+                                   "the model was compiled for bfloat16, which this CPU does not have; it runs in float32",
+                                   "graft_engine", 0, engine_format::kOp));
+}
+
+Choices choicesFor(const OrtApi& api, const OrtKernelInfo* info, const Node& node, const Settings& settings) {
+  Choices choices;
+  for (size_t i = 0; i < kConvolutions.size(); ++i) {
+    if (kConvolutions[i] == settings.convolution) choices.algorithm = static_cast<Choices::Algorithm>(i);
+  }
+  if (node.bf16Nodes.empty()) return choices;
+  choices.bf16 = bf16Support(settings);
+  if (choices.bf16 == Choices::Bf16::kNone && settings.bf16 != "off") sayOnceThatBf16IsMissing(api, info);
+  return choices;
+}
+
+cpu::Subgraph takeSubgraph(Node& node) {
+  cpu::Subgraph graph = cpu::Subgraph::read(std::exchange(node.subgraph, {}), cpu::discard);
+  node.storage.reset();
+  if (graph.inputs.size() != node.inputs || graph.outputs.size() != node.outputs) {
+    fail("its inputs and outputs are not those of its subgraph");
+  }
+  return graph;
+}
+
+// Throws unless the tensor has this type.
+cpu::Dims dimsOf(const OrtApi& api, const OrtValue* value, cpu::Element type) {
+  const auto info = create(api, api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, value);
+  ONNXTensorElementDataType found{};
+  size_t rank = 0;
+  check(api, api.GetTensorElementType(info.get(), &found));
+  check(api, api.GetDimensionsCount(info.get(), &rank));
+  if (static_cast<int>(found) != static_cast<int>(type)) fail("a tensor has another type than in its subgraph");
+  cpu::Dims dims = cpu::Dims::filled(static_cast<int64_t>(rank), 0);
+  if (rank > 0) check(api, api.GetDimensions(info.get(), dims.begin(), rank));
+  return dims;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const OrtApi& api, Node node, const Choices& choices, const Settings& settings)
+      : api_(api),
+        program_(takeSubgraph(node), node.shapeInputs, node.bf16Nodes, choices),
+        profile_(settings.profile.empty() ? nullptr : std::make_unique<cpu::Profile>(settings.profile)) {}
+
+  void run(OrtKernelContext* context, std::span<const OrtValue* const> inputs) const override {
+    std::array<std::byte, 4096> room;
+    std::pmr::monotonic_buffer_resource stack(room.data(), room.size());
+    std::pmr::vector<cpu::Feed> feeds(inputs.size(), &stack);
+    std::pmr::vector<float*> sources(inputs.size(), &stack);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      sources[i] = dataOf<float>(api_, inputs[i]);
+      feeds[i] = {dimsOf(api_, inputs[i], program_.inputs()[i].type), sources[i]};
+    }
+    std::call_once(probed_, [&] { threads_ = cpu::Threads::probe(api_, context); });
+    const std::shared_ptr<const cpu::Plan> plan = plans_.find(program_, feeds, threads_);
+    std::pmr::vector<float*> targets(plan->outputs.size(), &stack);
+    for (size_t i = 0; i < targets.size(); ++i) targets[i] = outputOf(context, i, plan->outputs[i]);
+
+    const cpu::Arenas::Loan arena(*arenas_, plan->arenaFloats);
+    const cpu::Threads threads(api_, context, threads_);
+    std::vector<double> seconds(profile_ ? plan->steps.size() : 0);
+    plan->run({arena.data(), sources, targets}, threads, seconds);
+    if (profile_) profile_->add(*plan, seconds);
+  }
+
+ private:
+  float* outputOf(OrtKernelContext* context, size_t index, const cpu::Plan::Output& output) const {
+    OrtValue* value = nullptr;
+    check(api_, api_.KernelContext_GetOutput(context, index, output.dims.begin(), output.dims.rank(), &value));
+    if (value == nullptr) fail("its output ", index, " is missing");
+    dimsOf(api_, value, output.known ? output.known->type : cpu::Element::kFloat);
+    if (output.known) output.known->toBytes(dataOf(api_, value));
+    return dataOf<float>(api_, value);
+  }
+
+  const OrtApi& api_;
+  cpu::Program program_;
+  std::unique_ptr<cpu::Profile> profile_;
+  std::shared_ptr<cpu::Arenas> arenas_ = cpu::Arenas::shared();
+  mutable cpu::Plans plans_;
+  mutable std::once_flag probed_;
+  mutable int64_t threads_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> makeCpuBackend(const OrtApi& api, const OrtKernelInfo* info, Node node, const Settings& settings) {
+  const Choices choices = choicesFor(api, info, node, settings);
+  return std::make_unique<CpuBackend>(api, std::move(node), choices, settings);
+}
+
+}  // namespace graft::engine

@@ -1,0 +1,68 @@
+// The kernels of convolutions and matrix products. All work channels-last.
+#pragma once
+
+#include "engine/cpu/kernels/product.h"
+#include "engine/cpu/kernels/threads.h"
+
+namespace graft::engine::cpu {
+
+/// Right sides of one size, one after the other: one for each group, or for each point of a
+/// Winograd tile.
+struct Matrices {
+  Matrices() = default;
+  Matrices(int64_t matrices, int64_t rows, int64_t width)
+      : count(matrices), depth(rows), columns(width), each(Panels{nullptr, rows, width}.size()),
+        memory(Dims{count, each}.count()) {}
+
+  std::span<const float> all() const { return {memory.data(), static_cast<size_t>(memory.size())}; }
+  Panels operator[](int64_t index) const { return {memory.data() + index * each, depth, columns}; }
+
+  int64_t count = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  int64_t each = 0;
+  Floats memory;
+};
+
+struct Convolution {
+  Images in;
+  Window window;
+  /// For each group its outputs, padded to whole vectors.
+  const float* bias;
+  Destination out;
+  /// Weights of a later layer, which the direct kernel fetches meanwhile.
+  std::span<const float> ahead;
+
+  int64_t pixels() const { return in.count * window.pixels(); }
+  /// Whether the tensors are several times as large as the second cache.
+  bool isLarge(int64_t outputs, int64_t times = 4) const {
+    return in.count * in.height * in.width * in.channels + pixels() * outputs > times * cacheFloats();
+  }
+};
+
+/// The first of `items` that part `index` of `parts` even ones has.
+inline int64_t firstOfPart(int64_t items, int64_t parts, int64_t index) { return items * index / parts; }
+
+/// The rows of each group's matrix go by tap, and within a tap by input channel.
+void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic arithmetic,
+                      const Threads& threads);
+
+/// `taps` has a row of channels, padded to whole vectors, for each tap.
+void convolveDepthwise(const Convolution& c, const float* taps, const Threads& threads);
+
+/// Winograd's algorithm serves 3x3 windows with both strides 1, or both 2 and no dilation. A tile
+/// has 4x4 outputs.
+bool suitsWinograd(const Window& window);
+/// Along one axis.
+inline int64_t winogradTiles(const Slide& slide) {
+  return ceilDiv(slide.outputs, 4 * slide.dilation) * slide.dilation;
+}
+/// The products for a tile and a pair of channels: 36 or 81, where the direct way takes 144.
+int64_t winogradPoints(int64_t stride);
+Matrices winogradWeights(const Panels& direct, int64_t stride);
+void convolveByWinograd(const Convolution& c, const Matrices& weights, const Threads& threads);
+
+/// [..., M, K] times [..., K, N], with equal leading sizes. K is dense in `a`.
+void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out, const Threads& threads);
+
+}  // namespace graft::engine::cpu

@@ -1,0 +1,23 @@
+// Kernels that treat each element alike. All tensors of a call have the same sizes, and the first is
+// the output.
+#pragma once
+
+#include <span>
+
+#include "engine/cpu/kernels/epilogue.h"
+#include "engine/cpu/kernels/threads.h"
+
+namespace graft::engine::cpu {
+
+/// Of one, two or three inputs.
+enum class Operation : uint8_t { kTake, kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu, kMulAdd };
+
+/// Along the output's innermost axis, each input has the stride 1 or 0; that of kTake has 1. The
+/// epilogue has no residual.
+void combine(Operation operation, const Epilogue& epilogue, std::span<const Tensor> tensors,
+             const Threads& threads);
+
+/// Between any strides.
+void copy(std::span<const Tensor> tensors, const Threads& threads);
+
+}  // namespace graft::engine::cpu

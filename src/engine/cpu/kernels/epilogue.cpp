@@ -1,0 +1,187 @@
+#include "engine/cpu/kernels/epilogue.h"
+
+#include <utility>
+
+#include "support/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/cpu/kernels/epilogue.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/cpu/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graft::engine::cpu::HWY_NAMESPACE {
+namespace {
+
+using Kind = Activation::Kind;
+
+// The last coefficient is the constant.
+template <size_t kCount>
+HWY_INLINE Vec polynomial(Vec x, const std::array<float, kCount>& coefficients) {
+  Vec sum = splat(coefficients[0]);
+  for (size_t i = 1; i < kCount; ++i) sum = madd(sum, x, splat(coefficients[i]));
+  return sum;
+}
+
+// numerator * sigmoid(x). A NaN in x must be in the numerator too. Most layers of a detector end
+// in this. It takes e^-x as 2^n (even + r) / (even - r), within 5e-7, and so needs one division.
+HWY_INLINE Vec timesSigmoid(Vec numerator, Vec x) {
+  constexpr float kSlope = -1.44269504F;
+  const Vec magic = splat(0x1.8p23F + 127);  // adding it leaves an exponent in the lowest bits
+  const Vec within = clamp(x, splat(-80), splat(80));
+  const Vec biased = madd(kSlope, within, magic);
+  const Vec r = madd(kSlope, within, hn::Sub(magic, biased));
+  const Vec even = madd(0.115236004F, hn::Mul(r, r), splat(2.88540813F));
+  const Vec below = hn::Sub(even, r);
+  const hn::RebindToSigned<decltype(kFloats)> bits;
+  const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, biased)));
+  return hn::Mul(numerator, hn::Div(below, madd(hn::Add(even, r), power, below)));
+}
+
+HWY_INLINE Vec sigmoid(Vec x) { return timesSigmoid(hn::IfThenElse(hn::IsNaN(x), x, splat(1)), x); }
+
+// Near 0, where `far` is a difference of two numbers near 1, this takes an odd series instead.
+HWY_INLINE Vec orSeries(Vec x, Vec far, const std::array<float, 4>& series) {
+  const Vec near = hn::Mul(x, polynomial(hn::Mul(x, x), series));
+  return hn::IfThenElse(hn::Ge(hn::Abs(x), splat(0.2F)), far, near);
+}
+
+// 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE Vec erfcOfSize(Vec x) {
+  const Vec size = hn::Min(splat(9), hn::Abs(x));
+  const Vec t = hn::Div(splat(1), madd(0.3275911F, size, splat(1)));
+  const Vec sum = polynomial<5>(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F});
+  return hn::Mul(hn::Mul(sum, t), expWithin(hn::Neg(hn::Mul(size, size))));
+}
+
+// log(1 + e^x) = max(x, 0) + 2 atanh(e / (2 + e)), with e = e^-|x|.
+HWY_INLINE Vec softplus(Vec x) {
+  const Vec e = expWithin(hn::Max(splat(-80), hn::Neg(hn::Abs(x))));
+  const Vec s = hn::Div(e, hn::Add(e, splat(2)));
+  const Vec sum = polynomial<7>(hn::Mul(s, s), {2 / 13.0F, 2 / 11.0F, 2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F, 2});
+  return madd(s, sum, hn::Max(splat(0), x));
+}
+
+HWY_INLINE Vec elu(Vec x, Vec alpha) {
+  const Vec far = hn::Sub(expWithin(clamp(x, splat(-80), splat(0))), splat(1));
+  const Vec near = hn::Mul(x, polynomial<4>(x, {1 / 24.0F, 1 / 6.0F, 0.5F, 1}));
+  const Vec below = hn::IfThenElse(hn::Lt(x, splat(-0.08F)), far, near);
+  return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(alpha, below), x);
+}
+
+struct Parameters {
+  Vec alpha, beta, low, high;
+};
+
+template <Kind kKind>
+HWY_INLINE Vec activate(Vec x, const Parameters& p) {
+  switch (kKind) {
+    case Kind::kLine:
+      return clamp(madd(x, p.alpha, p.beta), p.low, p.high);
+    case Kind::kGatedLine:
+      return hn::Mul(x, clamp(madd(x, p.alpha, p.beta), p.low, p.high));
+    case Kind::kLeaky:
+      return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, p.alpha), x);
+    case Kind::kElu:
+      return elu(x, p.alpha);
+    case Kind::kSigmoid:
+      return sigmoid(x);
+    case Kind::kSilu:
+      return timesSigmoid(x, x);
+    case Kind::kTanh:
+      return orSeries(x, hn::Sub(timesSigmoid(splat(2), hn::Add(x, x)), splat(1)),
+                      {-17 / 315.0F, 2 / 15.0F, -1 / 3.0F, 1});
+    case Kind::kErf:
+      return orSeries(x, hn::CopySign(hn::Sub(splat(1), erfcOfSize(x)), x),
+                      {-0.0268661706F, 0.112837917F, -0.376126389F, 1.12837917F});
+    case Kind::kGelu: {
+      const Vec tail = hn::Mul(splat(0.5F), erfcOfSize(hn::Mul(x, splat(0.707106781F))));
+      return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
+    }
+    case Kind::kGeluTanh:
+      return timesSigmoid(x, hn::Mul(x, madd(0.0713548163F, hn::Mul(x, x), splat(1.59576912F))));
+    case Kind::kSoftplus:
+      return softplus(x);
+    case Kind::kMish: {
+      const Vec e = expWithin(clamp(x, splat(-80), splat(20)));
+      const Vec n = hn::Mul(e, hn::Add(e, splat(2)));
+      return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2))));
+    }
+    case Kind::kExp:
+      return exp(x);
+    case Kind::kSqrt:
+      return hn::Sqrt(x);
+    case Kind::kAbs:
+      return hn::Abs(x);
+    case Kind::kReciprocal:
+      return hn::Div(splat(1), x);
+    default:
+      return hn::Mul(x, x);
+  }
+}
+
+template <Kind kKind>
+HWY_FLATTEN void finishWith(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
+                int64_t length) {
+  const Activation& a = epilogue.activation;
+  const Parameters parameters{splat(a.alpha), splat(a.beta), splat(a.bounds.low), splat(a.bounds.high)};
+  const Vec scale = splat(epilogue.scale);
+  const Vec shift = splat(epilogue.shift);
+  const bool scaled = epilogue.isScaled();
+  const bool before = epilogue.residual == Epilogue::Residual::kBefore;
+  const bool after = epilogue.residual == Epilogue::Residual::kAfter;
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* source = from.from(row, 0).data;
+    const float* other = residual.from(row, 0).data;
+    float* target = to.from(row, 0).data;
+    const auto step = [&]<size_t kCount>(int64_t i, auto lanes, std::array<Vec, kCount> xs) HWY_ATTR {
+      const auto each = [&](const auto& change) HWY_ATTR {
+        HWY_UNROLL(4)
+        for (size_t v = 0; v < kCount; ++v) change(xs[v], i + static_cast<int64_t>(v) * kLanes);
+      };
+      const auto addOther = [&](Vec& x, int64_t at) HWY_ATTR { x = hn::Add(x, lanes.load(other + at)); };
+      each([&](Vec& x, int64_t at) HWY_ATTR { x = lanes.load(source + at); });
+      if (before) each(addOther);
+      each([&](Vec& x, int64_t) HWY_ATTR { x = activate<kKind>(x, parameters); });
+      if (scaled) each([&](Vec& x, int64_t) HWY_ATTR { x = madd(x, scale, shift); });
+      if (after) each(addOther);
+      each([&](Vec& x, int64_t at) HWY_ATTR { lanes.store(x, target + at); });
+    };
+    int64_t i = 0;
+    for (; i + 4 * kLanes <= length; i += 4 * kLanes) step(i, Whole(), std::array<Vec, 4>());
+    for (; i + kLanes <= length; i += kLanes) step(i, Whole(), std::array<Vec, 1>());
+    if (i < length) step(i, Part{static_cast<size_t>(length - i)}, std::array<Vec, 1>());
+  }
+}
+
+template <size_t... kKinds>
+constexpr auto tableOf(std::index_sequence<kKinds...> /*kinds*/) {
+  return std::array{&finishWith<static_cast<Kind>(kKinds)>...};
+}
+
+void finishRows(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
+                int64_t length) {
+  static constexpr auto kTable = tableOf(std::make_index_sequence<static_cast<size_t>(Kind::kCount)>());
+  kTable[static_cast<size_t>(epilogue.activation.kind)](epilogue, from, residual, to, rows, length);
+}
+
+}  // namespace
+}  // namespace graft::engine::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace graft::engine::cpu {
+
+void finish(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
+            int64_t length) {
+  if (from.data == to.data && epilogue.isIdentity()) return;
+  if (from.stride == length && to.stride == length &&
+      (residual.data == nullptr || residual.stride == length)) {
+    length *= std::exchange(rows, 1);
+  }
+  GRAFT_SIMD_DISPATCH(finishRows)(epilogue, from, residual, to, rows, length);
+}
+
+}  // namespace graft::engine::cpu
+#endif

@@ -1,0 +1,221 @@
+#include "engine/cpu/kernels/product.h"
+
+#include "ops/common/layout.h"
+#include "support/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/cpu/kernels/product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/cpu/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graft::engine::cpu::HWY_NAMESPACE {
+namespace {
+
+// The sums of a tile take three quarters of the registers.
+constexpr int kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+
+template <Arithmetic kArithmetic>
+HWY_INLINE Vec accumulate(Vec a, Vec b, Vec sum) {
+  if constexpr (kArithmetic == Arithmetic::kFloat) return madd(a, b, sum);
+#if HWY_TARGET == HWY_AVX3
+  // As an intrinsic, it would take a SIMD target of its own for all kernels.
+  if constexpr (kArithmetic == Arithmetic::kBf16) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+#endif
+  const hn::RebindToUnsigned<decltype(kFloats)> bits;
+  const auto first = [&](Vec v) HWY_ATTR {
+    return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(bits, v)));
+  };
+  const Vec second = hn::BitCast(kFloats, hn::Set(bits, 0xFFFF0000));
+  return madd(first(a), first(b), madd(hn::And(a, second), hn::And(b, second), sum));
+}
+
+// What one pass over a panel needs.
+struct Pass {
+  const float* panel;
+  const float* bias;
+  float* out;
+  /// Of the last vector; 0 if that is whole.
+  size_t lanes;
+  /// In the next panel.
+  uintptr_t ahead;
+};
+
+// If there are fewer than kRows, the last row is computed several times.
+template <Arithmetic kArithmetic, int kVectors, int kRows>
+HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& lookahead, int64_t row, int64_t count) {
+  const auto rowAt = [&](int64_t r) { return kRows > 4 ? row + r : row + std::min(r, count - 1); };
+  std::array<Vec, size_t{kRows} * kVectors> sums;
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) {
+    const Vec bias = pass.bias == nullptr ? splat(0) : Whole::load(pass.bias + v * kLanes);
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) sums[r * kVectors + v] = bias;
+  }
+  const float* right = pass.panel;
+  uintptr_t ahead = lookahead.address;
+  const uintptr_t step = lookahead.step;
+  const int64_t end = p.shift + p.length;
+  const float* const* pointers = p.left;
+  for (int64_t piece = p.pieces; piece > 0; --piece, pointers += p.rows) {
+    std::array<const float*, kRows> left;
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) left[r] = pointers[rowAt(r)] + end;
+    int64_t k = -p.length;
+    do {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the weights.
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      ahead += step;
+      std::array<Vec, kVectors> columns;
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) columns[v] = Whole::load(right + v * kLanes);
+      right += kVectors * kLanes;
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) {
+        const Vec factor = splat(left[r][k]);
+        HWY_UNROLL(4)
+        for (int v = 0; v < kVectors; ++v) {
+          sums[r * kVectors + v] = accumulate<kArithmetic>(factor, columns[v], sums[r * kVectors + v]);
+        }
+      }
+    } while (++k != 0);
+  }
+  lookahead.address = ahead;
+  applyQuick(p.quick, sums);
+  const int64_t stride = p.out.stride;
+  const size_t lanes = pass.lanes;
+  HWY_UNROLL(6)
+  for (int r = 0; r < kRows; ++r) {
+    float* out = pass.out + rowAt(r) * stride;
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      if (v + 1 < kVectors || HWY_LIKELY(lanes == 0)) {
+        Whole::store(sums[r * kVectors + v], out + v * kLanes);
+      } else {
+        Part{lanes}.store(sums[r * kVectors + v], out + v * kLanes);
+      }
+    }
+  }
+}
+
+// The tiles are as even as can be: fewer than four rows would wait for their own sums.
+template <Arithmetic kArithmetic, int kVectors>
+HWY_NOINLINE void multiplyPanel(const Product& p, const Pass& pass) {
+  constexpr int64_t kRows = kArithmetic == Arithmetic::kBf16Emulated ? 4 : kTileRows;
+  int64_t tiles = ceilDiv(p.rows, kRows);
+  const int64_t turns = p.later == nullptr ? tiles : ceilDiv(tiles, 2);
+  Lookahead own{pass.ahead, static_cast<uintptr_t>(std::min<int64_t>(ceilDiv(kMostVectors * kLanes * 4, turns), 64))};
+  for (int64_t row = 0; tiles > 0; --tiles) {
+    const int64_t left = p.rows - row;
+    Lookahead& lookahead = p.later != nullptr && tiles % 2 == 0 ? *p.later : own;
+    if (p.fetchers != nullptr) p.fetchers->step();
+    if constexpr (kRows == 6) {
+      if (left > 5 * tiles) {
+        multiplyTile<kArithmetic, kVectors, 6>(p, pass, lookahead, std::exchange(row, row + 6), 6);
+        continue;
+      }
+      if (left > 4 * tiles) {
+        multiplyTile<kArithmetic, kVectors, 5>(p, pass, lookahead, std::exchange(row, row + 5), 5);
+        continue;
+      }
+    }
+    multiplyTile<kArithmetic, kVectors, 4>(p, pass, lookahead, std::exchange(row, row + 4), std::min<int64_t>(left, 4));
+  }
+}
+
+template <Arithmetic kArithmetic, int kVectors = kMostVectors>
+void multiplyFrom(const Product& p, int64_t column) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const Panels& right = p.right;
+  for (; right.columns - column > kWidth - kLanes; column += kWidth) {
+    const float* panel = right.data + column * right.depth;
+    const int64_t beyond = column + kWidth - right.columns;
+    const float* next = beyond < 0 ? panel + kWidth * right.depth : p.ahead;
+    multiplyPanel<kArithmetic, kVectors>(
+        p, {.panel = panel,
+            .bias = p.bias == nullptr ? nullptr : p.bias + column,
+            .out = p.out.data + column,
+            .lanes = static_cast<size_t>(beyond > 0 ? kLanes - beyond : 0),
+            .ahead = reinterpret_cast<uintptr_t>(next == nullptr ? panel : next)});
+  }
+  if constexpr (kVectors > 1) {
+    if (column < right.columns) multiplyFrom<kArithmetic, kVectors - 1>(p, column);
+  }
+}
+
+void multiplyAll(const Product& p) {
+  if (p.arithmetic == Arithmetic::kFloat) return multiplyFrom<Arithmetic::kFloat>(p, 0);
+#if HWY_TARGET == HWY_AVX3
+  if (p.arithmetic == Arithmetic::kBf16) return multiplyFrom<Arithmetic::kBf16>(p, 0);
+#endif
+  multiplyFrom<Arithmetic::kBf16Emulated>(p, 0);
+}
+
+// To the nearest, ties to even.
+void narrowRows(Rows from, Rows to, int64_t rows, int64_t length) {
+  const hn::RebindToUnsigned<decltype(kFloats)> bits;
+  const auto rounded = [&](Vec x) HWY_ATTR {
+    const auto raw = hn::BitCast(bits, hn::IfThenElse(hn::IsNaN(x), splat(NAN), x));
+    const auto odd = hn::And(hn::ShiftRight<16>(raw), hn::Set(bits, 1));
+    return hn::ShiftRight<16>(hn::Add(raw, hn::Add(odd, hn::Set(bits, 0x7FFF))));
+  };
+  const auto paired = [&](Vec first, Vec second) HWY_ATTR {
+    const hn::Repartition<uint16_t, decltype(kFloats)> halves;
+    return hn::BitCast(kFloats, hn::OrderedTruncate2To(halves, rounded(first), rounded(second)));
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* source = from.from(row, 0).data;
+    float* target = to.from(row, 0).data;
+    int64_t i = 0;
+    for (; i + 2 * kLanes <= length; i += 2 * kLanes) {
+      Whole::store(paired(Whole::load(source + i), Whole::load(source + i + kLanes)), target + i / 2);
+    }
+    if (i == length) continue;
+    const auto rest = static_cast<size_t>(length - i);
+    const Vec second = rest > kLanes ? hn::LoadN(kFloats, source + i + kLanes, rest - kLanes) : splat(0);
+    hn::StoreN(paired(hn::LoadN(kFloats, source + i, rest), second), kFloats, target + i / 2, (rest + 1) / 2);
+  }
+}
+
+int64_t lanesOfTarget() { return kLanes; }
+int64_t panelOfTarget() { return kMostVectors * kLanes; }
+
+}  // namespace
+}  // namespace graft::engine::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace graft::engine::cpu {
+
+int64_t vectorFloats() { return GRAFT_SIMD_DISPATCH(lanesOfTarget)(); }
+int64_t panelColumns() { return GRAFT_SIMD_DISPATCH(panelOfTarget)(); }
+
+void Panels::pack(const float* from, int64_t rowStride, int64_t columnStride) const {
+  for (int64_t first = 0; first < columns; first += panelColumns()) {
+    const Panels panel = part(first, panelColumns());
+    const int64_t width = roundUp(panel.columns, vectorFloats());
+    const float* source = from + first * columnStride;
+    if (rowStride == 1) {
+      ops::interleave({source, panel.columns, columnStride}, depth, panel.data, width, width);
+      continue;
+    }
+    for (int64_t row = 0; row < depth; ++row) {
+      float* target = panel.data + row * width;
+      for (int64_t i = 0; i < panel.columns; ++i) target[i] = source[row * rowStride + i * columnStride];
+      std::fill(target + panel.columns, target + width, 0.0F);
+    }
+  }
+}
+
+void multiply(const Product& product) { GRAFT_SIMD_DISPATCH(multiplyAll)(product); }
+
+void narrow(Rows from, Rows to, int64_t rows, int64_t length) {
+  GRAFT_SIMD_DISPATCH(narrowRows)(from, to, rows, length);
+}
+
+}  // namespace graft::engine::cpu
+#endif

@@ -1,0 +1,37 @@
+#include "engine/cpu/kernels/tensor.h"
+
+#include <cstdlib>
+
+namespace graft::engine::cpu {
+
+int64_t Dims::count() const {
+  constexpr int64_t kMost = int64_t{1} << 40;
+  int64_t product = 1;
+  for (const int64_t size : *this) {
+    if (size < 0 || __builtin_mul_overflow(product, std::max<int64_t>(size, 1), &product) ||
+        product > kMost) {
+      fail("a tensor would have the shape ", shape());
+    }
+  }
+  return std::ranges::count(*this, 0) > 0 ? 0 : product;
+}
+
+void Dims::refuse(int64_t axis) const {
+  if (rank_ == kMostAxes && axis == rank_) fail("a tensor has more than ", kMostAxes, " axes");
+  fail("there is no axis ", axis, " among ", rank_);
+}
+
+Dims orderOf(const Dims& dims, const Dims& strides) {
+  Dims order;
+  for (int64_t axis = 0; axis < dims.rank(); ++axis) order.append(axis);
+  const auto key = [&](int64_t axis) {
+    const bool idle = dims[axis] == 1 || strides[axis] == 0;
+    return std::pair(idle ? INT64_MIN + (dims[axis] == 1 ? 0 : 1) : -std::abs(strides[axis]), axis);
+  };
+  for (int64_t* next = order.begin(); next != order.end(); ++next) {
+    std::rotate(std::ranges::upper_bound(order.begin(), next, key(*next), {}, key), next, next + 1);
+  }
+  return order;
+}
+
+}  // namespace graft::engine::cpu

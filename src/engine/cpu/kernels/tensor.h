@@ -1,0 +1,153 @@
+// Tensors as the kernels see them. The sizes are in ONNX's order, and the strides say how the
+// elements lie: channels-last, a slice and a broadcast are all a matter of strides.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <utility>
+
+#include "graft/op/base.h"
+#include "ops/common/maths.h"
+
+namespace graft::engine::cpu {
+
+using op::fail;
+using ops::ceilDiv;
+using ops::roundUp;
+
+/// A number for each axis. It never allocates.
+class Dims {
+ public:
+  static constexpr int64_t kMostAxes = 8;
+
+  Dims() = default;
+  Dims(std::initializer_list<int64_t> numbers) : Dims(std::span(numbers)) {}
+  explicit Dims(std::span<const int64_t> numbers) {
+    for (const int64_t number : numbers) append(number);
+  }
+
+  static Dims filled(int64_t rank, int64_t number) {
+    Dims dims;
+    while (dims.rank() < rank) dims.append(number);
+    return dims;
+  }
+
+  int64_t rank() const { return rank_; }
+  const int64_t* begin() const { return numbers_.data(); }
+  const int64_t* end() const { return begin() + rank_; }
+  int64_t* begin() { return numbers_.data(); }
+  int64_t* end() { return begin() + rank_; }
+  /// A negative axis counts from the end.
+  int64_t operator[](int64_t axis) const { return numbers_[place(axis)]; }
+  int64_t& operator[](int64_t axis) { return numbers_[place(axis)]; }
+  bool operator==(const Dims& other) const { return std::ranges::equal(*this, other); }
+
+  /// The same axis, counted from the start. Throws if there is no such axis.
+  int64_t place(int64_t axis) const {
+    if (axis < -rank_ || axis >= rank_) refuse(axis);
+    return axis < 0 ? axis + rank_ : axis;
+  }
+
+  void append(int64_t number) {
+    if (rank_ == kMostAxes) refuse(rank_);
+    numbers_[rank_++] = number;
+  }
+
+  /// The axes from `first` up to `last`.
+  Dims part(int64_t first, int64_t last) const { return Dims(std::span(begin() + first, begin() + last)); }
+  /// The product. Throws for a negative size, and for more than 2^40.
+  int64_t count() const;
+  op::Shape shape() const { return {begin(), end()}; }
+
+ private:
+  [[noreturn]] void refuse(int64_t axis) const;
+
+  std::array<int64_t, kMostAxes> numbers_{};
+  int64_t rank_ = 0;
+};
+
+/// The axes, from the one with the largest stride to the one with the least. Those of size 1 come
+/// first.
+Dims orderOf(const Dims& dims, const Dims& strides);
+
+struct Tensor {
+  float* data = nullptr;
+  Dims dims;
+  Dims strides;
+};
+
+/// A matrix whose rows are dense.
+struct Rows {
+  float* data = nullptr;
+  int64_t stride = 0;
+
+  static Rows of(const Tensor& matrix) { return {matrix.data, matrix.strides[0]}; }
+  /// A matrix that is absent stays so.
+  Rows from(int64_t row, int64_t column) const {
+    return {data == nullptr ? nullptr : data + row * stride + column, stride};
+  }
+};
+
+/// A tensor [N,C,H,W] whose channels are dense.
+struct Images {
+  explicit Images(const Tensor& t)
+      : data(t.data),
+        count(t.dims[0]),
+        channels(t.dims[1]),
+        height(t.dims[2]),
+        width(t.dims[3]),
+        imageStride(t.strides[0]),
+        rowStride(t.strides[2]),
+        pixelStride(t.strides[3]) {}
+
+  float* at(int64_t image, int64_t y, int64_t x) const {
+    return data + image * imageStride + y * rowStride + x * pixelStride;
+  }
+
+  /// `outside` for a pixel of the padding.
+  const float* atOr(int64_t image, int64_t y, int64_t x, const float* outside) const {
+    return y >= 0 && y < height && x >= 0 && x < width ? at(image, y, x) : outside;
+  }
+
+  float* data;
+  int64_t count, channels, height, width;
+  int64_t imageStride, rowStride, pixelStride;
+};
+
+/// How a convolution or a pooling moves along one axis.
+struct Slide {
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;
+  int64_t after = 0;
+  int64_t outputs = 0;
+
+  int64_t reach() const { return (taps - 1) * dilation + 1; }
+  int64_t input(int64_t output, int64_t tap = 0) const {
+    return output * stride + tap * dilation - before;
+  }
+
+  /// The first tap that lies in [low, high), and the one after the last.
+  std::pair<int64_t, int64_t> tapsWithin(int64_t output, int64_t low, int64_t high) const {
+    const auto reaching = [&](int64_t place) {
+      const int64_t gap = std::max<int64_t>(place - input(output), 0);
+      return std::min(taps, dilation == 1 ? gap : ceilDiv(gap, dilation));
+    };
+    return {reaching(low), reaching(high)};
+  }
+};
+
+struct Window {
+  Slide y;
+  Slide x;
+
+  int64_t taps() const { return y.taps * x.taps; }
+  /// Of one image's output.
+  int64_t pixels() const { return y.outputs * x.outputs; }
+};
+
+}  // namespace graft::engine::cpu

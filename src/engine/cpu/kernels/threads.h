@@ -1,0 +1,50 @@
+// ORT's threads, as the kernels use them.
+#pragma once
+
+#include <cstdint>
+
+#include "graft/op/base.h"
+
+namespace graft::engine::cpu {
+
+class Threads {
+ public:
+  /// `count` only decides how finely work is cut. No result depends on it.
+  Threads(const OrtApi& api, OrtKernelContext* context, int64_t count)
+      : api_(api), context_(context), count_(count) {}
+
+  /// ORT has no call that gives the size of its pool. This counts the threads that take a task
+  /// within a few milliseconds.
+  static int64_t probe(const OrtApi& api, OrtKernelContext* context);
+
+  /// For use within a task: the calling thread does everything.
+  Threads alone() const { return {api_, nullptr, 1}; }
+
+  int64_t count() const { return count_; }
+  /// The fewest tasks that keep all threads busy to about the end.
+  int64_t enoughTasks() const { return count_ == 1 ? 1 : 4 * count_; }
+
+  /// Calls body(0) to body(tasks - 1), and waits.
+  template <class Body>
+  void forEach(int64_t tasks, const Body& body) const {
+    run(tasks, &body, [](const void* own, int64_t task) { (*static_cast<const Body*>(own))(task); });
+  }
+
+  /// Calls body(first, last) on ranges that cover `items`, each of which takes about `cycles`.
+  template <class Body>
+  void split(int64_t items, int64_t cycles, const Body& body) const {
+    const int64_t tasks = tasksFor(items, cycles);
+    forEach(tasks, [&](int64_t task) { body(items * task / tasks, items * (task + 1) / tasks); });
+  }
+
+  int64_t tasksFor(int64_t items, int64_t cycles) const;
+
+ private:
+  void run(int64_t tasks, const void* body, void (*call)(const void*, int64_t)) const;
+
+  const OrtApi& api_;
+  OrtKernelContext* context_;
+  int64_t count_;
+};
+
+}  // namespace graft::engine::cpu

@@ -1,0 +1,31 @@
+#include "engine/cpu/onednn/library.h"
+
+#include <dlfcn.h>
+
+#include "engine/neighbour.h"
+#include "graft/op/base.h"
+
+namespace graft::engine::cpu::onednn {
+
+void* symbol(const char* name) {
+  static void* const kLibrary = [] {
+    void* library = dlopen(neighbour("libgraft_dnnl.so").c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (library == nullptr) op::fail("it needs oneDNN, which belongs beside libgraft_engine.so: ", dlerror());
+    return library;
+  }();
+  void* found = dlsym(kLibrary, name);
+  if (found == nullptr) op::fail("libgraft_dnnl.so lacks ", name);
+  return found;
+}
+
+void check(dnnl_status_t status) {
+  if (status != dnnl_success) op::fail("oneDNN says: ", GRAFT_DNNL(status2str)(status));
+}
+
+dnnl_engine_t engine() {
+  static dnnl_engine* const kEngine =
+      create(GRAFT_DNNL(engine_destroy), GRAFT_DNNL(engine_create), dnnl_cpu, size_t{0}).release();
+  return kEngine;
+}
+
+}  // namespace graft::engine::cpu::onednn

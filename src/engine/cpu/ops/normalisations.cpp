@@ -1,0 +1,141 @@
+// Reductions, softmax and the normalisations.
+#include "engine/cpu/kernels/lines.h"
+#include "engine/cpu/ops/filter.h"
+#include "engine/cpu/ops/shared.h"
+
+namespace graft::engine::cpu {
+namespace {
+
+// For each axis, 1 if the op works along it.
+using Chosen = Dims;
+
+Chosen axesFrom(const Dims& dims, int64_t first) {
+  Chosen chosen = Dims::filled(dims.rank(), 0);
+  std::fill(chosen.begin() + std::min(first, dims.rank()), chosen.end(), 1);
+  return chosen;
+}
+
+// `order`, with the chosen axes moved to its end.
+Dims chosenLast(const Dims& order, const Chosen& chosen) {
+  Dims moved;
+  for (const int64_t wanted : {0, 1}) {
+    for (const int64_t axis : order) {
+      if (chosen[axis] == wanted) moved.append(axis);
+    }
+  }
+  return moved;
+}
+
+// With the chosen axes as one last axis.
+std::optional<View> asLines(const View& x, const Dims& order, const Chosen& chosen) {
+  const View moved = x.transposed(chosenLast(order, chosen));
+  const int64_t kept = std::ranges::count(chosen, 0);
+  Dims dims = moved.dims.part(0, kept);
+  dims.append(moved.dims.part(kept, x.rank()).count());
+  return moved.reshaped(dims);
+}
+
+View along(Planner& p, LineOperation operation, View x, const Chosen& chosen, float epsilon = 0) {
+  Dims dims = x.dims;
+  for (int64_t axis = 0; axis < x.rank() && operation < LineOperation::kSoftmax; ++axis) {
+    if (chosen[axis] != 0) dims[axis] = 1;
+  }
+  Dims order = x.order();
+  if (x.dims.count() == 0) return filled(p, dims, order, operation == LineOperation::kMax ? -INFINITY : 0);
+  bool fits = x.rank() == 0 || x.isDenseAlong(order[-1]);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) fits &= x.dims[axis] == 1 || x.strides[axis] > 0;
+  if (!fits || !asLines(x, order, chosen)) x = p.arranged(x, order = chosenLast(order, chosen));
+  const View out = p.fresh(dims, order);
+  p.add({"lines", 0,
+         [operation, epsilon](std::span<const Tensor> t, const Threads& threads) {
+           alongLines(operation, epsilon, t[0], t[1], threads);
+         }},
+        {asLines(out, order, chosen).value(), asLines(x, order, chosen).value()});
+  return out;
+}
+
+template <LineOperation kOperation>
+void convertReduction(Planner& p) {
+  const View x = p.view(0);
+  const std::span<const int64_t> axes = p.integers("axes", 1);
+  if (axes.empty() && p.node().integer("noop_with_empty_axes", 0) != 0) return p.give(0, x);
+  Chosen chosen = Dims::filled(x.rank(), axes.empty() ? 1 : 0);
+  for (const int64_t axis : axes) chosen[axis] = 1;
+  const View out = along(p, kOperation, x, chosen);
+  Dims dims;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (chosen[axis] == 0 || p.node().integer("keepdims", 1) != 0) dims.append(out.dims[axis]);
+  }
+  p.give(0, p.reshaped(out, dims));
+}
+
+template <LineOperation kOperation>
+void convertGlobalPool(Planner& p) {
+  p.give(0, along(p, kOperation, p.view(0), axesFrom(p.dims(0), 2)));
+}
+
+// Before opset 13 it works along all axes from the given one on.
+void convertSoftmax(Planner& p) {
+  const Dims dims = p.dims(0);
+  const bool single = p.node().opset >= 13;
+  const int64_t axis = dims.place(p.node().integer("axis", single ? -1 : 1));
+  Chosen chosen = axesFrom(dims, single ? dims.rank() : axis);
+  chosen[axis] = 1;
+  p.give(0, along(p, LineOperation::kSoftmax, p.view(0), chosen));
+}
+
+void giveScaled(Planner& p, const View& x, const View& scale, const std::optional<View>& shift) {
+  const Epilogue& epilogue = p.node().epilogue;
+  for (const View& other : {scale, shift.value_or(scale)}) other.broadcast(x.dims);  // it may throw
+  p.give(0, shift ? combined(p, Operation::kMulAdd, {x, scale, *shift}, epilogue)
+                  : combined(p, Operation::kMul, {x, scale}, epilogue));
+}
+
+View standardised(Planner& p, const View& x, int64_t first) {
+  return along(p, LineOperation::kStandardise, x, axesFrom(x.dims, first), p.node().real("epsilon", 1e-5F));
+}
+
+void convertLayerNorm(Planner& p) {
+  const View x = standardised(p, p.view(0), p.dims(0).place(p.node().integer("axis", -1)));
+  giveScaled(p, x, p.view(1), p.has(2) ? std::optional(p.view(2)) : std::nullopt);
+}
+
+// A vector, shaped to broadcast along the channels of input 0.
+View perChannel(Planner& p, const View& vector) {
+  Dims dims = Dims::filled(std::max<int64_t>(p.dims(0).rank() - 1, 1), 1);
+  dims[0] = vector.dims.count();
+  return p.reshaped(vector, dims);
+}
+
+void convertInstanceNorm(Planner& p) {
+  giveScaled(p, standardised(p, p.view(0), 2), perChannel(p, p.view(1)), perChannel(p, p.view(2)));
+}
+
+void convertBatchNorm(Planner& p) {
+  const auto [scale, shift] = affineOfNorm(p.node(), {&p.known(1), &p.known(2), &p.known(3), &p.known(4)});
+  const Dims dims{std::ssize(scale)};
+  giveScaled(p, p.view(0), perChannel(p, p.viewOf(Constant(dims, scale))),
+             perChannel(p, p.viewOf(Constant(dims, shift))));
+}
+
+}  // namespace
+
+void addNormalisations(OpTable& table) {
+  table["ReduceSum"] = {.convert = convertReduction<LineOperation::kSum>, .firstSetting = 1};
+  table["ReduceMean"] = {.convert = convertReduction<LineOperation::kMean>, .firstSetting = 1};
+  table["ReduceMax"] = {.convert = convertReduction<LineOperation::kMax>, .firstSetting = 1};
+  table["GlobalAveragePool"] = {convertGlobalPool<LineOperation::kMean>};
+  table["GlobalMaxPool"] = {convertGlobalPool<LineOperation::kMax>};
+  table["Softmax"] = {convertSoftmax};
+  table["LayerNormalization"] = {.convert = convertLayerNorm, .hasEpilogue = true};
+  table["InstanceNormalization"] = {.convert = convertInstanceNorm, .hasEpilogue = true};
+  table["BatchNormalization"] = {
+      .convert = convertBatchNorm,
+      .conditions = {{"it is in training mode, or is not spatial", [](const Site& site) {
+                        return site.node.integer("training_mode", 0) != 0 || site.node.integer("spatial", 1) == 0;
+                      }}},
+      .firstSetting = 1,
+      .hasEpilogue = true};
+}
+
+}  // namespace graft::engine::cpu

@@ -1,0 +1,122 @@
+// Nearest and linear resizing. Places are computed in float32, step by step as ORT does, since
+// rounding decides which input is the nearest.
+#include "engine/cpu/kernels/spatial.h"
+#include "engine/cpu/ops/shared.h"
+
+namespace graft::engine::cpu {
+namespace {
+
+struct Axis {
+  int64_t from;
+  int64_t to;
+  float scale;
+
+  bool changes() const { return from != to || scale != 1; }
+};
+
+bool isOld(const Node& node) { return node.type == "Upsample" || node.opset < 11; }
+
+std::string_view mappingOf(const Node& node) {
+  return isOld(node) ? "asymmetric" : node.text("coordinate_transformation_mode", "half_pixel");
+}
+
+float placeOf(std::string_view mapping, const Axis& axis, float x) {
+  const auto from = static_cast<float>(axis.from);
+  const auto to = static_cast<float>(axis.to);
+  if (mapping == "asymmetric") return x / axis.scale;
+  if (mapping == "align_corners") return axis.to == 1 ? 0 : x * (from - 1) / (to - 1);
+  if (mapping == "tf_half_pixel_for_nn") return (x + 0.5F) / axis.scale;
+  return mapping == "pytorch_half_pixel" && axis.to == 1 ? 0 : (x + 0.5F) / axis.scale - 0.5F;
+}
+
+float nearest(const Node& node, const Axis& axis, float place) {
+  const std::string_view rule = isOld(node) ? (axis.scale < 1 ? "ceil" : "floor") : node.text("nearest_mode", "round_prefer_floor");
+  if (rule == "floor") return std::floor(place);
+  if (rule == "ceil") return std::ceil(place);
+  return rule == "round_prefer_floor" && place == std::floor(place) + 0.5F ? std::floor(place) : std::round(place);
+}
+
+std::vector<Sample> samplesOf(const Node& node, const Axis& axis, bool blend) {
+  std::vector<Sample> samples(computedCount({axis.to}));
+  const std::string_view mapping = mappingOf(node);
+  for (int64_t i = 0; i < axis.to; ++i) {
+    auto place = static_cast<float>(i);
+    if (axis.scale != 1) place = placeOf(mapping, axis, place);
+    place = ops::confine(blend ? place : nearest(node, axis, place), 0, static_cast<float>(axis.from - 1));
+    const int64_t first = std::min(static_cast<int64_t>(place), axis.from - 1);
+    samples[i] = {first, std::min(first + 1, axis.from - 1), place - static_cast<float>(first)};
+  }
+  return samples;
+}
+
+std::array<Axis, 4> axesOf(const Planner& p) {
+  const Node& node = p.node();
+  const Dims dims = p.dims(0);
+  if (dims.rank() != 4) fail("its input has the shape ", dims.shape());
+  const size_t scalesAt = isOld(node) ? 1 : 2;
+  const bool sized = !isOld(node) && p.has(3) && p.known(3).count() > 0;
+  std::span<const float> scales;
+  if (const Attribute* stored = node.find("scales")) scales = stored->floats;
+  if (!sized && p.has(scalesAt)) scales = p.known(scalesAt).floats();
+  const Dims named = node.integers("axes").empty() ? plainOrder(4) : Dims(node.integers("axes"));
+  if ((sized ? p.known(3).count() : std::ssize(scales)) != named.rank()) fail("it has not one size or scale for each axis");
+  std::array<Axis, 4> axes{};
+  for (int64_t i = 0; i < 4; ++i) axes[i] = {dims[i], dims[i], 1};
+  for (int64_t i = 0; i < named.rank(); ++i) {
+    Axis& axis = axes[dims.place(named[i])];
+    const auto from = static_cast<float>(axis.from);
+    if (sized) {
+      axis.to = p.known(3).ints()[i];
+      axis.scale = axis.to == axis.from ? 1 : static_cast<float>(axis.to) / from;
+    } else {
+      axis.scale = scales[i];
+      if (!(axis.scale > 0 && axis.scale * from < 0x1p40F)) fail("it has a scale of ", axis.scale);
+      axis.to = static_cast<int64_t>(axis.scale * from);
+    }
+  }
+  return axes;
+}
+
+// Along the last two axes.
+View resized(Planner& p, View x, const Axis& y, const Axis& across) {
+  if (!y.changes() && !across.changes()) return x;
+  if (!x.isDenseAlong(1)) x = p.arranged(x, channelsLastOrder());
+  const bool blend = p.node().text("mode", "nearest") != "nearest";
+  const View out = p.fresh({x.dims[0], x.dims[1], y.to, across.to}, channelsLastOrder());
+  p.add({"resize", 0,
+         [blend, ys = samplesOf(p.node(), y, blend), xs = samplesOf(p.node(), across, blend)](
+             std::span<const Tensor> t, const Threads& threads) {
+           resize(ys, xs, blend, Images(t[0]), Images(t[1]), threads);
+         }},
+        {out, x});
+  return out;
+}
+
+void convertResize(Planner& p) {
+  const auto axes = axesOf(p);
+  View x = p.view(0);
+  if (std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; })) return p.give(0, x);
+  if (axes[1].changes() && !axes[0].changes() && !axes[3].changes()) {  // the model is NHWC
+    return p.give(0, resized(p, x.transposed({0, 3, 1, 2}), axes[1], axes[2]).transposed({0, 2, 3, 1}));
+  }
+  x = resized(p, x, axes[2], axes[3]);
+  p.give(0, resized(p, x.transposed({2, 3, 0, 1}), axes[0], axes[1]).transposed({2, 3, 0, 1}));
+}
+
+}  // namespace
+
+void addResizing(OpTable& table) {
+  const std::vector<Condition> conditions = {
+      {"its input does not have four axes", [](const Site& site) { return site.rank(0) >= 0 && site.rank(0) != 4; }},
+      {"it is cubic, or has `antialias`", [](const Site& site) {
+         return site.node.text("mode", "") == "cubic" || site.node.integer("antialias", 0) != 0;
+       }},
+      {"it crops, is `half_pixel_symmetric` or keeps the aspect ratio", [](const Site& site) {
+         const std::string_view mapping = mappingOf(site.node);
+         return mapping == "tf_crop_and_resize" || mapping == "half_pixel_symmetric" ||
+                site.node.text("keep_aspect_ratio_policy", "stretch") != "stretch";
+       }}};
+  table["Resize"] = table["Upsample"] = {.convert = convertResize, .conditions = conditions, .firstSetting = 1};
+}
+
+}  // namespace graft::engine::cpu

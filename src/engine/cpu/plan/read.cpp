@@ -1,0 +1,189 @@
+// Reads the few fields of ONNX's messages that the back end needs. The library cannot link
+// protobuf, of which the host process has a version of its own.
+#include <cstring>
+#include <unordered_map>
+
+#include "engine/cpu/plan/subgraph.h"
+
+namespace graft::engine::cpu {
+namespace {
+
+[[noreturn]] void damaged() { fail("its subgraph is not a valid protobuf message"); }
+
+std::string_view take(std::string_view& bytes, uint64_t count) {
+  if (count > bytes.size()) damaged();
+  const std::string_view taken = bytes.substr(0, count);
+  bytes.remove_prefix(count);
+  return taken;
+}
+
+uint64_t takeVarint(std::string_view& bytes) {
+  uint64_t number = 0;
+  for (int shift = 0; shift < 64; shift += 7) {
+    const auto byte = static_cast<uint8_t>(take(bytes, 1)[0]);
+    number |= uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return number;
+  }
+  damaged();
+}
+
+// `bytes` are the encoded numbers alone, whether the field is packed or not.
+struct Field {
+  uint64_t number;
+  std::string_view bytes;
+
+  int64_t integer() const {
+    std::string_view rest = bytes;
+    return static_cast<int64_t>(takeVarint(rest));
+  }
+
+  void appendTo(std::vector<int64_t>& list) const {
+    for (std::string_view rest = bytes; !rest.empty();) list.push_back(static_cast<int64_t>(takeVarint(rest)));
+  }
+
+  void appendTo(std::vector<float>& list) const {
+    for (std::string_view rest = bytes; !rest.empty();) {
+      std::memcpy(&list.emplace_back(), take(rest, sizeof(float)).data(), sizeof(float));
+    }
+  }
+};
+
+template <class Visit>
+void forFields(std::string_view message, const Visit& visit) {
+  while (!message.empty()) {
+    const uint64_t key = takeVarint(message);
+    uint64_t length = 0;
+    if (std::string_view rest = message; key % 8 == 0) {
+      takeVarint(rest);
+      length = message.size() - rest.size();
+    } else if (key % 8 == 2) {
+      length = takeVarint(message);
+    } else if (key % 8 == 1 || key % 8 == 5) {
+      length = key % 8 == 1 ? 8 : 4;
+    } else {
+      damaged();
+    }
+    visit(Field{key / 8, take(message, length)});
+  }
+}
+
+// The last field of that number, or nothing.
+std::string_view fieldOf(std::string_view message, uint64_t number) {
+  std::string_view found;
+  forFields(message, [&](Field field) { found = field.number == number ? field.bytes : found; });
+  return found;
+}
+
+// The numbers below are those of the fields in onnx.proto.
+Constant readTensor(std::string_view message, void (*done)(std::string_view)) {
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> ints;
+  std::vector<float> floats;
+  std::string_view raw;
+  Element type{};
+  forFields(message, [&](Field field) {
+    if (field.number == 1) field.appendTo(sizes);
+    if (field.number == 2) type = static_cast<Element>(field.integer());
+    if (field.number == 4) field.appendTo(floats);
+    if (field.number == 5 || field.number == 7) field.appendTo(ints);
+    if (field.number == 9) raw = field.bytes;
+    if (field.number == 14 && field.integer() != 0) fail("its subgraph names an external file");
+  });
+  const Dims dims(sizes);
+  if (raw.empty()) {
+    return type == Element::kFloat ? Constant(dims, floats) : Constant(type, dims, std::move(ints));
+  }
+  if (std::ssize(raw) != dims.count() * bytesOf(type)) {
+    fail("a tensor of the shape ", sizes, " has ", raw.size(), " bytes");
+  }
+  Constant constant = Constant::fromBytes(type, dims, raw.data());
+  done(raw);
+  return constant;
+}
+
+Attribute readAttribute(std::string_view message, void (*done)(std::string_view)) {
+  Attribute attribute;
+  forFields(message, [&](Field field) {
+    if (field.number == 2 || field.number == 7) field.appendTo(attribute.floats);
+    if (field.number == 3 || field.number == 8) field.appendTo(attribute.ints);
+    if (field.number == 4) attribute.text = field.bytes;
+    if (field.number == 5) attribute.tensor = readTensor(field.bytes, done);
+  });
+  return attribute;
+}
+
+bool isStandard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+class Reader {
+ public:
+  explicit Reader(void (*done)(std::string_view)) : done_(done) {}
+
+  Subgraph read(std::string_view model) {
+    forFields(model, [&](Field field) {
+      if (field.number == 8 && isStandard(fieldOf(field.bytes, 1))) {
+        opset_ = Field{0, fieldOf(field.bytes, 2)}.integer();
+      }
+    });
+    const auto each = [graph = fieldOf(model, 7)](uint64_t number, const auto& visit) {
+      forFields(graph, [&](Field field) {
+        if (field.number == number) visit(field.bytes);
+      });
+    };
+    each(5, [&](std::string_view tensor) {
+      const int value = define(fieldOf(tensor, 8));
+      graph_.constants[value] = readTensor(tensor, done_);
+    });
+    each(11, [&](std::string_view info) {
+      const std::string_view tensor = fieldOf(fieldOf(info, 2), 1);
+      const Field type{0, fieldOf(tensor, 1)};
+      bool first = true;
+      forFields(fieldOf(tensor, 2), [&](Field size) {
+        graph_.hasFixedImages &= std::exchange(first, false) || !fieldOf(size.bytes, 1).empty();
+      });
+      graph_.inputs.push_back({define(fieldOf(info, 1)), static_cast<Element>(type.integer())});
+    });
+    each(1, [&](std::string_view node) { readNode(node); });
+    each(12, [&](std::string_view info) { graph_.outputs.push_back(use(fieldOf(info, 1))); });
+    return std::move(graph_);
+  }
+
+ private:
+  int define(std::string_view name) {
+    const auto value = static_cast<int>(graph_.constants.size());
+    if (!values_.emplace(name, value).second) fail("its subgraph defines '", name, "' twice");
+    graph_.constants.emplace_back();
+    return value;
+  }
+
+  int use(std::string_view name) const {
+    const auto found = values_.find(name);
+    if (found == values_.end()) fail("its subgraph uses '", name, "' before it is defined");
+    return found->second;
+  }
+
+  void readNode(std::string_view message) {
+    Node& node = graph_.nodes.emplace_back();
+    node.opset = opset_;
+    forFields(message, [&](Field field) {
+      if (field.number == 1) node.inputs.push_back(field.bytes.empty() ? kAbsent : use(field.bytes));
+      if (field.number == 3) node.name = field.bytes;
+      if (field.number == 4) node.type = field.bytes;
+      if (field.number == 5) node.attributes.emplace(fieldOf(field.bytes, 1), readAttribute(field.bytes, done_));
+      if (field.number == 7 && !isStandard(field.bytes)) fail("its subgraph has an op of the domain ", field.bytes);
+    });
+    forFields(message, [&](Field field) {
+      if (field.number == 2) node.outputs.push_back(field.bytes.empty() ? kAbsent : define(field.bytes));
+    });
+  }
+
+  void (*done_)(std::string_view);
+  Subgraph graph_;
+  int64_t opset_ = 0;
+  std::unordered_map<std::string_view, int> values_;
+};
+
+}  // namespace
+
+Subgraph Subgraph::read(std::string_view model, void (*done)(std::string_view)) { return Reader(done).read(model); }
+
+}  // namespace graft::engine::cpu

@@ -1,0 +1,145 @@
+#include "engine/cpu/plan/schedule.h"
+
+#include <ranges>
+
+namespace graft::engine::cpu {
+namespace {
+
+using Place = Plan::Buffer::Place;
+
+// Whether part k of the view lies in part k of its buffer. If that holds for all views of a stage,
+// no part depends on another, whatever the model means by its first axis.
+bool keepsToItsPart(const View& view, const Plan::Buffer& buffer, int64_t parts) {
+  if (view.rank() < 2 || view.dims[0] % parts != 0) return false;
+  if (buffer.place == Place::kConstant) return true;
+  const int64_t rows = view.dims[0] / parts;
+  int64_t last = view.offset;
+  for (int64_t axis = 0; axis < view.rank(); ++axis) {
+    if (view.strides[axis] < 0) return false;
+    last += ((axis == 0 ? rows : view.dims[axis]) - 1) * view.strides[axis];
+  }
+  return rows * view.strides[0] * parts == buffer.size && last * parts < buffer.size;
+}
+
+// Each part reads all the weights again, so those must be few beside its data.
+bool runsInParts(const Plan& plan, const Plan::Step& step, int64_t parts) {
+  int64_t floats = 0;
+  for (const View& view : step.views) {
+    if (!keepsToItsPart(view, plan.buffers[view.buffer], parts)) return false;
+    floats += view.dims.count() / parts;
+  }
+  return step.work.divisible && std::ssize(step.work.weights) <= std::max(2 * floats, cacheFloats() / 2);
+}
+
+void findStages(Plan& plan, int64_t batch, int64_t threads) {
+  constexpr int64_t kMostForOneImage = 4;  // threads that one image keeps busy
+  if (batch % threads == 0 || batch >= 4 * threads) plan.lanes = threads;
+  const bool large = std::ranges::any_of(plan.buffers, [](const Plan::Buffer& b) { return b.size > cacheFloats(); });
+  const bool cut = batch > 1 && large && (plan.lanes > 1 || threads <= kMostForOneImage);
+  // A part has several images if they are small.
+  int64_t parts = cut ? batch : 1;
+  const int64_t largest = cut ? std::ranges::max(plan.buffers, {}, &Plan::Buffer::size).size : 0;
+  while (parts % (2 * plan.lanes) == 0 && largest / parts < cacheFloats() / 2) parts /= 2;
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const int64_t own = parts > 1 && runsInParts(plan, plan.steps[i], parts) ? parts : 1;
+    if (plan.stages.empty() || plan.stages.back().parts != own) plan.stages.push_back({i, i, own});
+    ++plan.stages.back().last;
+  }
+}
+
+struct Life {
+  size_t first = SIZE_MAX;
+  size_t last = 0;
+};
+
+// A buffer that one stage has to itself needs room for one part alone. Any other lives through the
+// whole of each stage in parts that uses it.
+std::vector<Life> livesOf(Plan& plan) {
+  std::vector<Life> exact(plan.buffers.size());
+  std::vector<Life> lives(plan.buffers.size());
+  const auto widen = [](Life& life, size_t first, size_t last) {
+    life = {std::min(life.first, first), std::max(life.last, last)};
+  };
+  for (const Plan::Stage& stage : plan.stages) {
+    for (size_t i = stage.first; i < stage.last; ++i) {
+      for (const View& view : plan.steps[i].views) {
+        widen(exact[view.buffer], i, i);
+        widen(lives[view.buffer], stage.parts > 1 ? stage.first : i, stage.parts > 1 ? stage.last - 1 : i);
+      }
+    }
+  }
+  for (size_t i = 0; i < lives.size(); ++i) {
+    Plan::Buffer& buffer = plan.buffers[i];
+    const auto stage = std::ranges::upper_bound(plan.stages, exact[i].first, {}, &Plan::Stage::last);
+    if (buffer.place == Place::kArena && stage != plan.stages.end() && stage->parts > 1 && exact[i].last < stage->last) {
+      buffer = {Place::kLane, 0, buffer.size / stage->parts};
+      lives[i] = exact[i];
+    }
+  }
+  return lives;
+}
+
+// Each buffer takes the lowest gap that fits, since that memory is the most likely to be in a cache.
+// Returns the floats that are needed.
+int64_t layOut(std::vector<Plan::Buffer>& buffers, const std::vector<Life>& lives, Place place) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].place == place && lives[i].first != SIZE_MAX) order.push_back(i);
+  }
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return lives[i].first; });
+  std::vector<size_t> living;  // by offset
+  int64_t floats = 0;
+  for (const size_t i : order) {
+    std::erase_if(living, [&](size_t other) { return lives[other].last < lives[i].first; });
+    Plan::Buffer& buffer = buffers[i];
+    auto next = living.begin();
+    for (; next != living.end() && buffer.at + buffer.size > buffers[*next].at; ++next) {
+      buffer.at = roundUp(buffers[*next].at + buffers[*next].size, kLineFloats);
+    }
+    living.insert(next, i);
+    floats = std::max(floats, roundUp(buffer.at + buffer.size, kLineFloats));
+  }
+  return floats;
+}
+
+// A layer on a few rows, as in squeeze-and-excite or a classifier, would wait for its weights, so
+// the layers before it fetch them. Those that are needed soonest are at the end of `wanted`.
+void shareFetching(std::span<const Plan::Step> steps, int64_t parts) {
+  constexpr double kFlopsPerFloat = 40;  // that go by while memory gives one float
+  constexpr size_t kMostFloats = 1 << 20;  // of one layer, or they would leave the caches again
+  constexpr double kFarthest = 3 * kFlopsPerFloat * kMostFloats;
+  std::vector<std::span<const float>> wanted;
+  double distance = 0;
+  for (const Plan::Step& step : steps | std::views::reverse) {
+    const Work& work = step.work;
+    const double flops = work.flops / static_cast<double>(parts);
+    const double spare = flops / kFlopsPerFloat - static_cast<double>(work.weights.size());
+    if (spare < -0.5 * static_cast<double>(work.weights.size())) {
+      wanted.push_back(work.weights.first(std::min(work.weights.size(), kMostFloats)));
+      distance = 0;
+    }
+    if (work.ahead && spare >= kLineFloats && !wanted.empty()) {
+      std::span<const float>& next = wanted.back();
+      const size_t count = std::min(next.size(), static_cast<size_t>(spare));
+      *work.ahead = next.first(count);
+      next = next.subspan(count);
+      if (next.empty()) wanted.pop_back();
+    }
+    distance += flops;
+    if (distance > kFarthest) wanted.clear();
+  }
+}
+
+}  // namespace
+
+void schedule(Plan& plan, int64_t batch, int64_t threads) {
+  findStages(plan, batch, threads);
+  const std::vector<Life> lives = livesOf(plan);
+  plan.laneFloats = layOut(plan.buffers, lives, Place::kLane);
+  plan.arenaFloats = layOut(plan.buffers, lives, Place::kArena) + plan.lanes * plan.laneFloats;
+  for (const Plan::Stage& stage : plan.stages) {
+    shareFetching(std::span(plan.steps).subspan(stage.first, stage.last - stage.first), stage.parts);
+  }
+}
+
+}  // namespace graft::engine::cpu

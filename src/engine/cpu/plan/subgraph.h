@@ -1,0 +1,118 @@
+// An Engine's subgraph, as the CPU back end holds it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/cpu/kernels/epilogue.h"
+#include "engine/cpu/kernels/memory.h"
+
+namespace graft::engine::cpu {
+
+/// ONNX's numbers. Kernels take float32 alone; the others serve to compute shapes.
+// NOLINTNEXTLINE(performance-enum-size): a file may hold any 32-bit value.
+enum class Element : int32_t { kFloat = 1, kInt32 = 6, kInt64 = 7, kBool = 9 };
+
+inline bool isSupported(Element type) {
+  return type == Element::kFloat || type == Element::kInt32 || type == Element::kInt64 ||
+         type == Element::kBool;
+}
+
+/// A tensor whose contents are known before any kernel runs. Copies share them.
+class Constant {
+ public:
+  Constant(const Dims& sizes, const std::vector<float>& numbers);
+  Constant(Element element, const Dims& sizes, std::vector<int64_t> numbers);
+  /// From elements as ONNX stores them, which need no alignment.
+  static Constant fromBytes(Element element, const Dims& sizes, const void* bytes);
+  void toBytes(void* bytes) const;
+
+  bool isFloat() const { return type == Element::kFloat; }
+  int64_t count() const { return dims.count(); }
+  /// Each throws if the elements are of the other kind.
+  std::span<const float> floats() const;
+  std::span<const int64_t> ints() const;
+  /// The one element of a float tensor.
+  float scalar() const;
+
+  Element type;
+  Dims dims;
+
+ private:
+  Constant(const Dims& sizes, const void* floats, size_t count);
+
+  std::shared_ptr<const Floats> floats_;
+  std::shared_ptr<const std::vector<int64_t>> ints_;
+};
+
+int64_t bytesOf(Element type);
+
+/// A single number is a list of one.
+struct Attribute {
+  std::vector<int64_t> ints;
+  std::vector<float> floats;
+  std::string text;
+  std::optional<Constant> tensor;
+};
+
+/// Values go by number.
+inline constexpr int kAbsent = -1;
+
+class Filter;
+struct Op;
+
+struct Node {
+  std::string type;
+  std::string name;
+  int64_t opset = 0;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+
+  // These are set when the program is made.
+  const Op* op = nullptr;
+  /// It is computed when a plan is made, and has no kernel.
+  bool evaluated = false;
+  bool bf16 = false;
+  std::shared_ptr<Filter> filter;
+  Epilogue epilogue;
+  int residual = kAbsent;
+
+  int input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
+  const Attribute* find(std::string_view key) const;
+  int64_t integer(std::string_view key, int64_t fallback) const;
+  float real(std::string_view key, float fallback) const;
+  std::string_view text(std::string_view key, std::string_view fallback) const;
+  /// Empty if there is none.
+  std::span<const int64_t> integers(std::string_view key) const;
+  std::string describe() const { return name.empty() ? type : type + " '" + name + "'"; }
+};
+
+/// By a value's number.
+using Constants = std::vector<std::optional<Constant>>;
+
+struct Subgraph {
+  struct Input {
+    int value;
+    Element type;
+  };
+
+  /// Sorted: each value is defined once, before its uses.
+  std::vector<Node> nodes;
+  std::vector<Input> inputs;
+  std::vector<int> outputs;
+  Constants constants;
+
+  /// Whether each input declares all its sizes but the first.
+  bool hasFixedImages = true;
+
+  /// From the bytes of an ONNX model, which are not trusted. `done` is told of those that hold
+  /// weights, once they are copied.
+  static Subgraph read(std::string_view model, void (*done)(std::string_view));
+};
+
+}  // namespace graft::engine::cpu
