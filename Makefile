@@ -13,7 +13,7 @@ export YOLO_OFFLINE := true
 export YOLO_AUTOINSTALL := false
 export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
-.PHONY: build setup configure sanitized demo test test-rtx bench fuzz lint format tables clean
+.PHONY: build setup configure sanitized demo test test-rtx bench bench-engine fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -33,6 +33,8 @@ demo: build
 	$(GRAFT) convert examples/shapes/shapes.onnx -o out/demo/shapes.onnx \
 	    --dynamic-batch --nms fused --conf 0.5 --names examples/shapes/names.txt
 	$(GRAFT) run out/demo/shapes.onnx examples/shapes/pictures --batch 4 --draw out/demo
+	$(GRAFT) compile out/demo/shapes.onnx -o out/demo/fast.onnx --target cpu
+	$(GRAFT) bench out/demo/shapes.onnx out/demo/fast.onnx --runs 200 --no-profile
 
 test: configure sanitized
 	@$(PROVISION) oracles paddle ort-1.17 ort-1.19 ort-newest
@@ -48,7 +50,14 @@ test-rtx: build
 	GRAFT_RTX=1 $(ORACLES) -m pytest -q --numprocesses auto tests/compile
 	GRAFT_RTX=1 $(PADDLE) -m pytest -q --numprocesses auto tests/paddle -k "tensorrt or target"
 
-bench: build
+# The CPU engine beside ONNX Runtime, OpenVINO and Paddle Inference. OpenVINO comes without its telemetry.
+bench-engine: build
+	@$(PROVISION) oracles paddle
+	test -d .deps/openvino || $(PADDLE) -m pip install --quiet --no-deps --target .deps/openvino openvino==2026.5.1
+	$(ORACLES) benchmarks/export_models.py out/models
+	PYTHONPATH=.deps/openvino $(PADDLE) benchmarks/cpu_engine.py out/models $(BENCH_OPTIONS)
+
+bench: bench-engine
 	@$(PROVISION) oracles paddle paddle2onnx
 	test -d .deps/mmdeploy || $(ORACLES) -m pip install --quiet --no-deps --target .deps/mmdeploy mmdeploy==1.3.1
 	$(ORACLES) benchmarks/operators.py --chart out/operators.svg

@@ -52,7 +52,9 @@ def main() -> None:
         "MobileNetV3-L": lambda: classifier("mobilenet_v3_large"),
     }
     if corpus := os.environ.get("GRAFT_CORPUS"):
-        makers["YOLOv5n"] = lambda: widen.from_float16(onnx.load(f"{corpus}/onnx/yolov5n_fp16.onnx"))
+        makers["YOLOv5n"] = lambda: widen.from_float16(
+            onnx.load(f"{corpus}/onnx/yolov5n_fp16.onnx")
+        )
         makers["YOLOX-nano"] = lambda: onnx.load(f"{corpus}/onnx/yolox_nano.onnx")
     for name, make in makers.items():
         if not (folder / f"{name}.onnx").exists():

@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GRAFT_BUILD", ROOT / "build"))
 GRAFT = BUILD / "bin/graft"
 OPS = BUILD / "lib/libgraft_ops.so"
+ENGINE = BUILD / "lib/libgraft_engine.so"
 
 Array = NDArray[np.float32]
 Runner = Callable[[Array], Array]

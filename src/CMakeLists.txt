@@ -99,12 +99,12 @@ graft_room(verify
   USES graft_passes)
 
 graft_room(api
-  SOURCES bench.cpp check_conversion.cpp check_engines.cpp check_import.cpp check_nodes.cpp compile.cpp
+  SOURCES bench.cpp check_conversion.cpp check_engines.cpp check_import.cpp check_nodes.cpp compile.cpp compile_bf16.cpp
           convert.cpp convert_half.cpp convert_head.cpp convert_ops.cpp cost.cpp detect_files.cpp
-          detections.cpp detector.cpp draw_partition.cpp file_list.cpp findings.cpp inspect.cpp source.cpp
+          detections.cpp detector.cpp draw_partition.cpp file_list.cpp findings.cpp guard.cpp inspect.cpp source.cpp
           subject.cpp trials.cpp verify.cpp
   USES graft_headers
-  HIDES graft_compile graft_detect graft_paddle graft_verify)
+  HIDES graft_compile graft_detect graft_paddle graft_simd graft_verify)
 
 # Parsing these is half the time of a file, and two thirds of clang-tidy's.
 set(GRAFT_COMMON_HEADERS <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>

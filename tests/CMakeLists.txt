@@ -8,6 +8,7 @@ add_executable(graft_tests
   detect/audit_test.cpp
   detect/names_test.cpp
   docs_test.cpp
+  engine/cpu_test.cpp
   engine/tensorrt_test.cpp
   graph/onnx_file_test.cpp
   graph/rewriter_test.cpp

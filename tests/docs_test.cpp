@@ -5,6 +5,7 @@
 #include "compile/tensorrt/support.h"
 #include "detect/plugins/lower.h"
 #include "detect/settings.h"
+#include "engine/cpu/ops/op.h"
 #include "helpers/models.h"
 #include "ops/ops.h"
 #include "paddle/check.h"
@@ -167,6 +168,24 @@ TEST(Docs, ListWhatTensorRtTakes) {
                         versionsOf(one.versions), one.refusal.reason, one.refusal.remedy);
   }
   expectTable("docs/tensorrt-ops.md", text);
+}
+
+TEST(Docs, ListEveryOpOfTheCpuEngine) {
+  using engine::cpu::Means;
+  std::map<std::string, std::vector<std::string>> rows;
+  for (const auto& [name, op] : engine::cpu::opTable()) {
+    std::vector<std::string> reasons;
+    std::ranges::transform(op.conditions, std::back_inserter(reasons),
+                           &engine::cpu::Condition::reason);
+    rows[fmt::format("{} | {} | {}", op.means == Means::kEvaluation ? "" : "yes",
+                     op.means == Means::kKernel ? "" : "yes", fmt::join(reasons, "; "))]
+        .push_back(name);
+  }
+  std::string table =
+      "| Ops | On data | On shapes and constants | It falls back if |\n|---|---|---|---|\n";
+  for (const auto& [cells, ops] : rows)
+    table += fmt::format("| {} | {} |\n", fmt::join(ops, ", "), cells);
+  expectTable("docs/cpu-ops.md", table);
 }
 
 TEST(Docs, ListEveryHead) {

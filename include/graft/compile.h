@@ -19,9 +19,10 @@ using MinOptMax = std::array<std::vector<int64_t>, 3>;
 struct CompileOptions {
   /// "cpu", "tensorrt-8.6", "tensorrt-10" or "tensorrt-11".
   std::string target = "cpu";
-  /// "fp32" or "fp16".
+  /// "fp32", "fp16", or for the CPU "bf16", which needs `samples`.
   std::string precision = "fp32";
-  /// For "fp16": names of nodes, and op types, that stay in float32; and the error that is allowed.
+  /// For the latter two: names of nodes, and op types, that stay in float32; and the error that is
+  /// allowed.
   std::vector<std::string> keepFp32;
   std::optional<double> tolerance;
   /// By the input's name.
@@ -42,6 +43,21 @@ struct CompileOptions {
   std::filesystem::path reportFile;
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
+};
+
+struct Bf16Report {
+  /// The layers that may use bfloat16, and their FLOPs.
+  int64_t layers = 0;
+  double flops = 0;
+  /// Those that stay in float32 for the tolerance, or by request. Like "Conv '/head/Conv'".
+  std::vector<std::string> kept;
+  /// On the samples: the largest error as a fraction of its channel's range, and the tensor that
+  /// has it; and the error before the tolerance kept any layer.
+  double error = 0;
+  std::string worstTensor;
+  double unguardedError = 0;
+  /// Over the same engines in float32, on one thread. Unset if this CPU has no bfloat16.
+  std::optional<double> speedup;
 };
 
 struct CompileReport {
@@ -89,6 +105,8 @@ struct CompileReport {
   Verification verification;
   std::vector<std::string> warnings;
   double seconds = 0;
+  /// Unset for a dry run.
+  std::optional<Bf16Report> bf16;
 };
 
 /// The fall-backs of each reason, the most first. They point into the report.

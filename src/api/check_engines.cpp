@@ -1,5 +1,7 @@
 // Holds a model with Engine nodes against the plain one.
 #include <algorithm>
+#include <cmath>
+#include <random>
 
 #include "api/compilation.h"
 #include "passes/engines.h"
@@ -27,12 +29,27 @@ bool isTooLarge(const graph::Model& model, const Trial& trial) {
   });
 }
 
+// Each float moves by one step in its last digit.
+runtime::Tensors nudged(runtime::Tensors feeds) {
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): a verdict must repeat
+  for (auto& [name, tensor] : feeds) {
+    if (tensor.type() != ElementType::kFloat) continue;
+    std::vector<float> values(tensor.values<float>().begin(), tensor.values<float>().end());
+    for (float& value : values) {
+      if (std::isnormal(value)) value = std::nextafter(value, random() % 2 == 0 ? 0 : 2 * value);
+    }
+    tensor = Tensor::of<float>(tensor.shape(), values);
+  }
+  return feeds;
+}
+
 class Pair {
  public:
   Pair(const graph::Model& plain, const graph::Model& compiled, Names names,
        const runtime::SessionOptions& options)
       : names_(std::move(names)),
         half_(passes::isHalf(plain)),
+        native_(passes::hasNativeEngine(compiled)),
         plain_(openPlain(plain, options)),
         compiled_(openCompiled(compiled, options)) {}
 
@@ -40,10 +57,12 @@ class Pair {
     return plain_.run(feeds, names_);
   }
 
-  /// The first value that differs; or no name, and the largest difference.
+  /// The first value that differs; or no name, and the largest difference. `again` may have
+  /// the original's values with other roundings, which show how exact it is itself.
   std::pair<std::string, verify::Difference> compare(const Trial& trial,
                                                      const runtime::Tensors& feeds,
-                                                     const runtime::Tensors& expected) const {
+                                                     const runtime::Tensors& expected,
+                                                     const runtime::Tensors& again = {}) const {
     runtime::Tensors actual;
     try {
       actual = compiled_.run(feeds, names_);
@@ -52,10 +71,9 @@ class Pair {
     }
     verify::Difference all;
     for (const std::string& name : names_) {
-      // Between two float16 nodes ORT stays in float32, unless an engine's edge is there.
-      const verify::Difference one =
-          half_ ? verify::compareLoosely(actual.at(name), expected.at(name), verify::kHalfTolerance)
-                : verify::compareTensors(actual.at(name), expected.at(name));
+      const double noise =
+          again.empty() ? 0 : verify::compareLoosely(again.at(name), expected.at(name), 1).relative;
+      const verify::Difference one = differenceOf(actual.at(name), expected.at(name), noise);
       if (!one.found.empty()) return {name, one};
       all.largest = std::max(all.largest, one.largest);
     }
@@ -63,6 +81,14 @@ class Pair {
   }
 
  private:
+  verify::Difference differenceOf(const Tensor& actual, const Tensor& expected,
+                                  double noise) const {
+    // Between two float16 nodes ORT stays in float32, unless an engine's edge is there.
+    if (half_) return verify::compareLoosely(actual, expected, verify::kHalfTolerance);
+    return native_ ? verify::compareReordered(actual, expected, noise)
+                   : verify::compareTensors(actual, expected);
+  }
+
   runtime::Session openPlain(const graph::Model& model,
                              const runtime::SessionOptions& options) const {
     try {
@@ -85,6 +111,7 @@ class Pair {
 
   Names names_;
   bool half_;
+  bool native_;
   runtime::Session plain_;
   runtime::Session compiled_;
 };
@@ -148,30 +175,66 @@ class EngineCheck {
     return names;
   }
 
-  // ORT fuses nothing across an engine's edge, so it may round the two differently. Without its
-  // optimisations, they run the same kernels.
-  double lookCloser(const Trial& trial, const runtime::Tensors& feeds) {
-    const bool half = passes::isHalf(plain_);
-    const verify::ValueSet chosen =
-        half ? verify::downstreamOf(plain_, verify::chooses) : verify::ValueSet();
+  // In the order in which they are computed. Those at the engines' edges, or all floats.
+  Names comparable(bool inner, bool choices) const {
+    const auto decides = [](const graph::Node& node) {
+      return verify::chooses(node) ||
+             node.isAnyOf({"Ceil", "Floor", "Round", "Sign", "Equal", "Less", "Greater"});
+    };
+    const verify::ValueSet signals = verify::dependingOnInputs(plain_);
+    const verify::ValueSet chosen = verify::downstreamOf(plain_, [&](const graph::Node& node) {
+      return !choices && decides(node) && verify::usesAny(node, signals);
+    });
     const graph::ShapeTable types = graph::inferShapes(plain_);
     Names names;
     for (const graph::Node* node : plain_.graph().nodes()) {
       for (const graph::Value* value : node->outputs()) {
-        const bool shared = value != nullptr && compiled_.graph().find(value->name()) != nullptr;
-        if (shared && !chosen.contains(value) && sizeOf(types.at(*value).type) > 0) {
+        if (value == nullptr || chosen.contains(value)) continue;
+        const ElementType type = types.at(*value).type;
+        const bool atEdge = compiled_.graph().find(value->name()) != nullptr;
+        if (atEdge ? sizeOf(type) > 0
+                   : inner && type == ElementType::kFloat && signals.contains(value)) {
           names.push_back(value->name());
         }
       }
     }
-    skip(half ? "what follows a choice between candidates, where float16 made the two models differ"
+    return names;
+  }
+
+  // ORT fuses nothing across an engine's edge, so it may round the two differently. Without its
+  // optimisations, a nested session runs the same kernels. Graft's own never round alike, so they
+  // are held against what the original itself makes of other roundings.
+  double lookCloser(const Trial& trial, const runtime::Tensors& feeds) {
+    const bool half = passes::isHalf(plain_);
+    const bool native = passes::hasNativeEngine(compiled_);
+    const auto compare = [&](bool inner) -> std::pair<std::string, verify::Difference> {
+      const Names names = comparable(inner, !half && !native);
+      if (names.empty()) return {};
+      const Pair pair(plain_, compiled_, names,
+                      {.ort = options_.ort, .threads = native ? 0 : 1, .optimise = false});
+      return pair.compare(trial, feeds, pair.expected(feeds),
+                          native ? pair.expected(nudged(feeds)) : runtime::Tensors());
+    };
+    auto [name, difference] = compare(/*inner=*/false);
+    if (native) {
+      skip(
+          "agreement within 1e-4 of the range, which this model's own rounding exceeds or its "
+          "choices "
+          "between candidates hide; the engines were held to 20 times that rounding, before any "
+          "choice");
+    } else {
+      skip(
+          half
+              ? "what follows a choice between candidates, where float16 made the two models differ"
               : "agreement under ONNX Runtime's optimisations, which round the two models "
                 "differently; they were compared without");
-    if (names.empty()) return 0;
-    const Pair pair(plain_, compiled_, names,
-                    {.ort = options_.ort, .threads = 1, .optimise = false});
-    const auto [name, difference] = pair.compare(trial, feeds, pair.expected(feeds));
+    }
     if (name.empty()) return difference.largest;
+    if (auto first =
+            native ? compare(/*inner=*/true) : std::pair<std::string, verify::Difference>();
+        !first.first.empty()) {
+      std::tie(name, difference) = std::move(first);
+    }
     throw checkFailed("at {}, the compiled model first differs from the original at {}", trial.name,
                       plain_.graph().find(name)->producer()->describe())
         .found(difference.found)

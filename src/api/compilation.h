@@ -1,6 +1,7 @@
 // The parts of compile().
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "api/subject.h"
@@ -25,6 +26,14 @@ passes::ShapeRanges rangesOf(const graph::Model& model, const Trials& trials);
 /// CPU here.
 Verification checkEngines(const graph::Model& plain, const graph::Model& compiled,
                           const Trials& trials, const runtime::SessionOptions& options);
+
+/// Makes the compiled model, with these layers in bfloat16.
+using Assemble = std::function<graph::Model(const compiler::NodeSet&)>;
+
+/// The compiled model with as much in bfloat16 as the tolerance allows on the user's samples.
+graph::Model narrowEngines(Subject& subject, const compiler::Facts& facts,
+                           const compiler::Partition& partition, const CompileOptions& options,
+                           const Assemble& assemble, Bf16Report& report);
 
 /// A page of HTML, or only its picture as SVG.
 std::string drawPartition(const CompileReport& report, const compiler::Partition& partition,

@@ -23,9 +23,17 @@ using compiler::Boundary;
 constexpr int64_t kMebibyte = 1 << 20;
 
 void checkOptions(const CompileOptions& options, const fs::path& output) {
-  compiler::targetNamed(options.target);
-  if (options.precision != "fp32" && options.precision != "fp16") {
-    throw badInput("--precision is '{}'", options.precision).expected("fp32 or fp16");
+  const compiler::Target& target = compiler::targetNamed(options.target);
+  if (options.precision != "fp32" && options.precision != "fp16" &&
+      (options.precision != "bf16" || !target.isCpu())) {
+    throw badInput("--precision is '{}'", options.precision)
+        .expected("fp32 or fp16, or bf16 for the target cpu");
+  }
+  if (options.precision == "bf16" && options.samples.empty()) {
+    throw badInput(
+        "--precision bf16 needs real inputs, on which it finds the layers that must stay in "
+        "float32")
+        .hint("give pictures or NumPy files with --sample");
   }
   if (options.precision == "fp32" && (!options.keepFp32.empty() || options.tolerance)) {
     throw badInput("--keep-fp32 and --tolerance need a --precision below fp32");
@@ -97,26 +105,36 @@ class Compilation {
   CompileReport run(const fs::path& output) {
     prepare();
     const api::Trials trials =
-        api::trialsFor(conversion_, options_.shapes, options_.samples, target_.tensorRt != 0);
+        api::trialsFor(conversion_, options_.shapes, options_.samples, !target_.isCpu());
     if (options_.precision == "fp16") convertToHalf(trials[0]);
     const compiler::Facts facts(conversion_.model, example(trials[0]));
     const compiler::Partition partition = compiler::partition(
         facts, target_, {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps});
     std::vector<Boundary> boundaries = compiler::boundariesOf(conversion_.model, partition);
-    if (target_.tensorRt != 0) {
+    if (!target_.isCpu()) {
       compiler::collectProfiles(facts, trials, boundaries, conversion_.session);
     }
     describe(facts, partition, boundaries);
 
     std::optional<graph::Model> compiled;
     if (!options_.dryRun || !options_.exportFolder.empty()) {
-      compiled =
-          compiler::assemble(facts, partition, boundaries,
-                             {options_.target, options_.precision, options_.workspace * kMebibyte});
-      if (target_.tensorRt != 0 || !options_.shapes.empty()) {
-        passes::writeShapeRanges(*compiled, api::rangesOf(*compiled, trials));
-      }
+      const api::Assemble assemble = [&](const compiler::NodeSet& bf16) {
+        graph::Model model = compiler::assemble(
+            facts, partition, boundaries,
+            {options_.target, options_.precision, options_.workspace * kMebibyte, bf16});
+        if (!target_.isCpu() || !options_.shapes.empty())
+          passes::writeShapeRanges(model, api::rangesOf(model, trials));
+        return model;
+      };
+      compiled = assemble({});
       if (edits_.verify) verify(*compiled, trials);
+      if (options_.precision == "bf16" && !options_.dryRun) {
+        chooseUsualSize(trials[0]);
+        compiled = api::narrowEngines(conversion_, facts, partition, options_, assemble,
+                                      report_.bf16.emplace());
+        if (report_.bf16.value().layers == 0)
+          report_.warnings.emplace_back("no layer uses bfloat16, so the model runs in float32");
+      }
       if (!options_.exportFolder.empty()) exportEngines(*compiled);
     }
     if (!options_.reportFile.empty()) {
@@ -148,14 +166,18 @@ class Compilation {
     }
   }
 
-  void convertToHalf(const compiler::Trial& usual) {
-    edits_.fp16 = Fp16Options{.keep = options_.keepFp32, .tolerance = options_.tolerance};
-    edits_.samples = options_.samples;
+  void chooseUsualSize(const compiler::Trial& usual) {
     if (const passes::Input* input = conversion_.inputs().image()) {
       const Shape& shape = usual.shapes.at(input->name);
       const size_t first = image::heightAxis(input->shape);
       conversion_.chooseSize({shape[first], shape[first + 1]});
     }
+  }
+
+  void convertToHalf(const compiler::Trial& usual) {
+    edits_.fp16 = Fp16Options{.keep = options_.keepFp32, .tolerance = options_.tolerance};
+    edits_.samples = options_.samples;
+    chooseUsualSize(usual);
     if (api::wantsHalf(conversion_)) api::convertToHalf(conversion_);
     report_.fp16 = conversion_.report.fp16;
   }
@@ -181,7 +203,7 @@ class Compilation {
             describeInput(facts, boundary, engine.inputs.size(), std::move(name)));
       }
       for (const graph::Value* output : boundary.outputs) engine.outputs.push_back(output->name());
-      if (target_.tensorRt != 0) engine.command = commandFor(engine, options_, target_.tensorRt);
+      if (!target_.isCpu()) engine.command = commandFor(engine, options_, target_.tensorRt);
       report_.engines.push_back(std::move(engine));
     }
     report_.nodes = std::ssize(partition.nodes);
@@ -226,7 +248,7 @@ class Compilation {
                         options_.exportFolder / (fs::path(node->name()).filename() += ".onnx"));
     }
     for (const CompileReport::Engine& engine : report_.engines) script += engine.command + "\n";
-    if (target_.tensorRt != 0) writeText(options_.exportFolder / "build.sh", script);
+    if (!target_.isCpu()) writeText(options_.exportFolder / "build.sh", script);
   }
 
   const fs::path& file_;

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "api/conversion.h"
+#include "api/guard.h"
 #include "passes/half/half.h"
 #include "verify/half_check.h"
 
@@ -12,20 +12,6 @@ namespace {
 using passes::HalfPlan;
 using passes::Precision;
 using Result = verify::HalfCheck::Result;
-
-// At least three batches, which hold all the user's samples or as many as is quick.
-std::vector<runtime::Tensors> batchesOf(const verify::Samples& samples) {
-  constexpr size_t kMostImages = 64;
-  const auto size = static_cast<size_t>(samples.inputs().batch());
-  std::vector<runtime::Tensors> batches;
-  for (size_t first = 0; first < std::clamp<size_t>(samples.givenCount(), 3, kMostImages);
-       first += size) {
-    std::vector<size_t> indices(size);
-    std::iota(indices.begin(), indices.end(), first);
-    batches.push_back(samples.batch(indices));
-  }
-  return batches;
-}
 
 class Guard {
  public:
@@ -46,32 +32,35 @@ class Guard {
     for (size_t i = 0; i < plan.size(); ++i) {
       if (plan[i] == Precision::kHalf) places.push_back(i);
     }
-    const std::vector<Stretch> stretches = rank(places, plan.size());
-    const HalfPlan whole = plan;
-    for (size_t low = 1, high = stretches.size(); low < high;) {
-      const size_t count = (low + high) / 2;
-      HalfPlan tried = whole;
-      for (const Stretch& stretch : std::span(stretches).first(count)) {
-        for (const size_t place : stretch.places) tried[place] = Precision::kSensitive;
-      }
-      const Result here = errorOf(tried, options);
-      if (here.found.empty()) {
-        std::tie(plan, result, high) = std::tuple(tried, here, count);
-      } else {
-        low = count + 1;
-      }
-    }
-    return result;
+    const auto with = [](HalfPlan all, Places part, Precision precision) {
+      for (const size_t place : part) all[place] = precision;
+      return all;
+    };
+    const HalfPlan none(plan.size(), Precision::kSensitive);
+    const double allWeights = 1 + weightsOf(places);
+    const std::optional<Kept> kept = keepSensitive(
+        {.places = places,
+         .stretches = 12,
+         .errorOf =
+             [&](Places part) {
+               return errorOf(with(none, part, Precision::kHalf), {}, 1).relative;
+             },
+         // Its share of the nodes and of the weights.
+         .costOf =
+             [&](Places part) {
+               return static_cast<double>(part.size()) / static_cast<double>(places.size()) +
+                      4 * weightsOf(part) / allWeights;
+             },
+         .measureWithout =
+             [&](Places part) {
+               return errorOf(with(plan, part, Precision::kSensitive), options);
+             }});
+    if (!kept) return result;
+    plan = with(plan, kept->places, Precision::kSensitive);
+    return kept->result;
   }
 
  private:
-  struct Stretch {
-    std::span<const size_t> places;
-    /// With these nodes alone in float16.
-    double error;
-    double cost;
-  };
-
   Result errorOf(const HalfPlan& plan, passes::HalfOptions options,
                  size_t samples = SIZE_MAX) const {
     graph::Model version(model_.toProto());
@@ -89,34 +78,6 @@ class Guard {
       }
     }
     return count;
-  }
-
-  // Halves the stretch with the most at stake again and again, and puts first those that cost
-  // little and err much. A stretch costs its share of the nodes and of the weights; errors add as
-  // squares.
-  std::vector<Stretch> rank(std::span<const size_t> places, size_t nodes) const {
-    constexpr size_t kStretches = 12;
-    const double allWeights = 1 + weightsOf(places);
-    const auto measured = [&](std::span<const size_t> part) {
-      HalfPlan alone(nodes, Precision::kSensitive);
-      for (const size_t place : part) alone[place] = Precision::kHalf;
-      const double share = static_cast<double>(part.size()) / static_cast<double>(places.size());
-      return Stretch{part, errorOf(alone, {}, 1).relative,
-                     share + 4 * weightsOf(part) / allWeights};
-    };
-    const auto atStake = [](const Stretch& s) {
-      return s.places.size() > 1 ? s.error * s.cost : -1;
-    };
-    std::vector<Stretch> stretches = {{places, 1, 1}};
-    while (stretches.size() < std::min(kStretches, places.size())) {
-      const auto worst = std::ranges::max_element(stretches, {}, atStake);
-      const std::span<const size_t> whole = worst->places;
-      *worst = measured(whole.first(whole.size() / 2));
-      stretches.push_back(measured(whole.subspan(whole.size() / 2)));
-    }
-    std::ranges::stable_sort(stretches, std::greater(),
-                             [](const Stretch& s) { return s.error * s.error / s.cost; });
-    return stretches;
   }
 
   const graph::Model& model_;

@@ -6,6 +6,8 @@
 #include "passes/engines.h"
 #include "passes/repair.h"
 #include "passes/shape_ranges.h"
+#include "support/engine_format.h"
+#include "support/simd.h"
 
 namespace graft::api {
 namespace {
@@ -35,6 +37,9 @@ Subject::Subject(const std::filesystem::path& file, runtime::SessionOptions opti
   model.graph().sort();
   settings = detect::readSettings(model);
   for (const graph::Node* engine : passes::findEngines(model)) passes::subgraphOf(*engine);
+  // The engine says so too, but in ORT's log, which is off here.
+  if (session.onTargets && passes::usesBf16(model) && !simd::hasBf16())
+    origin.warnings.emplace_back(engine_format::kNoBf16);
   if (passes::needsTensorRt(model)) fitProfile();
 }
 

@@ -93,8 +93,11 @@ class Duel {
         lead_(subjects[0].inputs().hasOpenSize() && !subjects[1].inputs().hasOpenSize() ? 1 : 0),
         samples_(subjects[lead_].inputs(), preprocessOf(subjects, heads_), options.samples),
         tolerance_(options.tolerance) {
-    if (!tolerance_ && (passes::isHalf(subjects[0].model) || passes::isHalf(subjects[1].model))) {
-      tolerance_ = verify::kHalfTolerance;
+    for (const Subject& subject : subjects) {
+      reordered_ |= passes::hasNativeEngine(subject.model);
+      if (!tolerance_ && (passes::isHalf(subject.model) || passes::usesBf16(subject.model))) {
+        tolerance_ = verify::kHalfTolerance;
+      }
     }
     alignHeads(subjects);
     for (size_t i = 0; i < 2; ++i) {
@@ -165,6 +168,12 @@ class Duel {
     return all;
   }
 
+  verify::Difference compare(const Tensor& actual, const Tensor& expected) const {
+    if (tolerance_) return verify::compareLoosely(actual, expected, *tolerance_);
+    return reordered_ ? verify::compareReordered(actual, expected)
+                      : verify::compareTensors(actual, expected);
+  }
+
   // Each of these returns the batch on which the models differ.
   std::optional<Indices> compareValues(const Pairs& pairs, const std::vector<Indices>& all,
                                        VerifyReport& report) const {
@@ -180,9 +189,7 @@ class Duel {
       for (size_t i = 0; i < pairs.first.size(); ++i) {
         const Tensor& expected = values[0].at(pairs.first[i]);
         const Tensor& actual = values[1].at(pairs.second[i]);
-        const verify::Difference difference =
-            tolerance_ ? verify::compareLoosely(actual, expected, *tolerance_)
-                       : verify::compareTensors(actual, expected);
+        const verify::Difference difference = compare(actual, expected);
         report.largestDifference = std::max(report.largestDifference, difference.largest);
         if (difference.found.empty()) continue;
         report.difference =
@@ -315,6 +322,7 @@ class Duel {
   verify::Samples samples_;
   std::optional<double> tolerance_;
   std::array<Names, 2> outputs_;
+  bool reordered_ = false;
   std::optional<detect::NmsRules> rules_;
   std::vector<verify::Side> sides_;
   runtime::SessionOptions session_;
@@ -339,12 +347,12 @@ VerifyReport verifyModels(const std::filesystem::path& first, const std::filesys
     passes::inlineFunctions(subject.model);
   }
   Duel duel(subjects, {first.string(), second.string()}, options);
-  VerifyReport report = duel.run({.ort = options.ort});
+  VerifyReport report = duel.run({.ort = options.ort, .bf16 = true});
   std::ranges::copy(unchecked, std::back_inserter(report.unchecked));
   if (report.agree) return report;
   // ORT's optimisations may round two equal graphs differently, so only the run without them
   // decides.
-  report = duel.run({.ort = options.ort, .threads = 1, .optimise = false});
+  report = duel.run({.ort = options.ort, .threads = 1, .optimise = false, .bf16 = true});
   std::ranges::copy(unchecked, std::back_inserter(report.unchecked));
   if (report.agree) {
     report.unchecked.emplace_back(

@@ -41,6 +41,8 @@ Action addBench(CLI::App& command);
 /// One line on standard output. Throws if that cannot be written.
 void printLine(const std::string& line);
 void printJson(const Json& json);
+/// The JSON or the text, as the user has asked. Returns kDone.
+int printReport(const Common& common, const Json& json, const std::function<void()>& printText);
 void printWarnings(std::span<const std::string> warnings);
 /// An indented line of a report.
 void printField(std::string_view label, std::string_view text);

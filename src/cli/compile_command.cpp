@@ -59,6 +59,17 @@ Json toJson(const CompileReport::Engine& engine) {
           {"command", textOrNull(engine.command)}};
 }
 
+Json toJson(const std::optional<Bf16Report>& report) {
+  if (!report) return nullptr;
+  return {{"layers", report->layers},
+          {"flops", report->flops},
+          {"kept", report->kept},
+          {"error", report->error},
+          {"worst_tensor", textOrNull(report->worstTensor)},
+          {"unguarded_error", report->unguardedError},
+          {"speedup", report->speedup ? Json(*report->speedup) : Json()}};
+}
+
 Json toJson(const CompileReport& report, const Arguments& arguments) {
   Json engines = Json::array();
   for (const CompileReport::Engine& engine : report.engines) engines.push_back(toJson(engine));
@@ -79,6 +90,7 @@ Json toJson(const CompileReport& report, const Arguments& arguments) {
           {"engines", engines},
           {"fallbacks", fallbacks},
           {"fp16", cli::toJson(report.fp16)},
+          {"bf16", toJson(report.bf16)},
           {"verification", cli::toJson(report.verification)},
           {"warnings", report.warnings},
           {"seconds", report.seconds}};
@@ -116,6 +128,24 @@ void printFallbacks(const CompileReport& report) {
   }
 }
 
+void printBf16(const Bf16Report& report, double flops) {
+  printField("bfloat16",
+             fmt::format("{}, with {:.1f}% of the FLOPs; largest error {:.2g}% of the range{}",
+                         counted(report.layers, "layer"),
+                         flops > 0 ? 100 * report.flops / flops : 0, 100 * report.error,
+                         report.worstTensor.empty() ? "" : ", in '" + report.worstTensor + "'"));
+  if (!report.kept.empty()) {
+    printField("float32", fmt::format("{}, from {}; without the guard the error is {:.2g}%",
+                                      counted(std::ssize(report.kept), "layer"), report.kept[0],
+                                      100 * report.unguardedError));
+  }
+  if (report.layers == 0) return;
+  printField("gain",
+             report.speedup
+                 ? fmt::format("{:.2f} times as fast as in float32, on this CPU", *report.speedup)
+                 : "not measured: this CPU has no bfloat16, so the error comes from an emulation");
+}
+
 void printText(const CompileReport& report, const Arguments& arguments) {
   const std::string what =
       fmt::format("{} for {}", counted(std::ssize(report.engines), "engine"), report.target);
@@ -126,6 +156,7 @@ void printText(const CompileReport& report, const Arguments& arguments) {
   for (const CompileReport::Engine& engine : report.engines) printEngine(report, engine);
   printFallbacks(report);
   if (report.fp16) printHalf(*report.fp16);
+  if (report.bf16) printBf16(*report.bf16, report.flops);
   printVerification(report.verification);
 }
 
@@ -154,12 +185,16 @@ Action addCompile(CLI::App& command) {
       .add_option("--sample", options.samples,
                   "Pictures to verify on, or NumPy files, which also give shapes")
       ->type_name("FILE");
-  command.add_option("--precision", options.precision, "fp32 (default) or fp16")->type_name("NAME");
+  command
+      .add_option("--precision", options.precision,
+                  "fp32 (default), fp16, or for the CPU bf16, which needs --sample")
+      ->type_name("NAME");
   command.add_option("--keep-fp32", options.keepFp32, "Nodes or op types that stay in float32")
       ->type_name("NAME")
       ->delimiter(',');
-  command.add_option("--tolerance", options.tolerance,
-                     "The error that float16 may have, as a fraction of the range (default: 0.02)");
+  command.add_option(
+      "--tolerance", options.tolerance,
+      "The error that fp16 or bf16 may have, as a fraction of the range (default: 0.02)");
   command.add_option("--min-subgraph-size", options.minSubgraphSize,
                      "The fewest nodes of an engine (default: 3)");
   command
@@ -186,12 +221,7 @@ Action addCompile(CLI::App& command) {
     for (const std::string& shape : arguments->shapes) addShape(shape, chosen);
     const CompileReport report = compile(arguments->model, arguments->output, chosen);
     printWarnings(report.warnings);
-    if (common.json) {
-      printJson(toJson(report, *arguments));
-    } else {
-      printText(report, *arguments);
-    }
-    return kDone;
+    return printReport(common, toJson(report, *arguments), [&] { printText(report, *arguments); });
   };
 }
 

@@ -205,12 +205,7 @@ Action addConvert(CLI::App& command) {
     const ConvertReport report =
         convert(arguments->model, arguments->output, optionsFrom(*arguments, common));
     printWarnings(report.warnings);
-    if (common.json) {
-      printJson(toJson(report, *arguments));
-    } else {
-      printText(report, *arguments);
-    }
-    return kDone;
+    return printReport(common, toJson(report, *arguments), [&] { printText(report, *arguments); });
   };
 }
 

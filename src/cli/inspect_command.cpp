@@ -83,12 +83,7 @@ Action addInspect(CLI::App& command) {
       ->type_name("FILE");
   return [model](const Common& common) {
     const InspectReport report = inspect(*model, {.ort = common.ort});
-    if (common.json) {
-      printJson(toJson(report, *model));
-    } else {
-      printText(report, *model);
-    }
-    return kDone;
+    return printReport(common, toJson(report, *model), [&] { printText(report, *model); });
   };
 }
 

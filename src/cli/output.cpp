@@ -20,6 +20,15 @@ void printJson(const Json& json) {
   printLine(json.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
+int printReport(const Common& common, const Json& json, const std::function<void()>& printText) {
+  if (common.json) {
+    printJson(json);
+  } else {
+    printText();
+  }
+  return kDone;
+}
+
 void printWarnings(std::span<const std::string> warnings) {
   for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
 }

@@ -13,7 +13,7 @@ struct EngineSettings {
   /// In bytes; 0 for no limit.
   int64_t workspace = 0;
   /// For the CPU: the layers that may use bfloat16.
-  std::unordered_set<const graph::Node*> bf16;
+  NodeSet bf16;
 };
 
 std::string engineName(size_t number);

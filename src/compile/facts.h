@@ -9,6 +9,7 @@
 
 namespace graft::compiler {
 
+using NodeSet = std::unordered_set<const graph::Node*>;
 using ValueSet = std::unordered_set<const graph::Value*>;
 
 class Facts {

@@ -13,6 +13,7 @@ namespace {
 using graph::Node;
 using graph::Value;
 
+constexpr size_t kLargestCopy = 1 << 10;  // bytes
 constexpr size_t kMostRounds = 16;
 
 bool movesData(const Node& node) {
@@ -30,6 +31,7 @@ class Partitioner {
         target_(target),
         options_(options),
         worth_(facts),
+        packed_(target.isCpu() ? packedWeights(facts) : ValueSet()),
         result_{.nodes = facts.model().graph().nodes(), .unusedOptions = options.disabled},
         count_(result_.nodes.size()),
         sources_(count_),
@@ -67,15 +69,15 @@ class Partitioner {
     return {};
   }
 
-  bool isSmall(const Value& value) const {
+  bool isCopied(const Value& value) const {
     const std::optional<Tensor> tensor = value.view();
-    return tensor && tensor->bytes().size() <= target_.largestCopy();
+    return tensor && (tensor->bytes().size() <= kLargestCopy || packed_.contains(&value));
   }
 
   // A node that only makes a constant is no vertex here: it goes where its users go.
   void mark() {
     for (const Value* value : facts_.model().graph().initializers()) {
-      if (isSmall(*value)) result_.portable.insert(value);
+      if (isCopied(*value)) result_.portable.insert(value);
     }
     const std::vector<bool> live = liveNodes();
     for (size_t i = 0; i < count_; ++i) {
@@ -83,7 +85,7 @@ class Partitioner {
       Refusal& refusal = result_.refusals.emplace_back(disabled(node));
       if (!refusal) refusal = target_.mark(node, facts_, result_.portable);
       if (!refusal && !live[i]) refusal = {"no output depends on it"};
-      bool portable = !refusal && (!node.is("Constant") || isSmall(node.output()));
+      bool portable = !refusal && (!node.is("Constant") || isCopied(node.output()));
       for (const Value* input : node.dependencies()) {
         portable &= result_.portable.contains(input);
         if (input->producer() != nullptr && !facts_.isConstant(*input)) {
@@ -224,6 +226,7 @@ class Partitioner {
   const Target& target_;
   const PartitionOptions& options_;
   CpuWorth worth_;
+  ValueSet packed_;
   Partition result_;
   size_t count_;
   std::unordered_map<const Node*, size_t> places_;

@@ -26,7 +26,8 @@ struct Partition {
   /// A fall-back runs after this many engines at the earliest.
   std::vector<size_t> stages;
   size_t engines = 0;
-  /// Constants up to the target's size, and what the target can compute from them. Each engine gets a copy.
+  /// Small constants, those that the CPU engine packs, and what the target can compute from them.
+  /// Each engine gets a copy.
   ValueSet portable;
   /// The disabled ops that no node has.
   std::vector<std::string> unusedOptions;

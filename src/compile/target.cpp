@@ -31,7 +31,8 @@ Refusal checkValues(const graph::Node& node, const Facts& facts) {
 }  // namespace
 
 Refusal Target::mark(const graph::Node& node, const Facts& facts, const ValueSet& held) const {
-  if (Refusal own = isCpu() ? markForCpu(node, facts, held) : markForTensorRt(node, facts, tensorRt)) {
+  if (Refusal own =
+          isCpu() ? markForCpu(node, facts, held) : markForTensorRt(node, facts, tensorRt)) {
     return own;
   }
   if (Refusal values = checkValues(node, facts)) return values;

@@ -26,9 +26,6 @@ struct Target {
   int tensorRt = 0;
 
   bool isCpu() const { return tensorRt == 0; }
-  /// The bytes of the largest constant that is copied into each engine that uses it. The CPU
-  /// engine packs its weights when it loads, so it holds them all.
-  size_t largestCopy() const { return isCpu() ? SIZE_MAX : 1 << 10; }
 
   /// It looks into nested graphs too. `held` are the constants that an engine would have a copy of.
   Refusal mark(const graph::Node& node, const Facts& facts, const ValueSet& held) const;

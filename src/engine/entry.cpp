@@ -14,12 +14,15 @@ using op::detail::guarded;
 
 class Kernel {
  public:
-  Kernel(const OrtApi& api, const OrtKernelInfo* info, Node node, const Settings& settings, Device device)
+  Kernel(const OrtApi& api, const OrtKernelInfo* info, Node node, const Settings& settings,
+         Device device)
       : api_(api),
         device_(device),
         inputs_(node.inputs),
         profile_(node.profile),
-        backend_(node.native && device == Device::kCpu ? makeCpuBackend(api, info, std::move(node), settings) : makeProviderBackend(api, std::move(node), settings, device)) {}
+        backend_(node.native && device == Device::kCpu
+                     ? makeCpuBackend(api, info, std::move(node), settings)
+                     : makeProviderBackend(api, std::move(node), settings, device)) {}
 
   OrtStatus* compute(OrtKernelContext* context) const {
     return guarded(api_, engine_format::kOp, [&] {
@@ -64,7 +67,8 @@ struct EngineOp : OrtCustomOp {
     GetVariadicInputHomogeneity = GetVariadicOutputHomogeneity = [](Base) { return 0; };
     CreateKernelV2 = [](Base op, const OrtApi* api, const OrtKernelInfo* info, void** kernel) {
       return guarded(*api, engine_format::kOp, [&] {
-        *kernel = new Kernel(*api, info, Node::read(*api, info), self(op).settings, self(op).device);
+        *kernel =
+            new Kernel(*api, info, Node::read(*api, info), self(op).settings, self(op).device);
       });
     };
     KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
@@ -110,7 +114,9 @@ RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   return guarded(*api, "graft_engine", [&] {
     constexpr const char* kMarker = "graft.registered.graft_engine";  // ORT refuses a domain twice
     if (!configEntry(*api, options, kMarker).empty()) return;
-    check(*api, api->AddCustomOpDomain(options, domainFor(*api, Settings::of(*api, options))));
+    check(*api,
+          api->AddCustomOpDomain(
+              options, domainFor(*api, Settings::of(*api, options, base->GetVersionString()))));
     check(*api, api->AddSessionConfigEntry(options, kMarker, "1"));
   });
 }

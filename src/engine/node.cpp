@@ -44,7 +44,7 @@ void readSubgraph(const OrtApi& api, const OrtKernelInfo* info, Node& node) {
   OrtAllocator* allocator = nullptr;
   check(api, api.GetAllocatorWithDefaultOptions(&allocator));
   node.storage = create(api, api.ReleaseValue, api.KernelInfoGetAttribute_tensor, info,
-                            format::kSubgraph, allocator);
+                        format::kSubgraph, allocator);
   const TensorType type(api, node.storage.get());
   if (type.element != ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8 || type.shape.size() != 1 ||
       type.shape[0] == 0) {

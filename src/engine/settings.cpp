@@ -21,6 +21,16 @@ std::string usualCache() {
   return home.empty() ? "" : home + "/.cache/graft";
 }
 
+int numberOf(std::string_view version) {
+  int major = 0;
+  int minor = 0;
+  const char* end = version.data() + version.size();
+  if (const char* dot = std::from_chars(version.data(), end, major).ptr; dot != end) {
+    std::from_chars(dot + 1, end, minor);
+  }
+  return 100 * major + minor;
+}
+
 }  // namespace
 
 std::string configEntry(const OrtApi& api, const OrtSessionOptions* options, const char* key) {
@@ -35,13 +45,15 @@ std::string configEntry(const OrtApi& api, const OrtSessionOptions* options, con
   return value;
 }
 
-Settings Settings::of(const OrtApi& api, const OrtSessionOptions* options) {
+Settings Settings::of(const OrtApi& api, const OrtSessionOptions* options,
+                      std::string_view version) {
   namespace format = engine_format;
   const auto chosen = [&](const char* key, const char* name) {
     const std::string entry = configEntry(api, options, key);
     return entry.empty() ? variable(name) : entry;
   };
-  const auto oneOf = [&](const char* key, const char* name, std::span<const std::string_view> choices) {
+  const auto oneOf = [&](const char* key, const char* name,
+                         std::span<const std::string_view> choices) {
     std::string given = chosen(key, name);
     if (given.empty() || std::ranges::count(choices, given) > 0) return given;
     std::string list;
@@ -51,13 +63,15 @@ Settings Settings::of(const OrtApi& api, const OrtSessionOptions* options) {
     fail(key, " is '", given, "'; expected ", list);
   };
   constexpr std::array<std::string_view, 2> kProviders = {"cpu", "target"};
-  Settings settings{.onCpu = oneOf(format::kProviderEntry, "GRAFT_ENGINE_PROVIDER", kProviders) == "cpu",
-                    .cacheFolder = chosen(format::kCacheEntry, "GRAFT_ENGINE_CACHE"),
-                    .optimise = configEntry(api, options, format::kOptimiseEntry) != "0",
-                    .quantPrecision = configEntry(api, options, kQuantPrecisionEntry),
- .convolution = oneOf(format::kConvolutionEntry, "GRAFT_ENGINE_CONVOLUTION", kConvolutions),
- .bf16 = oneOf(format::kBf16Entry, "GRAFT_ENGINE_BF16", kBf16Modes),
- .profile = chosen(format::kProfileEntry, "GRAFT_ENGINE_PROFILE")};
+  Settings settings{
+      .onCpu = oneOf(format::kProviderEntry, "GRAFT_ENGINE_PROVIDER", kProviders) == "cpu",
+      .cacheFolder = chosen(format::kCacheEntry, "GRAFT_ENGINE_CACHE"),
+      .optimise = configEntry(api, options, format::kOptimiseEntry) != "0",
+      .quantPrecision = configEntry(api, options, kQuantPrecisionEntry),
+      .convolution = oneOf(format::kConvolutionEntry, "GRAFT_ENGINE_CONVOLUTION", kConvolutions),
+      .bf16 = oneOf(format::kBf16Entry, "GRAFT_ENGINE_BF16", kBf16Modes),
+      .profile = chosen(format::kProfileEntry, "GRAFT_ENGINE_PROFILE"),
+      .hostVersion = numberOf(version)};
   if (settings.cacheFolder.empty()) settings.cacheFolder = usualCache();
   if (settings.cacheFolder == "none") settings.cacheFolder.clear();
   if (const std::string threads = chosen(format::kThreadsEntry, "GRAFT_ENGINE_THREADS");

@@ -10,8 +10,9 @@
 
 namespace graft::engine {
 
-inline constexpr std::array<std::string_view, 4> kConvolutions = {"auto", "direct", "winograd", "onednn"};
-inline constexpr std::array<std::string_view, 3> kBf16Modes = {"auto", "off", "emulate"};
+inline constexpr std::array<std::string_view, 4> kConvolutions = {"auto", "direct", "winograd",
+                                                                  "onednn"};
+inline constexpr std::array<std::string_view, 3> kBf16Modes = {"auto", "off", "force"};
 
 struct Settings {
   /// Runs every engine with the CPU provider, whatever its target.
@@ -26,9 +27,11 @@ struct Settings {
   std::string convolution;
   std::string bf16;
   std::string profile;
+  /// Of the ONNX Runtime that has loaded the library: 127 for 1.27.
+  int hostVersion = 0;
 
   /// From the session's configuration, or else from the environment.
-  static Settings of(const OrtApi& api, const OrtSessionOptions* options);
+  static Settings of(const OrtApi& api, const OrtSessionOptions* options, std::string_view version);
 
   auto operator<=>(const Settings&) const = default;
 };

@@ -81,6 +81,12 @@ bool isEngine(const std::string& domain, const std::string& op) {
   return domain == format::kDomain && op == format::kOp;
 }
 
+bool hasEngineWith(const graph::Model& model, const char* attribute) {
+  return std::ranges::any_of(findEngines(model), [&](const graph::Node* node) {
+    return node->attribute(attribute) != nullptr;
+  });
+}
+
 }  // namespace
 
 std::vector<graph::Node*> findEngines(const graph::Model& model) {
@@ -96,6 +102,9 @@ bool needsTensorRt(const graph::Model& model) {
     return target == nullptr || target->s() != format::kCpuTarget;
   });
 }
+
+bool hasNativeEngine(const graph::Model& model) { return hasEngineWith(model, format::kBackend); }
+bool usesBf16(const graph::Model& model) { return hasEngineWith(model, format::kBf16Nodes); }
 
 graph::Model subgraphOf(const graph::Node& engine) {
   if (const int64_t version = engine.intAttribute(format::kVersionKey, 0);
@@ -151,6 +160,34 @@ void declareEngineOutputs(onnx::GraphProto& graph) {
       if (!isDeclared(node.output(i))) {
         (*graph.add_value_info() = inner.graph().output(i)).set_name(node.output(i));
       }
+    }
+  }
+}
+
+void exposeInEngines(onnx::GraphProto& graph, std::span<const std::string> names) {
+  std::unordered_set<std::string> wanted(names.begin(), names.end());
+  for (const auto& node : graph.node()) {
+    for (const std::string& name : node.output()) wanted.erase(name);
+  }
+  for (auto& node : *graph.mutable_node()) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      onnx::ModelProto inner;
+      if (wanted.empty() || !isEngine(node.domain(), node.op_type()) ||
+          attribute.name() != format::kSubgraph ||
+          !inner.ParseFromString(attribute.t().raw_data())) {
+        continue;
+      }
+      for (const auto& producer : inner.graph().node()) {
+        for (const std::string& name : producer.output()) {
+          if (wanted.erase(name) == 0) continue;
+          node.add_output(name);
+          onnx::ValueInfoProto& output = *inner.mutable_graph()->add_output();
+          output.set_name(name);
+          output.mutable_type()->mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT);
+        }
+      }
+      attribute.mutable_t()->set_raw_data(inner.SerializeAsString());
+      attribute.mutable_t()->set_dims(0, std::ssize(attribute.t().raw_data()));
     }
   }
 }

@@ -44,6 +44,7 @@ runtime::Session openSession(onnx::ModelProto model, const runtime::SessionOptio
   for (const std::string& name : exposed) {
     if (outputs.insert(name).second) model.mutable_graph()->add_output()->set_name(name);
   }
+  exposeInEngines(*model.mutable_graph(), exposed);
   declareEngineOutputs(*model.mutable_graph());
   if (hasDeformConv(model.graph()) && !runsDeformConv(options)) {
     graph::Model expanded(std::move(model));

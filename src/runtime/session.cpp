@@ -61,6 +61,7 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
       check(library, api.AddSessionConfigEntry(raw, key, value.c_str()));
     };
     if (!options.onTargets) set(engine_format::kProviderEntry, "cpu");
+    if (!options.onTargets) set(engine_format::kBf16Entry, options.bf16 ? "force" : "off");
     if (options.threads > 0) set(engine_format::kThreadsEntry, std::to_string(options.threads));
     set(engine_format::kOptimiseEntry, options.optimise ? "1" : "0");
     check(library, api.RegisterCustomOpsLibrary_V2(raw, engineLibrary().c_str()));

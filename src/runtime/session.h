@@ -28,6 +28,9 @@ struct SessionOptions {
   std::filesystem::path profileFolder;
   /// Engine nodes run on their target. Otherwise they run with the CPU provider, to be checked.
   bool onTargets = false;
+  /// While they are checked, CPU engines use bfloat16 only with this: then on any CPU, and in every
+  /// layer that may.
+  bool bf16 = false;
 };
 
 /// A model in ORT's CPU provider, with our ops. Errors carry ORT's own message.

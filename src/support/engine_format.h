@@ -27,6 +27,9 @@ inline constexpr const char* kBf16Nodes = "bf16_nodes";
 inline constexpr const char* kCpuTarget = "cpu";
 inline constexpr const char* kNativeBackend = "native";
 
+inline constexpr const char* kNoBf16 =
+    "the model was compiled for bfloat16, which this CPU does not have; it runs in float32";
+
 // Entries of the session's configuration.
 inline constexpr const char* kProviderEntry = "graft.engine.provider";
 inline constexpr const char* kCacheEntry = "graft.engine.cache";

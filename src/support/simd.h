@@ -13,7 +13,8 @@
 #ifndef GRAFT_SIMD_WITHOUT
 #define GRAFT_SIMD_WITHOUT 0  // further targets that a library leaves out
 #endif
-#define HWY_DISABLED_TARGETS (GRAFT_SIMD_WITHOUT | HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#define HWY_DISABLED_TARGETS \
+  (GRAFT_SIMD_WITHOUT | HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
 #else
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLED_TARGETS HWY_ALL_SVE  // the kernels assume vectors of a fixed size

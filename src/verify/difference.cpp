@@ -111,4 +111,10 @@ Difference compareLoosely(const Tensor& actual, const Tensor& expected, double t
   return difference;
 }
 
+Difference compareReordered(const Tensor& actual, const Tensor& expected, double noise) {
+  Difference strict = compareTensors(actual, expected);
+  if (strict.found.empty() || actual.type() != expected.type()) return strict;
+  return compareLoosely(actual, expected, std::clamp(20 * noise, 1e-4, kHalfTolerance));
+}
+
 }  // namespace graft::verify

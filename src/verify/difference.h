@@ -26,4 +26,9 @@ inline constexpr double kHalfTolerance = 0.02;
 /// since pixels and scores share tensors.
 Difference compareLoosely(const Tensor& actual, const Tensor& expected, double tolerance);
 
+/// For a CPU engine, whose sums have another order and form: the tensors must agree as for
+/// compareTensors(), or within 1e-4 of the range. `noise` widens that for a model which itself
+/// moves by that fraction when only its roundings change.
+Difference compareReordered(const Tensor& actual, const Tensor& expected, double noise = 0);
+
 }  // namespace graft::verify

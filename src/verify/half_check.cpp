@@ -59,6 +59,7 @@ HalfCheck::Result HalfCheck::measure(graph::Model version, bool optimise, size_t
   const graph::ShapeTable types = graph::inferShapes(version);
   for (const std::string& name : choices_) {
     Value* choice = version.graph().find(name);
+    if (choice == nullptr) continue;  // an engine computes it from shapes
     const ElementType type = types.at(*choice).type;
     onnx::TypeProto declared;
     declared.mutable_tensor_type()->set_elem_type(
@@ -77,7 +78,7 @@ HalfCheck::Result HalfCheck::measure(graph::Model version, bool optimise, size_t
   Result result;
   try {
     const runtime::Session session = passes::openSession(
-        version.release(), {.ort = options_.ort, .optimise = optimise}, compared_);
+        version.release(), {.ort = options_.ort, .optimise = optimise, .bf16 = true}, compared_);
     for (size_t i = 0; i < std::min(samples, samples_.size()); ++i) {
       runtime::Tensors feeds;
       for (const auto& [name, type] : inputs) {

@@ -1,4 +1,4 @@
-// Measures the error of float16 versions of one model.
+// Measures the error of float16 or bfloat16 versions of one model.
 //
 // Each version is handed the original's choices: its TopK indices, its NMS survivors, its masks.
 // Then a near-tie cannot reorder the rows, and all outputs can be compared place by place.

@@ -25,9 +25,14 @@ def compiled(tmp_path_factory):
     return compile_model(MODEL, tmp_path_factory.mktemp("engine"), "tensorrt-10", *RANGE)[0]
 
 
-def test_fixed_open_and_data_dependent_outputs(host, tmp_path, rng, request):
-    file = compile_model(MODEL, tmp_path, "cpu")[0]
-    assert [x.op_type for x in onnx.load(file).graph.node] == ["Engine"]
+def test_fixed_open_and_data_dependent_outputs(host, compiled, rng, request):
+    """An engine for the CPU that names no back end has a nested session."""
+    file = onnx.load(compiled)
+    ((_, attributes, _),) = engines_of(file)
+    kept = {x: attributes[x] for x in ("version", "precision", "subgraph")}
+    del file.graph.node[0].attribute[:]
+    for key, value in (kept | {"target": "cpu"}).items():
+        file.graph.node[0].attribute.append(onnx.helper.make_attribute(key, value))
     if "ort-1." in request.node.name:
         with pytest.raises(HostError, match="cannot nest a session; from Python, that takes"):
             host.run(file, {}, [ENGINE])

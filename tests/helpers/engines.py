@@ -36,12 +36,15 @@ def sample_files(folder, feeds):
     return "--sample", *(folder / f"sample{i}.npz" for i in range(len(feeds)))
 
 
-def engine_session(model, provider="cpu", optimise=True):
-    """A function from feeds to the outputs."""
+def engine_session(model, provider="cpu", optimise=True, threads=0, **entries):
+    """A function from feeds to the outputs. `entries` are the engines' settings."""
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("graft.engine.provider", provider)
+    options.intra_op_num_threads = threads
+    for key, value in entries.items():
+        options.add_session_config_entry(f"graft.engine.{key}", str(value))
     if not optimise:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("graft.engine.optimise", "0")
@@ -51,6 +54,14 @@ def engine_session(model, provider="cpu", optimise=True):
         model if isinstance(model, Path) else model.SerializeToString(), options
     )
     return lambda feeds: loaded.run(None, feeds)
+
+
+def assert_within_range(actual, expected, share=1e-4):
+    """For the CPU engine: each output is within a share of its largest value."""
+    for got, wanted in zip(actual, expected, strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        top = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=0)
+        np.testing.assert_allclose(got, wanted, 0, share * top if wanted.dtype.kind == "f" else 0)
 
 
 def engines_of(model):

@@ -18,13 +18,15 @@ def unpack(packed):
     return np.frombuffer(data, dtype).reshape(shape).copy()
 
 
-def run(libraries, model, feeds):
+def run(libraries, model, feeds, entries):
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 2
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Each buffer on its own, so that the sanitizers see its ends.
     options.enable_cpu_mem_arena = options.enable_mem_pattern = "ASAN_OPTIONS" not in os.environ
+    for key, value in entries.items():
+        options.add_session_config_entry(f"graft.engine.{key}", value)
     for library in libraries:
         options.register_custom_ops_library(library)
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -133,11 +133,11 @@ class Host:
             env=os.environ | settings,
         )
 
-    def run(self, model, feeds, libraries=(OPS,)):
+    def run(self, model, feeds, libraries=(OPS,), **entries):
         data = model.read_bytes() if isinstance(model, Path) else model.SerializeToString()
         packed = {name: host_worker.pack(array) for name, array in feeds.items()}
         paths = [str(self.folder / x.name if x.parent == OPS.parent else x) for x in libraries]
-        pickle.dump((paths, data, packed), self.process.stdin)
+        pickle.dump((paths, data, packed, entries), self.process.stdin)
         self.process.stdin.flush()
         answer = pickle.load(self.process.stdout)
         if isinstance(answer, str):

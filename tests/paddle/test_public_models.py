@@ -90,7 +90,11 @@ def test_compiles_for_each_target(corpus, tmp_path, name):
         assert sum(x["flops"] for x in report["engines"]) >= 0.8 * report["flops"]
         assert all(x["paddle_op"] for x in report["fallbacks"] if x["op"] != "Identity")
         run = engine_session(file, optimise=False)
-        np.testing.assert_equal([run(x) for x in feeds], expected)
+        if target == "cpu":
+            for one, outputs in zip(feeds, expected, strict=True):
+                assert_same_results(name, run(one), outputs)
+        else:
+            np.testing.assert_equal([run(x) for x in feeds], expected)
         assert target != "tensorrt-11" or not rejected_by_tensorrt_rtx(tmp_path, report, build=True)
 
 

@@ -35,8 +35,7 @@ void parallelFor(const OrtApi& api, OrtKernelContext* context, int64_t count, co
       if (!shared.failed.exchange(true)) shared.error = std::current_exception();
     }
   };
-  check(
-      api, api.KernelContext_ParallelFor(context, step, static_cast<size_t>(count), 0, &job));
+  check(api, api.KernelContext_ParallelFor(context, step, static_cast<size_t>(count), 0, &job));
   if (job.error) std::rethrow_exception(job.error);
 }
 

@@ -1,8 +1,10 @@
 #include "compile/cpu/marker.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "engine/cpu/ops/op.h"
+#include "engine/cpu/plan/view.h"
 
 namespace graft::compiler {
 namespace {
@@ -18,11 +20,15 @@ int64_t usualCount(const graph::Value& value, const Facts& facts) {
 // Without its tensors, which no condition reads.
 cpu::Node outlineOf(const graph::Node& node, int64_t opset) {
   cpu::Node outline{.type = node.op(), .opset = opset};
-  for (const graph::Value* value : node.inputs()) outline.inputs.push_back(value == nullptr ? cpu::kAbsent : 0);
-  for (const graph::Value* value : node.outputs()) outline.outputs.push_back(value == nullptr ? cpu::kAbsent : 0);
+  for (const graph::Value* value : node.inputs())
+    outline.inputs.push_back(value == nullptr ? cpu::kAbsent : 0);
+  for (const graph::Value* value : node.outputs())
+    outline.outputs.push_back(value == nullptr ? cpu::kAbsent : 0);
   for (const onnx::AttributeProto& given : node.attributes()) {
     cpu::Attribute& attribute = outline.attributes[given.name()];
-    attribute = {{given.ints().begin(), given.ints().end()}, {given.floats().begin(), given.floats().end()}, given.s()};
+    attribute = {{given.ints().begin(), given.ints().end()},
+                 {given.floats().begin(), given.floats().end()},
+                 given.s()};
     if (given.has_i()) attribute.ints.push_back(given.i());
     if (given.has_f()) attribute.floats.push_back(given.f());
   }
@@ -34,7 +40,8 @@ cpu::Operand operandFor(const graph::Value& value, const Facts& facts, const Val
   if (isSetting(value, facts)) operand.known = cpu::Known::kWithShapes;
   if (held.contains(&value)) operand.known = cpu::Known::kAlways;
   const Shape* fixed = facts.isConstant(value) ? facts.example().find(value) : nullptr;
-  operand.dims = cpu::Dims(fixed != nullptr ? *fixed : facts.shape(value).value_or(Shape(facts.rank(value), kDynamic)));
+  operand.dims = cpu::Dims(
+      fixed != nullptr ? *fixed : facts.shape(value).value_or(Shape(facts.rank(value), kDynamic)));
   if (const auto tensor = held.contains(&value) ? value.view() : std::nullopt;
       tensor && tensor->type() == ElementType::kFloat && tensor->size() == 1) {
     operand.scalar = tensor->values<float>()[0];
@@ -45,7 +52,8 @@ cpu::Operand operandFor(const graph::Value& value, const Facts& facts, const Val
 // The engine evaluates what is small, and takes weights of any size through views.
 Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts& facts) {
   const bool evaluated = cpu::isEvaluated(site);
-  const bool folded = std::ranges::all_of(site.inputs, [&](const auto& one) { return site.isConstant(one.first); });
+  const bool folded =
+      std::ranges::all_of(site.inputs, [&](const auto& one) { return site.isConstant(one.first); });
   for (const graph::Value* output : node.outputs()) {
     if (output == nullptr) continue;
     const int64_t count = usualCount(*output, facts);
@@ -55,7 +63,8 @@ Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts
     if (!evaluated && (facts.isConstant(*output) || isSetting(*output, facts))) {
       return {"the CPU engine does not compute this op on shapes and constants"};
     }
-    const bool small = folded ? count >= 0 && count <= int64_t{1} << 26 : isSetting(*output, facts) || node.is("Shape");
+    const bool small = folded ? count >= 0 && count <= cpu::kMostComputed
+                              : isSetting(*output, facts) || node.is("Shape");
     if (evaluated && !small) return {"it makes a large tensor from shapes and constants"};
   }
   return {};
@@ -81,8 +90,10 @@ Refusal markForCpu(const graph::Node& node, const Facts& facts, const ValueSet& 
   for (const auto values : {node.inputs(), node.outputs()}) {
     for (const graph::Value* value : values) {
       // A kernel may take one axis more.
-      if (value != nullptr && (facts.rank(*value) < 0 || facts.rank(*value) > cpu::Dims::kMostAxes - 1)) {
-        return {"a tensor of it has more than 7 axes, or an unknown number", "give inputs that the model runs on with --sample"};
+      if (value != nullptr &&
+          (facts.rank(*value) < 0 || facts.rank(*value) > cpu::Dims::kMostAxes - 1)) {
+        return {"a tensor of it has more than 7 axes, or an unknown number",
+                "give inputs that the model runs on with --sample"};
       }
     }
   }
@@ -95,11 +106,54 @@ Refusal markForCpu(const graph::Node& node, const Facts& facts, const ValueSet& 
   return checkResults(node, site, facts);
 }
 
-CpuWorth::CpuWorth(const Facts& facts) : hasLayers_(std::ranges::any_of(facts.model().graph().nodes(), isLayer)) {}
+ValueSet packedWeights(const Facts& facts) {
+  ValueSet weights;
+  const auto fromLayer = [](const graph::Value* value) {
+    return value->producer() != nullptr && isLayer(value->producer());
+  };
+  const auto packed = [&](const graph::Value* value) { return weights.contains(value); };
+  const std::vector<graph::Node*> nodes = facts.model().graph().nodes();
+  for (const graph::Node* node : nodes | std::views::reverse) {
+    const std::vector<graph::Value*> inputs = node->dependencies();
+    if (isLayer(node) || node->is("BatchNormalization") ||
+        std::ranges::any_of(node->outputs(), packed) ||
+        (node->isAnyOf({"Add", "Mul"}) && std::ranges::any_of(inputs, fromLayer))) {
+      std::ranges::copy_if(inputs, std::inserter(weights, weights.end()),
+                           [&](const graph::Value* input) { return facts.isConstant(*input); });
+    }
+  }
+  return weights;
+}
+
+bool gainsFromBf16(const graph::Node& node, const Facts& facts) {
+  if (!node.isAnyOf({"Conv", "Gemm", "MatMul"}) || node.intAttribute("group", 1) != 1) return false;
+  const Shape* weights =
+      facts.isConstant(node.input(1)) ? facts.example().find(node.input(1)) : nullptr;
+  if (weights == nullptr || (!node.is("Conv") && weights->size() != 2)) return false;
+  const int64_t inputs = (*weights)[node.is("Conv") || node.intAttribute("transB", 0) != 0 ? 1 : 0];
+  return inputs >= 16 && elementCount(*weights) >= 24 * inputs;
+}
+
+CpuWorth::CpuWorth(const Facts& facts) {
+  const std::vector<graph::Node*> nodes = facts.model().graph().nodes();
+  hasLayers_ = std::ranges::any_of(nodes, isLayer);
+  for (const graph::Node* node : nodes | std::views::reverse) {
+    if (!node->op().ends_with("QuantizeLinear") && !beforeQuantising_.contains(node)) continue;
+    for (const graph::Value* input : node->dependencies())
+      beforeQuantising_.insert(input->producer());
+  }
+}
 
 Refusal CpuWorth::judge(std::span<const graph::Node* const> group) const {
+  if (std::ranges::any_of(
+          group, [&](const graph::Node* node) { return beforeQuantising_.contains(node); })) {
+    return {"its group's results are quantised, where another rounding would move whole steps",
+            "compile the float32 model that this one was made from"};
+  }
   if (hasLayers_ && std::ranges::none_of(group, isLayer)) {
-    return {"its group has no convolution or product, and ONNX Runtime fuses it better with its neighbours"};
+    return {
+        "its group has no convolution or product, and ONNX Runtime fuses it better with its "
+        "neighbours"};
   }
   return {};
 }

@@ -13,7 +13,15 @@ Refusal markForCpu(const graph::Node& node, const Facts& facts, const ValueSet& 
 /// input when it makes a plan.
 bool isSetting(const graph::Value& value, const Facts& facts);
 
-/// Tells the groups that would be slower in an engine than in ONNX Runtime.
+/// The constants that layers take, and those that they are computed from. An engine must hold these
+/// itself, even if they are shared, since it packs them when it loads.
+ValueSet packedWeights(const Facts& facts);
+
+/// For a node of an engine: whether it is a layer whose products outweigh the rounding of its
+/// input.
+bool gainsFromBf16(const graph::Node& node, const Facts& facts);
+
+/// Tells the groups that are better left to ONNX Runtime.
 class CpuWorth {
  public:
   explicit CpuWorth(const Facts& facts);
@@ -22,6 +30,7 @@ class CpuWorth {
 
  private:
   bool hasLayers_;
+  NodeSet beforeQuantising_;
 };
 
 }  // namespace graft::compiler

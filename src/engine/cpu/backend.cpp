@@ -18,7 +18,7 @@ Choices::Bf16 bf16Support(const Settings& settings) {
   if (settings.bf16 == "off") return Choices::Bf16::kNone;
   if (simd::hasBf16Tiles() && cpu::onednn::hasTiles()) return Choices::Bf16::kTiles;
   if (simd::hasBf16()) return Choices::Bf16::kVectors;
-  return settings.bf16 == "emulate" ? Choices::Bf16::kEmulated : Choices::Bf16::kNone;
+  return settings.bf16 == "force" ? Choices::Bf16::kEmulated : Choices::Bf16::kNone;
 }
 
 void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {
@@ -26,19 +26,22 @@ void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {
   if (said.exchange(true)) return;
   const OrtLogger* logger = nullptr;
   check(api, api.KernelInfo_GetLogger(info, &logger));
-  check(api, api.Logger_LogMessage(logger, ORT_LOGGING_LEVEL_WARNING,
-                                   "the model was compiled for bfloat16, which this CPU does not have; it runs in float32",
+  check(api, api.Logger_LogMessage(logger, ORT_LOGGING_LEVEL_WARNING, engine_format::kNoBf16,
                                    "graft_engine", 0, engine_format::kOp));
 }
 
-Choices choicesFor(const OrtApi& api, const OrtKernelInfo* info, const Node& node, const Settings& settings) {
-  Choices choices;
+Choices choicesFor(const OrtApi& api, const OrtKernelInfo* info, const Node& node,
+                   const Settings& settings) {
+  Choices choices{.hostVersion = settings.hostVersion};
   for (size_t i = 0; i < kConvolutions.size(); ++i) {
-    if (kConvolutions[i] == settings.convolution) choices.algorithm = static_cast<Choices::Algorithm>(i);
+    if (kConvolutions[i] == settings.convolution)
+      choices.algorithm = static_cast<Choices::Algorithm>(i);
   }
   if (node.bf16Nodes.empty()) return choices;
   choices.bf16 = bf16Support(settings);
-  if (choices.bf16 == Choices::Bf16::kNone && settings.bf16 != "off") sayOnceThatBf16IsMissing(api, info);
+  choices.forceBf16 = settings.bf16 == "force";
+  if (choices.bf16 == Choices::Bf16::kNone && settings.bf16 != "off")
+    sayOnceThatBf16IsMissing(api, info);
   return choices;
 }
 
@@ -53,12 +56,14 @@ cpu::Subgraph takeSubgraph(Node& node) {
 
 // Throws unless the tensor has this type.
 cpu::Dims dimsOf(const OrtApi& api, const OrtValue* value, cpu::Element type) {
-  const auto info = create(api, api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, value);
+  const auto info =
+      create(api, api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, value);
   ONNXTensorElementDataType found{};
   size_t rank = 0;
   check(api, api.GetTensorElementType(info.get(), &found));
   check(api, api.GetDimensionsCount(info.get(), &rank));
-  if (static_cast<int>(found) != static_cast<int>(type)) fail("a tensor has another type than in its subgraph");
+  if (static_cast<int>(found) != static_cast<int>(type))
+    fail("a tensor has another type than in its subgraph");
   cpu::Dims dims = cpu::Dims::filled(static_cast<int64_t>(rank), 0);
   if (rank > 0) check(api, api.GetDimensions(info.get(), dims.begin(), rank));
   return dims;
@@ -69,7 +74,8 @@ class CpuBackend final : public Backend {
   CpuBackend(const OrtApi& api, Node node, const Choices& choices, const Settings& settings)
       : api_(api),
         program_(takeSubgraph(node), node.shapeInputs, node.bf16Nodes, choices),
-        profile_(settings.profile.empty() ? nullptr : std::make_unique<cpu::Profile>(settings.profile)) {}
+        profile_(settings.profile.empty() ? nullptr
+                                          : std::make_unique<cpu::Profile>(settings.profile)) {}
 
   void run(OrtKernelContext* context, std::span<const OrtValue* const> inputs) const override {
     std::array<std::byte, 4096> room;
@@ -95,7 +101,8 @@ class CpuBackend final : public Backend {
  private:
   float* outputOf(OrtKernelContext* context, size_t index, const cpu::Plan::Output& output) const {
     OrtValue* value = nullptr;
-    check(api_, api_.KernelContext_GetOutput(context, index, output.dims.begin(), output.dims.rank(), &value));
+    check(api_, api_.KernelContext_GetOutput(context, index, output.dims.begin(),
+                                             output.dims.rank(), &value));
     if (value == nullptr) fail("its output ", index, " is missing");
     dimsOf(api_, value, output.known ? output.known->type : cpu::Element::kFloat);
     if (output.known) output.known->toBytes(dataOf(api_, value));
@@ -113,7 +120,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> makeCpuBackend(const OrtApi& api, const OrtKernelInfo* info, Node node, const Settings& settings) {
+std::unique_ptr<Backend> makeCpuBackend(const OrtApi& api, const OrtKernelInfo* info, Node node,
+                                        const Settings& settings) {
   const Choices choices = choicesFor(api, info, node, settings);
   return std::make_unique<CpuBackend>(api, std::move(node), choices, settings);
 }

@@ -2,9 +2,11 @@
 
 namespace graft::engine::cpu {
 
-std::shared_ptr<const Plan> Plans::find(const Program& program, std::span<const Feed> feeds, int64_t threads) {
+std::shared_ptr<const Plan> Plans::find(const Program& program, std::span<const Feed> feeds,
+                                        int64_t threads) {
   const auto contentsOf = [&](size_t i) {
-    const int64_t bytes = program.decidesShapes(i) ? feeds[i].dims.count() * bytesOf(program.inputs()[i].type) : 0;
+    const int64_t bytes =
+        program.decidesShapes(i) ? feeds[i].dims.count() * bytesOf(program.inputs()[i].type) : 0;
     return std::string_view(static_cast<const char*>(feeds[i].data), bytes);
   };
   const auto fits = [&](const Entry& entry) {

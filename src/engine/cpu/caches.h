@@ -14,7 +14,8 @@ class Plans {
  public:
   static constexpr size_t kMost = 32;
 
-  std::shared_ptr<const Plan> find(const Program& program, std::span<const Feed> feeds, int64_t threads);
+  std::shared_ptr<const Plan> find(const Program& program, std::span<const Feed> feeds,
+                                   int64_t threads);
 
  private:
   struct Entry {

@@ -23,8 +23,10 @@ void Profile::add(const Plan& plan, std::span<const double> seconds) {
   const std::scoped_lock lock(mutex_);
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Plan::Step& step = plan.steps[i];
-    const std::string text = (step.node == nullptr ? "output" : step.node->describe()) + "\t" + step.work.method + "\t" +
-                             op::detail::text(step.views[1].dims.shape()) + "\t" + op::detail::text(step.views[0].dims.shape());
+    const std::string text = (step.node == nullptr ? "output" : step.node->describe()) + "\t" +
+                             step.work.method + "\t" +
+                             op::detail::text(step.views[1].dims.shape()) + "\t" +
+                             op::detail::text(step.views[0].dims.shape());
     const auto [place, isNew] = places_.try_emplace({i, text}, entries_.size());
     if (isNew) entries_.push_back({text, step.work.flops});
     std::vector<double>& times = entries_[place->second].seconds;

@@ -11,7 +11,10 @@ namespace graft::engine::cpu {
 struct Matrices {
   Matrices() = default;
   Matrices(int64_t matrices, int64_t rows, int64_t width)
-      : count(matrices), depth(rows), columns(width), each(Panels{nullptr, rows, width}.size()),
+      : count(matrices),
+        depth(rows),
+        columns(width),
+        each(Panels{nullptr, rows, width}.size()),
         memory(Dims{count, each}.count()) {}
 
   std::span<const float> all() const { return {memory.data(), static_cast<size_t>(memory.size())}; }
@@ -36,12 +39,18 @@ struct Convolution {
   int64_t pixels() const { return in.count * window.pixels(); }
   /// Whether the tensors are several times as large as the second cache.
   bool isLarge(int64_t outputs, int64_t times = 4) const {
-    return in.count * in.height * in.width * in.channels + pixels() * outputs > times * cacheFloats();
+    return in.count * in.height * in.width * in.channels + pixels() * outputs >
+           times * cacheFloats();
   }
 };
 
 /// The first of `items` that part `index` of `parts` even ones has.
-inline int64_t firstOfPart(int64_t items, int64_t parts, int64_t index) { return items * index / parts; }
+inline int64_t firstOfPart(int64_t items, int64_t parts, int64_t index) {
+  return items * index / parts;
+}
+
+/// With this few channels, as in a first layer, a whole row of the window is one piece of a sum.
+inline constexpr int64_t kMostJoined = 32;
 
 /// The rows of each group's matrix go by tap, and within a tap by input channel.
 void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic arithmetic,
@@ -63,6 +72,7 @@ Matrices winogradWeights(const Panels& direct, int64_t stride);
 void convolveByWinograd(const Convolution& c, const Matrices& weights, const Threads& threads);
 
 /// [..., M, K] times [..., K, N], with equal leading sizes. K is dense in `a`.
-void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out, const Threads& threads);
+void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out,
+                     const Threads& threads);
 
 }  // namespace graft::engine::cpu

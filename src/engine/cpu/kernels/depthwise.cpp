@@ -73,7 +73,8 @@ void convolveRow(const Row& given, Fetchers* next) {
       const float* taps = row.taps + channel;
       for (int64_t y = 0; y < row.inputRows; ++y) {
         addRow<std::is_same_v<Lanes, Whole> ? kTaps : 0, kStride, kRun>(
-            row, pixels + y * row.pixelStep, taps + y * row.x.taps * row.tapStride, channel, lanes, sums);
+            row, pixels + y * row.pixelStep, taps + y * row.x.taps * row.tapStride, channel, lanes,
+            sums);
       }
       applyQuick(row.quick, sums);
       float* out = row.out.data + first * row.out.stride + channel;
@@ -121,7 +122,8 @@ void convolveRows(const Convolution& c, const float* taps, int64_t begin, int64_
     }
     for (int64_t row = first; row < last; ++row, ++begin) {
       Fetchers next(ceilDiv(x.outputs, run) * ceilDiv(in.channels, kLanes));
-      if (c.isLarge(in.channels)) next.add(in, image, (y.input(row) + y.reach()) * in.width, y.stride * in.width);
+      if (c.isLarge(in.channels))
+        next.add(in, image, (y.input(row) + y.reach()) * in.width, y.stride * in.width);
       const auto [low, high] = y.tapsWithin(row, 0, in.height);
       kernel({.pixels = low < high ? pixels + (y.input(row, low) - top) * columns : pixels,
               .pixelStep = y.dilation * columns,
@@ -132,7 +134,8 @@ void convolveRows(const Convolution& c, const float* taps, int64_t begin, int64_
               .channels = in.channels,
               .x = x,
               .quick = c.out.quick,
-              .out = c.out.rows.from(begin * x.outputs, 0)}, next.ifAny());
+              .out = c.out.rows.from(begin * x.outputs, 0)},
+             next.ifAny());
       c.out.complete(begin * x.outputs, x.outputs, 0, in.channels);
     }
   }
@@ -147,8 +150,9 @@ namespace graft::engine::cpu {
 
 void convolveDepthwise(const Convolution& c, const float* taps, const Threads& threads) {
   const Window& w = c.window;
-  threads.split(c.in.count * w.y.outputs, w.x.outputs * c.in.channels * w.taps() / 8,
-                [&](int64_t begin, int64_t end) { GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, begin, end); });
+  threads.split(
+      c.in.count * w.y.outputs, w.x.outputs * c.in.channels * w.taps() / 8,
+      [&](int64_t begin, int64_t end) { GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, begin, end); });
 }
 
 }  // namespace graft::engine::cpu

@@ -18,14 +18,14 @@ int64_t blocksFor(int64_t rows, int64_t inputs, int64_t outputs) {
 
 class Direct {
  public:
-  Direct(const Convolution& c, const Matrices& groups, Arithmetic arithmetic, const Threads& threads)
+  Direct(const Convolution& c, const Matrices& groups, Arithmetic arithmetic,
+         const Threads& threads)
       : c_(c),
         groups_(groups),
         arithmetic_(arithmetic),
         channels_(groups.depth / c.window.taps()),
         pixels_(c.pixels()),
-        // With few channels, as in a first layer, a whole row of the window is one piece.
-        joined_(channels_ <= 2 * kLineFloats && c.in.pixelStride == channels_ && groups.count == 1 &&
+        joined_(channels_ <= kMostJoined && c.in.pixelStride == channels_ && groups.count == 1 &&
                 c.window.x.dilation == 1 && c.window.x.taps > 1),
         pieces_(joined_ ? c.window.y.taps : c.window.taps()) {
     const Window& w = c.window;
@@ -59,8 +59,10 @@ class Direct {
     Fetchers fetchers(ceilDiv(count, kTileRows) * (last - begin));
     addNext(fetchers, first, count);
     const auto [from, floats] = rowsOfBlock(std::ssize(c_.ahead), tasks(), task);
-    const int64_t turns = std::max<int64_t>(ceilDiv(count, kTileRows) / 2 * (last - begin) * groups_.depth, 1);
-    Lookahead later{reinterpret_cast<uintptr_t>(c_.ahead.data() + from), static_cast<uintptr_t>(std::min<int64_t>(ceilDiv(4 * floats, turns), 64))};
+    const int64_t turns =
+        std::max<int64_t>(ceilDiv(count, kTileRows) / 2 * (last - begin) * groups_.depth, 1);
+    Lookahead later{reinterpret_cast<uintptr_t>(c_.ahead.data() + from),
+                    static_cast<uintptr_t>(std::min<int64_t>(ceilDiv(4 * floats, turns), 64))};
     if (floats > 0) product.later = &later;
     product.fetchers = fetchers.ifAny();
     for (int64_t panel = begin; panel < last;) {
@@ -92,7 +94,8 @@ class Direct {
     if (w.y.taps >= w.y.stride) {
       const int64_t row = w.y.input(next / w.x.outputs % w.y.outputs) + w.y.reach() - w.y.stride;
       const int64_t area = w.y.stride * w.x.stride;
-      fetchers.add(c_.in, next / w.pixels(), row * c_.in.width + next % w.x.outputs * area, count * area);
+      fetchers.add(c_.in, next / w.pixels(), row * c_.in.width + next % w.x.outputs * area,
+                   count * area);
     }
     if (count * outputs > cacheFloats() / 4) return;
     fetchers.add(c_.out.rows.from(next, 0), std::min(count, pixels_ - next), outputs);
@@ -138,7 +141,8 @@ class Direct {
   }
 
   // A run that reaches into the padding is copied to `patch`, which moves on.
-  void pointAtRuns(const float* row, int64_t x, std::span<const float*> pointers, float*& patch) const {
+  void pointAtRuns(const float* row, int64_t x, std::span<const float*> pointers,
+                   float*& patch) const {
     const int64_t length = c_.window.x.taps * channels_;
     const int64_t step = c_.window.x.stride * channels_;
     const int64_t end = c_.in.width * channels_;
@@ -182,27 +186,35 @@ void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic a
 }
 
 // A task packs each right side once for all the blocks that it has of that product.
-void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out, const Threads& threads) {
+void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out,
+                     const Threads& threads) {
   const int64_t rows = a.dims[-2];
   const int64_t depth = a.dims[-1];
   const int64_t columns = b.dims[-1];
   const int64_t blocks = blocksFor(rows, depth, columns);
   const int64_t matrices = a.dims.count() / (rows * depth);
-  threads.split(matrices * blocks, rows / blocks * depth * columns / 16, [&](int64_t begin, int64_t end) {
-    Panels right{nullptr, depth, columns};
-    right.data = scratch<float>(Slot::kInputs, right.size());
-    for (int64_t item = begin; item < end; ++item) {
-      const int64_t index = item / blocks;
-      if (item == begin || item % blocks == 0) right.pack(matrixOf(b, index), b.strides[-2], b.strides[-1]);
-      const auto [first, count] = rowsOfBlock(rows, blocks, item % blocks);
-      const auto left = scratch<const float*>(Slot::kPointers, count);
-      const float* matrix = matrixOf(a, index);
-      for (int64_t r = 0; r < count; ++r) left[r] = matrix + (first + r) * a.strides[-2];
-      multiply({.left = left, .rows = count, .length = depth, .right = right,
-                .quick = out.quick, .out = out.rows.from(index * rows + first, 0)});
-      out.complete(index * rows + first, count, 0, columns);
-    }
-  });
+  threads.split(matrices * blocks, rows / blocks * depth * columns / 16,
+                [&](int64_t begin, int64_t end) {
+                  Panels right{nullptr, depth, columns};
+                  right.data = scratch<float>(Slot::kInputs, right.size());
+                  for (int64_t item = begin; item < end; ++item) {
+                    const int64_t index = item / blocks;
+                    if (item == begin || item % blocks == 0)
+                      right.pack(matrixOf(b, index), b.strides[-2], b.strides[-1]);
+                    const auto [first, count] = rowsOfBlock(rows, blocks, item % blocks);
+                    const auto left = scratch<const float*>(Slot::kPointers, count);
+                    const float* matrix = matrixOf(a, index);
+                    for (int64_t r = 0; r < count; ++r)
+                      left[r] = matrix + (first + r) * a.strides[-2];
+                    multiply({.left = left,
+                              .rows = count,
+                              .length = depth,
+                              .right = right,
+                              .quick = out.quick,
+                              .out = out.rows.from(index * rows + first, 0)});
+                    out.complete(index * rows + first, count, 0, columns);
+                  }
+                });
 }
 
 }  // namespace graft::engine::cpu

@@ -50,15 +50,17 @@ void combineWith(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t leng
       const auto input = [&](size_t t) HWY_ATTR {
         return dense[t] ? lanes.load(at[t] + row * steps[t] + i) : splat(at[t][row * steps[t]]);
       };
-      lanes.store(operate<kOperation>(input(1), input(2), input(kInputs)), at[0] + row * steps[0] + i);
+      lanes.store(operate<kOperation>(input(1), input(2), input(kInputs)),
+                  at[0] + row * steps[0] + i);
     });
   }
 }
 
-void combineBlock(Operation operation, const Nest& nest, Nest::Pointers at, int64_t rows, int64_t length) {
+void combineBlock(Operation operation, const Nest& nest, Nest::Pointers at, int64_t rows,
+                  int64_t length) {
   static constexpr std::array kTable = {
-      combineWith<Operation::kAdd>, combineWith<Operation::kSub>,   combineWith<Operation::kMul>,
-      combineWith<Operation::kDiv>, combineWith<Operation::kMin>,   combineWith<Operation::kMax>,
+      combineWith<Operation::kAdd>,   combineWith<Operation::kSub>,   combineWith<Operation::kMul>,
+      combineWith<Operation::kDiv>,   combineWith<Operation::kMin>,   combineWith<Operation::kMax>,
       combineWith<Operation::kPRelu>, combineWith<Operation::kMulAdd>};
   kTable[static_cast<size_t>(operation) - 1](nest, at, rows, length);
 }
@@ -103,7 +105,8 @@ void copyBlock(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t length
     }
   }
   for (int64_t row = firstRow; first < length && row < rows; ++row) {
-    for (int64_t i = first; i < length; ++i) at[0][row * toRow + i * toStep] = at[1][row * fromRow + i * fromStep];
+    for (int64_t i = first; i < length; ++i)
+      at[0][row * toRow + i * toStep] = at[1][row * fromRow + i * fromStep];
   }
 }
 
@@ -161,11 +164,13 @@ void copy(std::span<const Tensor> tensors, const Threads& threads) {
   Nest nest(tensors);
   const Dims& source = nest.strides[1];
   const int64_t dense = std::ranges::find(source, 1) - source.begin();
-  const bool across = source[-1] != 1 && source[-1] != 0 && dense < source.rank() && nest.dims[dense] > 1;
+  const bool across =
+      source[-1] != 1 && source[-1] != 0 && dense < source.rank() && nest.dims[dense] > 1;
   if (across) nest.makeRows(dense);
-  forBlocks(nest, across ? 64 : kBlock, threads, [&](const Nest::Pointers& at, int64_t rows, int64_t length) {
-    GRAFT_SIMD_DISPATCH(copyBlock)(nest, at, rows, length);
-  });
+  forBlocks(nest, across ? 64 : kBlock, threads,
+            [&](const Nest::Pointers& at, int64_t rows, int64_t length) {
+              GRAFT_SIMD_DISPATCH(copyBlock)(nest, at, rows, length);
+            });
 }
 
 }  // namespace graft::engine::cpu

@@ -1,5 +1,5 @@
-// Kernels that treat each element alike. All tensors of a call have the same sizes, and the first is
-// the output.
+// Kernels that treat each element alike. All tensors of a call have the same sizes, and the first
+// is the output.
 #pragma once
 
 #include <span>

@@ -51,7 +51,8 @@ HWY_INLINE Vec orSeries(Vec x, Vec far, const std::array<float, 4>& series) {
 HWY_INLINE Vec erfcOfSize(Vec x) {
   const Vec size = hn::Min(splat(9), hn::Abs(x));
   const Vec t = hn::Div(splat(1), madd(0.3275911F, size, splat(1)));
-  const Vec sum = polynomial<5>(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F});
+  const Vec sum =
+      polynomial<5>(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F});
   return hn::Mul(hn::Mul(sum, t), expWithin(hn::Neg(hn::Mul(size, size))));
 }
 
@@ -59,7 +60,8 @@ HWY_INLINE Vec erfcOfSize(Vec x) {
 HWY_INLINE Vec softplus(Vec x) {
   const Vec e = expWithin(hn::Max(splat(-80), hn::Neg(hn::Abs(x))));
   const Vec s = hn::Div(e, hn::Add(e, splat(2)));
-  const Vec sum = polynomial<7>(hn::Mul(s, s), {2 / 13.0F, 2 / 11.0F, 2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F, 2});
+  const Vec sum = polynomial<7>(hn::Mul(s, s),
+                                {2 / 13.0F, 2 / 11.0F, 2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F, 2});
   return madd(s, sum, hn::Max(splat(0), x));
 }
 
@@ -122,10 +124,11 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
 }
 
 template <Kind kKind>
-HWY_FLATTEN void finishWith(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
-                int64_t length) {
+HWY_FLATTEN void finishWith(const Epilogue& epilogue, Rows from, Rows residual, Rows to,
+                            int64_t rows, int64_t length) {
   const Activation& a = epilogue.activation;
-  const Parameters parameters{splat(a.alpha), splat(a.beta), splat(a.bounds.low), splat(a.bounds.high)};
+  const Parameters parameters{splat(a.alpha), splat(a.beta), splat(a.bounds.low),
+                              splat(a.bounds.high)};
   const Vec scale = splat(epilogue.scale);
   const Vec shift = splat(epilogue.shift);
   const bool scaled = epilogue.isScaled();
@@ -135,12 +138,14 @@ HWY_FLATTEN void finishWith(const Epilogue& epilogue, Rows from, Rows residual, 
     const float* source = from.from(row, 0).data;
     const float* other = residual.from(row, 0).data;
     float* target = to.from(row, 0).data;
-    const auto step = [&]<size_t kCount>(int64_t i, auto lanes, std::array<Vec, kCount> xs) HWY_ATTR {
+    const auto step = [&]<size_t kCount>(int64_t i, auto lanes,
+                                         std::array<Vec, kCount> xs) HWY_ATTR {
       const auto each = [&](const auto& change) HWY_ATTR {
         HWY_UNROLL(4)
         for (size_t v = 0; v < kCount; ++v) change(xs[v], i + static_cast<int64_t>(v) * kLanes);
       };
-      const auto addOther = [&](Vec& x, int64_t at) HWY_ATTR { x = hn::Add(x, lanes.load(other + at)); };
+      const auto addOther = [&](Vec& x, int64_t at)
+                                HWY_ATTR { x = hn::Add(x, lanes.load(other + at)); };
       each([&](Vec& x, int64_t at) HWY_ATTR { x = lanes.load(source + at); });
       if (before) each(addOther);
       each([&](Vec& x, int64_t) HWY_ATTR { x = activate<kKind>(x, parameters); });
@@ -162,7 +167,8 @@ constexpr auto tableOf(std::index_sequence<kKinds...> /*kinds*/) {
 
 void finishRows(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
                 int64_t length) {
-  static constexpr auto kTable = tableOf(std::make_index_sequence<static_cast<size_t>(Kind::kCount)>());
+  static constexpr auto kTable =
+      tableOf(std::make_index_sequence<static_cast<size_t>(Kind::kCount)>());
   kTable[static_cast<size_t>(epilogue.activation.kind)](epilogue, from, residual, to, rows, length);
 }
 

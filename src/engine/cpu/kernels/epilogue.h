@@ -79,7 +79,8 @@ struct Epilogue {
     const Activation& a = activation;
     if (residual == Residual::kBefore) return {{}, *this};
     if (a.kind == Activation::Kind::kGatedLine) {
-      return {{Quick::Kind::kGate, a.bounds, a.alpha, a.beta, scale, shift}, {.residual = residual}};
+      return {{Quick::Kind::kGate, a.bounds, a.alpha, a.beta, scale, shift},
+              {.residual = residual}};
     }
     if (!a.isClamp() || a.isIdentity()) return {{}, *this};
     return {{Quick::Kind::kClamp, a.bounds}, {{}, scale, shift, residual}};
@@ -97,8 +98,11 @@ struct Destination {
   }
 
   /// Applies the rest to `count` rows that the kernel has written, which are `step` apart.
-  void complete(int64_t row, int64_t count, int64_t column, int64_t length, int64_t step = 1) const {
-    const auto block = [&](Rows all) { return Rows{all.from(row, column).data, all.stride * step}; };
+  void complete(int64_t row, int64_t count, int64_t column, int64_t length,
+                int64_t step = 1) const {
+    const auto block = [&](Rows all) {
+      return Rows{all.from(row, column).data, all.stride * step};
+    };
     finish(rest, block(rows), block(residual), block(rows), count, length);
   }
 

@@ -25,9 +25,9 @@ struct Along {
   int64_t vectors() const { return ceilDiv(length, kLanes); }
   template <class Body>
   HWY_INLINE void each(int64_t first, int64_t count, const Body& body) const {
-    forVectors(std::min(count * kLanes, length - first * kLanes), [&](int64_t i, auto lanes) HWY_ATTR {
-      body(from + first * kLanes + i, first * kLanes + i, lanes);
-    });
+    forVectors(std::min(count * kLanes, length - first * kLanes),
+               [&](int64_t i, auto lanes)
+                   HWY_ATTR { body(from + first * kLanes + i, first * kLanes + i, lanes); });
   }
   static HWY_INLINE Vec total(Vec v) { return hn::SumOfLanes(kFloats, v); }
   static HWY_INLINE Vec largest(Vec v) { return hn::MaxOfLanes(kFloats, v); }
@@ -128,7 +128,8 @@ void sumAcross(const Across<Whole>& line, int64_t count, float divisor) {
         forVectors(width, [&](int64_t i, auto lanes) HWY_ATTR {
           const float* from = line.from + row * line.fromStride + done + i;
           Vec sum = lanes.load(from);
-          for (int64_t r = 1; r < rows; ++r) sum = hn::Add(sum, lanes.load(from + r * line.fromStride));
+          for (int64_t r = 1; r < rows; ++r)
+            sum = hn::Add(sum, lanes.load(from + r * line.fromStride));
           parts[i / kLanes] = hn::Add(parts[i / kLanes], sum);
         });
       }
@@ -140,20 +141,23 @@ void sumAcross(const Across<Whole>& line, int64_t count, float divisor) {
   }
 }
 
-// `count` lines that follow each other on the nest's last axis. `steps` has the length of a line, and
-// its strides in the input and the output.
+// `count` lines that follow each other on the nest's last axis. `steps` has the length of a line,
+// and its strides in the input and the output.
 void applyToLines(LineOperation operation, float epsilon, const Nest& nest, Nest::Pointers at,
                   int64_t count, std::array<int64_t, 3> steps) {
   const auto [length, fromStride, toStride] = steps;
   if (fromStride == 1) {
     const int64_t fromStep = nest.strides[0][-1];
     const int64_t toStep = nest.strides[1][-1];
-    for (int64_t i = 0; i < count; ++i) apply(operation, epsilon, Along{at[0] + i * fromStep, at[1] + i * toStep, length});
+    for (int64_t i = 0; i < count; ++i)
+      apply(operation, epsilon, Along{at[0] + i * fromStep, at[1] + i * toStep, length});
   } else if (operation == LineOperation::kSum || operation == LineOperation::kMean) {
-    sumAcross({at[0], at[1], length, fromStride}, count, operation == LineOperation::kSum ? 1 : static_cast<float>(length));
+    sumAcross({at[0], at[1], length, fromStride}, count,
+              operation == LineOperation::kSum ? 1 : static_cast<float>(length));
   } else {
     forVectors(count, [&]<class Lanes>(int64_t i, Lanes lanes) HWY_ATTR {
-      apply(operation, epsilon, Across<Lanes>{at[0] + i, at[1] + i, steps[0], steps[1], steps[2], lanes});
+      apply(operation, epsilon,
+            Across<Lanes>{at[0] + i, at[1] + i, steps[0], steps[1], steps[2], lanes});
     });
   }
 }
@@ -182,7 +186,8 @@ void alongLines(LineOperation operation, float epsilon, const Tensor& out, const
       const int64_t last = std::min(across, first + end - begin);
       Nest::Pointers at = nest.at(begin / across, nest.dims.rank() - 1);
       for (size_t t = 0; t < 2; ++t) at[t] += first * grain * nest.strides[t][-1];
-      GRAFT_SIMD_DISPATCH(applyToLines)(operation, epsilon, nest, at, std::min(last * grain, lines) - first * grain, steps);
+      GRAFT_SIMD_DISPATCH(applyToLines)(operation, epsilon, nest, at,
+                                        std::min(last * grain, lines) - first * grain, steps);
       begin += last - first;
     }
   });

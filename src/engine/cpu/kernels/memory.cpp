@@ -66,7 +66,8 @@ void* scratchBytes(Slot slot, int64_t bytes) {
 const float* zeros(int64_t channels) { return scratch<float>(Slot::kPadding, channels); }
 
 int64_t cacheFloats() {
-  static const int64_t kBytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 19, 1 << 21);
+  static const int64_t kBytes =
+      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 19, 1 << 21);
   return kBytes / int64_t{sizeof(float)};
 }
 

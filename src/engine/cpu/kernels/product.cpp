@@ -47,7 +47,8 @@ struct Pass {
 
 // If there are fewer than kRows, the last row is computed several times.
 template <Arithmetic kArithmetic, int kVectors, int kRows>
-HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& lookahead, int64_t row, int64_t count) {
+HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& lookahead, int64_t row,
+                             int64_t count) {
   const auto rowAt = [&](int64_t r) { return kRows > 4 ? row + r : row + std::min(r, count - 1); };
   std::array<Vec, size_t{kRows} * kVectors> sums;
   HWY_UNROLL(4)
@@ -79,7 +80,8 @@ HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& look
         const Vec factor = splat(left[r][k]);
         HWY_UNROLL(4)
         for (int v = 0; v < kVectors; ++v) {
-          sums[r * kVectors + v] = accumulate<kArithmetic>(factor, columns[v], sums[r * kVectors + v]);
+          sums[r * kVectors + v] =
+              accumulate<kArithmetic>(factor, columns[v], sums[r * kVectors + v]);
         }
       }
     } while (++k != 0);
@@ -108,7 +110,8 @@ HWY_NOINLINE void multiplyPanel(const Product& p, const Pass& pass) {
   constexpr int64_t kRows = kArithmetic == Arithmetic::kBf16Emulated ? 4 : kTileRows;
   int64_t tiles = ceilDiv(p.rows, kRows);
   const int64_t turns = p.later == nullptr ? tiles : ceilDiv(tiles, 2);
-  Lookahead own{pass.ahead, static_cast<uintptr_t>(std::min<int64_t>(ceilDiv(kMostVectors * kLanes * 4, turns), 64))};
+  Lookahead own{pass.ahead, static_cast<uintptr_t>(
+                                std::min<int64_t>(ceilDiv(kMostVectors * kLanes * 4, turns), 64))};
   for (int64_t row = 0; tiles > 0; --tiles) {
     const int64_t left = p.rows - row;
     Lookahead& lookahead = p.later != nullptr && tiles % 2 == 0 ? *p.later : own;
@@ -123,7 +126,8 @@ HWY_NOINLINE void multiplyPanel(const Product& p, const Pass& pass) {
         continue;
       }
     }
-    multiplyTile<kArithmetic, kVectors, 4>(p, pass, lookahead, std::exchange(row, row + 4), std::min<int64_t>(left, 4));
+    multiplyTile<kArithmetic, kVectors, 4>(p, pass, lookahead, std::exchange(row, row + 4),
+                                           std::min<int64_t>(left, 4));
   }
 }
 
@@ -172,12 +176,15 @@ void narrowRows(Rows from, Rows to, int64_t rows, int64_t length) {
     float* target = to.from(row, 0).data;
     int64_t i = 0;
     for (; i + 2 * kLanes <= length; i += 2 * kLanes) {
-      Whole::store(paired(Whole::load(source + i), Whole::load(source + i + kLanes)), target + i / 2);
+      Whole::store(paired(Whole::load(source + i), Whole::load(source + i + kLanes)),
+                   target + i / 2);
     }
     if (i == length) continue;
     const auto rest = static_cast<size_t>(length - i);
-    const Vec second = rest > kLanes ? hn::LoadN(kFloats, source + i + kLanes, rest - kLanes) : splat(0);
-    hn::StoreN(paired(hn::LoadN(kFloats, source + i, rest), second), kFloats, target + i / 2, (rest + 1) / 2);
+    const Vec second =
+        rest > kLanes ? hn::LoadN(kFloats, source + i + kLanes, rest - kLanes) : splat(0);
+    hn::StoreN(paired(hn::LoadN(kFloats, source + i, rest), second), kFloats, target + i / 2,
+               (rest + 1) / 2);
   }
 }
 
@@ -205,7 +212,8 @@ void Panels::pack(const float* from, int64_t rowStride, int64_t columnStride) co
     }
     for (int64_t row = 0; row < depth; ++row) {
       float* target = panel.data + row * width;
-      for (int64_t i = 0; i < panel.columns; ++i) target[i] = source[row * rowStride + i * columnStride];
+      for (int64_t i = 0; i < panel.columns; ++i)
+        target[i] = source[row * rowStride + i * columnStride];
       std::fill(target + panel.columns, target + width, 0.0F);
     }
   }

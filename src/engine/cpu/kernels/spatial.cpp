@@ -69,9 +69,12 @@ void poolRow(Pooling pooling, const Window& w, const Images& out, const Images& 
   (pooling == Pooling::kMax ? poolWith<true> : poolWith<false>)(pooling, w, out, in, row);
 }
 
-HWY_INLINE Vec mix(Vec a, Vec b, float share) { return madd(share, b, hn::Mul(splat(1 - share), a)); }
+HWY_INLINE Vec mix(Vec a, Vec b, float share) {
+  return madd(share, b, hn::Mul(splat(1 - share), a));
+}
 
-void resizeRow(Sample y, std::span<const Sample> xs, bool blend, Rows out, const Images& in, int64_t image) {
+void resizeRow(Sample y, std::span<const Sample> xs, bool blend, Rows out, const Images& in,
+               int64_t image) {
   const float* upper = in.at(image, y.first, 0);
   const float* lower = in.at(image, y.second, 0);
   const int64_t channels = in.channels;
@@ -81,9 +84,12 @@ void resizeRow(Sample y, std::span<const Sample> xs, bool blend, Rows out, const
     float* to = out.data + static_cast<int64_t>(i) * out.stride;
     forVectors(channels, [&](int64_t c, auto lanes) HWY_ATTR {
       const auto along = [&](const float* row) HWY_ATTR {
-        return mix(lanes.load(row + x.first * pitch + c), lanes.load(row + x.second * pitch + c), x.share);
+        return mix(lanes.load(row + x.first * pitch + c), lanes.load(row + x.second * pitch + c),
+                   x.share);
       };
-      lanes.store(blend ? mix(along(upper), along(lower), y.share) : lanes.load(upper + x.first * pitch + c), to + c);
+      lanes.store(blend ? mix(along(upper), along(lower), y.share)
+                        : lanes.load(upper + x.first * pitch + c),
+                  to + c);
     });
   }
 }
@@ -99,19 +105,22 @@ void pool(Pooling pooling, const Window& window, const Images& out, const Images
           const Threads& threads) {
   const int64_t cycles = in.width * ceilDiv(in.channels, 8) * (window.y.taps + window.x.taps);
   threads.split(out.count * out.height, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) GRAFT_SIMD_DISPATCH(poolRow)(pooling, window, out, in, row);
+    for (int64_t row = begin; row < end; ++row)
+      GRAFT_SIMD_DISPATCH(poolRow)(pooling, window, out, in, row);
   });
 }
 
 void resize(std::span<const Sample> ys, std::span<const Sample> xs, bool blend, const Images& out,
             const Images& in, const Threads& threads) {
-  threads.split(out.count * out.height, out.width * ceilDiv(out.channels, 8) * 4, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t image = row / out.height;
-      const int64_t y = row % out.height;
-      GRAFT_SIMD_DISPATCH(resizeRow)(ys[y], xs, blend, {out.at(image, y, 0), out.pixelStride}, in, image);
-    }
-  });
+  threads.split(out.count * out.height, out.width * ceilDiv(out.channels, 8) * 4,
+                [&](int64_t begin, int64_t end) {
+                  for (int64_t row = begin; row < end; ++row) {
+                    const int64_t image = row / out.height;
+                    const int64_t y = row % out.height;
+                    GRAFT_SIMD_DISPATCH(resizeRow)(
+                        ys[y], xs, blend, {out.at(image, y, 0), out.pixelStride}, in, image);
+                  }
+                });
 }
 
 }  // namespace graft::engine::cpu

@@ -57,7 +57,9 @@ class Dims {
   }
 
   /// The axes from `first` up to `last`.
-  Dims part(int64_t first, int64_t last) const { return Dims(std::span(begin() + first, begin() + last)); }
+  Dims part(int64_t first, int64_t last) const {
+    return Dims(std::span(begin() + first, begin() + last));
+  }
   /// The product. Throws for a negative size, and for more than 2^40.
   int64_t count() const;
   op::Shape shape() const { return {begin(), end()}; }

@@ -23,13 +23,14 @@ int64_t Threads::probe(const OrtApi& api, OrtKernelContext* context) {
 int64_t Threads::tasksFor(int64_t items, int64_t cycles) const {
   constexpr double kLeastCycles = 8000;  // below this, handing a task over costs more than it saves
   const double worth = static_cast<double>(items) * static_cast<double>(cycles) / kLeastCycles;
-  return std::min(
-      items, static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(enoughTasks()))));
+  return std::min(items,
+                  static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(enoughTasks()))));
 }
 
 void Threads::run(int64_t tasks, const void* body, void (*call)(const void*, int64_t)) const {
   for (int64_t task = 0; context_ == nullptr && task < tasks; ++task) call(body, task);
-  if (context_ != nullptr) op::detail::parallelFor(api_, context_, tasks, [&](int64_t task) { call(body, task); });
+  if (context_ != nullptr)
+    op::detail::parallelFor(api_, context_, tasks, [&](int64_t task) { call(body, task); });
 }
 
 }  // namespace graft::engine::cpu

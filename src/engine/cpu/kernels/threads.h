@@ -27,7 +27,8 @@ class Threads {
   /// Calls body(0) to body(tasks - 1), and waits.
   template <class Body>
   void forEach(int64_t tasks, const Body& body) const {
-    run(tasks, &body, [](const void* own, int64_t task) { (*static_cast<const Body*>(own))(task); });
+    run(tasks, &body,
+        [](const void* own, int64_t task) { (*static_cast<const Body*>(own))(task); });
   }
 
   /// Calls body(first, last) on ranges that cover `items`, each of which takes about `cycles`.

@@ -43,7 +43,9 @@ HWY_INLINE std::array<Vec, 4> atPairs(Vec d0, Vec d1, Vec d2, Vec d3) {
 }
 
 // And one from that which vanishes at all four.
-HWY_INLINE Vec atEnd(Vec d0, Vec d2, Vec d4) { return madd(kA2 * kB2, d0, madd(-kA2 - kB2, d2, d4)); }
+HWY_INLINE Vec atEnd(Vec d0, Vec d2, Vec d4) {
+  return madd(kA2 * kB2, d0, madd(-kA2 - kB2, d2, d4));
+}
 
 // The points go in the order a, -a, b, -b, infinity, and then 0 or the odd inputs.
 template <int kStride>
@@ -66,7 +68,8 @@ HWY_INLINE std::array<Vec, kTile> gather(const Line<kStride>& m) {
   const Vec first = hn::Add(hn::Add(sumA, sumB), m[5]);
   const Vec last = madd(kA2 * kA, gapA, madd(kB2 * kB, gapB, m[4]));
   if constexpr (kStride == 1) {
-    return {first, madd(kA, gapA, hn::Mul(splat(kB), gapB)), madd(kA2, sumA, hn::Mul(splat(kB2), sumB)), last};
+    return {first, madd(kA, gapA, hn::Mul(splat(kB), gapB)),
+            madd(kA2, sumA, hn::Mul(splat(kB2), sumB)), last};
   } else {
     return {first, madd(kA, gapA, madd(kB, gapB, m[6])), madd(kA2, sumA, madd(kB2, sumB, m[7])),
             hn::Add(last, m[8])};
@@ -79,8 +82,8 @@ HWY_INLINE std::array<Vec, kWeights> weigh(Vec g0, Vec g1, Vec g2, int64_t strid
     return stride == 1 ? hn::Mul(madd(p, madd(p, g2, g1), g0), splat(1 / (p * slope)))
                        : hn::Mul(madd(p, g2, g0), splat(1 / slope));
   };
-  return {at(kA, kB), at(-kA, kB), at(kB, kA), at(-kB, kA), g2,
-          stride == 1 ? hn::Mul(g0, splat(1 / (kA2 * kB2))) : g1};
+  return {at(kA, kB),  at(-kA, kB), at(kB, kA),
+          at(-kB, kA), g2,          stride == 1 ? hn::Mul(g0, splat(1 / (kA2 * kB2))) : g1};
 }
 
 void weighAll(const Panels& direct, int64_t stride, const Matrices& weights) {
@@ -121,7 +124,10 @@ template <int kStride>
 class Block {
  public:
   Block(const Convolution& c, int64_t first, int64_t count)
-      : c_(c), first_(first), count_(count), across_(winogradTiles(c.window.x)),
+      : c_(c),
+        first_(first),
+        count_(count),
+        across_(winogradTiles(c.window.x)),
         down_(winogradTiles(c.window.y)) {}
 
   void run(const Matrices& weights, int64_t begin, int64_t end) const {
@@ -181,12 +187,14 @@ class Block {
     const int64_t pixels = count_ * kTile * kTile;
     const int64_t first = own.image * w.pixels() + own.y * w.x.outputs + own.x * kTile;
     for (const Rows rows : {c_.out.rows, c_.out.residual}) {
-      if (first < c_.pixels()) fetchers.add(rows.from(first, column), std::min(pixels, c_.pixels() - first), columns);
+      if (first < c_.pixels())
+        fetchers.add(rows.from(first, column), std::min(pixels, c_.pixels() - first), columns);
     }
     if (!inputs) return;
     const Tile next = tileAt(count_);
     const int64_t row = w.y.input(next.y) + 3 - kStride;
-    fetchers.add(c_.in, next.image, row * c_.in.width + next.x * kTile * kStride * kStride, pixels * kStride * kStride);
+    fetchers.add(c_.in, next.image, row * c_.in.width + next.x * kTile * kStride * kStride,
+                 pixels * kStride * kStride);
   }
 
   void spreadTile(Tile tile, const float* padding, float* to, int64_t stride) const {
@@ -196,9 +204,11 @@ class Block {
     std::array<const float*, kPoints> pixels;
     const int64_t down = c_.window.y.dilation;
     const int64_t across = c_.window.x.dilation;
-    if (top >= 0 && left >= 0 && top + (kN - 1) * down < in.height && left + (kN - 1) * across < in.width) {
+    if (top >= 0 && left >= 0 && top + (kN - 1) * down < in.height &&
+        left + (kN - 1) * across < in.width) {
       for (int64_t y = 0; y < kN; ++y) {
-        for (int64_t x = 0; x < kN; ++x) pixels[y * kN + x] = in.at(tile.image, top + y * down, left + x * across);
+        for (int64_t x = 0; x < kN; ++x)
+          pixels[y * kN + x] = in.at(tile.image, top + y * down, left + x * across);
       }
     } else {
       for (int64_t i = 0; i < kPoints; ++i) {
@@ -234,9 +244,11 @@ class Block {
       const Tile tile = tileAt(i);
       const int64_t pixel = tile.image * w.pixels() + tile.y * w.x.outputs + tile.x;
       const int64_t height = std::min(kTile, ceilDiv(w.y.outputs - tile.y, w.y.dilation));
-      const int64_t width = std::min((gap == 1 ? count_ - i : 1) * kTile, ceilDiv(w.x.outputs - tile.x, gap));
+      const int64_t width =
+          std::min((gap == 1 ? count_ - i : 1) * kTile, ceilDiv(w.x.outputs - tile.x, gap));
       for (int64_t x = 0; x < width && height > 0; x += kTile) {
-        gatherTile(sums.data + (i + x / kTile) * sums.pitch, sums.stride, c_.out.rows.from(pixel + x, column),
+        gatherTile(sums.data + (i + x / kTile) * sums.pitch, sums.stride,
+                   c_.out.rows.from(pixel + x, column),
                    {height, std::min(kTile, width - x), column, columns});
       }
       for (int64_t y = 0; y < height && width > 0; ++y) {
@@ -275,7 +287,8 @@ class Block {
         applyQuick(quick, row);
         HWY_UNROLL(4)
         for (int64_t x = 0; x < kTile; ++x) {
-          if (x < extent.width) lanes.store(row[x], to.data + y * rowStride + x * pixelStride + channel);
+          if (x < extent.width)
+            lanes.store(row[x], to.data + y * rowStride + x * pixelStride + channel);
         }
       }
     });
@@ -331,7 +344,8 @@ void convolveByWinograd(const Convolution& c, const Matrices& weights, const Thr
     const int64_t first = firstOfPart(tiles, blocks, task % blocks);
     const int64_t last = firstOfPart(tiles, blocks, task % blocks + 1);
     const int64_t begin = firstOfPart(panels, shares, task / blocks) * width;
-    const int64_t end = std::min(weights.columns, firstOfPart(panels, shares, task / blocks + 1) * width);
+    const int64_t end =
+        std::min(weights.columns, firstOfPart(panels, shares, task / blocks + 1) * width);
     GRAFT_SIMD_DISPATCH(runBlock)(c, weights, {first, last - first, begin, end});
   });
 }

@@ -24,11 +24,13 @@ class Weights {
  public:
   /// `dims` is [groups, outputs, height, width, inputs], each of one group. With `bf16` the inputs
   /// are bfloat16 too.
-  Weights(const Dims& dims, std::vector<float> weights, std::vector<float> bias, bool transposed, bool bf16);
+  Weights(const Dims& dims, std::vector<float> weights, std::vector<float> bias, bool transposed,
+          bool bf16);
   ~Weights();
 
   /// It refers to these weights, which are packed once for each layout that oneDNN asks for.
-  std::shared_ptr<const Convolution> prepare(const Dims& images, const Window& window, int64_t threads) const;
+  std::shared_ptr<const Convolution> prepare(const Dims& images, const Window& window,
+                                             int64_t threads) const;
 
  private:
   struct State;

@@ -13,11 +13,11 @@ namespace graft::engine::cpu::onednn {
 void* symbol(const char* name);
 
 /// The function of that name. Throws, with the cause, if the library does not load.
-#define GRAFT_DNNL(name)                                                                     \
-  ([] {                                                                                      \
-    static const auto kFunction =                                                            \
-        reinterpret_cast<decltype(&dnnl_##name)>(::graft::engine::cpu::onednn::symbol("dnnl_" #name)); \
-    return kFunction;                                                                        \
+#define GRAFT_DNNL(name)                                                    \
+  ([] {                                                                     \
+    static const auto kFunction = reinterpret_cast<decltype(&dnnl_##name)>( \
+        ::graft::engine::cpu::onednn::symbol("dnnl_" #name));               \
+    return kFunction;                                                       \
   }())
 
 void check(dnnl_status_t status);

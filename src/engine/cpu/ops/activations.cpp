@@ -28,8 +28,9 @@ void convertOrEvaluate(Planner& p) {
     const bool negated = p.node().type == "Neg" || number < 0;
     return negated ? static_cast<int64_t>(-static_cast<uint64_t>(number)) : number;
   };
-  p.give(0, x.isFloat() ? computed(x.type, x.dims, [&](int64_t i) { return kFunction(x.floats()[i]); })
-                        : computed(x.type, x.dims, whole));
+  p.give(0, x.isFloat()
+                ? computed(x.type, x.dims, [&](int64_t i) { return kFunction(x.floats()[i]); })
+                : computed(x.type, x.dims, whole));
 }
 
 float negative(float x) { return -x; }
@@ -60,7 +61,9 @@ void convertClip(Planner& p) {
     };
     const int64_t low = whole(1, INT64_MIN);
     const int64_t high = whole(2, INT64_MAX);
-    return p.give(0, computed(x.type, x.dims, [&](int64_t i) { return std::min(std::max(x.ints()[i], low), high); }));
+    return p.give(0, computed(x.type, x.dims, [&](int64_t i) {
+                    return std::min(std::max(x.ints()[i], low), high);
+                  }));
   }
   const Activation clip = clipping(p.node(), bound(1), bound(2));
   if (!p.node().evaluated) return apply(p, clip);
@@ -105,19 +108,24 @@ void addActivations(OpTable& table) {
   add("Gelu", [](const Node& node, const Constants&) -> Found {
     return Activation{node.text("approximate", "none") == "tanh" ? Kind::kGeluTanh : Kind::kGelu};
   });
-  table["Abs"] = {.convert = convertOrEvaluate<size>, .means = Means::kBoth, .activation = plain<Kind::kAbs>};
-  table["Sqrt"] = {.convert = convertOrEvaluate<root>, .means = Means::kBoth, .activation = plain<Kind::kSqrt>};
+  table["Abs"] = {
+      .convert = convertOrEvaluate<size>, .means = Means::kBoth, .activation = plain<Kind::kAbs>};
+  table["Sqrt"] = {
+      .convert = convertOrEvaluate<root>, .means = Means::kBoth, .activation = plain<Kind::kSqrt>};
   table["Neg"] = {.convert = convertOrEvaluate<negative>,
                   .means = Means::kBoth,
                   .activation = [](const Node&, const Constants&) -> Found {
                     return Activation{.alpha = -1, .beta = -0.0F};
                   }};
-  table["Clip"] = {.convert = convertClip, .means = Means::kBoth, .firstSetting = 1, .activation = clip};
-  table["Pow"] = {.convert = convertPow,
-                  .conditions = {{"its exponent is not a stored 2 or 0.5", [](const Site& site) {
-                                    const float exponent = site.inputs.contains(1) ? site.inputs.at(1).scalar.value_or(0) : 0;
-                                    return exponent != 2 && exponent != 0.5F;
-                                  }}}};
+  table["Clip"] = {
+      .convert = convertClip, .means = Means::kBoth, .firstSetting = 1, .activation = clip};
+  table["Pow"] = {
+      .convert = convertPow,
+      .conditions = {{"its exponent is not a stored 2 or 0.5", [](const Site& site) {
+                        const float exponent =
+                            site.inputs.contains(1) ? site.inputs.at(1).scalar.value_or(0) : 0;
+                        return exponent != 2 && exponent != 0.5F;
+                      }}}};
 }
 
 }  // namespace graft::engine::cpu

@@ -49,7 +49,8 @@ void convertArithmetic(Planner& p) {
   const size_t count = p.node().inputs.size();
   if (count == 1) result = combined(p, Operation::kTake, {result}, p.node().epilogue);
   for (size_t input = 1; input < count; ++input) {
-    result = combined(p, kOperation, {result, p.view(input)}, input + 1 == count ? p.node().epilogue : Epilogue());
+    result = combined(p, kOperation, {result, p.view(input)},
+                      input + 1 == count ? p.node().epilogue : Epilogue());
   }
   p.give(0, result);
 }
@@ -59,11 +60,14 @@ template <Operation kOperation>
 std::optional<Activation> asLine(const Node& node, const Constants& constants) {
   const bool first = constantOf(node, 0, constants) != nullptr;
   const Constant* other = constantOf(node, first ? 0 : 1, constants);
-  if (node.inputs.size() != 2 || other == nullptr || other->count() != 1 || !std::isfinite(other->scalar())) return std::nullopt;
+  if (node.inputs.size() != 2 || other == nullptr || other->count() != 1 ||
+      !std::isfinite(other->scalar()))
+    return std::nullopt;
   const float number = other->scalar();
   if (kOperation == Operation::kAdd) return Activation{.beta = number};
   if (kOperation == Operation::kMul) return Activation{.alpha = number};
-  if (kOperation == Operation::kSub) return first ? Activation{.alpha = -1, .beta = number} : Activation{.beta = -number};
+  if (kOperation == Operation::kSub)
+    return first ? Activation{.alpha = -1, .beta = number} : Activation{.beta = -number};
   if (first || !std::isnormal(1 / number)) return std::nullopt;
   return Activation{.alpha = 1 / number};
 }

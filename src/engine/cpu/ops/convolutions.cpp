@@ -16,8 +16,10 @@ std::shared_ptr<Filter> filterOf(const Node& node, const Constants& constants) {
   const bool transposed = node.type == "ConvTranspose";
   const View stored = View::plain({groups, d[0] / groups, d[1], d.rank() == 4 ? d[2] : 1, d[-1]});
   const View view = stored.transposed(transposed ? Dims{0, 2, 3, 4, 1} : Dims{0, 1, 3, 4, 2});
-  auto filter = std::make_shared<Filter>(*weights, Filter::Form{view, d.rank(), 1 - d.rank(), transposed});
-  if (const Constant* bias = constantOf(node, 2, constants)) filter->fold(std::array{1.0F}, bias->floats());
+  auto filter =
+      std::make_shared<Filter>(*weights, Filter::Form{view, d.rank(), 1 - d.rank(), transposed});
+  if (const Constant* bias = constantOf(node, 2, constants))
+    filter->fold(std::array{1.0F}, bias->floats());
   return filter;
 }
 
@@ -29,8 +31,10 @@ Window transposedWindow(const Node& node, const Dims& taps, int64_t axes, const 
   const Dims pads = perAxis(node, "pads", axes, 0, 2);
   const Dims extra = perAxis(node, "output_padding", axes, 0);
   const auto slideOf = [&](int64_t axis) {
-    Slide slide{taps[axis], strides[axis], dilations[axis], pads[axis], pads[axis + 2] - extra[axis]};
-    slide.outputs = (images[axis + 2] - 1) * slide.stride + slide.reach() - slide.before - slide.after;
+    Slide slide{taps[axis], strides[axis], dilations[axis], pads[axis],
+                pads[axis + 2] - extra[axis]};
+    slide.outputs =
+        (images[axis + 2] - 1) * slide.stride + slide.reach() - slide.before - slide.after;
     if (slide.outputs < 1) fail("its output would be empty");
     return slide;
   };
@@ -43,24 +47,35 @@ void convertConvolution(Planner& p) {
   const int64_t axes = filter.form().rank - 2;
   if (p.dims(0).rank() != axes + 2) fail("its input has the shape ", p.dims(0).shape());
   const View x = p.images(0);
-  const Window window = filter.form().transposed ? transposedWindow(node, filter.taps(), axes, x.dims)
-                                                 : windowOf(node, filter.taps().part(2 - axes, 2), x.dims);
+  const Window window = filter.form().transposed
+                            ? transposedWindow(node, filter.taps(), axes, x.dims)
+                            : windowOf(node, filter.taps().part(2 - axes, 2), x.dims);
   const int64_t count = x.dims[0];
-  p.give(0, axes == 2 ? filter.apply(p, x, window, {count, filter.outputs(), window.y.outputs, window.x.outputs}, channelsLastOrder())
-                      : filter.apply(p, x, window, {count, filter.outputs(), window.x.outputs}, {0, 2, 1}));
+  p.give(0, axes == 2 ? filter.apply(p, x, window,
+                                     {count, filter.outputs(), window.y.outputs, window.x.outputs},
+                                     channelsLastOrder())
+                      : filter.apply(p, x, window, {count, filter.outputs(), window.x.outputs},
+                                     {0, 2, 1}));
 }
 
 }  // namespace
 
 void addConvolutions(OpTable& table) {
-  const Condition stored = {"its weights or its bias are not constants that the engine can hold",
-                            [](const Site& site) { return !site.isConstant(1) || !site.isConstant(2); }};
+  const Condition stored = {
+      "its weights or its bias are not constants that the engine can hold",
+      [](const Site& site) { return !site.isConstant(1) || !site.isConstant(2); }};
   const Condition padded = {"it has `auto_pad` or `output_shape`", [](const Site& site) {
                               return site.node.text("auto_pad", "NOTSET") != "NOTSET" ||
                                      !site.node.integers("output_shape").empty();
                             }};
-  table["Conv"] = {.convert = convertConvolution, .conditions = {stored, kOneOrTwoAxes, kPlainAutoPad}, .filter = filterOf, .hasEpilogue = true};
-  table["ConvTranspose"] = {.convert = convertConvolution, .conditions = {stored, kOneOrTwoAxes, padded}, .filter = filterOf, .hasEpilogue = true};
+  table["Conv"] = {.convert = convertConvolution,
+                   .conditions = {stored, kOneOrTwoAxes, kPlainAutoPad},
+                   .filter = filterOf,
+                   .hasEpilogue = true};
+  table["ConvTranspose"] = {.convert = convertConvolution,
+                            .conditions = {stored, kOneOrTwoAxes, padded},
+                            .filter = filterOf,
+                            .hasEpilogue = true};
 }
 
 }  // namespace graft::engine::cpu

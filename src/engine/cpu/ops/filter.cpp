@@ -18,17 +18,21 @@ View matrixOf(Planner& p, const View& tensor, const Dims& order) {
   const View moved = tensor.transposed(order);
   const Dims dims = {moved.dims.part(0, moved.rank() - 1).count(), moved.dims[-1]};
   const std::optional<View> same = moved.reshaped(dims);
-  return same && same->isDenseAlong(1) ? *same : p.reshaped(p.arranged(moved, plainOrder(moved.rank())), dims);
+  return same && same->isDenseAlong(1)
+             ? *same
+             : p.reshaped(p.arranged(moved, plainOrder(moved.rank())), dims);
 }
 
 // Each float of the result holds two channels.
 View narrowed(Planner& p, const View& x) {
-  const View out = p.fresh({x.dims[0], ceilDiv(x.dims[1], 2), x.dims[2], x.dims[3]}, channelsLastOrder());
+  const View out =
+      p.fresh({x.dims[0], ceilDiv(x.dims[1], 2), x.dims[2], x.dims[3]}, channelsLastOrder());
   p.add({"to bfloat16", 0,
          [](std::span<const Tensor> t, const Threads& threads) {
            const int64_t length = t[1].dims[1];
            threads.split(t[0].dims[0], length / 4 + 1, [&](int64_t first, int64_t last) {
-             narrow(Rows::of(t[1]).from(first, 0), Rows::of(t[0]).from(first, 0), last - first, length);
+             narrow(Rows::of(t[1]).from(first, 0), Rows::of(t[0]).from(first, 0), last - first,
+                    length);
            });
          }},
         {matrixOf(p, out, channelsLastOrder()), matrixOf(p, x, channelsLastOrder())});
@@ -50,7 +54,8 @@ bool isAll(std::span<const int64_t> numbers, int64_t wanted) {
 
 Affine affineOfNorm(const Node& node, const std::array<const Constant*, 4>& inputs) {
   const auto [scale, bias, mean, variance] = inputs;
-  Affine affine{{scale->floats().begin(), scale->floats().end()}, {bias->floats().begin(), bias->floats().end()}};
+  Affine affine{{scale->floats().begin(), scale->floats().end()},
+                {bias->floats().begin(), bias->floats().end()}};
   for (const Constant* input : inputs) {
     if (input->count() != scale->count()) fail("its statistics differ in size");
   }
@@ -79,7 +84,8 @@ void Filter::fold(std::span<const float> scale, std::span<const float> shift) {
 }
 
 Filter::Route Filter::routeFor(const Node& node) const {
-  if (choices_.algorithm == Algorithm::kOneDnn || choices_.bf16 == Bf16::kTiles) return Route::kOneDnn;
+  if (choices_.algorithm == Algorithm::kOneDnn || choices_.bf16 == Bf16::kTiles)
+    return Route::kOneDnn;
   if (form_.transposed) {
     // Where windows lie side by side, each input pixel alone gives a patch of the output.
     const int64_t axes = form_.rank - 2;
@@ -96,7 +102,8 @@ Filter::Route Filter::routeFor(const Node& node) const {
 void Filter::writeLine(int64_t output, int64_t tap, float* to) const {
   const Dims& d = form_.view.dims;
   const Dims& s = form_.view.strides;
-  const float* from = weights_.value().floats().data() + output / d[1] * s[0] + output % d[1] * s[1] + tap / d[3] * s[2] + tap % d[3] * s[3];
+  const float* from = weights_.value().floats().data() + output / d[1] * s[0] +
+                      output % d[1] * s[1] + tap / d[3] * s[2] + tap % d[3] * s[3];
   const float factor = affine_.scale[output];
   const int64_t step = s[4];
   for (int64_t i = 0, length = d[4]; i < length; ++i) to[i] = from[i * step] * factor;
@@ -106,7 +113,8 @@ void Filter::writeLine(int64_t output, int64_t tap, float* to) const {
 std::vector<float> Filter::allLines() const {
   const int64_t window = taps().count();
   std::vector<float> lines(form_.view.dims.count());
-  for (int64_t i = 0; i < outputs() * window; ++i) writeLine(i / window, i % window, &lines[i * form_.view.dims[4]]);
+  for (int64_t i = 0; i < outputs() * window; ++i)
+    writeLine(i / window, i % window, &lines[i * form_.view.dims[4]]);
   return lines;
 }
 
@@ -120,7 +128,8 @@ void Filter::packDense() {
   const int64_t channels = inputs() / count;
   const int64_t columns = outputs() / count * taps().count() / window;
   const int64_t pairs = ceilDiv(channels, 2);
-  if (choices_.bf16 == Bf16::kNone || window == 9) floats_ = Matrices(count, window * channels, columns);
+  if (choices_.bf16 == Bf16::kNone || (window == 9 && !choices_.forceBf16))
+    floats_ = Matrices(count, window * channels, columns);
   if (choices_.bf16 != Bf16::kNone) halves_ = Matrices(1, window * pairs, columns);
   const int64_t padded = roundUp(columns, vectorFloats());
   const int64_t width = panelColumns();
@@ -132,8 +141,10 @@ void Filter::packDense() {
       if (joined > 1) std::fill_n(lines.data(), lines.size(), 0.0F);
       for (int64_t column = first; column < std::min(first + width, columns); ++column) {
         const int64_t output = (group * columns + column) % outputs();
-        float* to = lines.data() + (column - first) * window * channels + output / form_.view.dims[1] % joined * form_.view.dims[4];
-        for (int64_t tap = 0; tap < window; ++tap) writeLine(output, patches ? column / outputs() : tap, to + tap * channels);
+        float* to = lines.data() + (column - first) * window * channels +
+                    output / form_.view.dims[1] % joined * form_.view.dims[4];
+        for (int64_t tap = 0; tap < window; ++tap)
+          writeLine(output, patches ? column / outputs() : tap, to + tap * channels);
         bias_.data()[group * padded + column] = affine_.shift[output];
       }
       if (floats_.count > 0) floats_[group].part(first, width).pack(lines.data(), 1, floats_.depth);
@@ -156,12 +167,13 @@ void Filter::pack(const Node& node, const Choices& choices) {
     const int64_t padded = roundUp(outputs(), vectorFloats());
     const std::vector<float> scaled = allLines();
     depthwise_ = Floats(window * padded);
-    for (int64_t i = 0; i < std::ssize(scaled); ++i) depthwise_.data()[i % window * padded + i / window] = scaled[i];
+    for (int64_t i = 0; i < std::ssize(scaled); ++i)
+      depthwise_.data()[i % window * padded + i / window] = scaled[i];
     bias_ = Floats(padded);
     std::ranges::copy(affine_.shift, bias_.data());
   } else {
-    library_ = std::make_unique<onednn::Weights>(form_.view.dims, allLines(), affine_.shift, form_.transposed,
-                                                 choices_.bf16 == Bf16::kTiles);
+    library_ = std::make_unique<onednn::Weights>(form_.view.dims, allLines(), affine_.shift,
+                                                 form_.transposed, choices_.bf16 == Bf16::kTiles);
   }
   weights_.reset();
   affine_ = {};
@@ -169,21 +181,30 @@ void Filter::pack(const Node& node, const Choices& choices) {
 
 // By an estimate of the cycles, so that a model gives the same numbers in every process.
 bool Filter::prefersWinograd(int64_t images, const Window& window) const {
-  if (!suitsWinograd(window) || groups() > 1 || choices_.algorithm == Algorithm::kDirect) return false;
+  if (!suitsWinograd(window) || groups() > 1 || floats_.count == 0 ||
+      choices_.algorithm == Algorithm::kDirect)
+    return false;
   if (choices_.algorithm == Algorithm::kWinograd) return true;
   const auto lanes = static_cast<double>(vectorFloats());
   const auto in = static_cast<double>(inputs());
   const auto out = static_cast<double>(roundUp(outputs(), vectorFloats()));
   const auto points = static_cast<double>(winogradPoints(window.x.stride));
-  const auto tiles = static_cast<double>(images * winogradTiles(window.y) * winogradTiles(window.x));
+  const auto tiles =
+      static_cast<double>(images * winogradTiles(window.y) * winogradTiles(window.x));
   // A core does two multiply-adds of vectors in a cycle, and loses a few at each end of a sum.
-  const double product = (in + 5) * out / (2 * lanes);
-  const double direct = static_cast<double>(images * window.pixels()) * 9 * product / (halves_.count > 0 ? 2 : 1);
+  const auto cyclesFor = [&](double depth, double pieces) {
+    return (depth + 5 * pieces) * out / (2 * lanes);
+  };
+  const double product = cyclesFor(in, 1);
+  const double direct =
+      static_cast<double>(images * window.pixels()) *
+      cyclesFor(halves_.count > 0 ? 4.5 * in : 9 * in, inputs() <= kMostJoined ? 3 : 9);
   const double products = std::max(tiles, 4.0) * points * product;
   const double transforms = 5.5 * tiles * points * (std::ceil(in / lanes) + out / lanes);
   // The weights come from memory in about the time that 16 tiles take, and mostly meanwhile.
   const double fetching = 16 * 36 * product;
-  const double cycles = std::max(products, fetching) + std::min(products, fetching) / 4 + transforms;
+  const double cycles =
+      std::max(products, fetching) + std::min(products, fetching) / 4 + transforms;
   return cycles + fetching / 2 < direct;  // a slight gain is not worth four times the memory
 }
 
@@ -212,42 +233,54 @@ Work Filter::denseWork(Planner& p, View& x, const Window& window, const Epilogue
             }};
   }
   if (takesWinograd(x.dims[0], window)) {
-    return {"Winograd", 0, [=, this](std::span<const Tensor> t, const Threads& threads) {
+    return {"Winograd", 0,
+            [=, this](std::span<const Tensor> t, const Threads& threads) {
               convolveByWinograd(layerOf(t), winograd_, threads);
-            }, true, winograd_.all()};
+            },
+            true, winograd_.all()};
   }
   const bool half = halves_.count > 0;
-  const Arithmetic narrow = choices_.bf16 == Bf16::kVectors ? Arithmetic::kBf16 : Arithmetic::kBf16Emulated;
+  const Arithmetic narrow =
+      choices_.bf16 == Bf16::kVectors ? Arithmetic::kBf16 : Arithmetic::kBf16Emulated;
   if (half) x = narrowed(p, x);
   const Matrices& weights = half ? halves_ : floats_;
   const auto ahead = std::make_shared<std::span<const float>>();
-  return {half ? "direct, bfloat16" : "direct", 0,
+  return {half ? "direct, bfloat16" : "direct",
+          0,
           [=, &weights](std::span<const Tensor> t, const Threads& threads) {
             Convolution layer = layerOf(t);
             layer.ahead = *ahead;
             convolveDirectly(layer, weights, half ? narrow : Arithmetic::kFloat, threads);
           },
-          true, weights.all(),
+          true,
+          weights.all(),
           ahead};
 }
 
 // `rows` has the output and perhaps a residual.
-void Filter::addLayer(Planner& p, View x, Window window, std::vector<View> rows, const Epilogue& epilogue) const {
+void Filter::addLayer(Planner& p, View x, Window window, std::vector<View> rows,
+                      const Epilogue& epilogue) const {
   // Where each output reads its own pixel alone, all pixels of an image are one row.
-  const auto isPoint = [](const Slide& s) { return s.taps == 1 && s.stride == 1 && s.before + s.after == 0; };
+  const auto isPoint = [](const Slide& s) {
+    return s.taps == 1 && s.stride == 1 && s.before + s.after == 0;
+  };
   const int64_t pixels = window.pixels();
   const bool pointwise = isPoint(window.y) && isPoint(window.x) && route_ != Route::kDepthwise;
-  if (const auto row = pointwise ? x.transposed(channelsLastOrder()).reshaped({x.dims[0], 1, pixels, x.dims[1]}) : std::nullopt) {
+  if (const auto row =
+          pointwise ? x.transposed(channelsLastOrder()).reshaped({x.dims[0], 1, pixels, x.dims[1]})
+                    : std::nullopt) {
     x = row->transposed({0, 3, 1, 2});
     window = {{.outputs = 1}, {.outputs = pixels}};
   }
   Work work = denseWork(p, x, window, epilogue);
-  work.flops = 2 * static_cast<double>(rows[0].dims.count()) * static_cast<double>(window.taps() * form_.view.dims[4]);
+  work.flops = 2 * static_cast<double>(rows[0].dims.count()) *
+               static_cast<double>(window.taps() * form_.view.dims[4]);
   rows.insert(rows.begin() + 1, x);
   p.add(std::move(work), std::move(rows));
 }
 
-void Filter::addPatches(Planner& p, const View& x, const View& out, const Epilogue& epilogue) const {
+void Filter::addPatches(Planner& p, const View& x, const View& out,
+                        const Epilogue& epilogue) const {
   const Dims& d = x.dims;
   const View patches = p.fresh({d[0], d[2], d[3], taps()[0], taps()[1], outputs()}, plainOrder(6));
   addLayer(p, x, {{.outputs = d[2]}, {.outputs = d[3]}},
@@ -257,15 +290,18 @@ void Filter::addPatches(Planner& p, const View& x, const View& out, const Epilog
 }
 
 // oneDNN is fast on dense tensors alone. Seen as one axis, they cannot move into a Concat's output.
-void Filter::addOneDnn(Planner& p, View x, const Window& window, std::vector<View> rows, const Epilogue& epilogue) const {
+void Filter::addOneDnn(Planner& p, View x, const Window& window, std::vector<View> rows,
+                       const Epilogue& epilogue) const {
   const Dims in = x.dims;
   const Dims matrix = rows[0].dims;
   if (choices_.bf16 == Bf16::kTiles) x = narrowed(p, x);
   View dense = View::dense(x.dims, channelsLastOrder());
   dense.offset = x.offset;
   if (!x.liesAs(dense)) x = p.arranged(x, channelsLastOrder());
-  const std::shared_ptr<const onednn::Convolution> layer = library_->prepare(in, window, p.threads());
-  const double pixels = form_.transposed ? static_cast<double>(in[0] * in[2] * in[3]) : static_cast<double>(matrix[0]);
+  const std::shared_ptr<const onednn::Convolution> layer =
+      library_->prepare(in, window, p.threads());
+  const double pixels = form_.transposed ? static_cast<double>(in[0] * in[2] * in[3])
+                                         : static_cast<double>(matrix[0]);
   rows[0] = p.reshaped(rows[0], {matrix.count()});
   rows.insert(rows.begin() + 1, p.reshaped(x.transposed(channelsLastOrder()), {x.dims.count()}));
   p.add({"oneDNN " + layer->method(), 2 * pixels * static_cast<double>(form_.view.dims.count()),
@@ -275,14 +311,18 @@ void Filter::addOneDnn(Planner& p, View x, const Window& window, std::vector<Vie
            const Rows residual = destinationOf(t, epilogue).residual;
            if (epilogue.isIdentity()) return;
            threads.split(matrix[0], matrix[1], [&](int64_t first, int64_t last) {
-             finish(epilogue, out.from(first, 0), residual.from(first, 0), out.from(first, 0), last - first, matrix[1]);
+             finish(epilogue, out.from(first, 0), residual.from(first, 0), out.from(first, 0),
+                    last - first, matrix[1]);
            });
-         }, false},
+         },
+         false},
         std::move(rows));
 }
 
-View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& dims, const Dims& order) const {
-  if (x.dims[1] != inputs()) fail("its input has ", x.dims[1], " channels, and its weights take ", inputs());
+View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& dims,
+                   const Dims& order) const {
+  if (x.dims[1] != inputs())
+    fail("its input has ", x.dims[1], " channels, and its weights take ", inputs());
   const Node& node = p.node();
   const View out = p.fresh(dims, order);
   std::vector<View> rows = {matrixOf(p, out, order)};
@@ -305,7 +345,8 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
       addLayer(p, x, window, rows, own);
     }
   }
-  return apart ? combined(p, Operation::kAdd, {out, *residual}, before ? epilogue : Epilogue()) : out;
+  return apart ? combined(p, Operation::kAdd, {out, *residual}, before ? epilogue : Epilogue())
+               : out;
 }
 
 }  // namespace graft::engine::cpu

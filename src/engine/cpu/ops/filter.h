@@ -25,8 +25,12 @@ struct Choices {
 
   Algorithm algorithm = Algorithm::kAuto;
   Bf16 bf16 = Bf16::kNone;
+  /// Also where Winograd in float32 would be faster.
+  bool forceBf16 = false;
   /// Only the batch size can change.
   bool fixedImages = false;
+  /// As in Settings.
+  int hostVersion = 0;
 };
 
 class Filter {
@@ -54,7 +58,8 @@ class Filter {
   void pack(const Node& node, const Choices& choices);
 
   /// Adds the layer with its node's epilogue. `x` has dense channels, and the output has `dims`.
-  View apply(Planner& p, const View& x, const Window& window, const Dims& dims, const Dims& order) const;
+  View apply(Planner& p, const View& x, const Window& window, const Dims& dims,
+             const Dims& order) const;
 
  private:
   enum class Route : uint8_t { kDense, kDepthwise, kPatches, kOneDnn };
@@ -66,9 +71,11 @@ class Filter {
   bool prefersWinograd(int64_t images, const Window& window) const;
   bool takesWinograd(int64_t images, const Window& window) const;
   Work denseWork(Planner& p, View& x, const Window& window, const Epilogue& epilogue) const;
-  void addLayer(Planner& p, View x, Window window, std::vector<View> rows, const Epilogue& epilogue) const;
+  void addLayer(Planner& p, View x, Window window, std::vector<View> rows,
+                const Epilogue& epilogue) const;
   void addPatches(Planner& p, const View& x, const View& out, const Epilogue& epilogue) const;
-  void addOneDnn(Planner& p, View x, const Window& window, std::vector<View> rows, const Epilogue& epilogue) const;
+  void addOneDnn(Planner& p, View x, const Window& window, std::vector<View> rows,
+                 const Epilogue& epilogue) const;
 
   std::optional<Constant> weights_;
   Form form_;

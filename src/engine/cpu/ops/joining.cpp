@@ -10,7 +10,8 @@ Dims joinedDims(std::span<const View> pieces, int64_t axis) {
   for (const View& piece : pieces) {
     Dims others = piece.dims;
     others[axis] = dims[axis];
-    if (others != dims) fail("the shapes ", pieces[0].dims.shape(), " and ", piece.dims.shape(), " do not join");
+    if (others != dims)
+      fail("the shapes ", pieces[0].dims.shape(), " and ", piece.dims.shape(), " do not join");
     dims[axis] += piece.dims[axis];
   }
   return dims;
@@ -18,38 +19,48 @@ Dims joinedDims(std::span<const View> pieces, int64_t axis) {
 
 // Each piece is a view of the constant that source(piece) gives.
 template <class Source>
-Constant joinedKnown(std::span<const View> pieces, int64_t axis, const Dims& dims, const Source& source) {
+Constant joinedKnown(std::span<const View> pieces, int64_t axis, const Dims& dims,
+                     const Source& source) {
   const auto join = [&]<class T>(std::span<const T> (Constant::*numbers)() const) {
     std::vector<T> all(computedCount(dims));
     int64_t first = 0;
     for (size_t i = 0; i < pieces.size(); first += pieces[i++].dims[axis]) {
       const Constant piece = gathered(source(i), pieces[i]);
       auto next = (piece.*numbers)().begin();
-      View::plain(dims).sliced(axis, first, piece.dims[axis]).forEach([&](int64_t at) { all[at] = *next++; });
+      View::plain(dims).sliced(axis, first, piece.dims[axis]).forEach([&](int64_t at) {
+        all[at] = *next++;
+      });
     }
     return all;
   };
   const Constant& first = source(0);
-  return first.isFloat() ? Constant(dims, join(&Constant::floats)) : Constant(first.type, dims, join(&Constant::ints));
+  return first.isFloat() ? Constant(dims, join(&Constant::floats))
+                         : Constant(first.type, dims, join(&Constant::ints));
 }
 
 // That of the largest piece, whose axes of size 1 go where they would be in its kind of layout.
 Dims orderOfJoin(std::span<const View> pieces, const Dims& dims) {
-  const View& largest = *std::ranges::max_element(pieces, {}, [](const View& v) { return v.dims.count(); });
-  const auto sameOrder = [&](const Dims& order) { return View::dense(largest.dims, order).order() == largest.order(); };
-  if (dims.rank() == 4 && largest.dims[1] > 1 && sameOrder(channelsLastOrder())) return channelsLastOrder();
+  const View& largest =
+      *std::ranges::max_element(pieces, {}, [](const View& v) { return v.dims.count(); });
+  const auto sameOrder = [&](const Dims& order) {
+    return View::dense(largest.dims, order).order() == largest.order();
+  };
+  if (dims.rank() == 4 && largest.dims[1] > 1 && sameOrder(channelsLastOrder()))
+    return channelsLastOrder();
   return sameOrder(plainOrder(dims.rank())) ? plainOrder(dims.rank()) : largest.order();
 }
 
 // Inputs that follow each other and make up one whole buffer are not copied: the buffer moves into
 // the output. That covers the halves of a Split too. Returns how many inputs have moved.
-size_t moveInputs(Planner& p, size_t first, const View& out, const Dims& order, int64_t axis, int64_t place) {
+size_t moveInputs(Planner& p, size_t first, const View& out, const Dims& order, int64_t axis,
+                  int64_t place) {
   const int buffer = p.shapeOf(first).buffer;
   if (buffer == kAbsent || out.dims.count() == 0) return 0;
   Dims dims = out.dims;
   dims[axis] = 0;
   size_t last = first;
-  while (last < p.node().inputs.size() && p.shapeOf(last).buffer == buffer && dims.count() < p.sizeOf(buffer)) {
+  while (last < p.node().inputs.size() && p.shapeOf(last).buffer == buffer &&
+         dims.count() < p.sizeOf(buffer)) {
     dims[axis] += p.dims(last++)[axis];
   }
   if (dims.count() != p.sizeOf(buffer) || dims.count() == 0) return 0;
@@ -59,7 +70,10 @@ size_t moveInputs(Planner& p, size_t first, const View& out, const Dims& order, 
     if (!p.shapeOf(i).liesAs(whole.sliced(axis, at, p.dims(i)[axis]))) return 0;
   }
   const int64_t unit = out.strides[axis];
-  return p.move(buffer, unit * dims[axis], out.sliced(axis, place, dims[axis]), unit * out.dims[axis]) ? last - first : 0;
+  return p.move(buffer, unit * dims[axis], out.sliced(axis, place, dims[axis]),
+                unit * out.dims[axis])
+             ? last - first
+             : 0;
 }
 
 void convertConcat(Planner& p) {
@@ -68,7 +82,8 @@ void convertConcat(Planner& p) {
   const int64_t axis = pieces[0].dims.place(p.node().integer("axis", 0));
   const Dims dims = joinedDims(pieces, axis);
   if (p.node().evaluated) {
-    return p.give(0, joinedKnown(pieces, axis, dims, [&](size_t i) -> const Constant& { return p.known(i); }));
+    return p.give(0, joinedKnown(pieces, axis, dims,
+                                 [&](size_t i) -> const Constant& { return p.known(i); }));
   }
   const Dims order = orderOfJoin(pieces, dims);
   const View out = p.fresh(dims, order);
@@ -90,8 +105,10 @@ void fillPadding(Planner& p, const View& padding, const View& inside, int64_t ax
   const int64_t size = inside.dims[axis];
   if (padding.dims.count() == 0) return;
   if (mode == "edge") return p.copy(padding, inside.sliced(axis, before ? 0 : size - 1, 1));
-  if (mode == "reflect") return p.copy(padding, inside.sliced(axis, before ? count : size - 2, count, -1));
-  p.copy(padding, p.viewOf(Constant({}, {p.has(2) ? p.known(2).scalar() : p.node().real("value", 0)})));
+  if (mode == "reflect")
+    return p.copy(padding, inside.sliced(axis, before ? count : size - 2, count, -1));
+  p.copy(padding,
+         p.viewOf(Constant({}, {p.has(2) ? p.known(2).scalar() : p.node().real("value", 0)})));
 }
 
 // A negative pad crops.
@@ -99,16 +116,19 @@ void convertPad(Planner& p) {
   View x = p.view(0);
   const std::span<const int64_t> pads = p.integers("pads", 1);
   const Dims axes = p.has(3) ? Dims(p.known(3).ints()) : plainOrder(x.rank());
-  if (std::ssize(pads) != 2 * axes.rank()) fail("it has ", pads.size(), " pads for ", axes.rank(), " axes");
+  if (std::ssize(pads) != 2 * axes.rank())
+    fail("it has ", pads.size(), " pads for ", axes.rank(), " axes");
   Dims dims = x.dims;
   Dims places = Dims::filled(x.rank(), 0);
   for (int64_t i = 0; i < axes.rank(); ++i) {
     const auto [before, after] = std::pair(pads[i], pads[i + axes.rank()]);
-    if (std::min(before, after) < INT32_MIN || std::max(before, after) > INT32_MAX) fail("a pad is too large");
+    if (std::min(before, after) < INT32_MIN || std::max(before, after) > INT32_MAX)
+      fail("a pad is too large");
     const int64_t cut = std::max<int64_t>(-before, 0);
     dims[axes[i]] += before + after;
     places[axes[i]] = before + cut;
-    x = x.sliced(axes[i], cut, std::max<int64_t>(x.dims[axes[i]] - cut + std::min<int64_t>(after, 0), 0));
+    x = x.sliced(axes[i], cut,
+                 std::max<int64_t>(x.dims[axes[i]] - cut + std::min<int64_t>(after, 0), 0));
   }
   if (dims == x.dims) return p.give(0, x);
   const View out = p.fresh(dims, orderOfJoin({&x, 1}, dims));
@@ -134,9 +154,11 @@ void convertGather(Planner& p) {
   for (const int64_t size : indices.dims) dims.append(size);
   for (const int64_t size : x.dims.part(axis + 1, x.rank())) dims.append(size);
   std::vector<View> pieces = {x.sliced(axis, 0, 0)};
-  for (const int64_t index : indices.ints()) pieces.push_back(x.sliced(axis, index < 0 ? index + x.dims[axis] : index, 1));
+  for (const int64_t index : indices.ints())
+    pieces.push_back(x.sliced(axis, index < 0 ? index + x.dims[axis] : index, 1));
   if (indices.count() == 1) return p.giveView(0, p.reshaped(pieces[1], dims));
-  Constant all = joinedKnown(pieces, axis, joinedDims(pieces, axis), [&](size_t) -> const Constant& { return p.known(0); });
+  Constant all = joinedKnown(pieces, axis, joinedDims(pieces, axis),
+                             [&](size_t) -> const Constant& { return p.known(0); });
   all.dims = dims;
   p.give(0, all);
 }
@@ -146,15 +168,18 @@ void convertGather(Planner& p) {
 void addJoining(OpTable& table) {
   table["Concat"] = {convertConcat, Means::kBoth};
   table["Pad"] = {.convert = convertPad,
-                  .conditions = {{"its mode is `wrap`", [](const Site& site) {
+                  .conditions = {{"its mode is `wrap`",
+                                  [](const Site& site) {
                                     return site.node.text("mode", "constant") == "wrap";
                                   }}},
                   .firstSetting = 1};
   table["Gather"] = {.convert = convertGather,
                      .means = Means::kBoth,
-                     .conditions = {{"it takes several indices of data", [](const Site& site) {
+                     .conditions = {{"it takes several indices of data",
+                                     [](const Site& site) {
                                        if (isEvaluated(site) || site.rank(1) < 0) return false;
-                                       return site.inputs.at(1).dims != Dims::filled(site.rank(1), 1);
+                                       return site.inputs.at(1).dims !=
+                                              Dims::filled(site.rank(1), 1);
                                      }}},
                      .firstSetting = 1};
 }

@@ -41,7 +41,8 @@ View along(Planner& p, LineOperation operation, View x, const Chosen& chosen, fl
     if (chosen[axis] != 0) dims[axis] = 1;
   }
   Dims order = x.order();
-  if (x.dims.count() == 0) return filled(p, dims, order, operation == LineOperation::kMax ? -INFINITY : 0);
+  if (x.dims.count() == 0)
+    return filled(p, dims, order, operation == LineOperation::kMax ? -INFINITY : 0);
   bool fits = x.rank() == 0 || x.isDenseAlong(order[-1]);
   for (int64_t axis = 0; axis < x.rank(); ++axis) fits &= x.dims[axis] == 1 || x.strides[axis] > 0;
   if (!fits || !asLines(x, order, chosen)) x = p.arranged(x, order = chosenLast(order, chosen));
@@ -92,7 +93,8 @@ void giveScaled(Planner& p, const View& x, const View& scale, const std::optiona
 }
 
 View standardised(Planner& p, const View& x, int64_t first) {
-  return along(p, LineOperation::kStandardise, x, axesFrom(x.dims, first), p.node().real("epsilon", 1e-5F));
+  return along(p, LineOperation::kStandardise, x, axesFrom(x.dims, first),
+               p.node().real("epsilon", 1e-5F));
 }
 
 void convertLayerNorm(Planner& p) {
@@ -112,7 +114,8 @@ void convertInstanceNorm(Planner& p) {
 }
 
 void convertBatchNorm(Planner& p) {
-  const auto [scale, shift] = affineOfNorm(p.node(), {&p.known(1), &p.known(2), &p.known(3), &p.known(4)});
+  const auto [scale, shift] =
+      affineOfNorm(p.node(), {&p.known(1), &p.known(2), &p.known(3), &p.known(4)});
   const Dims dims{std::ssize(scale)};
   giveScaled(p, p.view(0), perChannel(p, p.viewOf(Constant(dims, scale))),
              perChannel(p, p.viewOf(Constant(dims, shift))));
@@ -129,13 +132,15 @@ void addNormalisations(OpTable& table) {
   table["Softmax"] = {convertSoftmax};
   table["LayerNormalization"] = {.convert = convertLayerNorm, .hasEpilogue = true};
   table["InstanceNormalization"] = {.convert = convertInstanceNorm, .hasEpilogue = true};
-  table["BatchNormalization"] = {
-      .convert = convertBatchNorm,
-      .conditions = {{"it is in training mode, or is not spatial", [](const Site& site) {
-                        return site.node.integer("training_mode", 0) != 0 || site.node.integer("spatial", 1) == 0;
-                      }}},
-      .firstSetting = 1,
-      .hasEpilogue = true};
+  table["BatchNormalization"] = {.convert = convertBatchNorm,
+                                 .conditions = {{"it is in training mode, or is not `spatial`",
+                                                 [](const Site& site) {
+                                                   return site.node.integer("training_mode", 0) !=
+                                                              0 ||
+                                                          site.node.integer("spatial", 1) == 0;
+                                                 }}},
+                                 .firstSetting = 1,
+                                 .hasEpilogue = true};
 }
 
 }  // namespace graft::engine::cpu

@@ -15,8 +15,9 @@ int64_t Site::rank(size_t input) const {
 const OpTable& opTable() {
   static const OpTable kTable = [] {
     OpTable table;
-    for (const auto add : {addActivations, addArithmetic, addConvolutions, addJoining, addNormalisations,
-                           addPooling, addProducts, addResizing, addSizes, addViews}) {
+    for (const auto add :
+         {addActivations, addArithmetic, addConvolutions, addJoining, addNormalisations, addPooling,
+          addProducts, addResizing, addSizes, addViews}) {
       add(table);
     }
     return table;
@@ -27,7 +28,8 @@ const OpTable& opTable() {
 bool isEvaluated(const Site& site) {
   const Op& op = opTable().at(site.node.type);
   const auto early = [](const auto& input) { return input.second.known != Known::kInRun; };
-  return op.means != Means::kKernel && (op.readsOnlyShapes || std::ranges::all_of(site.inputs, early));
+  return op.means != Means::kKernel &&
+         (op.readsOnlyShapes || std::ranges::all_of(site.inputs, early));
 }
 
 std::string refusalOf(const Site& site) {

@@ -10,10 +10,13 @@ void convertPooling(Planner& p) {
   const View x = p.images(0);
   const int64_t axes = p.dims(0).rank() - 2;
   if (node.integers("kernel_shape").empty()) fail("it has no `kernel_shape`");
-  const Window window = windowOf(node, perAxis(node, "kernel_shape", axes, 1).part(2 - axes, 2), x.dims);
-  const Pooling mean = node.integer("count_include_pad", 0) == 0 ? Pooling::kMean : Pooling::kMeanWithPadding;
+  const Window window =
+      windowOf(node, perAxis(node, "kernel_shape", axes, 1).part(2 - axes, 2), x.dims);
+  const Pooling mean =
+      node.integer("count_include_pad", 0) == 0 ? Pooling::kMean : Pooling::kMeanWithPadding;
   const Pooling pooling = node.type == "MaxPool" ? Pooling::kMax : mean;
-  const View out = p.fresh({x.dims[0], x.dims[1], window.y.outputs, window.x.outputs}, channelsLastOrder());
+  const View out =
+      p.fresh({x.dims[0], x.dims[1], window.y.outputs, window.x.outputs}, channelsLastOrder());
   p.add({"pooling", 0,
          [pooling, window](std::span<const Tensor> t, const Threads& threads) {
            pool(pooling, window, Images(t[0]), Images(t[1]), threads);
@@ -26,13 +29,15 @@ void convertPooling(Planner& p) {
 
 void addPooling(OpTable& table) {
   table["MaxPool"] = {.convert = convertPooling, .conditions = {kOneOrTwoAxes, kPlainAutoPad}};
-  table["AveragePool"] = {
-      .convert = convertPooling,
-      .conditions = {kOneOrTwoAxes, kPlainAutoPad,
-                     {"it has both `ceil_mode` and `count_include_pad`, which ORT's versions treat differently",
-                      [](const Site& site) {
-                        return site.node.integer("ceil_mode", 0) != 0 && site.node.integer("count_include_pad", 0) != 0;
-                      }}}};
+  table["AveragePool"] = {.convert = convertPooling,
+                          .conditions = {kOneOrTwoAxes,
+                                         kPlainAutoPad,
+                                         {"it has both `ceil_mode` and `count_include_pad`, which "
+                                          "ORT's versions treat differently",
+                                          [](const Site& site) {
+                                            return site.node.integer("ceil_mode", 0) != 0 &&
+                                                   site.node.integer("count_include_pad", 0) != 0;
+                                          }}}};
 }
 
 }  // namespace graft::engine::cpu

@@ -14,7 +14,8 @@ std::shared_ptr<Filter> filterOfProduct(const Node& node, const Constants& const
   }
   const Dims& d = weights->dims;
   const View stored = View::plain({1, d[0], 1, 1, d[1]});
-  const View view = gemm && node.integer("transB", 0) != 0 ? stored : stored.transposed({0, 4, 2, 3, 1});
+  const View view =
+      gemm && node.integer("transB", 0) != 0 ? stored : stored.transposed({0, 4, 2, 3, 1});
   auto filter = std::make_shared<Filter>(*weights, Filter::Form{view, gemm ? 2 : 1, -1});
   if (!gemm) return filter;
   const Constant* bias = constantOf(node, 2, constants);
@@ -38,7 +39,8 @@ void applyFilter(Planner& p, View a) {
 }
 
 void convertGemm(Planner& p) {
-  applyFilter(p, p.view(0).transposed(p.node().integer("transA", 0) != 0 ? Dims{1, 0} : Dims{0, 1}));
+  applyFilter(p,
+              p.view(0).transposed(p.node().integer("transA", 0) != 0 ? Dims{1, 0} : Dims{0, 1}));
 }
 
 Dims followedBy(Dims dims, std::initializer_list<int64_t> more) {
@@ -54,7 +56,8 @@ void convertMatMul(Planner& p) {
   if (leftRank == 1) a = p.reshaped(a, {1, a.dims[0]});
   if (rightRank == 1) b = p.reshaped(b, {b.dims[0], 1});
   const auto [rows, depth, columns] = std::array{a.dims[-2], a.dims[-1], b.dims[-1]};
-  if (b.dims[-2] != depth) fail("the shapes ", p.dims(0).shape(), " and ", p.dims(1).shape(), " do not multiply");
+  if (b.dims[-2] != depth)
+    fail("the shapes ", p.dims(0).shape(), " and ", p.dims(1).shape(), " do not multiply");
   Dims dims = broadcastDims(a.dims.part(0, a.rank() - 2), b.dims.part(0, b.rank() - 2));
   if (!a.isDenseAlong(-1)) a = p.arranged(a, plainOrder(a.rank()));
   a = a.broadcast(followedBy(dims, {rows, depth}));
@@ -62,12 +65,15 @@ void convertMatMul(Planner& p) {
   const Dims matrix = {followedBy(dims, {rows}).count(), columns};
   if (leftRank > 1) dims.append(rows);
   if (rightRank > 1) dims.append(columns);
-  if (depth == 0) return p.give(0, combined(p, Operation::kTake, {filled(p, dims, plainOrder(dims.rank()), 0)}, p.node().epilogue));
+  if (depth == 0)
+    return p.give(0, combined(p, Operation::kTake, {filled(p, dims, plainOrder(dims.rank()), 0)},
+                              p.node().epilogue));
   const View out = p.fresh(matrix, {0, 1});
   p.add({"product", 2 * static_cast<double>(matrix.count()) * static_cast<double>(depth),
          [epilogue = p.node().epilogue](std::span<const Tensor> t, const Threads& threads) {
            multiplyBatches(t[1], t[2], {Rows::of(t[0]), {}, epilogue}, threads);
-         }, a.rank() > 2},
+         },
+         a.rank() > 2},
         {out, a, b});
   p.give(0, p.reshaped(out, dims));
 }
@@ -80,7 +86,8 @@ void addProducts(OpTable& table) {
       .convert = convertGemm,
       .conditions = {{"B or C is not a constant that the engine can hold",
                       [](const Site& site) { return !site.isConstant(1) || !site.isConstant(2); }},
-                     {"C differs from row to row", [](const Site& site) {
+                     {"C differs from row to row",
+                      [](const Site& site) {
                         return site.rank(2) == 2 && site.inputs.at(2).dims.value()[0] != 1;
                       }}},
       .filter = filterOfProduct,

@@ -30,19 +30,25 @@ float placeOf(std::string_view mapping, const Axis& axis, float x) {
 }
 
 float nearest(const Node& node, const Axis& axis, float place) {
-  const std::string_view rule = isOld(node) ? (axis.scale < 1 ? "ceil" : "floor") : node.text("nearest_mode", "round_prefer_floor");
+  const std::string_view rule = isOld(node) ? (axis.scale < 1 ? "ceil" : "floor")
+                                            : node.text("nearest_mode", "round_prefer_floor");
   if (rule == "floor") return std::floor(place);
   if (rule == "ceil") return std::ceil(place);
-  return rule == "round_prefer_floor" && place == std::floor(place) + 0.5F ? std::floor(place) : std::round(place);
+  // From 1.27 on, ORT takes a place for a tie if only a rounding keeps it from being one.
+  const float slack = node.hostVersion >= 127 ? 1e-6F : 0;
+  if (std::abs(place - std::floor(place) - 0.5F) > slack) return std::round(place);
+  return rule == "round_prefer_floor" ? std::floor(place) : std::ceil(place);
 }
 
 std::vector<Sample> samplesOf(const Node& node, const Axis& axis, bool blend) {
-  std::vector<Sample> samples(computedCount({axis.to}));
+  if (axis.to > int64_t{1} << 24) fail("it would make an axis of the size ", axis.to);
+  std::vector<Sample> samples(axis.to);
   const std::string_view mapping = mappingOf(node);
   for (int64_t i = 0; i < axis.to; ++i) {
     auto place = static_cast<float>(i);
     if (axis.scale != 1) place = placeOf(mapping, axis, place);
-    place = ops::confine(blend ? place : nearest(node, axis, place), 0, static_cast<float>(axis.from - 1));
+    place = ops::confine(blend ? place : nearest(node, axis, place), 0,
+                         static_cast<float>(axis.from - 1));
     const int64_t first = std::min(static_cast<int64_t>(place), axis.from - 1);
     samples[i] = {first, std::min(first + 1, axis.from - 1), place - static_cast<float>(first)};
   }
@@ -59,7 +65,8 @@ std::array<Axis, 4> axesOf(const Planner& p) {
   if (const Attribute* stored = node.find("scales")) scales = stored->floats;
   if (!sized && p.has(scalesAt)) scales = p.known(scalesAt).floats();
   const Dims named = node.integers("axes").empty() ? plainOrder(4) : Dims(node.integers("axes"));
-  if ((sized ? p.known(3).count() : std::ssize(scales)) != named.rank()) fail("it has not one size or scale for each axis");
+  if ((sized ? p.known(3).count() : std::ssize(scales)) != named.rank())
+    fail("it has not one size or scale for each axis");
   std::array<Axis, 4> axes{};
   for (int64_t i = 0; i < 4; ++i) axes[i] = {dims[i], dims[i], 1};
   for (int64_t i = 0; i < named.rank(); ++i) {
@@ -95,9 +102,11 @@ View resized(Planner& p, View x, const Axis& y, const Axis& across) {
 void convertResize(Planner& p) {
   const auto axes = axesOf(p);
   View x = p.view(0);
-  if (std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; })) return p.give(0, x);
+  if (std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; }))
+    return p.give(0, x);
   if (axes[1].changes() && !axes[0].changes() && !axes[3].changes()) {  // the model is NHWC
-    return p.give(0, resized(p, x.transposed({0, 3, 1, 2}), axes[1], axes[2]).transposed({0, 2, 3, 1}));
+    return p.give(
+        0, resized(p, x.transposed({0, 3, 1, 2}), axes[1], axes[2]).transposed({0, 2, 3, 1}));
   }
   x = resized(p, x, axes[2], axes[3]);
   p.give(0, resized(p, x.transposed({2, 3, 0, 1}), axes[0], axes[1]).transposed({2, 3, 0, 1}));
@@ -107,8 +116,10 @@ void convertResize(Planner& p) {
 
 void addResizing(OpTable& table) {
   const std::vector<Condition> conditions = {
-      {"its input does not have four axes", [](const Site& site) { return site.rank(0) >= 0 && site.rank(0) != 4; }},
-      {"it is cubic, or has `antialias`", [](const Site& site) {
+      {"its input does not have four axes",
+       [](const Site& site) { return site.rank(0) >= 0 && site.rank(0) != 4; }},
+      {"it is cubic, or has `antialias`",
+       [](const Site& site) {
          return site.node.text("mode", "") == "cubic" || site.node.integer("antialias", 0) != 0;
        }},
       {"it crops, is `half_pixel_symmetric` or keeps the aspect ratio", [](const Site& site) {
@@ -116,7 +127,8 @@ void addResizing(OpTable& table) {
          return mapping == "tf_crop_and_resize" || mapping == "half_pixel_symmetric" ||
                 site.node.text("keep_aspect_ratio_policy", "stretch") != "stretch";
        }}};
-  table["Resize"] = table["Upsample"] = {.convert = convertResize, .conditions = conditions, .firstSetting = 1};
+  table["Resize"] =
+      table["Upsample"] = {.convert = convertResize, .conditions = conditions, .firstSetting = 1};
 }
 
 }  // namespace graft::engine::cpu

@@ -84,7 +84,8 @@ Window windowOf(const Node& node, const Dims& taps, const Dims& images) {
   const Dims strides = perAxis(node, "strides", axes, 1);
   const Dims dilations = perAxis(node, "dilations", axes, 1);
   const Dims pads = perAxis(node, "pads", axes, 0, 2);
-  return {slideOf(node, {axes == 2 ? taps[0] : 1, strides[0], dilations[0], pads[0], pads[2]}, images[2]),
+  return {slideOf(node, {axes == 2 ? taps[0] : 1, strides[0], dilations[0], pads[0], pads[2]},
+                  images[2]),
           slideOf(node, {taps[-1], strides[1], dilations[1], pads[1], pads[3]}, images[3])};
 }
 

@@ -8,7 +8,8 @@
 namespace graft::engine::cpu {
 
 /// Adds an element-wise step on inputs that broadcast, and returns its output.
-View combined(Planner& p, Operation operation, std::vector<View> inputs, const Epilogue& epilogue = {});
+View combined(Planner& p, Operation operation, std::vector<View> inputs,
+              const Epilogue& epilogue = {});
 
 /// A new tensor that holds one number everywhere.
 View filled(Planner& p, const Dims& dims, const Dims& order, float number);
@@ -17,14 +18,15 @@ View filled(Planner& p, const Dims& dims, const Dims& order, float number);
 Window windowOf(const Node& node, const Dims& taps, const Dims& images);
 
 /// A window's attribute, with `count` entries for each of its `axes`, as if it had two axes.
-Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t least, int64_t count = 1);
+Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t least,
+             int64_t count = 1);
 
 /// Gives [N,C,H,W] as output 0, without the height if input 0 has none.
 void giveImages(Planner& p, const View& images);
 
-inline constexpr Condition kOneOrTwoAxes = {"it has more than two spatial axes", [](const Site& site) {
-                                              return std::max(site.rank(0), site.rank(1)) > 4;
-                                            }};
+inline constexpr Condition kOneOrTwoAxes = {
+    "it has more than two spatial axes",
+    [](const Site& site) { return std::max(site.rank(0), site.rank(1)) > 4; }};
 
 /// ORT's pooling does not pad for the dilation, and its convolution refuses.
 inline constexpr Condition kPlainAutoPad = {

@@ -9,9 +9,11 @@ void convertConstant(Planner& p) {
   const auto& [key, value] = *p.node().attributes.begin();
   if (value.tensor) return p.give(0, *value.tensor);
   if (key == "value_float") return p.give(0, Constant({}, {p.node().real(key, 0)}));
-  if (key == "value_int") return p.give(0, Constant(Element::kInt64, {}, {p.node().integer(key, 0)}));
-  p.give(0, key == "value_floats" ? Constant({std::ssize(value.floats)}, value.floats)
-                                  : Constant(Element::kInt64, {std::ssize(value.ints)}, value.ints));
+  if (key == "value_int")
+    return p.give(0, Constant(Element::kInt64, {}, {p.node().integer(key, 0)}));
+  p.give(0, key == "value_floats"
+                ? Constant({std::ssize(value.floats)}, value.floats)
+                : Constant(Element::kInt64, {std::ssize(value.ints)}, value.ints));
 }
 
 void convertShape(Planner& p) {
@@ -27,7 +29,8 @@ void convertShape(Planner& p) {
 
 void convertConstantOfShape(Planner& p) {
   const Attribute* given = p.node().find("value");
-  const Constant value = given == nullptr ? Constant({}, {0.0F}) : given->tensor.value_or(Constant({0}, {}));
+  const Constant value =
+      given == nullptr ? Constant({}, {0.0F}) : given->tensor.value_or(Constant({0}, {}));
   const View one = View::plain(value.dims).reshaped({}).value();
   p.give(0, gathered(value, one.broadcast(Dims(p.known(0).ints()))));
 }
@@ -38,7 +41,8 @@ void convertCast(Planner& p) {
   const Constant& x = p.known(0);
   if (x.type == to) return p.give(0, x);
   if (to == Element::kFloat) {
-    return p.give(0, computed(to, x.dims, [&](int64_t i) { return static_cast<float>(x.ints()[i]); }));
+    return p.give(0,
+                  computed(to, x.dims, [&](int64_t i) { return static_cast<float>(x.ints()[i]); }));
   }
   p.give(0, computed(to, x.dims, [&](int64_t i) -> int64_t {
            if (!x.isFloat()) return x.ints()[i];
@@ -62,7 +66,8 @@ void convertComparison(Planner& p) {
   const Constant a = spread(p, 0, dims);
   const Constant b = spread(p, 1, dims);
   p.give(0, computed(Element::kBool, dims, [&](int64_t i) -> int64_t {
-           return a.isFloat() ? Compare()(a.floats()[i], b.floats()[i]) : Compare()(a.ints()[i], b.ints()[i]);
+           return a.isFloat() ? Compare()(a.floats()[i], b.floats()[i])
+                              : Compare()(a.ints()[i], b.ints()[i]);
          }));
 }
 
@@ -93,11 +98,13 @@ void convertMod(Planner& p) {
 }  // namespace
 
 void addSizes(OpTable& table) {
-  const auto add = [&](const char* type, void (*convert)(Planner&), std::vector<Condition> conditions = {}) -> Op& {
+  const auto add = [&](const char* type, void (*convert)(Planner&),
+                       std::vector<Condition> conditions = {}) -> Op& {
     return table[type] = {convert, Means::kEvaluation, std::move(conditions)};
   };
-  add("Constant", convertConstant,
-      {{"it is sparse", [](const Site& site) { return site.node.find("sparse_value") != nullptr; }}});
+  add("Constant", convertConstant, {{"it is sparse", [](const Site& site) {
+                                       return site.node.find("sparse_value") != nullptr;
+                                     }}});
   add("ConstantOfShape", convertConstantOfShape);
   add("Shape", convertShape).readsOnlyShapes = true;
   add("Floor", convertRounding<false>);
@@ -106,10 +113,15 @@ void addSizes(OpTable& table) {
   add("Less", convertComparison<std::less<>>);
   add("Greater", convertComparison<std::greater<>>);
   add("Where", convertWhere);
-  add("Mod", convertMod, {{"it has `fmod`", [](const Site& site) { return site.node.integer("fmod", 0) != 0; }}});
-  add("Cast", convertCast, {{"it turns data into a type other than float32", [](const Site& site) {
-                               return !isEvaluated(site) && site.node.integer("to", 0) != static_cast<int>(Element::kFloat);
-                             }}}).means = Means::kBoth;
+  add("Mod", convertMod,
+      {{"it has `fmod`", [](const Site& site) { return site.node.integer("fmod", 0) != 0; }}});
+  add("Cast", convertCast,
+      {{"it turns data into a type other than float32",
+        [](const Site& site) {
+          return !isEvaluated(site) &&
+                 site.node.integer("to", 0) != static_cast<int>(Element::kFloat);
+        }}})
+      .means = Means::kBoth;
 }
 
 }  // namespace graft::engine::cpu

@@ -37,7 +37,8 @@ void convertSqueeze(Planner& p) {
   Dims marked = p.dims(0);
   const std::span<const int64_t> axes = p.integers("axes", 1);
   for (const int64_t axis : axes) {
-    if (std::abs(marked[axis]) != 1) fail("the axis ", axis, " of ", p.dims(0).shape(), " is not of the size 1");
+    if (std::abs(marked[axis]) != 1)
+      fail("the axis ", axis, " of ", p.dims(0).shape(), " is not of the size 1");
     marked[axis] = -1;
   }
   Dims dims;
@@ -87,7 +88,8 @@ void convertSlice(Planner& p) {
   const Dims axes(p.integers("axes", 3));
   const Dims steps(p.integers("steps", 4));
   for (int64_t i = 0; i < begins.rank(); ++i) {
-    x = slicedBetween(x, axes.rank() > 0 ? axes[i] : i, begins[i], ends[i], steps.rank() > 0 ? steps[i] : 1);
+    x = slicedBetween(x, axes.rank() > 0 ? axes[i] : i, begins[i], ends[i],
+                      steps.rank() > 0 ? steps[i] : 1);
   }
   p.giveView(0, x);
 }
@@ -97,10 +99,12 @@ void convertSplit(Planner& p) {
   const int64_t axis = p.node().integer("axis", 0);
   const std::span<const int64_t> sizes = p.integers("split", 1);
   const auto parts = std::ssize(p.node().outputs);
-  if (!sizes.empty() && std::ssize(sizes) != parts) fail("it has ", sizes.size(), " sizes for ", parts, " outputs");
+  if (!sizes.empty() && std::ssize(sizes) != parts)
+    fail("it has ", sizes.size(), " sizes for ", parts, " outputs");
   int64_t first = 0;
   for (int64_t i = 0; i < parts; ++i) {
-    const int64_t size = sizes.empty() ? std::min(ceilDiv(x.dims[axis], parts), x.dims[axis] - first) : sizes[i];
+    const int64_t size =
+        sizes.empty() ? std::min(ceilDiv(x.dims[axis], parts), x.dims[axis] - first) : sizes[i];
     p.giveView(i, x.sliced(axis, first, size));
     first += size;
   }
@@ -132,7 +136,8 @@ void convertDepthToSpace(Planner& p) {
   const int64_t c = d[1] / (b * b);
   const bool blocksFirst = p.node().text("mode", "DCR") == "DCR";
   regroup(p, blocksFirst ? Dims{d[0], b, b, c, d[2], d[3]} : Dims{d[0], c, b, b, d[2], d[3]},
-          blocksFirst ? Dims{0, 3, 4, 1, 5, 2} : Dims{0, 1, 4, 2, 5, 3}, {d[0], c, d[2] * b, d[3] * b});
+          blocksFirst ? Dims{0, 3, 4, 1, 5, 2} : Dims{0, 1, 4, 2, 5, 3},
+          {d[0], c, d[2] * b, d[3] * b});
 }
 
 void convertSpaceToDepth(Planner& p) {

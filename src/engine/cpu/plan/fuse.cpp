@@ -23,7 +23,8 @@ struct Chain {
       line = {.alpha = next.alpha * line.alpha, .beta = next.alpha * line.beta + next.beta};
     } else if (!core) {
       core = next;
-    } else if (core->kind == Kind::kSoftplus && next.kind == Kind::kTanh && after.isIdentity() && !isMishGate) {
+    } else if (core->kind == Kind::kSoftplus && next.kind == Kind::kTanh && after.isIdentity() &&
+               !isMishGate) {
       isMishGate = true;
     } else {
       return false;
@@ -40,20 +41,25 @@ bool isNear(float number, float wanted) { return std::abs(number - wanted) <= 2e
 std::optional<Epilogue> gated(const Chain& gate) {
   if (!gate.core) return std::nullopt;
   const auto& [before, core, after] = std::tie(gate.before, *gate.core, gate.after);
-  if (core.kind == Kind::kErf && isNear(before.alpha, 0.70710678F) && before.beta == 0 && after.alpha == after.beta) {
+  if (core.kind == Kind::kErf && isNear(before.alpha, 0.70710678F) && before.beta == 0 &&
+      after.alpha == after.beta) {
     return Epilogue{{Kind::kGelu}, 2 * after.alpha};
   }
   if (after.beta != 0) return std::nullopt;
   if (core.kind == Kind::kLine) {
-    return Epilogue{{Kind::kGatedLine, core.alpha * before.alpha, core.alpha * before.beta + core.beta, core.bounds}, after.alpha};
+    return Epilogue{{Kind::kGatedLine, core.alpha * before.alpha,
+                     core.alpha * before.beta + core.beta, core.bounds},
+                    after.alpha};
   }
-  if (!before.isIdentity() || (core.kind != Kind::kSigmoid && !gate.isMishGate)) return std::nullopt;
+  if (!before.isIdentity() || (core.kind != Kind::kSigmoid && !gate.isMishGate))
+    return std::nullopt;
   return Epilogue{{gate.isMishGate ? Kind::kMish : Kind::kSilu}, after.alpha};
 }
 
 class Fuser {
  public:
-  explicit Fuser(Subgraph& graph) : graph_(graph), users_(graph.constants.size()), gone_(graph.nodes.size()) {
+  explicit Fuser(Subgraph& graph)
+      : graph_(graph), users_(graph.constants.size()), gone_(graph.nodes.size()) {
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
       for (const int value : graph.nodes[i].inputs) {
         if (value != kAbsent) users_[value].push_back(i);
@@ -100,7 +106,8 @@ class Fuser {
     }
     if (layer.filter) takeResidual(layer, Residual::kBefore);
     if (!takeActivation(layer) || !layer.filter) return;
-    for (size_t user = soleUser(layer.outputs[0]); user != kOutside; user = soleUser(layer.outputs[0])) {
+    for (size_t user = soleUser(layer.outputs[0]); user != kOutside;
+         user = soleUser(layer.outputs[0])) {
       const std::optional<Activation> line = activationOf(user, layer.outputs[0]);
       if (!line || !line->isAffine()) break;
       layer.epilogue.scale *= line->alpha;
@@ -113,12 +120,14 @@ class Fuser {
   // The node's other inputs must be constants that add no axis.
   std::optional<Activation> activationOf(size_t user, int value) const {
     const Node& node = graph_.nodes[user];
-    if (node.op->activation == nullptr || std::ranges::count(node.inputs, value) != 1) return std::nullopt;
+    if (node.op->activation == nullptr || std::ranges::count(node.inputs, value) != 1)
+      return std::nullopt;
     if (node.inputs[0] != value && node.op->firstSetting == 1) return std::nullopt;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == value || node.inputs[i] == kAbsent) continue;
       const Constant* other = constantOf(node, i, graph_.constants);
-      if (other == nullptr || (i < node.op->firstSetting && other->dims.rank() > rank_)) return std::nullopt;
+      if (other == nullptr || (i < node.op->firstSetting && other->dims.rank() > rank_))
+        return std::nullopt;
     }
     return node.op->activation(node, graph_.constants);
   }
@@ -131,12 +140,14 @@ class Fuser {
     }
     std::array<const Constant*, 4> others{};
     if (node.type == "BatchNormalization" && rank_ + filter.form().channelAxis == 1) {
-      for (size_t i = 0; i < others.size(); ++i) others[i] = constantOf(node, i + 1, graph_.constants);
+      for (size_t i = 0; i < others.size(); ++i)
+        others[i] = constantOf(node, i + 1, graph_.constants);
       if (std::ranges::count(others, nullptr) > 0) return std::nullopt;
       return affineOfNorm(node, others);
     }
     if ((node.type != "Add" && node.type != "Mul") || node.inputs.size() != 2) return std::nullopt;
-    const Constant* other = constantOf(node, node.inputs[0] == layer.outputs[0] ? 1 : 0, graph_.constants);
+    const Constant* other =
+        constantOf(node, node.inputs[0] == layer.outputs[0] ? 1 : 0, graph_.constants);
     const int64_t axis = filter.form().channelAxis;
     if (other == nullptr || other->dims.rank() > rank_ || other->dims.rank() < -axis ||
         other->count() != filter.outputs() || other->dims[axis] != filter.outputs() ||

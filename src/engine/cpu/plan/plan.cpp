@@ -9,7 +9,8 @@ namespace {
 
 using Place = Plan::Buffer::Place;
 
-float* startOf(const Plan& plan, const Plan::Buffer& buffer, const Plan::Memory& memory, int64_t lane) {
+float* startOf(const Plan& plan, const Plan::Buffer& buffer, const Plan::Memory& memory,
+               int64_t lane) {
   switch (buffer.place) {
     case Place::kArena:
       return memory.arena + buffer.at;
@@ -22,20 +23,22 @@ float* startOf(const Plan& plan, const Plan::Buffer& buffer, const Plan::Memory&
   }
 }
 
-void runPart(const Plan& plan, const Plan::Stage& stage, int64_t part, int64_t lane, const Plan::Memory& memory,
-             const Threads& threads, std::span<double> seconds) {
+void runPart(const Plan& plan, const Plan::Stage& stage, int64_t part, int64_t lane,
+             const Plan::Memory& memory, const Threads& threads, std::span<double> seconds) {
   std::array<Tensor, Plan::kMostTensors> tensors;
   for (size_t s = stage.first; s < stage.last; ++s) {
     const Plan::Step& step = plan.steps[s];
     for (size_t i = 0; i < step.views.size(); ++i) {
       const View& view = step.views[i];
       const Plan::Buffer& buffer = plan.buffers[view.buffer];
-      Tensor& tensor = tensors[i] = {startOf(plan, buffer, memory, lane) + view.offset, view.dims, view.strides};
+      Tensor& tensor =
+          tensors[i] = {startOf(plan, buffer, memory, lane) + view.offset, view.dims, view.strides};
       if (stage.parts == 1) continue;
       tensor.dims[0] /= stage.parts;
       if (buffer.place != Place::kLane) tensor.data += part * tensor.dims[0] * tensor.strides[0];
     }
-    const std::optional<Stopwatch> watch = seconds.empty() ? std::nullopt : std::optional(Stopwatch());
+    const std::optional<Stopwatch> watch =
+        seconds.empty() ? std::nullopt : std::optional(Stopwatch());
     step.work.kernel(std::span(tensors).first(step.views.size()), threads);
     if (watch) seconds[s] += watch->seconds();
   }
@@ -49,7 +52,8 @@ void Plan::run(const Memory& memory, const Threads& threads, std::span<double> s
     std::atomic<int64_t> next = 0;
     threads.forEach(count, [&](int64_t lane) {
       for (int64_t part = next++; part < stage.parts; part = next++) {
-        runPart(*this, stage, part, lane, memory, count > 1 ? threads.alone() : threads, lane == 0 ? seconds : std::span<double>());
+        runPart(*this, stage, part, lane, memory, count > 1 ? threads.alone() : threads,
+                lane == 0 ? seconds : std::span<double>());
       }
     });
   }

@@ -34,7 +34,8 @@ struct Plan {
     enum class Place : uint8_t { kArena, kLane, kInput, kOutput, kConstant };
 
     Place place = Place::kArena;
-    /// The offset in the arena or in each lane, or the number of the input, the output or the constant.
+    /// The offset in the arena or in each lane, or the number of the input, the output or the
+    /// constant.
     int64_t at = 0;
     int64_t size = 0;
   };

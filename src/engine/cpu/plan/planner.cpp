@@ -104,7 +104,8 @@ View Planner::viewOf(int value) {
 
 View Planner::viewOf(Constant constant) {
   View view = View::plain(constant.dims);
-  view.buffer = addBuffer({Place::kConstant, std::ssize(plan_.constants), std::ssize(constant.floats())});
+  view.buffer =
+      addBuffer({Place::kConstant, std::ssize(plan_.constants), std::ssize(constant.floats())});
   plan_.constants.push_back(std::move(constant));
   return view;
 }
@@ -186,14 +187,17 @@ View Planner::reshaped(const View& view, const Dims& dims) {
 
 bool Planner::move(int buffer, int64_t width, const View& to, int64_t pitch) {
   // With a width of 1, what kernels take to be dense would no longer be.
-  if (plan_.buffers[buffer].place != Place::kArena || buffer == to.buffer || width <= 1) return false;
+  if (plan_.buffers[buffer].place != Place::kArena || buffer == to.buffer || width <= 1)
+    return false;
   std::vector<View*> views;
   Users& users = users_[buffer];
   for (const int value : users.values) views.push_back(&values_[value].view);
   for (const size_t step : users.steps) {
     for (View& view : plan_.steps[step].views) views.push_back(&view);
   }
-  const auto stuck = [&](const View* view) { return view->buffer == buffer && !canFollow(*view, width); };
+  const auto stuck = [&](const View* view) {
+    return view->buffer == buffer && !canFollow(*view, width);
+  };
   if (sizeOf(buffer) == width) pitch = width;
   if (pitch != width && std::ranges::any_of(views, stuck)) return false;
   for (View* view : views) {

@@ -23,17 +23,20 @@ Operand operandOf(const Constant& constant) {
 
 }  // namespace
 
-Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs, std::span<const int64_t> bf16Nodes,
-                 Choices choices)
+Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
+                 std::span<const int64_t> bf16Nodes, Choices choices)
     : graph_(std::move(graph)), shapeInputs_(shapeInputs.begin(), shapeInputs.end()) {
   if (shapeInputs_.size() != graph_.inputs.size()) fail("its inputs are not those of its subgraph");
   for (const int64_t place : bf16Nodes) {
-    if (place < 0 || place >= std::ssize(graph_.nodes)) fail("its subgraph has no node number ", place);
+    if (place < 0 || place >= std::ssize(graph_.nodes))
+      fail("its subgraph has no node number ", place);
     graph_.nodes[place].bf16 = true;
   }
   checkAndFold();
   for (Node& node : graph_.nodes) {
-    if (node.op->filter != nullptr) naming(node, [&] { node.filter = node.op->filter(node, graph_.constants); });
+    node.hostVersion = choices.hostVersion;
+    if (node.op->filter != nullptr)
+      naming(node, [&] { node.filter = node.op->filter(node, graph_.constants); });
     if (node.filter) node.inputs.resize(1);
   }
   fuse(graph_);
@@ -61,7 +64,8 @@ void Program::checkAndFold() {
       const Constant* constant = constantOf(node, i, graph_.constants);
       site.inputs[i] = constant == nullptr ? operands[node.inputs[i]] : operandOf(*constant);
     }
-    if (const std::string refusal = refusalOf(site); !refusal.empty()) fail(node.describe(), ": ", refusal);
+    if (const std::string refusal = refusalOf(site); !refusal.empty())
+      fail(node.describe(), ": ", refusal);
     node.op = &opTable().at(node.type);
     node.evaluated = isEvaluated(site);
     const auto constant = [&](const auto& input) { return site.isConstant(input.first); };

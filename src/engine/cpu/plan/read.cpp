@@ -38,7 +38,8 @@ struct Field {
   }
 
   void appendTo(std::vector<int64_t>& list) const {
-    for (std::string_view rest = bytes; !rest.empty();) list.push_back(static_cast<int64_t>(takeVarint(rest)));
+    for (std::string_view rest = bytes; !rest.empty();)
+      list.push_back(static_cast<int64_t>(takeVarint(rest)));
   }
 
   void appendTo(std::vector<float>& list) const {
@@ -165,14 +166,18 @@ class Reader {
     Node& node = graph_.nodes.emplace_back();
     node.opset = opset_;
     forFields(message, [&](Field field) {
-      if (field.number == 1) node.inputs.push_back(field.bytes.empty() ? kAbsent : use(field.bytes));
+      if (field.number == 1)
+        node.inputs.push_back(field.bytes.empty() ? kAbsent : use(field.bytes));
       if (field.number == 3) node.name = field.bytes;
       if (field.number == 4) node.type = field.bytes;
-      if (field.number == 5) node.attributes.emplace(fieldOf(field.bytes, 1), readAttribute(field.bytes, done_));
-      if (field.number == 7 && !isStandard(field.bytes)) fail("its subgraph has an op of the domain ", field.bytes);
+      if (field.number == 5)
+        node.attributes.emplace(fieldOf(field.bytes, 1), readAttribute(field.bytes, done_));
+      if (field.number == 7 && !isStandard(field.bytes))
+        fail("its subgraph has an op of the domain ", field.bytes);
     });
     forFields(message, [&](Field field) {
-      if (field.number == 2) node.outputs.push_back(field.bytes.empty() ? kAbsent : define(field.bytes));
+      if (field.number == 2)
+        node.outputs.push_back(field.bytes.empty() ? kAbsent : define(field.bytes));
     });
   }
 
@@ -184,6 +189,8 @@ class Reader {
 
 }  // namespace
 
-Subgraph Subgraph::read(std::string_view model, void (*done)(std::string_view)) { return Reader(done).read(model); }
+Subgraph Subgraph::read(std::string_view model, void (*done)(std::string_view)) {
+  return Reader(done).read(model);
+}
 
 }  // namespace graft::engine::cpu

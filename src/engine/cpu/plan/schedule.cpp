@@ -28,13 +28,15 @@ bool runsInParts(const Plan& plan, const Plan::Step& step, int64_t parts) {
     if (!keepsToItsPart(view, plan.buffers[view.buffer], parts)) return false;
     floats += view.dims.count() / parts;
   }
-  return step.work.divisible && std::ssize(step.work.weights) <= std::max(2 * floats, cacheFloats() / 2);
+  return step.work.divisible &&
+         std::ssize(step.work.weights) <= std::max(2 * floats, cacheFloats() / 2);
 }
 
 void findStages(Plan& plan, int64_t batch, int64_t threads) {
   constexpr int64_t kMostForOneImage = 4;  // threads that one image keeps busy
   if (batch % threads == 0 || batch >= 4 * threads) plan.lanes = threads;
-  const bool large = std::ranges::any_of(plan.buffers, [](const Plan::Buffer& b) { return b.size > cacheFloats(); });
+  const bool large = std::ranges::any_of(
+      plan.buffers, [](const Plan::Buffer& b) { return b.size > cacheFloats(); });
   const bool cut = batch > 1 && large && (plan.lanes > 1 || threads <= kMostForOneImage);
   // A part has several images if they are small.
   int64_t parts = cut ? batch : 1;
@@ -64,14 +66,17 @@ std::vector<Life> livesOf(Plan& plan) {
     for (size_t i = stage.first; i < stage.last; ++i) {
       for (const View& view : plan.steps[i].views) {
         widen(exact[view.buffer], i, i);
-        widen(lives[view.buffer], stage.parts > 1 ? stage.first : i, stage.parts > 1 ? stage.last - 1 : i);
+        widen(lives[view.buffer], stage.parts > 1 ? stage.first : i,
+              stage.parts > 1 ? stage.last - 1 : i);
       }
     }
   }
   for (size_t i = 0; i < lives.size(); ++i) {
     Plan::Buffer& buffer = plan.buffers[i];
-    const auto stage = std::ranges::upper_bound(plan.stages, exact[i].first, {}, &Plan::Stage::last);
-    if (buffer.place == Place::kArena && stage != plan.stages.end() && stage->parts > 1 && exact[i].last < stage->last) {
+    const auto stage =
+        std::ranges::upper_bound(plan.stages, exact[i].first, {}, &Plan::Stage::last);
+    if (buffer.place == Place::kArena && stage != plan.stages.end() && stage->parts > 1 &&
+        exact[i].last < stage->last) {
       buffer = {Place::kLane, 0, buffer.size / stage->parts};
       lives[i] = exact[i];
     }
@@ -79,8 +84,8 @@ std::vector<Life> livesOf(Plan& plan) {
   return lives;
 }
 
-// Each buffer takes the lowest gap that fits, since that memory is the most likely to be in a cache.
-// Returns the floats that are needed.
+// Each buffer takes the lowest gap that fits, since that memory is the most likely to be in a
+// cache. Returns the floats that are needed.
 int64_t layOut(std::vector<Plan::Buffer>& buffers, const std::vector<Life>& lives, Place place) {
   std::vector<size_t> order;
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -105,7 +110,7 @@ int64_t layOut(std::vector<Plan::Buffer>& buffers, const std::vector<Life>& live
 // A layer on a few rows, as in squeeze-and-excite or a classifier, would wait for its weights, so
 // the layers before it fetch them. Those that are needed soonest are at the end of `wanted`.
 void shareFetching(std::span<const Plan::Step> steps, int64_t parts) {
-  constexpr double kFlopsPerFloat = 40;  // that go by while memory gives one float
+  constexpr double kFlopsPerFloat = 40;    // that go by while memory gives one float
   constexpr size_t kMostFloats = 1 << 20;  // of one layer, or they would leave the caches again
   constexpr double kFarthest = 3 * kFlopsPerFloat * kMostFloats;
   std::vector<std::span<const float>> wanted;
@@ -138,7 +143,8 @@ void schedule(Plan& plan, int64_t batch, int64_t threads) {
   plan.laneFloats = layOut(plan.buffers, lives, Place::kLane);
   plan.arenaFloats = layOut(plan.buffers, lives, Place::kArena) + plan.lanes * plan.laneFloats;
   for (const Plan::Stage& stage : plan.stages) {
-    shareFetching(std::span(plan.steps).subspan(stage.first, stage.last - stage.first), stage.parts);
+    shareFetching(std::span(plan.steps).subspan(stage.first, stage.last - stage.first),
+                  stage.parts);
   }
 }
 

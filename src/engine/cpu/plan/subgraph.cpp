@@ -26,7 +26,8 @@ int64_t bytesOf(Element type) {
   return type == Element::kInt64 ? 8 : 4;
 }
 
-Constant::Constant(const Dims& sizes, const void* floats, size_t count) : type(Element::kFloat), dims(sizes) {
+Constant::Constant(const Dims& sizes, const void* floats, size_t count)
+    : type(Element::kFloat), dims(sizes) {
   requireCount(dims, count);
   floats_ = std::make_shared<const Floats>(dims.count());
   if (count > 0) std::memcpy(floats_->data(), floats, count * sizeof(float));
@@ -37,7 +38,8 @@ Constant::Constant(const Dims& sizes, const std::vector<float>& numbers)
 
 Constant::Constant(Element element, const Dims& sizes, std::vector<int64_t> numbers)
     : type(element), dims(sizes) {
-  if (isFloat() || !isSupported(type)) fail("integers have the type number ", static_cast<int>(type));
+  if (isFloat() || !isSupported(type))
+    fail("integers have the type number ", static_cast<int>(type));
   requireCount(dims, numbers.size());
   for (int64_t& number : numbers) {
     if (type == Element::kInt32) number = static_cast<int32_t>(number);

@@ -78,6 +78,7 @@ struct Node {
   /// It is computed when a plan is made, and has no kernel.
   bool evaluated = false;
   bool bf16 = false;
+  int hostVersion = 0;
   std::shared_ptr<Filter> filter;
   Epilogue epilogue;
   int residual = kAbsent;

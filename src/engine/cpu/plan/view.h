@@ -57,7 +57,7 @@ struct View {
 };
 
 /// The most elements that a Constant may have which is not stored in the file.
-inline constexpr int64_t kMostComputed = int64_t{1} << 28;
+inline constexpr int64_t kMostComputed = int64_t{1} << 26;
 int64_t computedCount(const Dims& dims);
 
 /// The elements that `view` shows of a constant.

@@ -1,0 +1,193 @@
+"""Whole models after `graft compile --target cpu`, beside ONNX Runtime, OpenVINO and Paddle
+Inference. The folder is the one that export_models.py has filled."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+
+from engine_peers import in_openvino, in_ort
+from harness import GRAFT, ROOT, Array, Runner, interleaved, processor
+
+os.environ["KMP_BLOCKTIME"] = "1"  # Paddle's threads would spin through the next turn
+sys.path.append(str(ROOT / "tests"))
+paddle_models = importlib.import_module("helpers.paddle_models")
+
+# A width of -1 changes on every call.
+SIZES = {
+    "YOLOv8n": (640, 640),
+    "YOLOv8s": (640, 640),
+    "ResNet-50": (224, 224),
+    "MobileNetV3-L": (224, 224),
+    "PP-OCRv5_mobile_det": (640, 640),
+    "PP-OCRv5_mobile_rec": (48, -1),
+    "YOLO11n": (640, 640),
+    "YOLOv5n": (640, 640),
+    "YOLOX-nano": (416, 416),
+}
+# More than the engine keeps plans for, so that each call makes one.
+WIDTHS = range(160, 480, 8)
+
+
+def graft(*arguments: object) -> str:
+    command = [str(word) for word in (GRAFT, *arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@dataclass
+class Model:
+    name: str
+    plain: Path
+    work: Path
+    paddle: Path | None = None
+
+    def shape(self, batch: int, width: int = -1) -> tuple[int, ...]:
+        height, own = SIZES[self.name]
+        return batch, 3, height, own if own > 0 else width
+
+    def inputs(self, batch: int) -> list[Array]:
+        rng = np.random.default_rng(0)
+        widths = rng.permutation(WIDTHS) if self.shape(1)[3] < 0 else [0] * (4 if batch == 1 else 2)
+        return [rng.random(self.shape(batch, int(x)), np.float32) for x in widths]
+
+    def file(self, batch: int) -> Path:
+        if batch == 1 or self.paddle:
+            return self.plain
+        if not (file := self.work / "batched.onnx").exists():
+            graft("convert", self.plain, "-o", file, "--dynamic-batch", "--no-verify")
+        return file
+
+    def compiled(self, batch: int, label: str = "fp32", *options: object) -> Path:
+        if not (file := self.work / f"{label}-{batch}.onnx").exists():
+            words = self.file(batch), "-o", file, "--no-verify", "--json", *options
+            if summary := json.loads(graft("compile", *words))["bf16"]:
+                layers, error = summary["layers"], summary["error"]
+                print(f"({self.name}, {label}: {layers} layers, error {error:.2g})")
+        return file
+
+
+def find_model(name: str, folder: Path, work: Path) -> Model | None:
+    corpus = os.environ.get("GRAFT_CORPUS")
+    if name.startswith("PP-") and corpus:
+        source = Path(corpus) / "paddle" / name
+        paddle = paddle_models.with_weights(source, work / name, paddle_models.SIZES[name][0])
+        graft("convert", paddle, "-o", work / "plain.onnx", "--no-verify")
+        return Model(name, work / "plain.onnx", work, paddle / "inference.json")
+    return Model(name, file, work) if (file := folder / f"{name}.onnx").exists() else None
+
+
+def contenders(model: Model, batch: int, threads: int, bf16: bool) -> dict[str, Runner]:
+    runners = {
+        "ORT": in_ort(model.file(batch), threads, batch),
+        "Graft": in_ort(model.compiled(batch), threads),
+        "OpenVINO": in_openvino(model.file(batch), threads, model.shape(batch)),
+    }
+    if model.paddle:
+        predictor = paddle_models.predictor(model.paddle, threads, onednn=True)
+        runners["Paddle"] = lambda images: predictor({"x": images})[0]
+    if bf16:
+        np.save(sample := model.work / "sample.npy", model.inputs(1)[0])
+        for label, tolerance in ("Graft bf16", 1e9), ("Graft bf16 guarded", 0.02):
+            options = "--precision", "bf16", "--sample", sample, "--tolerance", tolerance
+            runners[label] = in_ort(model.compiled(batch, label, *options), threads)
+        runners["OpenVINO bf16"] = in_openvino(
+            model.file(batch), threads, model.shape(batch), "bf16"
+        )
+    return runners
+
+
+def time_model(model: Model, batch: int, threads: int, bf16: bool, seconds: float) -> None:
+    runners, inputs = contenders(model, batch, threads, bf16), model.inputs(batch)
+    expected = runners["ORT"](inputs[0])
+    start = time.perf_counter()
+    errors = {
+        k: np.abs(run(inputs[0]) - expected).max() / np.abs(expected).max()
+        for k, run in runners.items()
+    }
+    rounds = max(2, round(seconds / (time.perf_counter() - start) / len(inputs)))
+    if wrong := {k: x for k, x in errors.items() if "bf16" not in k and not x < 1e-3}:
+        sys.exit(f"{model.name}: these differ from ORT by a share of the range: {wrong}")
+    times = interleaved(runners, inputs, rounds)
+    cells = [f"{k} {x:.1f} ms ({times['ORT'] / x:.2f}x)" for k, x in times.items()]
+    print(
+        f"{model.name} | batch {batch} | {threads} threads |",
+        *(f"{x} |" for x in cells),
+        f"error {errors['Graft']:.0e}",
+        flush=True,
+    )
+
+
+def cost_of_loading(model: Model) -> None:
+    """Each in a new process."""
+    cells = []
+    for runtime in "ORT", "Graft", "OpenVINO":
+        file = model.compiled(1) if runtime == "Graft" else model.plain
+        script = Path(__file__).with_name("engine_peers.py")
+        command = [
+            sys.executable,
+            str(script),
+            runtime,
+            str(file),
+            "x".join(map(str, model.shape(1, 320))),
+        ]
+        runs = [subprocess.check_output(command).split() for _ in range(3)]
+        seconds, peak = (statistics.median(float(x[i]) for x in runs) for i in range(2))
+        cells.append(f"{runtime} {seconds:.2f} s, {peak:.0f} MiB")
+    print(f"{model.name} | load and first run, peak memory |", " | ".join(cells), flush=True)
+
+
+def profile(model: Model) -> None:
+    """By method; the rate counts the multiply-adds of the direct way."""
+    os.environ["GRAFT_ENGINE_PROFILE"] = str(file := model.work / "profile.tsv")
+    run = in_ort(model.compiled(1), 1)
+    del os.environ["GRAFT_ENGINE_PROFILE"]
+    for _ in range(15):
+        run(np.random.default_rng(0).random(model.shape(1, 320), np.float32))
+    del run
+    groups: dict[str, Array] = defaultdict(lambda: np.zeros(2, np.float32))
+    for line in file.read_text().splitlines():
+        _, method, _, _, flops, milliseconds = line.split("\t")
+        groups[method if float(flops) > 0 else "the rest"] += float(flops), float(milliseconds)
+    cells = [
+        f"{k} {ms:.1f} ms" + (f", {flops / ms / 1e6:.0f} GFLOP/s" if flops else "")
+        for k, (flops, ms) in groups.items()
+    ]
+    print(f"{model.name} | profile |", " | ".join(cells), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--models", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--seconds", type=float, default=8, help="for each row")
+    has_bf16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    parser.add_argument("--bf16", action=argparse.BooleanOptionalAction, default=has_bf16)
+    arguments = parser.parse_args()
+    peers = ort, importlib.import_module("openvino"), paddle_models.paddle
+    print(processor(), *(f"{x.__name__} {x.__version__}" for x in peers), sep="; ")
+    for name in arguments.models:
+        with tempfile.TemporaryDirectory() as work:
+            if (model := find_model(name, arguments.folder, Path(work))) is None:
+                print(f"{name} is left out: it needs GRAFT_CORPUS")
+                continue
+            for batch, threads in (1, 1), (1, 2), (8, 1), (8, 2):
+                time_model(model, batch, threads, arguments.bf16, arguments.seconds)
+            cost_of_loading(model)
+            profile(model)
+
+
+if __name__ == "__main__":
+    main()

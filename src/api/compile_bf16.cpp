@@ -1,0 +1,149 @@
+// Chooses the layers of CPU engines that may use bfloat16.
+#include <algorithm>
+#include <numeric>
+
+#include "api/compilation.h"
+#include "api/guard.h"
+#include "api/inspection.h"
+#include "compile/cpu/marker.h"
+#include "passes/execution.h"
+#include "support/simd.h"
+#include "support/stopwatch.h"
+
+namespace graft::api {
+namespace {
+
+// On one thread; the fastest of a few runs in turn.
+double speedupOf(const graph::Model& before, const graph::Model& after,
+                 const runtime::Tensors& feeds, const std::filesystem::path& ort) {
+  constexpr int kRuns = 6;
+  const runtime::SessionOptions options{.ort = ort, .threads = 1, .onTargets = true};
+  const std::array sessions = {passes::openSession(before.toProto(), options),
+                               passes::openSession(after.toProto(), options)};
+  std::vector<std::string> outputs;
+  for (const graph::Declaration& output : before.graph().outputs())
+    outputs.push_back(output.value->name());
+  std::array<double, 2> seconds = {INFINITY, INFINITY};
+  for (size_t run = 0; run < size_t{2} * kRuns; ++run) {
+    const Stopwatch watch;
+    sessions[run % 2].run(feeds, outputs);
+    seconds[run % 2] = std::min(seconds[run % 2], watch.seconds());
+  }
+  return seconds[0] / seconds[1];
+}
+
+class Bf16Guard {
+ public:
+  Bf16Guard(Subject& subject, const compiler::Facts& facts, const compiler::Partition& partition,
+            const CompileOptions& options, const Assemble& assemble)
+      : facts_(facts),
+        partition_(partition),
+        assemble_(assemble),
+        batches_(batchesOf(
+            {subject.inputs(), subject.preprocessFor(headOf(subject)), options.samples}, 1)),
+        check_(subject.model, subject.survey(), batches_,
+               options.tolerance.value_or(verify::kHalfTolerance)) {
+    std::vector<std::string> unused = options.keepFp32;
+    for (size_t i = 0; i < partition.nodes.size(); ++i) {
+      const graph::Node& node = *partition.nodes[i];
+      const auto names = [&](const std::string& name) {
+        return name == node.name() || name == node.op();
+      };
+      std::erase_if(unused, names);
+      if (partition.engineOf[i] == compiler::kFallback || !compiler::gainsFromBf16(node, facts))
+        continue;
+      (std::ranges::any_of(options.keepFp32, names) ? kept_ : narrow_).push_back(i);
+    }
+    if (!unused.empty())
+      throw badInput("--keep-fp32 names '{}', which is no node or op of this model", unused[0]);
+  }
+
+  graph::Model run(Bf16Report& report, const std::filesystem::path& ort) {
+    verify::HalfCheck::Result result = measure(narrow_);
+    report.unguardedError = result.relative;
+    if (!result.found.empty()) {
+      const std::optional<Kept> kept = keepSensitive(
+          {.places = narrow_,
+           .stretches = 24,
+           .errorOf = [&](Places part) { return measure(part, kRankingSamples).relative; },
+           .costOf = [&](Places part) { return gainOf(part) / gainOf(narrow_); },
+           .measureWithout = [&](Places part) { return measure(without(part)); }});
+      const std::vector<size_t> wide = kept ? kept->places : narrow_;
+      kept_.insert(kept_.end(), wide.begin(), wide.end());
+      narrow_ = without(wide);
+      result = kept ? kept->result : measure({});
+    }
+    std::ranges::sort(kept_);
+    for (const size_t place : kept_) report.kept.push_back(partition_.nodes[place]->describe());
+    report.layers = std::ssize(narrow_);
+    report.flops = flopsOfAll(narrow_);
+    report.error = result.relative;
+    report.worstTensor = result.worst;
+    graph::Model compiled = assembleWith(narrow_);
+    if (simd::hasBf16() && !narrow_.empty())
+      report.speedup = speedupOf(assembleWith({}), compiled, batches_[0], ort);
+    return compiled;
+  }
+
+ private:
+  static constexpr size_t kRankingSamples = 4;
+
+  const detect::Head* headOf(Subject& subject) {
+    head_ = subject.outputHeadIfAny();
+    return head_ ? &*head_ : nullptr;
+  }
+
+  graph::Model assembleWith(Places places) const {
+    compiler::NodeSet nodes;
+    for (const size_t place : places) nodes.insert(partition_.nodes[place]);
+    return assemble_(nodes);
+  }
+
+  verify::HalfCheck::Result measure(Places places, size_t samples = SIZE_MAX) const {
+    return check_.measure(assembleWith(places), /*optimise=*/true, samples);
+  }
+
+  std::vector<size_t> without(Places wide) const {
+    std::vector<size_t> rest = narrow_;
+    std::erase_if(rest, [&](size_t place) { return std::ranges::count(wide, place) > 0; });
+    return rest;
+  }
+
+  double flopsOfAll(Places places) const {
+    return std::accumulate(places.begin(), places.end(), 0.0, [&](double sum, size_t place) {
+      return sum + flopsOf(*partition_.nodes[place], facts_.example()).value_or(1);
+    });
+  }
+
+  // Winograd in float32 is about as fast as bfloat16, except with AMX.
+  double gainOf(Places places) const {
+    double gain = 0;
+    for (const size_t& place : places) {
+      const graph::Node& node = *partition_.nodes[place];
+      const Shape& weights = facts_.example().of(node.input(1));
+      const bool winograd = weights.size() == 4 && weights[2] == 3 && weights[3] == 3 &&
+                            node.ints("strides", SIZE_MAX).value_or(Shape{1, 1}) == Shape{1, 1};
+      gain += flopsOfAll({&place, 1}) / (winograd ? 8 : 1);
+    }
+    return gain;
+  }
+
+  const compiler::Facts& facts_;
+  const compiler::Partition& partition_;
+  const Assemble& assemble_;
+  std::optional<detect::Head> head_;
+  std::vector<runtime::Tensors> batches_;
+  verify::HalfCheck check_;
+  std::vector<size_t> narrow_;
+  std::vector<size_t> kept_;
+};
+
+}  // namespace
+
+graph::Model narrowEngines(Subject& subject, const compiler::Facts& facts,
+                           const compiler::Partition& partition, const CompileOptions& options,
+                           const Assemble& assemble, Bf16Report& report) {
+  return Bf16Guard(subject, facts, partition, options, assemble).run(report, options.ort);
+}
+
+}  // namespace graft::api

@@ -1,0 +1,189 @@
+// The parts of the CPU back end that ONNX Runtime cannot show. Its results are tested from Python.
+#include <atomic>
+
+#include "api/compilation.h"
+#include "engine/cpu/caches.h"
+#include "helpers/models.h"
+#include "helpers/properties.h"
+#include "passes/engines.h"
+
+// The sanitizers' runtime has it.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" __attribute__((weak)) int __sanitizer_install_malloc_and_free_hooks(
+    void (*)(const volatile void*, size_t), void (*)(const volatile void*));
+
+namespace graft::test {
+namespace {
+
+namespace cpu = engine::cpu;
+
+// With a step of every kind but oneDNN's.
+onnx::ModelProto network() {
+  return parseModel(R"(g (float[n,8,h,w] x) => (float[n,?] y) {
+      sizes = Constant<value_ints=[8,8,3,3]>() k = ConstantOfShape<value=float[1] {0.01}>(sizes)
+      thin = Constant<value_ints=[8,1,3,3]>() d = ConstantOfShape<value=float[1] {0.1}>(thin)
+      a = Conv<pads=[1,1,1,1], strides=[1,1], dilations=[1,1]>(x, k) s = Sigmoid(a) b = Mul(a, s)
+      c = Conv<group=8, pads=[1,1,1,1]>(b, d) e = Add(c, b) j = Concat<axis=1>(e, b)
+      p, q = Split<axis=1>(j) m = MaxPool<kernel_shape=[2,2], strides=[2,2]>(q)
+      shape = Shape(p) r = Resize<mode="linear">(m, "", "", shape)
+      pads = Constant<value_ints=[0,0,1,2,0,0,1,0]>() u = Pad<mode="reflect">(r, pads)
+      one = Constant<value_ints=[1]>() far = Constant<value_ints=[99]>() axis = Constant<value_ints=[3]>()
+      v = Slice(u, one, far, axis, one) t = Transpose<perm=[0,1,3,2]>(v) o = MatMul(v, t)
+      f = Softmax<axis=1>(o) g = ReduceMean<axes=[2]>(f) y = Flatten<axis=1>(g) })");
+}
+
+cpu::Program programOf(const std::string& bytes, cpu::Choices::Algorithm algorithm = {}) {
+  cpu::Subgraph graph = cpu::Subgraph::read(bytes, [](std::string_view) {});
+  const std::vector<int64_t> flags(graph.inputs.size());
+  return {std::move(graph), flags, {}, {.algorithm = algorithm}};
+}
+
+// A plan with memory of exactly its size.
+class Runner {
+ public:
+  Runner(std::shared_ptr<const cpu::Plan> plan, const cpu::Dims& dims)
+      : plan_(std::move(plan)), input_(dims.count()), sources_{input_.data()} {
+    for (const cpu::Plan::Output& output : plan_->outputs) {
+      targets_.push_back(outputs_.emplace_back(output.dims.count()).data());
+    }
+  }
+
+  void run() const {
+    const cpu::Arenas::Loan arena(*arenas_, plan_->arenaFloats);
+    plan_->run({arena.data(), sources_, targets_}, {api_, nullptr, 1}, {});
+  }
+
+ private:
+  std::shared_ptr<const cpu::Plan> plan_;
+  std::shared_ptr<cpu::Arenas> arenas_ = std::make_shared<cpu::Arenas>();
+  OrtApi api_{};
+  cpu::Floats input_;
+  std::vector<cpu::Floats> outputs_;
+  std::vector<float*> sources_;
+  std::vector<float*> targets_;
+};
+
+std::vector<int64_t> offsetsOf(const cpu::View& view) {
+  std::vector<int64_t> offsets;
+  view.forEach([&](int64_t at) { offsets.push_back(at); });
+  return offsets;
+}
+
+RC_GTEST_PROP(CpuViews, AReshapeKeepsTheOrderOfTheElements, ()) {
+  cpu::Dims dims;
+  for (int rank = pick(1, 5); rank > 0; --rank) dims.append(pick<int64_t>(1, 6));
+  cpu::Dims order = cpu::plainOrder(dims.rank());
+  std::swap(order[pick<int64_t>(0, dims.rank() - 1)], order[pick<int64_t>(0, dims.rank() - 1)]);
+  const int64_t axis = pick<int64_t>(0, dims.rank() - 1);
+  const cpu::View view =
+      cpu::View::dense(dims, order).sliced(axis, 0, pick<int64_t>(1, dims[axis]));
+  cpu::Dims to;
+  int64_t left = view.dims.count();
+  for (int tries = 0; tries < 6; ++tries) {
+    if (const auto size = pick<int64_t>(1, 6); left % size == 0) {
+      to.append(size);
+      left /= size;
+    }
+  }
+  to.append(left);
+  const std::optional<cpu::View> reshaped = view.reshaped(to);
+  RC_ASSERT(reshaped.has_value() || !view.liesAs(cpu::View::plain(view.dims)));
+  RC_ASSERT(offsetsOf(reshaped.value_or(view)) == offsetsOf(view));
+}
+
+RC_GTEST_PROP(CpuEngine, ADamagedSubgraphRunsOrIsRefused, ()) {
+  static const std::string kBytes = network().SerializeAsString();
+  std::string bytes = kBytes;
+  // Most of a change to a name would only be refused as such.
+  for (int changes = pick(1, 3); changes > 0;) {
+    char& byte = bytes[pick<size_t>(1, bytes.size() - 1)];
+    if (const char before = *(&byte - 1); before == 0x18 || before == 0x40) {
+      byte = static_cast<char>(pick(0, 9));
+      --changes;
+    }
+  }
+  try {
+    const cpu::Program program =
+        programOf(pick(0, 3) == 0 ? damaged(bytes) : bytes, cpu::Choices::Algorithm::kWinograd);
+    const std::vector<cpu::Feed> feeds(
+        program.inputs().size(),
+        {{pick<int64_t>(1, 2), 8, pick<int64_t>(1, 9), pick<int64_t>(1, 9)}});
+    RC_PRE(feeds.size() == size_t{1});
+    Runner(cpu::Plans().find(program, feeds, 1), feeds[0].dims).run();
+  } catch (const std::invalid_argument& error) {
+    RC_ASSERT(std::string_view(error.what()).size() > size_t{10});
+  }
+}
+
+TEST(CpuEngine, ASteadyRunAllocatesNothing) {
+  if (__sanitizer_install_malloc_and_free_hooks == nullptr)
+    GTEST_SKIP() << "only the sanitized build counts";
+  static std::atomic<int> allocations = 0;
+  __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) { ++allocations; },
+                                            [](const volatile void*) {});
+  for (const auto algorithm :
+       {cpu::Choices::Algorithm::kDirect, cpu::Choices::Algorithm::kWinograd}) {
+    const cpu::Program program = programOf(network().SerializeAsString(), algorithm);
+    const std::array feeds = {cpu::Feed{{4, 8, 64, 48}}};
+    cpu::Plans plans;
+    const Runner runner(plans.find(program, feeds, 1), feeds[0].dims);
+    runner.run();
+    const int before = allocations;
+    ASSERT_GT(before, 0);
+    plans.find(program, feeds, 1);
+    runner.run();
+    EXPECT_EQ(allocations, before);
+  }
+}
+
+TEST(CpuEngine, KeepsThePlansThatWereUsedLast) {
+  const cpu::Program program = programOf(network().SerializeAsString());
+  cpu::Plans plans;
+  const auto planFor = [&](size_t number) {
+    return std::weak_ptr(
+        plans.find(program, std::array{cpu::Feed{{1, 8, 8, 8 + static_cast<int64_t>(number)}}}, 1));
+  };
+  const auto first = planFor(0);
+  const auto second = planFor(1);
+  for (size_t number = 2; number <= cpu::Plans::kMost; ++number) {
+    EXPECT_EQ(planFor(0).lock(), first.lock());
+    planFor(number);
+  }
+  EXPECT_FALSE(first.expired());
+  EXPECT_TRUE(second.expired());
+}
+
+TEST(CpuEngine, BuffersShareMemoryAndABatchNeedsThatOfOneImage) {
+  std::string body = "g (float[n,16,h,w] v0) => (float[n,16,h,w] v20) {";
+  for (int i = 0; i < 20; ++i) body += fmt::format(" v{} = Softmax<axis=1>(v{})", i + 1, i);
+  const cpu::Program program = programOf(parseModel(body + "}").SerializeAsString());
+  for (const int64_t batch : {1, 8}) {
+    EXPECT_EQ(program.plan(std::array{cpu::Feed{{batch, 16, 256, 256}}}, 1).arenaFloats,
+              2 * 16 * 256 * 256);
+  }
+}
+
+TEST(CpuEngine, AMismatchNamesTheFirstNodeInside) {
+  const auto model = [](const char* slope) {
+    return graph::Model(
+        parseModel(fmt::format("g (float[4] x) => (float[4] y) {{ a = Neg(x) [bent] b = "
+                               "LeakyRelu<alpha={}>(a) y = Tanh(b) }}",
+                               slope)));
+  };
+  const graph::Model other = model("0.5");
+  const compiler::Facts facts(other, graph::inferShapes(other));
+  const compiler::Partition partition =
+      compiler::partition(facts, compiler::targetNamed("cpu"), {});
+  const graph::Model compiled = compiler::assemble(
+      facts, partition, compiler::boundariesOf(other, partition), {"cpu", "fp32"});
+  ASSERT_TRUE(passes::hasNativeEngine(compiled));
+  const api::Trials trials = {{"ones", {{"x", {4}}}, [] {
+                                 return runtime::Tensors{
+                                     {"x", Tensor::of<float>({4}, {1, 1, 1, 1})}};
+                               }}};
+  EXPECT_THAT([&] { api::checkEngines(model("0.501"), compiled, trials, {}); },
+              failsWith("at LeakyRelu 'bent'"));
+}
+
+}  // namespace
+}  // namespace graft::test

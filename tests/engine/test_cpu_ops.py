@@ -1,0 +1,61 @@
+"""Each op of the CPU engine against ONNX Runtime, in every host; and each of its conditions."""
+
+import functools
+import re
+
+import numpy as np
+import pytest
+
+from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case
+from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session
+from helpers.product import ROOT
+
+
+def compiled(example, folder):
+    model, feeds = example.build()
+    options = "--min-subgraph-size", 1, "--no-verify"
+    file, report = compile_model(model, folder, "cpu", *options)
+    return file, report, feeds, engine_session(model, optimise=False)(feeds)
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    return functools.cache(lambda name: compiled(TAKEN[name], tmp_path_factory.mktemp("cpu")))
+
+
+@pytest.mark.parametrize("name", TAKEN)
+def test_agrees_with_onnxruntime(host, prepared, name):
+    file, report, feeds, expected = prepared(name)
+    assert len(report["engines"]) == 1
+    assert [x for x in report["fallbacks"] if not TAKEN[name].refusal] == []
+    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_is_left_to_onnxruntime(tmp_path, name):
+    file, report, feeds, expected = compiled(REFUSED[name], tmp_path)
+    assert [x for x in report["fallbacks"] if REFUSED[name].refusal in x["reason"]]
+    assert_within_range(engine_session(file)(feeds), expected)
+
+
+def test_every_op_and_condition_has_a_case():
+    rows = re.findall(
+        r"^\| (.*) \|.*\|.*\| (.*) \|$", (ROOT / "docs/cpu-ops.md").read_text(), re.M
+    )[1:]
+    used = {x.op_type for example in TAKEN.values() for x in example.build()[0].graph.node}
+    assert {op for ops, _ in rows for op in ops.split(", ")} - used == set()
+    reasons = {x for _, cell in rows for x in cell.split("; ") if x}
+    missing = {x for x in reasons if not any(one.refusal in x for one in REFUSED.values())}
+    assert missing == {"it is sparse"}  # Graft's graph cannot tell the type of such a constant
+
+
+@pytest.mark.parametrize("op", UNARY)
+def test_activations_over_the_whole_range(tmp_path, op):
+
+    sizes = np.geomspace(1e-20, 1e20, 4001)
+    x = np.concatenate([sizes, -sizes, np.linspace(-100, 100, 8001), [0, np.nan]]).astype("float32")
+    model = case(x.shape, f"y = {op}(x)", 20).build()[0]
+    file = compile_model(model, tmp_path, "cpu", "--min-subgraph-size", 1, "--no-verify")[0]
+    (got,), (wanted,) = (engine_session(m, optimise=False)({"x": x}) for m in (file, model))
+    np.testing.assert_allclose(got[:-1], wanted[:-1], 2e-6, 1e-6)
+    assert np.isnan(got[-1])

@@ -1,0 +1,154 @@
+"""The CPU engine as a host uses it: threads, changing shapes, settings and its libraries."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+
+from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, shape_flag
+from helpers.models import parse
+from helpers.product import ROOT, save
+
+
+def block():
+    """A C2f block and an upsampling, on any size."""
+    rng = np.random.default_rng(0)
+    shapes = {
+        "stem": (64, 3, 3, 3),
+        "inner": (32, 32, 3, 3),
+        "last": (16, 96, 1, 1),
+        "up": (16, 2, 3, 3),
+    }
+    return parse(
+        """g (float[n,3,h,w] x) => (float[n,2,?,?] y) {
+        a = Conv<pads=[1,1,1,1]>(x, stem) s = Sigmoid(a) b = Mul(a, s)
+        p, q = Split<axis=1>(b)
+        c = Conv<pads=[1,1,1,1]>(q, inner) t = Sigmoid(c) d = Mul(c, t) e = Add(d, q)
+        j = Concat<axis=1>(p, q, e) f = Conv(j, last) y = ConvTranspose<strides=[2,2]>(f, up) }""",
+        **{k: np.float32(rng.normal(0, np.prod(x[1:]) ** -0.5, x)) for k, x in shapes.items()},
+    )
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    size = shape_flag("x", (1, 3, 32, 32))
+    return compile_model(block(), tmp_path_factory.mktemp("block"), "cpu", *size)[0]
+
+
+def steps_of(file, feeds, folder, **entries):
+    """The method of each step, from the profile."""
+    profile = folder / "profile.tsv"
+    profile.unlink(missing_ok=True)
+    engine_session(file, profile=profile, **entries)(feeds)
+    return [line.split("\t")[1].split()[0] for line in profile.read_text().splitlines()]
+
+
+def test_activations_residuals_splits_and_joins_take_no_step(compiled, tmp_path, rng):
+    def steps(side, **entries):
+        return steps_of(
+            compiled, {"x": rng.random((2, 3, side, side), "float32")}, tmp_path, **entries
+        )
+
+    assert steps(40) == ["copy", "direct", "Winograd", "direct", "oneDNN", "copy"]
+    assert steps(2)[2] == steps(40, convolution="direct")[2] == "direct"
+    assert steps(2, convolution="winograd")[2] == "Winograd"
+
+
+def test_concurrent_runs_on_more_shapes_than_are_kept(compiled, rng):
+    original, run = engine_session(block()), engine_session(compiled)
+    feeds = [{"x": rng.random((1 + i % 4, 3, 24, 8 + i % 50), "float32")} for i in range(300)]
+    with ThreadPoolExecutor(8) as pool:
+        for one, outputs in zip(feeds, pool.map(run, feeds), strict=True):
+            assert_within_range(outputs, original(one))
+
+
+def test_own_kernels_give_the_same_bits_on_any_threads(tmp_path, rng):
+    model = block()
+    model.graph.node[-1].CopyFrom(onnx.helper.make_node("Softmax", ["f"], ["y"], axis=1))
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 16
+    file = compile_model(model, tmp_path, "cpu", "--no-verify", *shape_flag("x", (1, 3, 8, 8)))[0]
+    for batch in 1, 3, 8:
+        feeds = {"x": rng.random((batch, 3, 61, 47), "float32")}
+        first, *others = (engine_session(file, threads=n)(feeds) for n in (1, 2, 5))
+        np.testing.assert_equal(others, [first, first])
+
+
+def test_a_shape_that_does_not_fit_names_the_node(tmp_path, rng):
+    model = parse(
+        "g (float[n,c,h,w] x) => (float[n,4,?,?] y) { [wide] y = Conv(x, k) }",
+        k=rng.random((4, 3, 5, 5), "float32"),
+    )
+    options = "--min-subgraph-size", 1, *shape_flag("x", (1, 3, 8, 8))
+    run = engine_session(compile_model(model, tmp_path, "cpu", *options)[0])
+    with pytest.raises(
+        Exception, match="Conv 'wide': a window of 5 does not fit an axis of the size 4"
+    ):
+        run({"x": np.ones((1, 3, 4, 9), "float32")})
+    with pytest.raises(Exception, match="its input has 2 channels, and its weights take 3"):
+        run({"x": np.ones((1, 2, 9, 9), "float32")})
+    assert run({"x": np.ones((1, 3, 9, 9), "float32")})[0].shape == (1, 4, 5, 5)
+
+
+def test_wrong_settings(compiled, tmp_path):
+    with pytest.raises(Exception, match="expected auto, direct, winograd or onednn"):
+        engine_session(compiled, convolution="fft")
+    with pytest.raises(Exception, match="cannot be written: No such file"):
+        engine_session(compiled, profile=tmp_path / "missing/profile.tsv")
+
+
+def test_a_missing_onednn_fails_the_load(compiled, tmp_path):
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.register_custom_ops_library(shutil.copy(ENGINE, tmp_path))
+    with pytest.raises(Exception, match="it needs oneDNN, which belongs beside libgraft_engine"):
+        ort.InferenceSession(compiled, options)
+
+
+@pytest.mark.parametrize("order", ["torch onnx run", "run onnx torch"])
+def test_beside_another_onednn_and_another_cxx_runtime(compiled, order):
+    script = f"""
+import numpy, onnxruntime
+for name in {order!r}.split() + ["run"]:
+    if name != "run":
+        __import__(name)
+        continue
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library({str(ENGINE)!r})
+    feeds = {{"x": numpy.ones((1, 3, 8, 8), "float32")}}
+    total = onnxruntime.InferenceSession({str(compiled)!r}, options).run(None, feeds)[0].sum()
+__import__("torch").nn.Conv2d(3, 8, 3)(__import__("torch").ones(4, 3, 64, 64))
+print(total)"""
+    (expected,) = engine_session(block())({"x": np.ones((1, 3, 8, 8), "float32")})
+    total = float(subprocess.check_output([sys.executable, "-c", script]))
+    assert total == pytest.approx(expected.sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("shape_inputs", [0, 0], "its inputs are not those of its subgraph"),
+        ("bf16_nodes", [99], "no node number 99"),
+        ("subgraph", onnx.numpy_helper.from_array(np.uint8([58, 9, 1])), "not a valid protobuf"),
+    ],
+)
+def test_a_damaged_node_is_refused(compiled, tmp_path, key, value, message):
+    model = onnx.load(compiled)
+    node = model.graph.node[0]
+    kept = [x for x in node.attribute if x.name != key]
+    del node.attribute[:]
+    node.attribute.extend([*kept, onnx.helper.make_attribute(key, value)])
+    with pytest.raises(Exception, match=message):
+        engine_session(save(model, tmp_path / "damaged.onnx"))
+
+
+def test_version_1_keeps_working(host, rng):
+    """The file is block() with bfloat16 layers, and is never regenerated."""
+    feeds = {"x": rng.random((2, 3, 20, 28), "float32")}
+    file, expected = ROOT / "tests/formats/v1-engine-cpu.onnx", engine_session(block())(feeds)
+    assert_within_range(host.run(file, feeds, [ENGINE], bf16="off"), expected)
+    assert_within_range(host.run(file, feeds, [ENGINE], bf16="force"), expected, 0.02)

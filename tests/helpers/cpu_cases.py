@@ -1,0 +1,498 @@
+"""Small models for each op of the CPU engine: those that it takes, and those that it refuses."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from helpers.models import parse
+
+
+@dataclass
+class Case:
+    """`body` computes y, and perhaps z, from the inputs. A tuple among `weights` is the shape of
+    random ones, and a list holds int64."""
+
+    inputs: dict
+    body: str
+    weights: dict
+    opset: int
+    refusal: str
+
+    def build(self):
+        rng = np.random.default_rng(0)
+
+        def array(given):
+            if isinstance(given, tuple):
+                scale = max(np.prod(given[1:]), 1) ** -0.5
+                return np.asarray(rng.standard_normal(given) * scale, "float32")
+            kinds = {list: "int64", int: "int64", float: "float32"}
+            return np.asarray(given, kinds.get(type(given)))
+
+        inputs = ", ".join(
+            f"float{list(shape) if shape else ''} {name}" for name, shape in self.inputs.items()
+        )
+        weights = {name: array(x) for name, x in self.weights.items()}
+        model = parse(f"g ({inputs}) => () {{ {self.body} }}", self.opset, **weights)
+        typed = onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
+        for name in dict.fromkeys(re.findall(r"\b[yz]\b", self.body)):
+            kind = next((x.type.tensor_type.elem_type for x in typed if x.name == name), 0)
+            model.graph.output.append(onnx.helper.make_tensor_value_info(name, kind or 1, None))
+        feeds = {
+            k: np.asarray(2 * rng.standard_normal(x), "float32") for k, x in self.inputs.items()
+        }
+        return model, feeds
+
+
+def case(inputs, body, opset=17, refusal="", **weights):
+    return Case(
+        inputs if isinstance(inputs, dict) else {"x": inputs}, body, weights, opset, refusal
+    )
+
+
+MAP = (2, 19, 9, 11)
+F = np.float32
+POSITIVE = np.linspace(0.5, 2, 19, dtype="float32")
+NORM = {"s": (19,), "t": (19,), "m": (19,), "v": POSITIVE}
+# The layer puts what follows on channels-last data.
+LAYER = "c = Conv<pads=[1,1,1,1]>(x, w, b) "
+WEIGHTS = {"w": (19, 19, 3, 3), "b": (19,)}
+
+
+def after_layer(body, opset=17, **weights):
+    return case(MAP, LAYER + body, opset, **WEIGHTS, **weights)
+
+
+def in_both_layouts(name, body, opset=17, **weights):
+    return {
+        name: case(MAP, "c = Relu(x) " + body, opset, **weights),
+        f"{name}_last": after_layer(body, opset, **weights),
+    }
+
+
+UNARY = """Abs Elu<alpha=0.7> Erf Exp Gelu Gelu<approximate="tanh"> HardSigmoid<alpha=0.3> HardSwish
+    LeakyRelu<alpha=0.2> Mish Neg Reciprocal Relu Sigmoid Softplus Tanh""".split()
+FUSED = {
+    "silu": "g = Sigmoid(c) y = Mul(c, g)",
+    "hard_swish": "g = HardSigmoid<alpha=0.25>(c) y = Mul(g, c)",
+    "clipped_swish": "p = Add(c, three) g = Clip(p, zero, six) q = Mul(c, g) y = Div(q, six)",
+    "clipped_swish_inner": "p = Add(c, three) g = Clip(p, zero, six) q = Div(g, six) y = Mul(c, q)",
+    "gelu": "p = Div(c, root) e = Erf(p) g = Add(e, one) q = Mul(c, g) y = Mul(q, half)",
+    "gelu_half_first": "h = Mul(c, half) p = Div(c, root) e = Erf(p) g = Add(e, one) y = Mul(h, g)",
+    "mish": "p = Softplus(c) g = Tanh(p) y = Mul(c, g)",
+    "no_gelu": "p = Div(c, three) e = Erf(p) g = Add(e, one) y = Mul(c, g)",
+    "no_silu": "p = Mul(c, three) g = Sigmoid(p) y = Mul(c, g)",
+    "no_mish": "p = Softplus(c) q = Tanh(p) g = Tanh(q) y = Mul(c, g)",
+    "shifted_gate": "p = Sigmoid(c) g = Add(p, one) y = Mul(c, g)",
+    "gate_is_output": "z = Sigmoid(c) y = Mul(c, z)",
+    "affine_around": (
+        "p = Mul(c, three) q = Sub(one, p) r = HardSwish(q) s = Mul(r, half) y = Add(s, one)"
+    ),
+    "residual_before": "p = Add(x, c) y = Relu(p)",
+    "residual_after": "p = Relu(c) q = Mul(p, half) y = Add(q, x)",
+    "two_residuals": "p = Add(c, x) q = Relu(p) y = Add(q, x)",
+    "own_residual": "y = Add(c, c)",
+    "broadcast_residual": "m = GlobalAveragePool(x) p = Add(c, m) y = Relu(p)",
+    "wider_residual": "m = Conv<kernel_shape=[9,11]>(x, all) p = Sigmoid(m) y = Add(p, c)",
+    "two_layers": "d = Conv<pads=[1,1,1,1]>(x, w) p = Add(c, d) y = Relu(p)",
+    "constant_divided": "p = Exp(c) y = Div(one, p)",
+    "adds_an_axis": "y = Mul(c, deep)",
+    "per_column": "y = Add(c, columns)",
+    "per_channel": "p = Mul(c, channels) y = Add(channels, p)",
+    "squeeze_excite": (
+        "m = GlobalAveragePool(c) e = Conv<pads=[1,1,1,1]>(m, w) g = HardSigmoid(e) y = Mul(c, g)"
+    ),
+}
+NUMBERS = {"zero": 0.0, "half": 0.5, "one": 1.0, "root": 2**0.5, "three": 3.0, "six": 6.0}
+NUMBERS |= {
+    "all": (19, 19, 9, 11),
+    "deep": (1, 1, 1, 1, 1),
+    "columns": (11,),
+    "channels": (19, 1, 1),
+}
+
+TAKEN = {
+    **{op: case((3, 37), f"y = {op}(x)", 20) for op in UNARY},
+    **{f"{op}_fused": after_layer(f"y = {op}(c)", 20) for op in UNARY if op != "Reciprocal"},
+    **{
+        name: after_layer(
+            body, **{k: v for k, v in NUMBERS.items() if re.search(rf"\b{k}\b", body)}
+        )
+        for name, body in FUSED.items()
+    },
+    "sqrt": case((3, 37), "p = Abs(x) y = Sqrt(p) z = Pow(p, e)", e=0.5),
+    "square": case((3, 37), "y = Pow(x, e)", e=F([[[2]]])),
+    "clip": case((3, 37), 'y = Clip(x, "", high) z = Clip(x, high, low)', low=-1.0, high=0.5),
+    "clip_attributes": case((3, 37), "y = Clip<min=-1.0, max=0.5>(x)", 10),
+    **{
+        op: case({"x": (2, 1, 5, 19), "u": (3, 5, 1)}, f"y = {op}(x, u) z = {op}(u, x)")
+        for op in "Add Sub Mul Div Min Max Sum".split()
+    },
+    "variadic": case((3, 37), "p = Sum(x) q = Max(p, a, b) y = Relu(q)", a=(37,), b=(3, 1)),
+    "scalars": case((), "p = Mul(x, x) y = Sigmoid(p)"),
+    **in_both_layouts("prelu", "y = PRelu(c, slope)", slope=(19, 1, 1)),
+    **in_both_layouts("mixed_layouts", "y = Mul(c, x) z = Sub(x, c)"),
+    "conv_1d": case(
+        (2, 6, 23),
+        "c = Conv<strides=[2], pads=[1,2], group=2>(x, w) y = MaxPool<kernel_shape=[3]>(c)",
+        w=(10, 3, 4),
+    ),
+    **{
+        f"conv_{mode}": case(
+            MAP, f'y = Conv<auto_pad="{mode}", strides=[2,3]>(x, w)', w=(5, 19, 4, 3)
+        )
+        for mode in ("SAME_UPPER", "SAME_LOWER", "VALID")
+    },
+    "conv_multiplier": case(MAP, "y = Conv<group=19>(x, w)", w=(38, 1, 3, 3)),
+    "conv_padding_alone": case(
+        (1, 3, 2, 2),
+        "y = Conv<pads=[4,5,4,5]>(x, w) z = Conv<pads=[4,5,4,5], group=3>(x, d)",
+        w=(4, 3, 3, 3),
+        d=(3, 1, 3, 3),
+    ),
+    "conv_computed_weights": case(
+        MAP, "t = Transpose<perm=[3,2,0,1]>(w) i = Identity(t) y = Conv(x, i)", w=(3, 3, 19, 8)
+    ),
+    "conv_no_images": case(
+        MAP,
+        "e = Slice(x, none, none) c = Conv(e, w, b) y = GlobalAveragePool(c)",
+        none=[0],
+        **WEIGHTS,
+    ),
+    "transposed_patches": case(
+        MAP, "c = ConvTranspose<strides=[2,3]>(x, w, b) y = Relu(c)", w=(19, 5, 2, 3), b=(5,)
+    ),
+    "transposed_residual": case(MAP, "c = ConvTranspose(x, w) y = Add(c, x)", w=(19, 19, 1, 1)),
+    "transposed": case(
+        MAP,
+        "c = ConvTranspose<strides=[2,2], pads=[1,0,1,0], output_padding=[1,1]>(x, w, b) "
+        "y = Sigmoid(c)",
+        w=(19, 5, 3, 3),
+        b=(5,),
+    ),
+    "transposed_groups": case(
+        (2, 6, 5, 7),
+        "y = ConvTranspose<group=3, dilations=[2,1], strides=[1,3]>(x, w)",
+        w=(6, 4, 3, 2),
+    ),
+    "transposed_1d": case(
+        (2, 6, 9),
+        "y = ConvTranspose<strides=[2]>(x, w) z = ConvTranspose<strides=[3]>(x, w)",
+        w=(6, 4, 3),
+    ),
+    **in_both_layouts(
+        "max_pool",
+        "y = MaxPool<kernel_shape=[3,2], strides=[2,2], pads=[1,0,0,1], ceil_mode=1>(c) "
+        "z = MaxPool<kernel_shape=[2,3], dilations=[3,2]>(c)",
+    ),
+    **in_both_layouts(
+        "mean_pool",
+        "y = AveragePool<kernel_shape=[3,4], pads=[2,1,0,3]>(c) "
+        "z = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(c)",
+    ),
+    "mean_pool_rounded_up": case(
+        MAP,
+        "y = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x) "
+        'z = AveragePool<kernel_shape=[4,3], strides=[2,2], auto_pad="SAME_LOWER">(x)',
+    ),
+    **in_both_layouts("global_pool", "y = GlobalAveragePool(c) z = GlobalMaxPool(c)"),
+    "long_mean": case(
+        (1, 20, 300, 301),
+        "c = Conv(x, w) p = Relu(c) y = GlobalAveragePool(p) q = Relu(x) z = GlobalAveragePool(q)",
+        w=(9, 20, 1, 1),
+    ),
+    **{
+        key: value
+        for axes in ([1], [0, 3], [-1], [1, 2, 3])
+        for key, value in in_both_layouts(
+            f"reduce_{axes}",
+            f"y = ReduceMean<axes={axes}, keepdims=0>(c) p = ReduceMax<axes={axes}>(c) "
+            "q = ReduceSum(c, axes) z = Mul(p, q)",
+            axes=axes,
+        ).items()
+    },
+    "reduce_all_or_none": case(MAP, "y = ReduceMax(x) z = ReduceSum<noop_with_empty_axes=1>(x)"),
+    "reduce_nothing": case((3, 0), "y = ReduceSum(x, axes)", axes=[1]),
+    **in_both_layouts("softmax", "y = Softmax<axis=1>(c) z = Softmax(c)"),
+    **in_both_layouts("old_softmax", "y = Softmax<axis=2>(c) z = Softmax(c)", 11),
+    **in_both_layouts(
+        "layer_norm",
+        "y = LayerNormalization(c, s, t) z = LayerNormalization<axis=2, epsilon=0.1>(c, u)",
+        s=(11,),
+        t=(11,),
+        u=(9, 11),
+    ),
+    **in_both_layouts(
+        "instance_norm", "p = InstanceNormalization(c, s, t) y = Relu(p)", s=(19,), t=(19,)
+    ),
+    **in_both_layouts(
+        "batch_norm", "p = BatchNormalization<epsilon=0.1>(c, s, t, m, v) y = Relu(p)", **NORM
+    ),
+    "batch_norm_after_product": case(
+        (2, 19, 19), "p = MatMul(x, w) y = BatchNormalization(p, s, t, m, v)", w=(19, 19), **NORM
+    ),
+    "gemm": case(
+        (7, 19),
+        "p = Gemm<alpha=0.5, beta=2.0, transB=1>(x, w, b) y = BatchNormalization(p, s, t, m, v) "
+        "z = Gemm<transA=1>(x, u, k)",
+        w=(19, 19),
+        b=(1, 19),
+        u=(7, 70),
+        k=(),
+        **NORM,
+    ),
+    "matmul_weights": case(
+        (2, 3, 13, 19),
+        "p = MatMul(x, w) q = Add(p, b) y = Relu(q) z = MatMul(x, v)",
+        w=(19, 83),
+        b=(83,),
+        v=(19,),
+    ),
+    "matmul_vector": case((19,), "y = MatMul(x, w) z = MatMul(x, x)", w=(19, 5)),
+    "matmul_batches": case(
+        {"x": (2, 1, 70, 19), "u": (3, 19, 33)},
+        "p = MatMul(x, u) y = Tanh(p) t = Transpose<perm=[0,1,3,2]>(x) z = MatMul(t, p)",
+    ),
+    "attention": case(
+        (2, 13, 3, 8),
+        "q = Transpose<perm=[0,2,1,3]>(x) k = Transpose<perm=[0,2,3,1]>(x) s = MatMul(q, k) "
+        "p = Softmax(s) y = MatMul(p, q)",
+    ),
+    "matmul_no_depth": case({"x": (3, 0), "u": (0, 4)}, "y = MatMul(x, u)"),
+    **{
+        f"resize_{mode}_{mapping}_{rule}": after_layer(
+            f'y = Resize<mode="{mode}", coordinate_transformation_mode="{mapping}", '
+            f'nearest_mode="{rule}">(c, "", scales)'
+            f'z = Resize<mode="{mode}", coordinate_transformation_mode="{mapping}", '
+            f'nearest_mode="{rule}">(x, "", "", sizes)',
+            scales=F([1, 1, 0.5, 2.3]),
+            sizes=[2, 19, 18, 1],
+        )
+        for mapping in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+        for mode, rule in [("linear", "floor")]
+        + [("nearest", x) for x in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")]
+    },
+    "resize_other_axes": case(
+        MAP,
+        'y = Resize(x, "", a) z = Resize<mode="linear">(x, "", b)',
+        a=F([2, 0.5, 1, 3]),
+        b=F([1, 2, 3, 1]),
+    ),
+    "resize_named_axes": case(MAP, 'y = Resize<axes=[3,2]>(x, "", "", sizes)', 18, sizes=[5, 20]),
+    "resize_10": case(
+        MAP, 'y = Resize(x, a) z = Resize<mode="linear">(x, a)', 10, a=F([1, 1, 0.6, 1.5])
+    ),
+    "upsample": case(MAP, "y = Upsample(x, a)", 9, a=F([1, 1, 2, 3])),
+    **in_both_layouts(
+        "shuffle",
+        "j = Concat<axis=1>(c, c) r = Reshape(j, a) t = Transpose<perm=[0,2,1,3,4]>(r) "
+        "y = Reshape(t, e)",
+        a=[0, 2, -1, 9, 11],
+        e=[2, 38, 9, 11],
+    ),
+    **in_both_layouts(
+        "slices",
+        "y = Slice(c, starts, ends, axes, steps) p = Slice(c, ends, starts, axes, back) "
+        "z = Tanh(p)",
+        starts=[1, -8],
+        ends=[2**62, 7],
+        axes=[1, 3],
+        steps=[3, 2],
+        back=[-2, -1],
+    ),
+    "old_slice": case(MAP, "p = Slice<starts=[1], ends=[-1], axes=[2]>(x) y = Relu(p)", 9),
+    **in_both_layouts(
+        "split", "p, q, y = Split<axis=1, num_outputs=3>(c) z = Concat<axis=1>(q, p, y, q)", 18
+    ),
+    **in_both_layouts(
+        "reshapes",
+        "f = Flatten<axis=2>(c) u = Unsqueeze(f, axes) y = Squeeze(u) t = Transpose(u) "
+        "z = Squeeze(t, one)",
+        axes=[0, -1],
+        one=[0],
+    ),
+    **in_both_layouts(
+        "expand",
+        "d = Dropout(c) e = Expand(d, shape) y = Softmax<axis=0>(e) z = Cast<to=1>(e)",
+        shape=[3, 1, 1, 1, 1],
+    ),
+    **in_both_layouts("gather", "y = Gather<axis=1>(c, i) z = Gather<axis=3>(c, j)", i=-2, j=[[4]]),
+    **{
+        key: value
+        for mode in ("constant", "edge", "reflect")
+        for key, value in in_both_layouts(
+            f"pad_{mode}",
+            f'y = Pad<mode="{mode}">(c, pads, value)',
+            pads=[0, 2, 1, 3, 1, 0, 4, 2],
+            value=0.5,
+        ).items()
+    },
+    "pad_crops": case(
+        MAP, 'p = Pad(x, pads, "", axes) y = Relu(p)', 18, pads=[-2, 1, 3, -4], axes=[1, -1]
+    ),
+    "depth_and_space": case(
+        (2, 12, 4, 6),
+        'c = Conv(x, w) p = DepthToSpace<blocksize=2, mode="CRD">(c) '
+        "y = SpaceToDepth<blocksize=2>(p) z = DepthToSpace<blocksize=2>(c)",
+        w=(12, 12, 1, 1),
+    ),
+    "shapes": case(
+        MAP,
+        "s = Shape(x) n = Gather(s, i) f = Cast<to=1>(n) r = Sqrt(f) lo = Floor(r) hi = Ceil(r) "
+        "m = Mul(lo, hi) k = Clip(m, low) w = Cast<to=7>(k) e = Equal(w, n) l = Less(w, n) "
+        "g = Greater(w, n) a = Where(l, w, n) ng = Neg(a) md = Mod(ng, five) ab = Abs(ng) "
+        "dv = Div(ng, five) cl = Clip(dv, least) mx = Max(md, dv, cl) ei = Cast<to=7>(e) "
+        "gi = Cast<to=7>(g) ones = ConstantOfShape<value=int64[1] {1}>(two) "
+        "t = Shape<start=-2>(x) z = Concat<axis=0>(mx, md, ab, ei, gi, ones, t) "
+        "first = Slice(m, zero, one) y = Mul(x, first)",
+        i=[1, -1, 2],
+        low=10.0,
+        five=[5],
+        least=-2,
+        two=[2],
+        zero=[0],
+        one=[1],
+    ),
+    "shape_from_outside": case(
+        MAP,
+        "n = Size(x) u = Unsqueeze(n, zero) r = Reshape(x, u) y = Relu(r)",
+        refusal="does not have this op",
+        zero=[0],
+    ),
+    "constants": case(
+        (2,),
+        "a = Constant<value_floats=[1.5, 2.0]>() b = Constant<value_float=3.0>() p = Add(x, a) "
+        "y = Mul(p, b)",
+    ),
+}
+
+WINDOW = "<kernel_shape=[2,2], "
+REFUSED = {
+    name: case(shape, body, opset, refusal, **weights)
+    for name, (refusal, shape, body, opset, weights) in {
+        "unknown": ("does not have this op", (4,), "y = Sin(x)", 17, {}),
+        "only_for_shapes": ("for shapes and constants alone", (4,), "y = Floor(x)", 17, {}),
+        "only_for_data": (
+            "does not compute this op on shapes",
+            (4,),
+            "p = Tanh(k) y = Add(x, p)",
+            17,
+            {"k": (4,)},
+        ),
+        "large": (
+            "large tensor from shapes",
+            (9, 9),
+            "s = Shape(x) p = ConstantOfShape(s) y = Add(x, p)",
+            17,
+            {},
+        ),
+        "integers": ("type other than float32", (4,), "p = ArgMax(x) y = Add(p, p)", 17, {}),
+        "cast": ("turns data into a type", (4,), "y = Cast<to=7>(x)", 17, {}),
+        "setting": (
+            "depends on the data",
+            (4,),
+            "p = ReduceMax<keepdims=0>(x) y = Clip(x, p)",
+            17,
+            {},
+        ),
+        "indices": (
+            "outputs other than the first",
+            MAP,
+            "y, z = MaxPool<kernel_shape=[2,2]>(x)",
+            17,
+            {},
+        ),
+        "axes": ("more than 7 axes", (2,) * 8, "y = Relu(x)", 17, {}),
+        "three_axes": (
+            "more than two spatial axes",
+            (1, 2, 3, 4, 5),
+            "y = Conv(x, w)",
+            17,
+            {"w": (2, 2, 1, 1, 1)},
+        ),
+        "weights": (
+            "weights or its bias are not constants",
+            (2, 2, 3, 3),
+            "y = Conv(x, x)",
+            17,
+            {},
+        ),
+        "same_dilated": (
+            "both `auto_pad` and a dilation",
+            MAP,
+            f'y = MaxPool{WINDOW}dilations=[2,2], auto_pad="SAME_UPPER">(x)',
+            17,
+            {},
+        ),
+        "output_shape": (
+            "`auto_pad` or `output_shape`",
+            MAP,
+            'y = ConvTranspose<auto_pad="SAME_UPPER">(x, w)',
+            17,
+            {"w": (19, 2, 3, 3)},
+        ),
+        "counted_padding": (
+            "both `ceil_mode` and `count_include_pad`",
+            MAP,
+            f"y = AveragePool{WINDOW}ceil_mode=1, count_include_pad=1>(x)",
+            17,
+            {},
+        ),
+        "gemm_weights": ("B or C is not a constant", (3, 3), "y = Gemm(x, x)", 17, {}),
+        "gemm_rows": ("differs from row to row", (3, 3), "y = Gemm(x, w, w)", 17, {"w": (3, 3)}),
+        "power": ("exponent is not a stored 2 or 0.5", (4,), "y = Pow(x, e)", 17, {"e": 3.0}),
+        "wrap": ("its mode is `wrap`", (4,), 'y = Pad<mode="wrap">(x, p)', 19, {"p": [1, 1]}),
+        "gather": ("several indices of data", (4,), "y = Gather(x, i)", 17, {"i": [1, 1]}),
+        "spatial": (
+            "is not `spatial`",
+            (2, 3, 4),
+            "y = BatchNormalization<spatial=0>(x, s, s, s, v)",
+            7,
+            {"s": (3, 4), "v": np.ones((3, 4), F)},
+        ),
+        "dropout": (
+            "has a `training_mode`",
+            (4,),
+            "y = Dropout(x, r, t)",
+            17,
+            {"r": 0.5, "t": np.bool_(False)},
+        ),
+        "fmod": ("it has `fmod`", (4,), "s = Shape(x) y = Mod<fmod=1>(s, s)", 17, {}),
+        "resize_rank": (
+            "does not have four axes",
+            (2, 3, 4),
+            'y = Resize(x, "", s)',
+            17,
+            {"s": F([1, 1, 2])},
+        ),
+        "cubic": (
+            "is cubic",
+            MAP,
+            'y = Resize<mode="cubic">(x, "", s)',
+            17,
+            {"s": F([1, 1, 2, 2])},
+        ),
+        "symmetric": (
+            "`half_pixel_symmetric`",
+            MAP,
+            'y = Resize<coordinate_transformation_mode="half_pixel_symmetric">(x, "", s)',
+            19,
+            {"s": F([1, 1, 2, 2])},
+        ),
+        "no_layer": (
+            "has no convolution or product",
+            MAP,
+            LAYER + "p = Sin(c) q = Exp(p) y = Relu(q)",
+            17,
+            WEIGHTS,
+        ),
+        "quantised": (
+            "results are quantised",
+            MAP,
+            LAYER + "y, p, q = DynamicQuantizeLinear(c)",
+            17,
+            WEIGHTS,
+        ),
+    }.items()
+}
