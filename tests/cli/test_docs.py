@@ -27,7 +27,7 @@ def run_commands(page, folder):
 
 @pytest.mark.parametrize(
     "page",
-    ["batch", "compiler", "fp16", "inspect", "lower-and-fuse", "paddle", "plugins", "verification"],
+    "batch compiler cpu-engine fp16 inspect lower-and-fuse paddle plugins verification".split(),
 )
 def test_the_commands_of_each_task(tmp_path, page):
     save(plugins.scripted(batch=1), tmp_path / "old.onnx")

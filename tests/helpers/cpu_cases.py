@@ -144,6 +144,24 @@ TAKEN = {
         )
         for mode in ("SAME_UPPER", "SAME_LOWER", "VALID")
     },
+    **{
+        f"neck_{name}": case(
+            {"x": (2, 5, 4, 3), "u": (2, 7, 8, 6)},
+            f'c = Conv(x, w) p = Relu(c) r = Resize<mode="{mode}">(p, "", scales) '
+            f"j = Concat<axis=1>({pieces}) q = Conv(j, k, b) y = Tanh(q) {more}",
+            w=(12, 5, 1, 1),
+            k=(9, 19 + 7 * (name == "last"), 1, 1),
+            b=(9,),
+            scales=F([1, 1, 2, 2]),
+        )
+        for name, mode, pieces, more in [
+            ("first", "nearest", "r, u", ""),
+            ("last", "linear", "u, u, r", ""),
+            ("two_layers", "nearest", "r, u", "z = Conv(j, k)"),
+            ("strided", "nearest", "r, u", "z = Conv<strides=[2,2]>(j, k)"),
+            ("other_use", "nearest", "r, u", "z = Relu(r)"),
+        ]
+    },
     "conv_multiplier": case(MAP, "y = Conv<group=19>(x, w)", w=(38, 1, 3, 3)),
     "conv_padding_alone": case(
         (1, 3, 2, 2),

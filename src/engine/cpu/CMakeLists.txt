@@ -12,18 +12,22 @@ add_library(graft_cpu_kernels STATIC
   kernels/threads.cpp
   kernels/winograd.cpp)
 # Without FMA, SSE4 has nothing for these kernels that the baseline lacks.
-target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SIMD_WITHOUT=HWY_SSE4
-  $<$<BOOL:${GRAFT_SANITIZE}>:GRAFT_SANITIZED>)
+target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SIMD_WITHOUT=HWY_SSE4)
 target_precompile_headers(graft_cpu_kernels PRIVATE "${PROJECT_SOURCE_DIR}/include/graft/op.h" <cmath>)
 target_link_libraries(graft_cpu_kernels PUBLIC graft_kernels)
 
 add_library(graft_cpu STATIC
+  layers/dense.cpp
+  layers/depthwise.cpp
+  layers/filter.cpp
+  layers/method.cpp
+  layers/onednn.cpp
+  layers/weights.cpp
   onednn/convolution.cpp
   onednn/library.cpp
   ops/activations.cpp
   ops/arithmetic.cpp
   ops/convolutions.cpp
-  ops/filter.cpp
   ops/joining.cpp
   ops/normalisations.cpp
   ops/op.cpp
@@ -34,6 +38,7 @@ add_library(graft_cpu STATIC
   ops/sizes.cpp
   ops/views.cpp
   plan/fuse.cpp
+  plan/hoist.cpp
   plan/plan.cpp
   plan/planner.cpp
   plan/program.cpp
@@ -48,7 +53,8 @@ target_precompile_headers(graft_cpu PRIVATE "${PROJECT_SOURCE_DIR}/include/graft
   <cmath> <deque> <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <ranges> <span>)
 target_link_libraries(graft_cpu PUBLIC graft_cpu_kernels PRIVATE OneDnn::headers ${CMAKE_DL_LIBS})
 if(GRAFT_SANITIZE)
+  target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SANITIZED)
   target_compile_options(graft_cpu PRIVATE -O0)
 else()
-  set_target_properties(graft_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(graft_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 endif()

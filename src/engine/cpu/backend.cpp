@@ -5,6 +5,7 @@
 #include <memory_resource>
 
 #include "engine/cpu/caches.h"
+#include "engine/cpu/onednn/convolution.h"
 #include "engine/cpu/profile.h"
 #include "support/engine_format.h"
 #include "support/simd.h"

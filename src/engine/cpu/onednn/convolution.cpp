@@ -91,9 +91,9 @@ class Primitive {
   Owned<dnnl_primitive> primitive_;
 };
 
-class Layer final : public Convolution {
+class Prepared final : public Convolution {
  public:
-  Layer(Primitive primitive, const float* weights, const float* bias)
+  Prepared(Primitive primitive, const float* weights, const float* bias)
       : primitive_(std::move(primitive)), weights_(weights), bias_(bias) {}
 
   std::string method() const override { return primitive_.method(); }
@@ -181,7 +181,7 @@ std::shared_ptr<const Convolution> Weights::prepare(const Dims& images, const Wi
                          in.get(), weights.get(), bias.get(), out.get(), strides, gaps, before,
                          after, options.get()));
   const float* packed = s.packedFor(layer);
-  return std::make_shared<Layer>(std::move(layer), packed, s.bias.data());
+  return std::make_shared<Prepared>(std::move(layer), packed, s.bias.data());
 }
 
 bool hasTiles() {

@@ -1,5 +1,5 @@
 // Convolutions along one or two axes, with any groups, and their transposed form.
-#include "engine/cpu/ops/filter.h"
+#include "engine/cpu/layers/filter.h"
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {
@@ -17,7 +17,7 @@ std::shared_ptr<Filter> filterOf(const Node& node, const Constants& constants) {
   const View stored = View::plain({groups, d[0] / groups, d[1], d.rank() == 4 ? d[2] : 1, d[-1]});
   const View view = stored.transposed(transposed ? Dims{0, 2, 3, 4, 1} : Dims{0, 1, 3, 4, 2});
   auto filter =
-      std::make_shared<Filter>(*weights, Filter::Form{view, d.rank(), 1 - d.rank(), transposed});
+      std::make_shared<Filter>(Weights(*weights, {view, d.rank(), 1 - d.rank(), transposed}));
   if (const Constant* bias = constantOf(node, 2, constants))
     filter->fold(std::array{1.0F}, bias->floats());
   return filter;
@@ -48,14 +48,15 @@ void convertConvolution(Planner& p) {
   if (p.dims(0).rank() != axes + 2) fail("its input has the shape ", p.dims(0).shape());
   const View x = p.images(0);
   const Window window = filter.form().transposed
-                            ? transposedWindow(node, filter.taps(), axes, x.dims)
-                            : windowOf(node, filter.taps().part(2 - axes, 2), x.dims);
+                            ? transposedWindow(node, filter.form().taps(), axes, x.dims)
+                            : windowOf(node, filter.form().taps().part(2 - axes, 2), x.dims);
   const int64_t count = x.dims[0];
-  p.give(0, axes == 2 ? filter.apply(p, x, window,
-                                     {count, filter.outputs(), window.y.outputs, window.x.outputs},
-                                     channelsLastOrder())
-                      : filter.apply(p, x, window, {count, filter.outputs(), window.x.outputs},
-                                     {0, 2, 1}));
+  p.give(0, axes == 2
+                ? filter.apply(p, x, window,
+                               {count, filter.form().outputs(), window.y.outputs, window.x.outputs},
+                               channelsLastOrder())
+                : filter.apply(p, x, window, {count, filter.form().outputs(), window.x.outputs},
+                               {0, 2, 1}));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Reductions, softmax and the normalisations.
 #include "engine/cpu/kernels/lines.h"
-#include "engine/cpu/ops/filter.h"
+#include "engine/cpu/layers/weights.h"
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {

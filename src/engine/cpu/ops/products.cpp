@@ -1,5 +1,5 @@
 // MatMul and Gemm. With a constant matrix on the right they are convolutions of 1x1.
-#include "engine/cpu/ops/filter.h"
+#include "engine/cpu/layers/filter.h"
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {
@@ -16,7 +16,7 @@ std::shared_ptr<Filter> filterOfProduct(const Node& node, const Constants& const
   const View stored = View::plain({1, d[0], 1, 1, d[1]});
   const View view =
       gemm && node.integer("transB", 0) != 0 ? stored : stored.transposed({0, 4, 2, 3, 1});
-  auto filter = std::make_shared<Filter>(*weights, Filter::Form{view, gemm ? 2 : 1, -1});
+  auto filter = std::make_shared<Filter>(Weights(*weights, {view, gemm ? 2 : 1, -1}));
   if (!gemm) return filter;
   const Constant* bias = constantOf(node, 2, constants);
   std::vector<float> shift = {0};
@@ -29,7 +29,7 @@ std::shared_ptr<Filter> filterOfProduct(const Node& node, const Constants& const
 void applyFilter(Planner& p, View a) {
   const Filter& filter = *p.node().filter;
   Dims dims = a.dims;
-  dims[-1] = filter.outputs();
+  dims[-1] = filter.form().outputs();
   const int64_t count = a.rank() > 2 ? dims[0] : 1;
   const int64_t rows = dims.part(a.rank() > 2 ? 1 : 0, a.rank() - 1).count();
   const Dims images = {count, 1, rows, a.dims[-1]};

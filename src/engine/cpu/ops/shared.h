@@ -31,8 +31,7 @@ inline constexpr Condition kOneOrTwoAxes = {
 /// ORT's pooling does not pad for the dilation, and its convolution refuses.
 inline constexpr Condition kPlainAutoPad = {
     "it has both `auto_pad` and a dilation", [](const Site& site) {
-      return site.node.text("auto_pad", "").starts_with("SAME") &&
-             std::ranges::any_of(site.node.integers("dilations"), [](int64_t d) { return d != 1; });
+      return site.node.text("auto_pad", "").starts_with("SAME") && !site.node.isAll("dilations", 1);
     }};
 
 /// A constant of `type` whose element i is at(i), as a float or an integer.

@@ -1,6 +1,6 @@
 #include "engine/cpu/plan/fuse.h"
 
-#include "engine/cpu/ops/filter.h"
+#include "engine/cpu/layers/filter.h"
 #include "engine/cpu/ops/op.h"
 
 namespace graft::engine::cpu {
@@ -150,7 +150,7 @@ class Fuser {
         constantOf(node, node.inputs[0] == layer.outputs[0] ? 1 : 0, graph_.constants);
     const int64_t axis = filter.form().channelAxis;
     if (other == nullptr || other->dims.rank() > rank_ || other->dims.rank() < -axis ||
-        other->count() != filter.outputs() || other->dims[axis] != filter.outputs() ||
+        other->count() != filter.form().outputs() || other->dims[axis] != filter.form().outputs() ||
         !std::ranges::all_of(other->floats(), [](float x) { return std::isfinite(x); })) {
       return std::nullopt;
     }

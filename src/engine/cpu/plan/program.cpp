@@ -2,6 +2,7 @@
 
 #include "engine/cpu/ops/op.h"
 #include "engine/cpu/plan/fuse.h"
+#include "engine/cpu/plan/hoist.h"
 
 namespace graft::engine::cpu {
 namespace {
@@ -40,6 +41,7 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
     if (node.filter) node.inputs.resize(1);
   }
   fuse(graph_);
+  hoistAboveResize(graph_);
   dropUnusedConstants();
   choices.fixedImages = graph_.hasFixedImages && std::ranges::count(shapeInputs_, 1) == 0;
   for (const Node& node : graph_.nodes) {

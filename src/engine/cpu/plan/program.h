@@ -2,7 +2,7 @@
 // their weights packed.
 #pragma once
 
-#include "engine/cpu/ops/filter.h"
+#include "engine/cpu/layers/filter.h"
 #include "engine/cpu/plan/plan.h"
 
 namespace graft::engine::cpu {

@@ -90,6 +90,10 @@ struct Node {
   std::string_view text(std::string_view key, std::string_view fallback) const;
   /// Empty if there is none.
   std::span<const int64_t> integers(std::string_view key) const;
+  /// Also if there is no such list.
+  bool isAll(std::string_view key, int64_t wanted) const {
+    return std::ranges::count(integers(key), wanted) == std::ssize(integers(key));
+  }
   std::string describe() const { return name.empty() ? type : type + " '" + name + "'"; }
 };
 

@@ -1,0 +1,211 @@
+// Layers on Graft's own matrix product.
+#include <mutex>
+
+#include "engine/cpu/layers/method.h"
+
+namespace graft::engine::cpu {
+namespace {
+
+using Algorithm = Choices::Algorithm;
+using Bf16 = Choices::Bf16;
+
+class Dense final : public Method {
+ public:
+  Dense(const Weights& weights, const Choices& choices);
+
+  void add(Planner& p, Layer layer) const override;
+
+ private:
+  bool prefersWinograd(int64_t images, const Window& window) const;
+  bool takesWinograd(int64_t images, const Window& window) const;
+  Work directly(const Layer& layer) const;
+
+  Form form_;
+  Choices choices_;
+  Floats bias_;
+  /// Each is empty unless it is needed.
+  Matrices halves_;
+  mutable Matrices floats_;
+  mutable Matrices winograd_;
+  mutable bool usedDirectly_ = false;
+  mutable std::mutex mutex_;
+};
+
+// Groups with fewer outputs than a vector has lanes are computed several at a time.
+int64_t groupsToJoin(int64_t groups, int64_t outputs) {
+  int64_t count = std::clamp<int64_t>(vectorFloats() / outputs, 1, groups);
+  while (groups % count != 0) --count;
+  return count;
+}
+
+// For patches, each tap has columns of its own. In groups that are joined, an output has weights of
+// 0 for the inputs of the others.
+Dense::Dense(const Weights& weights, const Choices& choices)
+    : form_(weights.form()), choices_(choices) {
+  const bool patches = form_.transposed;
+  const int64_t joined = groupsToJoin(form_.groups(), form_.outputs() / form_.groups());
+  const int64_t count = form_.groups() / joined;
+  const int64_t window = patches ? 1 : form_.taps().count();
+  const int64_t channels = form_.inputs() / count;
+  const int64_t columns = form_.outputs() / count * form_.taps().count() / window;
+  const int64_t pairs = ceilDiv(channels, 2);
+  if (choices_.bf16 == Bf16::kNone || (window == 9 && !choices_.forceBf16))
+    floats_ = Matrices(count, window * channels, columns);
+  if (choices_.bf16 != Bf16::kNone) halves_ = Matrices(1, window * pairs, columns);
+  const int64_t padded = roundUp(columns, vectorFloats());
+  const int64_t width = panelColumns();
+  bias_ = Floats(count * padded);
+  const Floats lines(width * window * channels);
+  const Floats narrowLines(halves_.count * width * window * pairs);
+  for (int64_t group = 0; group < count; ++group) {
+    for (int64_t first = 0; first < columns; first += width) {
+      if (joined > 1) std::fill_n(lines.data(), lines.size(), 0.0F);
+      for (int64_t column = first; column < std::min(first + width, columns); ++column) {
+        const int64_t output = (group * columns + column) % form_.outputs();
+        float* to = lines.data() + (column - first) * window * channels +
+                    output / form_.view.dims[1] % joined * form_.view.dims[4];
+        for (int64_t tap = 0; tap < window; ++tap)
+          weights.writeLine(output, patches ? column / form_.outputs() : tap, to + tap * channels);
+        bias_.data()[group * padded + column] = weights.bias()[output];
+      }
+      if (floats_.count > 0) floats_[group].part(first, width).pack(lines.data(), 1, floats_.depth);
+      if (halves_.count == 0) continue;
+      narrow({lines.data(), channels}, {narrowLines.data(), pairs}, width * window, channels);
+      halves_[0].part(first, width).pack(narrowLines.data(), 1, halves_.depth);
+    }
+  }
+}
+
+// By an estimate of the cycles, so that a model gives the same numbers in every process.
+bool Dense::prefersWinograd(int64_t images, const Window& window) const {
+  if (!suitsWinograd(window) || form_.groups() > 1 || floats_.count == 0 ||
+      choices_.algorithm == Algorithm::kDirect)
+    return false;
+  if (choices_.algorithm == Algorithm::kWinograd) return true;
+  const auto lanes = static_cast<double>(vectorFloats());
+  const auto in = static_cast<double>(form_.inputs());
+  const auto out = static_cast<double>(roundUp(form_.outputs(), vectorFloats()));
+  const auto points = static_cast<double>(winogradPoints(window.x.stride));
+  const auto tiles =
+      static_cast<double>(images * winogradTiles(window.y) * winogradTiles(window.x));
+  // A core does two multiply-adds of vectors in a cycle, and loses a few at each end of a sum.
+  const auto cyclesFor = [&](double depth, double pieces) {
+    return (depth + 5 * pieces) * out / (2 * lanes);
+  };
+  const double product = cyclesFor(in, 1);
+  const double direct =
+      static_cast<double>(images * window.pixels()) *
+      cyclesFor(halves_.count > 0 ? 4.5 * in : 9 * in, form_.inputs() <= kMostJoined ? 3 : 9);
+  const double products = std::max(tiles, 4.0) * points * product;
+  const double transforms = 5.5 * tiles * points * (std::ceil(in / lanes) + out / lanes);
+  // The weights come from memory in about the time that 16 tiles take, and mostly meanwhile.
+  const double fetching = 16 * 36 * product;
+  const double cycles =
+      std::max(products, fetching) + std::min(products, fetching) / 4 + transforms;
+  return cycles + fetching / 2 < direct;  // a slight gain is not worth four times the memory
+}
+
+// The direct way's weights go if no batch size would use them.
+bool Dense::takesWinograd(int64_t images, const Window& window) const {
+  const std::scoped_lock lock(mutex_);
+  if (winograd_.count > 0 && floats_.count == 0) return true;
+  if (!prefersWinograd(images, window)) {
+    usedDirectly_ = true;
+    return false;
+  }
+  if (winograd_.count == 0) {
+    winograd_ = winogradWeights(floats_[0], window.x.stride);
+    if (choices_.fixedImages && !usedDirectly_ && prefersWinograd(1, window)) floats_ = {};
+  }
+  return true;
+}
+
+Work Dense::directly(const Layer& layer) const {
+  const bool half = halves_.count > 0;
+  const Matrices& weights = half ? halves_ : floats_;
+  Arithmetic arithmetic = Arithmetic::kFloat;
+  if (half)
+    arithmetic = choices_.bf16 == Bf16::kVectors ? Arithmetic::kBf16 : Arithmetic::kBf16Emulated;
+  const auto ahead = std::make_shared<std::span<const float>>();
+  return {.method = half ? "direct, bfloat16" : "direct",
+          .kernel =
+              [this, layer, arithmetic, ahead, &weights](std::span<const Tensor> t,
+                                                         const Threads& threads) {
+                Convolution convolution = layer.convolutionOf(t, bias_);
+                convolution.ahead = *ahead;
+                convolveDirectly(convolution, weights, arithmetic, threads);
+              },
+          .weights = weights.all(),
+          .ahead = ahead};
+}
+
+// Where each output reads its own pixel alone, all pixels of an image can be one row.
+void flatten(Layer& layer) {
+  const auto isPoint = [](const Slide& s) {
+    return s.taps == 1 && s.stride == 1 && s.before + s.after == 0;
+  };
+  if (!isPoint(layer.window.y) || !isPoint(layer.window.x)) return;
+  const Dims& dims = layer.x.dims;
+  const int64_t pixels = layer.window.pixels();
+  if (const auto row =
+          layer.x.transposed(channelsLastOrder()).reshaped({dims[0], 1, pixels, dims[1]})) {
+    layer.x = row->transposed({0, 3, 1, 2});
+    layer.window = {{.outputs = 1}, {.outputs = pixels}};
+  }
+}
+
+void Dense::add(Planner& p, Layer layer) const {
+  flatten(layer);
+  Work work;
+  if (takesWinograd(layer.x.dims[0], layer.window)) {
+    work = {.method = "Winograd",
+            .kernel =
+                [this, layer](std::span<const Tensor> t, const Threads& threads) {
+                  convolveByWinograd(layer.convolutionOf(t, bias_), winograd_, threads);
+                },
+            .weights = winograd_.all()};
+  } else {
+    if (halves_.count > 0) layer.x = narrowed(p, layer.x);
+    work = directly(layer);
+  }
+  work.flops = 2 * static_cast<double>(layer.out.dims.count()) *
+               static_cast<double>(form_.view.dims.part(2, 5).count());
+  p.add(std::move(work), layer.views());
+}
+
+// Each input pixel alone gives a patch of the output.
+class Patches final : public Method {
+ public:
+  Patches(const Weights& weights, const Choices& choices)
+      : taps_(weights.form().taps()), dense_(weights, choices) {}
+
+  bool takesResidual() const override { return false; }
+
+  void add(Planner& p, Layer layer) const override {
+    const Dims& d = layer.x.dims;
+    const int64_t outputs = layer.out.dims[1];
+    const View patches = p.fresh({d[0], d[2], d[3], taps_[0], taps_[1], outputs}, plainOrder(6));
+    dense_.add(p, {.x = layer.x,
+                   .window = {{.outputs = d[2]}, {.outputs = d[3]}},
+                   .out = p.reshaped(patches, {d[0] * d[2] * d[3], taps_.count() * outputs}),
+                   .epilogue = layer.epilogue});
+    p.copy(p.reshaped(layer.out, {d[0], d[2], taps_[0], d[3], taps_[1], outputs}),
+           patches.transposed({0, 1, 3, 2, 4, 5}));
+  }
+
+ private:
+  Dims taps_;
+  Dense dense_;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices) {
+  return std::make_unique<Dense>(weights, choices);
+}
+
+std::unique_ptr<Method> makePatches(const Weights& weights, const Choices& choices) {
+  return std::make_unique<Patches>(weights, choices);
+}
+
+}  // namespace graft::engine::cpu

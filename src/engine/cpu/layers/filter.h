@@ -1,0 +1,32 @@
+// A node's weights through their life: gathered, folded, packed for a method, and applied.
+#pragma once
+
+#include "engine/cpu/layers/method.h"
+
+namespace graft::engine::cpu {
+
+class Filter {
+ public:
+  explicit Filter(Weights weights) : form_(weights.form()), weights_(std::move(weights)) {}
+
+  const Form& form() const { return form_; }
+
+  /// These two come before pack(). See Weights.
+  std::shared_ptr<Filter> part(int64_t first, int64_t count, bool withBias) const;
+  void fold(std::span<const float> scale, std::span<const float> shift) {
+    weights_.value().fold(scale, shift);
+  }
+  /// Chooses the method, and lets go of the original weights.
+  void pack(const Node& node, Choices choices);
+
+  /// Adds the layer with its node's epilogue. `x` has dense channels, and the output has `dims`.
+  View apply(Planner& p, const View& x, const Window& window, const Dims& dims,
+             const Dims& order) const;
+
+ private:
+  Form form_;
+  std::optional<Weights> weights_;
+  std::unique_ptr<Method> method_;
+};
+
+}  // namespace graft::engine::cpu

@@ -1,0 +1,63 @@
+// The ways to compute a layer. Each holds the weights in the form that its kernel takes.
+#pragma once
+
+#include "engine/cpu/kernels/convolve.h"
+#include "engine/cpu/layers/weights.h"
+#include "engine/cpu/plan/planner.h"
+
+namespace graft::engine::cpu {
+
+/// What the user has chosen, and what the CPU has.
+struct Choices {
+  enum class Algorithm : uint8_t { kAuto, kDirect, kWinograd, kOneDnn };
+  enum class Bf16 : uint8_t { kNone, kEmulated, kVectors, kTiles };
+
+  Algorithm algorithm = Algorithm::kAuto;
+  Bf16 bf16 = Bf16::kNone;
+  /// Also where Winograd in float32 would be faster.
+  bool forceBf16 = false;
+  /// Only the batch size can change.
+  bool fixedImages = false;
+  /// As in Settings.
+  int hostVersion = 0;
+};
+
+/// One use of a layer.
+struct Layer {
+  /// Images with dense channels.
+  View x;
+  Window window;
+  /// These two have a row for each pixel.
+  View out;
+  std::optional<View> residual;
+  Epilogue epilogue;
+
+  /// Of its step: the output, the input, and perhaps the residual.
+  std::vector<View> views() const;
+  /// These two take the tensors of those views.
+  Destination destinationOf(std::span<const Tensor> tensors) const;
+  Convolution convolutionOf(std::span<const Tensor> tensors, const Floats& bias) const;
+};
+
+class Method {
+ public:
+  virtual ~Method() = default;
+
+  /// The steps refer to this object. Several threads may call it at once.
+  virtual void add(Planner& p, Layer layer) const = 0;
+  virtual bool takesResidual() const { return true; }
+};
+
+/// The direct way or Winograd's, whichever suits the shape.
+std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices);
+/// For a transposed convolution whose windows lie side by side.
+std::unique_ptr<Method> makePatches(const Weights& weights, const Choices& choices);
+std::unique_ptr<Method> makeDepthwise(const Weights& weights);
+std::unique_ptr<Method> makeOneDnn(const Weights& weights, bool bf16);
+
+/// With a row for each pixel; `order` ends with the axis of the channels. It may be a copy.
+View matrixOf(Planner& p, const View& tensor, const Dims& order);
+/// Images in bfloat16. Each float of the result holds two channels.
+View narrowed(Planner& p, const View& x);
+
+}  // namespace graft::engine::cpu

@@ -1,0 +1,61 @@
+#include "engine/cpu/layers/weights.h"
+
+namespace graft::engine::cpu {
+
+Affine affineOfNorm(const Node& node, const std::array<const Constant*, 4>& inputs) {
+  const auto [scale, bias, mean, variance] = inputs;
+  Affine affine{{scale->floats().begin(), scale->floats().end()},
+                {bias->floats().begin(), bias->floats().end()}};
+  for (const Constant* input : inputs) {
+    if (input->count() != scale->count()) fail("its statistics differ in size");
+  }
+  for (size_t i = 0; i < affine.scale.size(); ++i) {
+    affine.scale[i] /= std::sqrt(variance->floats()[i] + node.real("epsilon", 1e-5F));
+    affine.shift[i] -= mean->floats()[i] * affine.scale[i];
+  }
+  return affine;
+}
+
+Weights::Weights(Constant numbers, const Form& form) : numbers_(std::move(numbers)), form_(form) {
+  if (form.view.dims.count() == 0) fail("its weights are empty");
+  affine_ = {std::vector<float>(form_.outputs(), 1), std::vector<float>(form_.outputs(), 0)};
+}
+
+void Weights::fold(std::span<const float> scale, std::span<const float> shift) {
+  for (const auto numbers : {scale, shift}) {
+    if (numbers.size() != 1 && std::ssize(numbers) != form_.outputs()) {
+      fail("it has ", numbers.size(), " biases for ", form_.outputs(), " channels");
+    }
+  }
+  for (size_t i = 0; i < affine_.scale.size(); ++i) {
+    affine_.scale[i] *= scale[i % scale.size()];
+    affine_.shift[i] = affine_.shift[i] * scale[i % scale.size()] + shift[i % shift.size()];
+  }
+}
+
+Weights Weights::part(int64_t first, int64_t count, bool withBias) const {
+  Weights some = *this;
+  some.form_.view = form_.view.sliced(4, first, count);
+  if (!withBias) std::ranges::fill(some.affine_.shift, 0.0F);
+  return some;
+}
+
+void Weights::writeLine(int64_t output, int64_t tap, float* to) const {
+  const Dims& d = form_.view.dims;
+  const Dims& s = form_.view.strides;
+  const float* from = numbers_.floats().data() + form_.view.offset + output / d[1] * s[0] +
+                      output % d[1] * s[1] + tap / d[3] * s[2] + tap % d[3] * s[3];
+  const float factor = affine_.scale[output];
+  const int64_t step = s[4];
+  for (int64_t i = 0, length = d[4]; i < length; ++i) to[i] = from[i * step] * factor;
+}
+
+std::vector<float> Weights::allLines() const {
+  const int64_t window = form_.taps().count();
+  std::vector<float> lines(form_.view.dims.count());
+  for (int64_t i = 0; i < form_.outputs() * window; ++i)
+    writeLine(i / window, i % window, &lines[i * form_.view.dims[4]]);
+  return lines;
+}
+
+}  // namespace graft::engine::cpu

@@ -1,0 +1,55 @@
+// A layer's weights as the file has them, with the scales and biases that are folded into them.
+#pragma once
+
+#include "engine/cpu/plan/view.h"
+
+namespace graft::engine::cpu {
+
+/// A factor and a term for each channel.
+struct Affine {
+  std::vector<float> scale;
+  std::vector<float> shift;
+};
+
+/// From BatchNormalization's scale, bias, mean and variance.
+Affine affineOfNorm(const Node& node, const std::array<const Constant*, 4>& inputs);
+
+struct Form {
+  /// Looks at the weights as [groups, outputs, height, width, inputs], each of one group.
+  View view;
+  /// Of the layer's output, at least; and its axis of channels, counted from the end.
+  int64_t rank;
+  int64_t channelAxis;
+  bool transposed = false;
+
+  int64_t groups() const { return view.dims[0]; }
+  int64_t inputs() const { return groups() * view.dims[4]; }
+  int64_t outputs() const { return groups() * view.dims[1]; }
+  Dims taps() const { return view.dims.part(2, 4); }
+};
+
+class Weights {
+ public:
+  Weights(Constant numbers, const Form& form);
+
+  const Form& form() const { return form_; }
+  const std::vector<float>& bias() const { return affine_.shift; }
+
+  /// Each output channel is to be scaled and shifted. One number stands for all.
+  void fold(std::span<const float> scale, std::span<const float> shift);
+
+  /// For some of the input channels of a layer without groups.
+  Weights part(int64_t first, int64_t count, bool withBias) const;
+
+  /// An output channel's weights for one tap.
+  void writeLine(int64_t output, int64_t tap, float* to) const;
+  /// As [outputs, taps, inputs of a group].
+  std::vector<float> allLines() const;
+
+ private:
+  Constant numbers_;
+  Form form_;
+  Affine affine_;
+};
+
+}  // namespace graft::engine::cpu
