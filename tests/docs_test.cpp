@@ -183,8 +183,9 @@ TEST(Docs, ListEveryOpOfTheCpuEngine) {
   }
   std::string table =
       "| Ops | On data | On shapes and constants | It falls back if |\n|---|---|---|---|\n";
-  for (const auto& [cells, ops] : rows)
+  for (const auto& [cells, ops] : rows) {
     table += fmt::format("| {} | {} |\n", fmt::join(ops, ", "), cells);
+  }
   expectTable("docs/cpu-ops.md", table);
 }
 

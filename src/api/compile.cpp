@@ -122,8 +122,9 @@ class Compilation {
         graph::Model model = compiler::assemble(
             facts, partition, boundaries,
             {options_.target, options_.precision, options_.workspace * kMebibyte, bf16});
-        if (!target_.isCpu() || !options_.shapes.empty())
+        if (!target_.isCpu() || !options_.shapes.empty()) {
           passes::writeShapeRanges(model, api::rangesOf(model, trials));
+        }
         return model;
       };
       compiled = assemble({});
@@ -132,8 +133,9 @@ class Compilation {
         chooseUsualSize(trials[0]);
         compiled = api::narrowEngines(conversion_, facts, partition, options_, assemble,
                                       report_.bf16.emplace());
-        if (report_.bf16.value().layers == 0)
+        if (report_.bf16.value().layers == 0) {
           report_.warnings.emplace_back("no layer uses bfloat16, so the model runs in float32");
+        }
       }
       if (!options_.exportFolder.empty()) exportEngines(*compiled);
     }

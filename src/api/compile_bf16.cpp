@@ -21,8 +21,9 @@ double speedupOf(const graph::Model& before, const graph::Model& after,
   const std::array sessions = {passes::openSession(before.toProto(), options),
                                passes::openSession(after.toProto(), options)};
   std::vector<std::string> outputs;
-  for (const graph::Declaration& output : before.graph().outputs())
+  for (const graph::Declaration& output : before.graph().outputs()) {
     outputs.push_back(output.value->name());
+  }
   std::array<double, 2> seconds = {INFINITY, INFINITY};
   for (size_t run = 0; run < size_t{2} * kRuns; ++run) {
     const Stopwatch watch;
@@ -50,12 +51,14 @@ class Bf16Guard {
         return name == node.name() || name == node.op();
       };
       std::erase_if(unused, names);
-      if (partition.engineOf[i] == compiler::kFallback || !compiler::gainsFromBf16(node, facts))
+      if (partition.engineOf[i] == compiler::kFallback || !compiler::gainsFromBf16(node, facts)) {
         continue;
+      }
       (std::ranges::any_of(options.keepFp32, names) ? kept_ : narrow_).push_back(i);
     }
-    if (!unused.empty())
+    if (!unused.empty()) {
       throw badInput("--keep-fp32 names '{}', which is no node or op of this model", unused[0]);
+    }
   }
 
   graph::Model run(Bf16Report& report, const std::filesystem::path& ort) {
@@ -80,8 +83,9 @@ class Bf16Guard {
     report.error = result.relative;
     report.worstTensor = result.worst;
     graph::Model compiled = assembleWith(narrow_);
-    if (simd::hasBf16() && !narrow_.empty())
+    if (simd::hasBf16() && !narrow_.empty()) {
       report.speedup = speedupOf(assembleWith({}), compiled, batches_[0], ort);
+    }
     return compiled;
   }
 

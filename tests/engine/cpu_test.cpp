@@ -108,7 +108,7 @@ RC_GTEST_PROP(CpuEngine, ADamagedSubgraphRunsOrIsRefused, ()) {
     const std::vector<cpu::Feed> feeds(
         program.inputs().size(),
         {{pick<int64_t>(1, 2), 8, pick<int64_t>(1, 9), pick<int64_t>(1, 9)}});
-    RC_PRE(feeds.size() == size_t{1});
+    if (feeds.size() != 1) return;
     Runner(cpu::Plans().find(program, feeds, 1), feeds[0].dims).run();
   } catch (const std::invalid_argument& error) {
     RC_ASSERT(std::string_view(error.what()).size() > size_t{10});
@@ -116,8 +116,9 @@ RC_GTEST_PROP(CpuEngine, ADamagedSubgraphRunsOrIsRefused, ()) {
 }
 
 TEST(CpuEngine, ASteadyRunAllocatesNothing) {
-  if (__sanitizer_install_malloc_and_free_hooks == nullptr)
+  if (__sanitizer_install_malloc_and_free_hooks == nullptr) {
     GTEST_SKIP() << "only the sanitized build counts";
+  }
   static std::atomic<int> allocations = 0;
   __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) { ++allocations; },
                                             [](const volatile void*) {});

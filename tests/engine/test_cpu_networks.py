@@ -63,6 +63,28 @@ def test_near_ties_of_resize_go_as_in_the_host(host, tmp_path):
     np.testing.assert_equal(host.run(file, feeds, [ENGINE]), host.run(model, feeds, []))
 
 
+def test_float16_is_widened_inside_and_rounded_where_the_model_casts(host, tmp_path, rng):
+    body = """(T[2,3,9,7] x) => (T[2,5,9,7] y, float[2,5,9,7] z) {
+        c = Conv<pads=[1,1,1,1]>(x, w) y = Relu(c) f = Cast<to=1>(y)
+        big = Mul(f, factor) h = Cast<to=10>(big) z = Cast<to=1>(h) }"""
+    x, w = (rng.standard_normal(size).astype("float16") for size in [(2, 3, 9, 7), (5, 3, 3, 3)])
+    model = parse("g " + body.replace("T[", "float16["), w=w, factor=np.float32(1e4))
+    file, report = compile_model(model, tmp_path, "cpu", "--no-verify")
+    assert report["fallbacks"] == []
+    wide = parse("g " + body.replace("T[", "float["), w=np.float32(w), factor=np.float32(1e4))
+    exact = engine_session(wide)({"x": np.float32(x)})[0]
+    y, z = host.run(file, {"x": x}, [ENGINE])
+    with np.errstate(over="ignore"):
+        expected = exact.astype("float16"), np.float32(np.float16(exact * 1e4))
+    assert np.isinf(z).any()
+    np.testing.assert_equal(z, np.float32(np.float16(z)))
+    for got, wanted in zip((y, z), expected, strict=True):
+        assert got.dtype == wanted.dtype
+        np.testing.assert_allclose(
+            got, wanted, 1e-3, 1e-5 * np.abs(wanted[np.isfinite(wanted)]).max()
+        )
+
+
 def test_a_yolo_with_open_sizes_is_one_engine(tmp_path, rng):
     axes = {0: "batch", 2: "height", 3: "width"}
     model = exports.export(exports.ultralytics("yolov8n.yaml"), dynamic=axes, opset=17)
@@ -114,4 +136,4 @@ def test_trained_models_on_photos(corpus, tmp_path, name):
 def test_other_kinds_of_model_are_verified(corpus, tmp_path, name):
     report = compile_model(corpus / f"onnx/{name}.onnx", tmp_path, "cpu")[1]
     assert report["verification"]["done"]
-    assert len(report["engines"]) == ("nms" in name)
+    assert len(report["engines"]) == ("int8" not in name)

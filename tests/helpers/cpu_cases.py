@@ -399,7 +399,7 @@ REFUSED = {
             {"k": (4,)},
         ),
         "large": (
-            "large tensor from shapes",
+            "makes a large tensor",
             (9, 9),
             "s = Shape(x) p = ConstantOfShape(s) y = Add(x, p)",
             17,

@@ -20,10 +20,12 @@ int64_t usualCount(const graph::Value& value, const Facts& facts) {
 // Without its tensors, which no condition reads.
 cpu::Node outlineOf(const graph::Node& node, int64_t opset) {
   cpu::Node outline{.type = node.op(), .opset = opset};
-  for (const graph::Value* value : node.inputs())
+  for (const graph::Value* value : node.inputs()) {
     outline.inputs.push_back(value == nullptr ? cpu::kAbsent : 0);
-  for (const graph::Value* value : node.outputs())
+  }
+  for (const graph::Value* value : node.outputs()) {
     outline.outputs.push_back(value == nullptr ? cpu::kAbsent : 0);
+  }
   for (const onnx::AttributeProto& given : node.attributes()) {
     cpu::Attribute& attribute = outline.attributes[given.name()];
     attribute = {{given.ints().begin(), given.ints().end()},
@@ -43,8 +45,8 @@ cpu::Operand operandFor(const graph::Value& value, const Facts& facts, const Val
   operand.dims = cpu::Dims(
       fixed != nullptr ? *fixed : facts.shape(value).value_or(Shape(facts.rank(value), kDynamic)));
   if (const auto tensor = held.contains(&value) ? value.view() : std::nullopt;
-      tensor && tensor->type() == ElementType::kFloat && tensor->size() == 1) {
-    operand.scalar = tensor->values<float>()[0];
+      tensor && isFloating(tensor->type()) && tensor->size() == 1) {
+    operand.scalar = tensor->cast(ElementType::kFloat).values<float>()[0];
   }
   return operand;
 }
@@ -58,14 +60,15 @@ Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts
     if (output == nullptr) continue;
     const int64_t count = usualCount(*output, facts);
     if (!cpu::isSupported(static_cast<cpu::Element>(facts.type(*output)))) {
-      return {"it works on a type other than float32"};
+      return {"it works on a type other than float32 and float16"};
     }
     if (!evaluated && (facts.isConstant(*output) || isSetting(*output, facts))) {
       return {"the CPU engine does not compute this op on shapes and constants"};
     }
     const bool small = folded ? count >= 0 && count <= cpu::kMostComputed
                               : isSetting(*output, facts) || node.is("Shape");
-    if (evaluated && !small) return {"it makes a large tensor from shapes and constants"};
+    if (evaluated && !small)
+      return {"it makes a large tensor, or one of float16, from shapes and constants"};
   }
   return {};
 }
@@ -81,7 +84,8 @@ bool isLayer(const graph::Node* node) {
 bool isSetting(const graph::Value& value, const Facts& facts) {
   constexpr int64_t kMostNumbers = 64;
   const int64_t count = usualCount(value, facts);
-  return facts.isFromShapes(value) && count >= 0 && count <= kMostNumbers;
+  return facts.isFromShapes(value) && facts.type(value) != ElementType::kHalf && count >= 0 &&
+         count <= kMostNumbers;
 }
 
 Refusal markForCpu(const graph::Node& node, const Facts& facts, const ValueSet& held) {
@@ -139,8 +143,9 @@ CpuWorth::CpuWorth(const Facts& facts) {
   hasLayers_ = std::ranges::any_of(nodes, isLayer);
   for (const graph::Node* node : nodes | std::views::reverse) {
     if (!node->op().ends_with("QuantizeLinear") && !beforeQuantising_.contains(node)) continue;
-    for (const graph::Value* input : node->dependencies())
+    for (const graph::Value* input : node->dependencies()) {
       beforeQuantising_.insert(input->producer());
+    }
   }
 }
 

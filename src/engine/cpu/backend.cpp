@@ -35,14 +35,16 @@ Choices choicesFor(const OrtApi& api, const OrtKernelInfo* info, const Node& nod
                    const Settings& settings) {
   Choices choices{.hostVersion = settings.hostVersion};
   for (size_t i = 0; i < kConvolutions.size(); ++i) {
-    if (kConvolutions[i] == settings.convolution)
+    if (kConvolutions[i] == settings.convolution) {
       choices.algorithm = static_cast<Choices::Algorithm>(i);
+    }
   }
   if (node.bf16Nodes.empty()) return choices;
   choices.bf16 = bf16Support(settings);
   choices.forceBf16 = settings.bf16 == "force";
-  if (choices.bf16 == Choices::Bf16::kNone && settings.bf16 != "off")
+  if (choices.bf16 == Choices::Bf16::kNone && settings.bf16 != "off") {
     sayOnceThatBf16IsMissing(api, info);
+  }
   return choices;
 }
 
@@ -63,8 +65,9 @@ cpu::Dims dimsOf(const OrtApi& api, const OrtValue* value, cpu::Element type) {
   size_t rank = 0;
   check(api, api.GetTensorElementType(info.get(), &found));
   check(api, api.GetDimensionsCount(info.get(), &rank));
-  if (static_cast<int>(found) != static_cast<int>(type))
+  if (static_cast<int>(found) != static_cast<int>(type)) {
     fail("a tensor has another type than in its subgraph");
+  }
   cpu::Dims dims = cpu::Dims::filled(static_cast<int64_t>(rank), 0);
   if (rank > 0) check(api, api.GetDimensions(info.get(), dims.begin(), rank));
   return dims;
@@ -76,7 +79,8 @@ class CpuBackend final : public Backend {
       : api_(api),
         program_(takeSubgraph(node), node.shapeInputs, node.bf16Nodes, choices),
         profile_(settings.profile.empty() ? nullptr
-                                          : std::make_unique<cpu::Profile>(settings.profile)) {}
+                                          : std::make_unique<cpu::Profile>(settings.profile)),
+        poolSize_(settings.threads) {}
 
   void run(OrtKernelContext* context, std::span<const OrtValue* const> inputs) const override {
     std::array<std::byte, 4096> room;
@@ -87,13 +91,12 @@ class CpuBackend final : public Backend {
       sources[i] = dataOf<float>(api_, inputs[i]);
       feeds[i] = {dimsOf(api_, inputs[i], program_.inputs()[i].type), sources[i]};
     }
-    std::call_once(probed_, [&] { threads_ = cpu::Threads::probe(api_, context); });
-    const std::shared_ptr<const cpu::Plan> plan = plans_.find(program_, feeds, threads_);
+    const cpu::Threads threads(api_, context, poolSize_.find(api_, context));
+    const std::shared_ptr<const cpu::Plan> plan = plans_.find(program_, feeds, threads.count());
     std::pmr::vector<float*> targets(plan->outputs.size(), &stack);
     for (size_t i = 0; i < targets.size(); ++i) targets[i] = outputOf(context, i, plan->outputs[i]);
 
     const cpu::Arenas::Loan arena(*arenas_, plan->arenaFloats);
-    const cpu::Threads threads(api_, context, threads_);
     std::vector<double> seconds(profile_ ? plan->steps.size() : 0);
     plan->run({arena.data(), sources, targets}, threads, seconds);
     if (profile_) profile_->add(*plan, seconds);
@@ -105,7 +108,7 @@ class CpuBackend final : public Backend {
     check(api_, api_.KernelContext_GetOutput(context, index, output.dims.begin(),
                                              output.dims.rank(), &value));
     if (value == nullptr) fail("its output ", index, " is missing");
-    dimsOf(api_, value, output.known ? output.known->type : cpu::Element::kFloat);
+    dimsOf(api_, value, program_.outputs()[index].type);
     if (output.known) output.known->toBytes(dataOf(api_, value));
     return dataOf<float>(api_, value);
   }
@@ -115,8 +118,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<cpu::Profile> profile_;
   std::shared_ptr<cpu::Arenas> arenas_ = cpu::Arenas::shared();
   mutable cpu::Plans plans_;
-  mutable std::once_flag probed_;
-  mutable int64_t threads_ = 1;
+  mutable cpu::PoolSize poolSize_;
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ std::shared_ptr<const Plan> Plans::find(const Program& program, std::span<const 
     for (size_t i = 0; i < feeds.size(); ++i) {
       if (entry.dims[i] != feeds[i].dims || entry.contents[i] != contentsOf(i)) return false;
     }
-    return true;
+    return entry.threads == threads;
   };
   std::unique_lock lock(mutex_);
   if (const auto found = std::ranges::find_if(entries_, fits); found != entries_.end()) {
@@ -21,7 +21,8 @@ std::shared_ptr<const Plan> Plans::find(const Program& program, std::span<const 
     return found->plan;
   }
   lock.unlock();
-  Entry entry{.plan = std::make_shared<const Plan>(program.plan(feeds, threads))};
+  Entry entry{.threads = threads,
+              .plan = std::make_shared<const Plan>(program.plan(feeds, threads))};
   for (size_t i = 0; i < feeds.size(); ++i) {
     entry.dims.push_back(feeds[i].dims);
     entry.contents.emplace_back(contentsOf(i));

@@ -22,6 +22,7 @@ class Plans {
     std::vector<Dims> dims;
     /// Of each input that decides shapes.
     std::vector<std::string> contents;
+    int64_t threads;
     std::shared_ptr<const Plan> plan;
   };
 

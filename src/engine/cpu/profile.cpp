@@ -23,7 +23,7 @@ void Profile::add(const Plan& plan, std::span<const double> seconds) {
   const std::scoped_lock lock(mutex_);
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Plan::Step& step = plan.steps[i];
-    const std::string text = (step.node == nullptr ? "output" : step.node->describe()) + "\t" +
+    const std::string text = (step.node == nullptr ? "edge" : step.node->describe()) + "\t" +
                              step.work.method + "\t" +
                              op::detail::text(step.views[1].dims.shape()) + "\t" +
                              op::detail::text(step.views[0].dims.shape());

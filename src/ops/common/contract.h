@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graft/op.h"
+#include "ops/common/half.h"
 
 namespace graft::ops {
 
@@ -38,9 +39,6 @@ struct Integers {
   op::Shape shape;
   std::vector<int64_t> values;
 };
-
-void widen(const Half* from, int64_t count, float* to);
-void narrow(const float* from, int64_t count, Half* to);
 
 /// Lets one float32 kernel serve float16 too: it widens inputs, and narrows outputs in finish().
 class Floats {

@@ -1,4 +1,4 @@
-#include "ops/common/contract.h"
+#include "ops/common/half.h"
 
 #include "support/simd.h"
 

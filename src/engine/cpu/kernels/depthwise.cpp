@@ -122,8 +122,9 @@ void convolveRows(const Convolution& c, const float* taps, int64_t begin, int64_
     }
     for (int64_t row = first; row < last; ++row, ++begin) {
       Fetchers next(ceilDiv(x.outputs, run) * ceilDiv(in.channels, kLanes));
-      if (c.isLarge(in.channels))
+      if (c.isLarge(in.channels)) {
         next.add(in, image, (y.input(row) + y.reach()) * in.width, y.stride * in.width);
+      }
       const auto [low, high] = y.tapsWithin(row, 0, in.height);
       kernel({.pixels = low < high ? pixels + (y.input(row, low) - top) * columns : pixels,
               .pixelStep = y.dilation * columns,

@@ -199,13 +199,15 @@ void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out,
                   right.data = scratch<float>(Slot::kInputs, right.size());
                   for (int64_t item = begin; item < end; ++item) {
                     const int64_t index = item / blocks;
-                    if (item == begin || item % blocks == 0)
+                    if (item == begin || item % blocks == 0) {
                       right.pack(matrixOf(b, index), b.strides[-2], b.strides[-1]);
+                    }
                     const auto [first, count] = rowsOfBlock(rows, blocks, item % blocks);
                     const auto left = scratch<const float*>(Slot::kPointers, count);
                     const float* matrix = matrixOf(a, index);
-                    for (int64_t r = 0; r < count; ++r)
+                    for (int64_t r = 0; r < count; ++r) {
                       left[r] = matrix + (first + r) * a.strides[-2];
+                    }
                     multiply({.left = left,
                               .rows = count,
                               .length = depth,

@@ -105,8 +105,9 @@ void copyBlock(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t length
     }
   }
   for (int64_t row = firstRow; first < length && row < rows; ++row) {
-    for (int64_t i = first; i < length; ++i)
+    for (int64_t i = first; i < length; ++i) {
       at[0][row * toRow + i * toStep] = at[1][row * fromRow + i * fromStep];
+    }
   }
 }
 

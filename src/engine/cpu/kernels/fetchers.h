@@ -15,8 +15,9 @@ class Fetchers {
   /// `rows` may be absent.
   void add(Rows rows, int64_t count, int64_t length) {
     if (rows.data == nullptr || count <= 0 || length <= 0 || used_ == streams_.size()) return;
-    if (rows.stride >= 0 && rows.stride < length + kLineFloats)
+    if (rows.stride >= 0 && rows.stride < length + kLineFloats) {
       length += (std::exchange(count, 1) - 1) * rows.stride;
+    }
     const int64_t lines = ceilDiv(length, kLineFloats);
     streams_[used_++] = {rows.data,
                          rows.stride,
@@ -30,8 +31,9 @@ class Fetchers {
   void add(const Images& in, int64_t image, int64_t first, int64_t count) {
     const int64_t pixels = in.height * in.width;
     if (image >= in.count || first >= pixels ||
-        (in.height > 1 && in.rowStride != in.width * in.pixelStride))
+        (in.height > 1 && in.rowStride != in.width * in.pixelStride)) {
       return;
+    }
     first = std::max<int64_t>(first, 0);
     add({in.at(image, 0, first), in.pixelStride}, std::min(count, pixels - first), in.channels);
   }

@@ -128,8 +128,9 @@ void sumAcross(const Across<Whole>& line, int64_t count, float divisor) {
         forVectors(width, [&](int64_t i, auto lanes) HWY_ATTR {
           const float* from = line.from + row * line.fromStride + done + i;
           Vec sum = lanes.load(from);
-          for (int64_t r = 1; r < rows; ++r)
+          for (int64_t r = 1; r < rows; ++r) {
             sum = hn::Add(sum, lanes.load(from + r * line.fromStride));
+          }
           parts[i / kLanes] = hn::Add(parts[i / kLanes], sum);
         });
       }
@@ -149,8 +150,9 @@ void applyToLines(LineOperation operation, float epsilon, const Nest& nest, Nest
   if (fromStride == 1) {
     const int64_t fromStep = nest.strides[0][-1];
     const int64_t toStep = nest.strides[1][-1];
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       apply(operation, epsilon, Along{at[0] + i * fromStep, at[1] + i * toStep, length});
+    }
   } else if (operation == LineOperation::kSum || operation == LineOperation::kMean) {
     sumAcross({at[0], at[1], length, fromStride}, count,
               operation == LineOperation::kSum ? 1 : static_cast<float>(length));

@@ -212,8 +212,9 @@ void Panels::pack(const float* from, int64_t rowStride, int64_t columnStride) co
     }
     for (int64_t row = 0; row < depth; ++row) {
       float* target = panel.data + row * width;
-      for (int64_t i = 0; i < panel.columns; ++i)
+      for (int64_t i = 0; i < panel.columns; ++i) {
         target[i] = source[row * rowStride + i * columnStride];
+      }
       std::fill(target + panel.columns, target + width, 0.0F);
     }
   }

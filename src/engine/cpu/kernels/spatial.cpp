@@ -105,8 +105,9 @@ void pool(Pooling pooling, const Window& window, const Images& out, const Images
           const Threads& threads) {
   const int64_t cycles = in.width * ceilDiv(in.channels, 8) * (window.y.taps + window.x.taps);
   threads.split(out.count * out.height, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row)
+    for (int64_t row = begin; row < end; ++row) {
       GRAFT_SIMD_DISPATCH(poolRow)(pooling, window, out, in, row);
+    }
   });
 }
 

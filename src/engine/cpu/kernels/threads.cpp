@@ -1,6 +1,6 @@
 #include "engine/cpu/kernels/threads.h"
 
-#include <algorithm>
+#include <bit>
 #include <chrono>
 #include <thread>
 
@@ -8,16 +8,20 @@
 
 namespace graft::engine::cpu {
 
-int64_t Threads::probe(const OrtApi& api, OrtKernelContext* context) {
+int64_t PoolSize::find(const OrtApi& api, OrtKernelContext* context) {
   using Clock = std::chrono::steady_clock;
-  const int64_t most = std::max(std::thread::hardware_concurrency(), 1U);
-  const auto deadline = Clock::now() + std::chrono::milliseconds(4);
+  static const int64_t kMost = std::max(std::thread::hardware_concurrency(), 1U);
+  const uint64_t run = ++runs_;
+  if (given_ || count_ == kMost || !std::has_single_bit(run) ||
+      (run > 2 && std::countr_zero(run) % 3 != 0))
+    return count_;
+  const auto deadline = Clock::now() + std::chrono::milliseconds(1);
   std::atomic<int64_t> arrived = 0;
-  op::detail::parallelFor(api, context, most, [&](int64_t) {
+  op::detail::parallelFor(api, context, kMost, [&](int64_t) {
     if (Clock::now() < deadline) ++arrived;
-    while (arrived < most && Clock::now() < deadline) std::this_thread::yield();
+    while (arrived < kMost && Clock::now() < deadline) std::this_thread::yield();
   });
-  return std::max<int64_t>(arrived, 1);
+  return count_ = std::max<int64_t>(count_, arrived);
 }
 
 int64_t Threads::tasksFor(int64_t items, int64_t cycles) const {
@@ -29,8 +33,9 @@ int64_t Threads::tasksFor(int64_t items, int64_t cycles) const {
 
 void Threads::run(int64_t tasks, const void* body, void (*call)(const void*, int64_t)) const {
   for (int64_t task = 0; context_ == nullptr && task < tasks; ++task) call(body, task);
-  if (context_ != nullptr)
+  if (context_ != nullptr) {
     op::detail::parallelFor(api_, context_, tasks, [&](int64_t task) { call(body, task); });
+  }
 }
 
 }  // namespace graft::engine::cpu

@@ -1,21 +1,35 @@
 // ORT's threads, as the kernels use them.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 
 #include "graft/op/base.h"
 
 namespace graft::engine::cpu {
 
+/// ORT has no call that gives the size of its pool, so this counts the threads that take a task
+/// within a millisecond. The pool may be busy just then, so it counts again, ever more rarely.
+class PoolSize {
+ public:
+  /// 0 if the user has not said.
+  explicit PoolSize(int64_t given) : count_(std::max<int64_t>(given, 1)), given_(given > 0) {}
+
+  /// Call it once in each run.
+  int64_t find(const OrtApi& api, OrtKernelContext* context);
+
+ private:
+  std::atomic<int64_t> count_;
+  std::atomic<uint64_t> runs_ = 0;
+  bool given_;
+};
+
 class Threads {
  public:
   /// `count` only decides how finely work is cut. No result depends on it.
   Threads(const OrtApi& api, OrtKernelContext* context, int64_t count)
       : api_(api), context_(context), count_(count) {}
-
-  /// ORT has no call that gives the size of its pool. This counts the threads that take a task
-  /// within a few milliseconds.
-  static int64_t probe(const OrtApi& api, OrtKernelContext* context);
 
   /// For use within a task: the calling thread does everything.
   Threads alone() const { return {api_, nullptr, 1}; }

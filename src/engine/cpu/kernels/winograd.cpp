@@ -187,8 +187,9 @@ class Block {
     const int64_t pixels = count_ * kTile * kTile;
     const int64_t first = own.image * w.pixels() + own.y * w.x.outputs + own.x * kTile;
     for (const Rows rows : {c_.out.rows, c_.out.residual}) {
-      if (first < c_.pixels())
+      if (first < c_.pixels()) {
         fetchers.add(rows.from(first, column), std::min(pixels, c_.pixels() - first), columns);
+      }
     }
     if (!inputs) return;
     const Tile next = tileAt(count_);
@@ -207,8 +208,9 @@ class Block {
     if (top >= 0 && left >= 0 && top + (kN - 1) * down < in.height &&
         left + (kN - 1) * across < in.width) {
       for (int64_t y = 0; y < kN; ++y) {
-        for (int64_t x = 0; x < kN; ++x)
+        for (int64_t x = 0; x < kN; ++x) {
           pixels[y * kN + x] = in.at(tile.image, top + y * down, left + x * across);
+        }
       }
     } else {
       for (int64_t i = 0; i < kPoints; ++i) {
@@ -287,8 +289,9 @@ class Block {
         applyQuick(quick, row);
         HWY_UNROLL(4)
         for (int64_t x = 0; x < kTile; ++x) {
-          if (x < extent.width)
+          if (x < extent.width) {
             lanes.store(row[x], to.data + y * rowStride + x * pixelStride + channel);
+          }
         }
       }
     });

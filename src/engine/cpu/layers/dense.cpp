@@ -49,8 +49,9 @@ Dense::Dense(const Weights& weights, const Choices& choices)
   const int64_t channels = form_.inputs() / count;
   const int64_t columns = form_.outputs() / count * form_.taps().count() / window;
   const int64_t pairs = ceilDiv(channels, 2);
-  if (choices_.bf16 == Bf16::kNone || (window == 9 && !choices_.forceBf16))
+  if (choices_.bf16 == Bf16::kNone || (window == 9 && !choices_.forceBf16)) {
     floats_ = Matrices(count, window * channels, columns);
+  }
   if (choices_.bf16 != Bf16::kNone) halves_ = Matrices(1, window * pairs, columns);
   const int64_t padded = roundUp(columns, vectorFloats());
   const int64_t width = panelColumns();
@@ -64,8 +65,9 @@ Dense::Dense(const Weights& weights, const Choices& choices)
         const int64_t output = (group * columns + column) % form_.outputs();
         float* to = lines.data() + (column - first) * window * channels +
                     output / form_.view.dims[1] % joined * form_.view.dims[4];
-        for (int64_t tap = 0; tap < window; ++tap)
+        for (int64_t tap = 0; tap < window; ++tap) {
           weights.writeLine(output, patches ? column / form_.outputs() : tap, to + tap * channels);
+        }
         bias_.data()[group * padded + column] = weights.bias()[output];
       }
       if (floats_.count > 0) floats_[group].part(first, width).pack(lines.data(), 1, floats_.depth);
@@ -79,8 +81,9 @@ Dense::Dense(const Weights& weights, const Choices& choices)
 // By an estimate of the cycles, so that a model gives the same numbers in every process.
 bool Dense::prefersWinograd(int64_t images, const Window& window) const {
   if (!suitsWinograd(window) || form_.groups() > 1 || floats_.count == 0 ||
-      choices_.algorithm == Algorithm::kDirect)
+      choices_.algorithm == Algorithm::kDirect) {
     return false;
+  }
   if (choices_.algorithm == Algorithm::kWinograd) return true;
   const auto lanes = static_cast<double>(vectorFloats());
   const auto in = static_cast<double>(form_.inputs());
@@ -124,8 +127,9 @@ Work Dense::directly(const Layer& layer) const {
   const bool half = halves_.count > 0;
   const Matrices& weights = half ? halves_ : floats_;
   Arithmetic arithmetic = Arithmetic::kFloat;
-  if (half)
+  if (half) {
     arithmetic = choices_.bf16 == Bf16::kVectors ? Arithmetic::kBf16 : Arithmetic::kBf16Emulated;
+  }
   const auto ahead = std::make_shared<std::span<const float>>();
   return {.method = half ? "direct, bfloat16" : "direct",
           .kernel =

@@ -53,8 +53,9 @@ void Weights::writeLine(int64_t output, int64_t tap, float* to) const {
 std::vector<float> Weights::allLines() const {
   const int64_t window = form_.taps().count();
   std::vector<float> lines(form_.view.dims.count());
-  for (int64_t i = 0; i < form_.outputs() * window; ++i)
+  for (int64_t i = 0; i < form_.outputs() * window; ++i) {
     writeLine(i / window, i % window, &lines[i * form_.view.dims[4]]);
+  }
   return lines;
 }
 

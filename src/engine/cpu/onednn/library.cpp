@@ -11,8 +11,9 @@ void* symbol(const char* name) {
   static void* const kLibrary = [] {
     void* library =
         dlopen(neighbour("libgraft_dnnl.so").c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (library == nullptr)
+    if (library == nullptr) {
       op::fail("it needs oneDNN, which belongs beside libgraft_engine.so: ", dlerror());
+    }
     return library;
   }();
   void* found = dlsym(kLibrary, name);

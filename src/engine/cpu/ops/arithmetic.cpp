@@ -61,13 +61,15 @@ std::optional<Activation> asLine(const Node& node, const Constants& constants) {
   const bool first = constantOf(node, 0, constants) != nullptr;
   const Constant* other = constantOf(node, first ? 0 : 1, constants);
   if (node.inputs.size() != 2 || other == nullptr || other->count() != 1 ||
-      !std::isfinite(other->scalar()))
+      !std::isfinite(other->scalar())) {
     return std::nullopt;
+  }
   const float number = other->scalar();
   if (kOperation == Operation::kAdd) return Activation{.beta = number};
   if (kOperation == Operation::kMul) return Activation{.alpha = number};
-  if (kOperation == Operation::kSub)
+  if (kOperation == Operation::kSub) {
     return first ? Activation{.alpha = -1, .beta = number} : Activation{.beta = -number};
+  }
   if (first || !std::isnormal(1 / number)) return std::nullopt;
   return Activation{.alpha = 1 / number};
 }

@@ -18,8 +18,9 @@ std::shared_ptr<Filter> filterOf(const Node& node, const Constants& constants) {
   const View view = stored.transposed(transposed ? Dims{0, 2, 3, 4, 1} : Dims{0, 1, 3, 4, 2});
   auto filter =
       std::make_shared<Filter>(Weights(*weights, {view, d.rank(), 1 - d.rank(), transposed}));
-  if (const Constant* bias = constantOf(node, 2, constants))
+  if (const Constant* bias = constantOf(node, 2, constants)) {
     filter->fold(std::array{1.0F}, bias->floats());
+  }
   return filter;
 }
 

@@ -10,8 +10,9 @@ Dims joinedDims(std::span<const View> pieces, int64_t axis) {
   for (const View& piece : pieces) {
     Dims others = piece.dims;
     others[axis] = dims[axis];
-    if (others != dims)
+    if (others != dims) {
       fail("the shapes ", pieces[0].dims.shape(), " and ", piece.dims.shape(), " do not join");
+    }
     dims[axis] += piece.dims[axis];
   }
   return dims;
@@ -45,8 +46,9 @@ Dims orderOfJoin(std::span<const View> pieces, const Dims& dims) {
   const auto sameOrder = [&](const Dims& order) {
     return View::dense(largest.dims, order).order() == largest.order();
   };
-  if (dims.rank() == 4 && largest.dims[1] > 1 && sameOrder(channelsLastOrder()))
+  if (dims.rank() == 4 && largest.dims[1] > 1 && sameOrder(channelsLastOrder())) {
     return channelsLastOrder();
+  }
   return sameOrder(plainOrder(dims.rank())) ? plainOrder(dims.rank()) : largest.order();
 }
 
@@ -105,8 +107,9 @@ void fillPadding(Planner& p, const View& padding, const View& inside, int64_t ax
   const int64_t size = inside.dims[axis];
   if (padding.dims.count() == 0) return;
   if (mode == "edge") return p.copy(padding, inside.sliced(axis, before ? 0 : size - 1, 1));
-  if (mode == "reflect")
+  if (mode == "reflect") {
     return p.copy(padding, inside.sliced(axis, before ? count : size - 2, count, -1));
+  }
   p.copy(padding,
          p.viewOf(Constant({}, {p.has(2) ? p.known(2).scalar() : p.node().real("value", 0)})));
 }
@@ -116,14 +119,16 @@ void convertPad(Planner& p) {
   View x = p.view(0);
   const std::span<const int64_t> pads = p.integers("pads", 1);
   const Dims axes = p.has(3) ? Dims(p.known(3).ints()) : plainOrder(x.rank());
-  if (std::ssize(pads) != 2 * axes.rank())
+  if (std::ssize(pads) != 2 * axes.rank()) {
     fail("it has ", pads.size(), " pads for ", axes.rank(), " axes");
+  }
   Dims dims = x.dims;
   Dims places = Dims::filled(x.rank(), 0);
   for (int64_t i = 0; i < axes.rank(); ++i) {
     const auto [before, after] = std::pair(pads[i], pads[i + axes.rank()]);
-    if (std::min(before, after) < INT32_MIN || std::max(before, after) > INT32_MAX)
+    if (std::min(before, after) < INT32_MIN || std::max(before, after) > INT32_MAX) {
       fail("a pad is too large");
+    }
     const int64_t cut = std::max<int64_t>(-before, 0);
     dims[axes[i]] += before + after;
     places[axes[i]] = before + cut;
@@ -154,8 +159,9 @@ void convertGather(Planner& p) {
   for (const int64_t size : indices.dims) dims.append(size);
   for (const int64_t size : x.dims.part(axis + 1, x.rank())) dims.append(size);
   std::vector<View> pieces = {x.sliced(axis, 0, 0)};
-  for (const int64_t index : indices.ints())
+  for (const int64_t index : indices.ints()) {
     pieces.push_back(x.sliced(axis, index < 0 ? index + x.dims[axis] : index, 1));
+  }
   if (indices.count() == 1) return p.giveView(0, p.reshaped(pieces[1], dims));
   Constant all = joinedKnown(pieces, axis, joinedDims(pieces, axis),
                              [&](size_t) -> const Constant& { return p.known(0); });

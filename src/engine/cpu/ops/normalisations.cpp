@@ -41,8 +41,9 @@ View along(Planner& p, LineOperation operation, View x, const Chosen& chosen, fl
     if (chosen[axis] != 0) dims[axis] = 1;
   }
   Dims order = x.order();
-  if (x.dims.count() == 0)
+  if (x.dims.count() == 0) {
     return filled(p, dims, order, operation == LineOperation::kMax ? -INFINITY : 0);
+  }
   bool fits = x.rank() == 0 || x.isDenseAlong(order[-1]);
   for (int64_t axis = 0; axis < x.rank(); ++axis) fits &= x.dims[axis] == 1 || x.strides[axis] > 0;
   if (!fits || !asLines(x, order, chosen)) x = p.arranged(x, order = chosenLast(order, chosen));

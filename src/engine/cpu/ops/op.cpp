@@ -48,8 +48,8 @@ std::string refusalOf(const Site& site) {
       return "a size, an index or a setting of it depends on the data";
     }
     const bool early = input.known != Known::kInRun && (evaluated || index >= op.firstSetting);
-    if (early ? !isSupported(type) : type != Element::kFloat) {
-      return "it works on a type other than float32";
+    if (early ? !isSupported(type) : !isReal(type)) {
+      return "it works on a type other than float32 and float16";
     }
   }
   const auto used = std::ranges::count_if(node.outputs, [](int value) { return value != kAbsent; });

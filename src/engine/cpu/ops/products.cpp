@@ -56,8 +56,9 @@ void convertMatMul(Planner& p) {
   if (leftRank == 1) a = p.reshaped(a, {1, a.dims[0]});
   if (rightRank == 1) b = p.reshaped(b, {b.dims[0], 1});
   const auto [rows, depth, columns] = std::array{a.dims[-2], a.dims[-1], b.dims[-1]};
-  if (b.dims[-2] != depth)
+  if (b.dims[-2] != depth) {
     fail("the shapes ", p.dims(0).shape(), " and ", p.dims(1).shape(), " do not multiply");
+  }
   Dims dims = broadcastDims(a.dims.part(0, a.rank() - 2), b.dims.part(0, b.rank() - 2));
   if (!a.isDenseAlong(-1)) a = p.arranged(a, plainOrder(a.rank()));
   a = a.broadcast(followedBy(dims, {rows, depth}));
@@ -65,9 +66,10 @@ void convertMatMul(Planner& p) {
   const Dims matrix = {followedBy(dims, {rows}).count(), columns};
   if (leftRank > 1) dims.append(rows);
   if (rightRank > 1) dims.append(columns);
-  if (depth == 0)
+  if (depth == 0) {
     return p.give(0, combined(p, Operation::kTake, {filled(p, dims, plainOrder(dims.rank()), 0)},
                               p.node().epilogue));
+  }
   const View out = p.fresh(matrix, {0, 1});
   p.add({"product", 2 * static_cast<double>(matrix.count()) * static_cast<double>(depth),
          [epilogue = p.node().epilogue](std::span<const Tensor> t, const Threads& threads) {

@@ -65,8 +65,9 @@ std::array<Axis, 4> axesOf(const Planner& p) {
   if (const Attribute* stored = node.find("scales")) scales = stored->floats;
   if (!sized && p.has(scalesAt)) scales = p.known(scalesAt).floats();
   const Dims named = node.integers("axes").empty() ? plainOrder(4) : Dims(node.integers("axes"));
-  if ((sized ? p.known(3).count() : std::ssize(scales)) != named.rank())
+  if ((sized ? p.known(3).count() : std::ssize(scales)) != named.rank()) {
     fail("it has not one size or scale for each axis");
+  }
   std::array<Axis, 4> axes{};
   for (int64_t i = 0; i < 4; ++i) axes[i] = {dims[i], dims[i], 1};
   for (int64_t i = 0; i < named.rank(); ++i) {
@@ -102,8 +103,9 @@ View resized(Planner& p, View x, const Axis& y, const Axis& across) {
 void convertResize(Planner& p) {
   const auto axes = axesOf(p);
   View x = p.view(0);
-  if (std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; }))
+  if (std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; })) {
     return p.give(0, x);
+  }
   if (axes[1].changes() && !axes[0].changes() && !axes[3].changes()) {  // the model is NHWC
     return p.give(
         0, resized(p, x.transposed({0, 3, 1, 2}), axes[1], axes[2]).transposed({0, 2, 3, 1}));

@@ -9,8 +9,9 @@ void convertConstant(Planner& p) {
   const auto& [key, value] = *p.node().attributes.begin();
   if (value.tensor) return p.give(0, *value.tensor);
   if (key == "value_float") return p.give(0, Constant({}, {p.node().real(key, 0)}));
-  if (key == "value_int")
+  if (key == "value_int") {
     return p.give(0, Constant(Element::kInt64, {}, {p.node().integer(key, 0)}));
+  }
   p.give(0, key == "value_floats"
                 ? Constant({std::ssize(value.floats)}, value.floats)
                 : Constant(Element::kInt64, {std::ssize(value.ints)}, value.ints));
@@ -37,12 +38,16 @@ void convertConstantOfShape(Planner& p) {
 
 void convertCast(Planner& p) {
   const auto to = static_cast<Element>(p.node().integer("to", 0));
-  if (!p.node().evaluated) return p.give(0, p.view(0));
+  if (!p.node().evaluated)
+    return p.give(0, to == Element::kHalf ? p.roundedToHalf(p.view(0)) : p.view(0));
   const Constant& x = p.known(0);
   if (x.type == to) return p.give(0, x);
-  if (to == Element::kFloat) {
-    return p.give(0,
-                  computed(to, x.dims, [&](int64_t i) { return static_cast<float>(x.ints()[i]); }));
+  if (isReal(to)) {
+    return p.give(0, computed(to, x.dims, [&](int64_t i) {
+                    const float number =
+                        x.isFloat() ? x.floats()[i] : static_cast<float>(x.ints()[i]);
+                    return to == Element::kHalf ? static_cast<float>(Half(number)) : number;
+                  }));
   }
   p.give(0, computed(to, x.dims, [&](int64_t i) -> int64_t {
            if (!x.isFloat()) return x.ints()[i];
@@ -116,10 +121,9 @@ void addSizes(OpTable& table) {
   add("Mod", convertMod,
       {{"it has `fmod`", [](const Site& site) { return site.node.integer("fmod", 0) != 0; }}});
   add("Cast", convertCast,
-      {{"it turns data into a type other than float32",
+      {{"it turns data into a type other than float32 and float16",
         [](const Site& site) {
-          return !isEvaluated(site) &&
-                 site.node.integer("to", 0) != static_cast<int>(Element::kFloat);
+          return !isEvaluated(site) && !isReal(static_cast<Element>(site.node.integer("to", 0)));
         }}})
       .means = Means::kBoth;
 }

@@ -37,8 +37,9 @@ void convertSqueeze(Planner& p) {
   Dims marked = p.dims(0);
   const std::span<const int64_t> axes = p.integers("axes", 1);
   for (const int64_t axis : axes) {
-    if (std::abs(marked[axis]) != 1)
+    if (std::abs(marked[axis]) != 1) {
       fail("the axis ", axis, " of ", p.dims(0).shape(), " is not of the size 1");
+    }
     marked[axis] = -1;
   }
   Dims dims;
@@ -99,8 +100,9 @@ void convertSplit(Planner& p) {
   const int64_t axis = p.node().integer("axis", 0);
   const std::span<const int64_t> sizes = p.integers("split", 1);
   const auto parts = std::ssize(p.node().outputs);
-  if (!sizes.empty() && std::ssize(sizes) != parts)
+  if (!sizes.empty() && std::ssize(sizes) != parts) {
     fail("it has ", sizes.size(), " sizes for ", parts, " outputs");
+  }
   int64_t first = 0;
   for (int64_t i = 0; i < parts; ++i) {
     const int64_t size =

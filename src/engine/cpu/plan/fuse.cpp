@@ -51,8 +51,9 @@ std::optional<Epilogue> gated(const Chain& gate) {
                      core.alpha * before.beta + core.beta, core.bounds},
                     after.alpha};
   }
-  if (!before.isIdentity() || (core.kind != Kind::kSigmoid && !gate.isMishGate))
+  if (!before.isIdentity() || (core.kind != Kind::kSigmoid && !gate.isMishGate)) {
     return std::nullopt;
+  }
   return Epilogue{{gate.isMishGate ? Kind::kMish : Kind::kSilu}, after.alpha};
 }
 
@@ -65,7 +66,7 @@ class Fuser {
         if (value != kAbsent) users_[value].push_back(i);
       }
     }
-    for (const int value : graph.outputs) users_[value].push_back(kOutside);
+    for (const Subgraph::Port& output : graph.outputs) users_[output.value].push_back(kOutside);
   }
 
   // A layer takes the place of the last node that it took in, where its residual exists.
@@ -120,14 +121,16 @@ class Fuser {
   // The node's other inputs must be constants that add no axis.
   std::optional<Activation> activationOf(size_t user, int value) const {
     const Node& node = graph_.nodes[user];
-    if (node.op->activation == nullptr || std::ranges::count(node.inputs, value) != 1)
+    if (node.op->activation == nullptr || std::ranges::count(node.inputs, value) != 1) {
       return std::nullopt;
+    }
     if (node.inputs[0] != value && node.op->firstSetting == 1) return std::nullopt;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == value || node.inputs[i] == kAbsent) continue;
       const Constant* other = constantOf(node, i, graph_.constants);
-      if (other == nullptr || (i < node.op->firstSetting && other->dims.rank() > rank_))
+      if (other == nullptr || (i < node.op->firstSetting && other->dims.rank() > rank_)) {
         return std::nullopt;
+      }
     }
     return node.op->activation(node, graph_.constants);
   }
@@ -140,8 +143,9 @@ class Fuser {
     }
     std::array<const Constant*, 4> others{};
     if (node.type == "BatchNormalization" && rank_ + filter.form().channelAxis == 1) {
-      for (size_t i = 0; i < others.size(); ++i)
+      for (size_t i = 0; i < others.size(); ++i) {
         others[i] = constantOf(node, i + 1, graph_.constants);
+      }
       if (std::ranges::count(others, nullptr) > 0) return std::nullopt;
       return affineOfNorm(node, others);
     }

@@ -19,26 +19,29 @@ class Hoister {
       }
       if (node.residual != kAbsent) users_[node.residual].push_back(nullptr);
     }
-    for (const int value : graph.outputs) users_[value].push_back(nullptr);
+    for (const Subgraph::Port& output : graph.outputs) users_[output.value].push_back(nullptr);
   }
 
   void run() {
     std::map<const Node*, std::vector<Node>> replaced;
     for (Node& concat : graph_.nodes) {
-      if (concat.type != "Concat" || concat.integer("axis", 0) != 1 || concat.inputs.size() < 2)
+      if (concat.type != "Concat" || concat.integer("axis", 0) != 1 || concat.inputs.size() < 2) {
         continue;
+      }
       const bool first = channelsIfEnlarged(concat.inputs.front()) > 0;
       const int enlarged = first ? concat.inputs.front() : concat.inputs.back();
       const int64_t channels = channelsIfEnlarged(enlarged);
       const std::vector<Node*>& layers = users_[concat.outputs[0]];
       if (channels == 0 || !std::ranges::all_of(layers, [&](const Node* layer) {
             return mixesChannels(layer, channels);
-          }))
+          })) {
         continue;
+      }
       const Node& resize = *producers_[enlarged];
-      for (Node* layer : layers)
+      for (Node* layer : layers) {
         std::ranges::move(split(*layer, resize, channels, first),
                           std::back_inserter(replaced[&resize]));
+      }
       concat.inputs.erase(first ? concat.inputs.begin() : concat.inputs.end() - 1);
     }
     std::vector<Node> nodes;

@@ -41,7 +41,7 @@ struct Plan {
   };
 
   struct Step {
-    /// Null for the copy to an output.
+    /// Null for a copy at the engine's edge.
     const Node* node;
     Work work;
     /// The first is what it writes.

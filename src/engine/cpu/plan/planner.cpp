@@ -3,6 +3,7 @@
 #include "engine/cpu/kernels/elementwise.h"
 #include "engine/cpu/ops/op.h"
 #include "engine/cpu/plan/schedule.h"
+#include "ops/common/half.h"
 
 namespace graft::engine::cpu {
 namespace {
@@ -42,10 +43,11 @@ void Planner::feed(int value, Constant known) {
   values_[value].known = &computed_.emplace_back(std::move(known));
 }
 
-void Planner::feed(int value, size_t input, const Dims& dims) {
+void Planner::feed(Subgraph::Port port, size_t input, const Dims& dims) {
   View view = View::plain(dims);
   view.buffer = addBuffer({Place::kInput, static_cast<int64_t>(input), dims.count()});
-  bind(value, view);
+  bind(port.value,
+       port.type == Element::kHalf ? readHalves(view.buffer, dims, plainOrder(dims.rank())) : view);
 }
 
 void Planner::convert(const Node& node) {
@@ -60,19 +62,25 @@ void Planner::convert(const Node& node) {
 
 const Constant* Planner::knownValue(int value) const { return values_[value].known; }
 
-Plan Planner::finish(std::span<const int> outputs, int64_t batch) {
-  for (const int value : outputs) {
+Plan Planner::finish(std::span<const Subgraph::Port> outputs, int64_t batch) {
+  for (const auto [value, type] : outputs) {
     const auto number = std::ssize(plan_.outputs);
-    if (const Constant* constant = values_[value].known) {
+    const Constant* constant = values_[value].known;
+    if (constant == nullptr ? !isReal(type) : constant->type != type && type != Element::kHalf) {
+      fail("its output ", number, " has another type than its subgraph declares");
+    }
+    if (constant != nullptr && type != Element::kHalf) {
       plan_.outputs.push_back({constant->dims, *constant});
       continue;
     }
-    const View view = values_[value].view;
+    const View view = viewOf(value);
     View plain = View::plain(view.dims);
     const Plan::Buffer own{Place::kOutput, number, view.dims.count()};
     plan_.outputs.push_back({view.dims});
-    if (Plan::Buffer& buffer = plan_.buffers[view.buffer];
-        buffer.place == Place::kArena && buffer.size == own.size && view.liesAs(plain)) {
+    if (type == Element::kHalf) {
+      writeHalves(addBuffer(own), view, plainOrder(view.rank()));
+    } else if (Plan::Buffer& buffer = plan_.buffers[view.buffer];
+               buffer.place == Place::kArena && buffer.size == own.size && view.liesAs(plain)) {
       buffer = own;
     } else {
       plain.buffer = addBuffer(own);
@@ -185,12 +193,48 @@ View Planner::reshaped(const View& view, const Dims& dims) {
   return result;
 }
 
+// These steps see their tensors as one axis, so no buffer of theirs moves or runs in parts.
+void Planner::writeHalves(int halves, View view, const Dims& order) {
+  const Dims flat{view.dims.count()};
+  const std::optional<View> dense = view.transposed(order).reshaped(flat);
+  if (!dense || !dense->isDenseAlong(0)) view = arranged(view, order);
+  add({"to float16", 0,
+       [](std::span<const Tensor> t, const Threads& threads) {
+         threads.split(t[1].dims[0], 1, [&](int64_t first, int64_t last) {
+           ops::narrow(t[1].data + first, last - first, reinterpret_cast<Half*>(t[0].data) + first);
+         });
+       }},
+      {{halves, 0, {ceilDiv(flat[0], 2)}, {1}}, reshaped(view.transposed(order), flat)});
+}
+
+View Planner::readHalves(int halves, const Dims& dims, const Dims& order) {
+  const View result = fresh(dims, order);
+  add({"from float16", 0,
+       [](std::span<const Tensor> t, const Threads& threads) {
+         threads.split(t[0].dims[0], 1, [&](int64_t first, int64_t last) {
+           ops::widen(reinterpret_cast<const Half*>(t[1].data) + first, last - first,
+                      t[0].data + first);
+         });
+       }},
+      {reshaped(result.transposed(order), {dims.count()}),
+       {halves, 0, {ceilDiv(dims.count(), 2)}, {1}}});
+  return result;
+}
+
+View Planner::roundedToHalf(const View& view) {
+  const int halves = addBuffer({Place::kArena, 0, ceilDiv(view.dims.count(), 2)});
+  writeHalves(halves, view, view.order());
+  return readHalves(halves, view.dims, view.order());
+}
+
 bool Planner::move(int buffer, int64_t width, const View& to, int64_t pitch) {
   // With a width of 1, what kernels take to be dense would no longer be.
-  if (plan_.buffers[buffer].place != Place::kArena || buffer == to.buffer || width <= 1)
+  if (plan_.buffers[buffer].place != Place::kArena || buffer == to.buffer || width <= 1) {
     return false;
+  }
   std::vector<View*> views;
   Users& users = users_[buffer];
+  views.reserve(users.values.size());
   for (const int value : users.values) views.push_back(&values_[value].view);
   for (const size_t step : users.steps) {
     for (View& view : plan_.steps[step].views) views.push_back(&view);

@@ -14,12 +14,12 @@ class Planner {
   Planner(const Constants& constants, int64_t threads);
 
   void feed(int value, Constant known);
-  void feed(int value, size_t input, const Dims& dims);
+  void feed(Subgraph::Port port, size_t input, const Dims& dims);
   /// Calls the node's converter. Errors name the node.
   void convert(const Node& node);
   const Constant* knownValue(int value) const;
   /// `batch` is a guess; the plan is right with any.
-  Plan finish(std::span<const int> outputs, int64_t batch);
+  Plan finish(std::span<const Subgraph::Port> outputs, int64_t batch);
 
   // For converters. Numbers are those of the node's inputs and outputs.
 
@@ -57,6 +57,9 @@ class Planner {
   /// A copy is made only where needed.
   View reshaped(const View& view, const Dims& dims);
 
+  /// With each element rounded to float16.
+  View roundedToHalf(const View& view);
+
   /// Moves a whole buffer into another, so that the steps that write it, even those that have been
   /// added, write there. Each `width` floats of it begin `pitch` after the last. Fails, and changes
   /// nothing, if a view could not follow. Views that the caller holds become stale.
@@ -71,6 +74,9 @@ class Planner {
 
   int valueOf(size_t input) const;
   void bind(int value, const View& view);
+  /// `halves` is a buffer of float16, in the order given.
+  void writeHalves(int halves, View view, const Dims& order);
+  View readHalves(int halves, const Dims& dims, const Dims& order);
   int addBuffer(Plan::Buffer buffer);
 
   int64_t threads_;

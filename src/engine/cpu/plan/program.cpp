@@ -29,15 +29,17 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
     : graph_(std::move(graph)), shapeInputs_(shapeInputs.begin(), shapeInputs.end()) {
   if (shapeInputs_.size() != graph_.inputs.size()) fail("its inputs are not those of its subgraph");
   for (const int64_t place : bf16Nodes) {
-    if (place < 0 || place >= std::ssize(graph_.nodes))
+    if (place < 0 || place >= std::ssize(graph_.nodes)) {
       fail("its subgraph has no node number ", place);
+    }
     graph_.nodes[place].bf16 = true;
   }
   checkAndFold();
   for (Node& node : graph_.nodes) {
     node.hostVersion = choices.hostVersion;
-    if (node.op->filter != nullptr)
+    if (node.op->filter != nullptr) {
       naming(node, [&] { node.filter = node.op->filter(node, graph_.constants); });
+    }
     if (node.filter) node.inputs.resize(1);
   }
   fuse(graph_);
@@ -53,7 +55,7 @@ void Program::checkAndFold() {
   std::vector<Operand> operands(graph_.constants.size());
   for (size_t i = 0; i < graph_.inputs.size(); ++i) {
     const auto [value, type] = graph_.inputs[i];
-    if (decidesShapes(i) ? !isSupported(type) : type != Element::kFloat) {
+    if (decidesShapes(i) ? !isSupported(type) : !isReal(type)) {
       fail("its input ", i, " has the element type number ", static_cast<int>(type));
     }
     operands[value] = {decidesShapes(i) ? Known::kWithShapes : Known::kInRun, type};
@@ -66,8 +68,9 @@ void Program::checkAndFold() {
       const Constant* constant = constantOf(node, i, graph_.constants);
       site.inputs[i] = constant == nullptr ? operands[node.inputs[i]] : operandOf(*constant);
     }
-    if (const std::string refusal = refusalOf(site); !refusal.empty())
+    if (const std::string refusal = refusalOf(site); !refusal.empty()) {
       fail(node.describe(), ": ", refusal);
+    }
     node.op = &opTable().at(node.type);
     node.evaluated = isEvaluated(site);
     const auto constant = [&](const auto& input) { return site.isConstant(input.first); };
@@ -91,7 +94,7 @@ void Program::dropUnusedConstants() {
     std::ranges::for_each(node.inputs, keep);
     keep(node.residual);
   }
-  std::ranges::for_each(graph_.outputs, keep);
+  std::ranges::for_each(graph_.outputs, keep, &Subgraph::Port::value);
   graph_.constants = std::move(kept);
 }
 
@@ -103,7 +106,7 @@ Plan Program::plan(std::span<const Feed> feeds, int64_t threads) const {
     if (decidesShapes(i)) {
       planner.feed(value, Constant::fromBytes(type, feeds[i].dims, feeds[i].data));
     } else {
-      planner.feed(value, i, feeds[i].dims);
+      planner.feed(graph_.inputs[i], i, feeds[i].dims);
       if (batch == 0 && feeds[i].dims.rank() > 0) batch = feeds[i].dims[0];
     }
   }

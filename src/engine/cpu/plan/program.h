@@ -20,8 +20,8 @@ class Program {
   Program(Subgraph graph, std::span<const int64_t> shapeInputs, std::span<const int64_t> bf16Nodes,
           Choices choices);
 
-  std::span<const Subgraph::Input> inputs() const { return graph_.inputs; }
-  size_t outputs() const { return graph_.outputs.size(); }
+  std::span<const Subgraph::Port> inputs() const { return graph_.inputs; }
+  std::span<const Subgraph::Port> outputs() const { return graph_.outputs; }
   bool decidesShapes(size_t input) const { return shapeInputs_[input] != 0; }
 
   /// It refers to this program. Several threads may call it at once.

@@ -38,8 +38,9 @@ struct Field {
   }
 
   void appendTo(std::vector<int64_t>& list) const {
-    for (std::string_view rest = bytes; !rest.empty();)
+    for (std::string_view rest = bytes; !rest.empty();) {
       list.push_back(static_cast<int64_t>(takeVarint(rest)));
+    }
   }
 
   void appendTo(std::vector<float>& list) const {
@@ -91,8 +92,12 @@ Constant readTensor(std::string_view message, void (*done)(std::string_view)) {
     if (field.number == 14 && field.integer() != 0) fail("its subgraph names an external file");
   });
   const Dims dims(sizes);
+  const std::vector<uint16_t> halves(ints.begin(),
+                                     type == Element::kHalf ? ints.end() : ints.begin());
+  if (!halves.empty() && std::ssize(halves) == dims.count())
+    return Constant::fromBytes(type, dims, halves.data());
   if (raw.empty()) {
-    return type == Element::kFloat ? Constant(dims, floats) : Constant(type, dims, std::move(ints));
+    return isReal(type) ? Constant(dims, floats) : Constant(type, dims, std::move(ints));
   }
   if (std::ssize(raw) != dims.count() * bytesOf(type)) {
     fail("a tensor of the shape ", sizes, " has ", raw.size(), " bytes");
@@ -111,6 +116,12 @@ Attribute readAttribute(std::string_view message, void (*done)(std::string_view)
     if (field.number == 5) attribute.tensor = readTensor(field.bytes, done);
   });
   return attribute;
+}
+
+std::string_view tensorTypeOf(std::string_view info) { return fieldOf(fieldOf(info, 2), 1); }
+
+Element elementOf(std::string_view info) {
+  return static_cast<Element>(Field{0, fieldOf(tensorTypeOf(info), 1)}.integer());
 }
 
 bool isStandard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -135,16 +146,16 @@ class Reader {
       graph_.constants[value] = readTensor(tensor, done_);
     });
     each(11, [&](std::string_view info) {
-      const std::string_view tensor = fieldOf(fieldOf(info, 2), 1);
-      const Field type{0, fieldOf(tensor, 1)};
       bool first = true;
-      forFields(fieldOf(tensor, 2), [&](Field size) {
+      forFields(fieldOf(tensorTypeOf(info), 2), [&](Field size) {
         graph_.hasFixedImages &= std::exchange(first, false) || !fieldOf(size.bytes, 1).empty();
       });
-      graph_.inputs.push_back({define(fieldOf(info, 1)), static_cast<Element>(type.integer())});
+      graph_.inputs.push_back({define(fieldOf(info, 1)), elementOf(info)});
     });
     each(1, [&](std::string_view node) { readNode(node); });
-    each(12, [&](std::string_view info) { graph_.outputs.push_back(use(fieldOf(info, 1))); });
+    each(12, [&](std::string_view info) {
+      graph_.outputs.push_back({use(fieldOf(info, 1)), elementOf(info)});
+    });
     return std::move(graph_);
   }
 
@@ -166,18 +177,22 @@ class Reader {
     Node& node = graph_.nodes.emplace_back();
     node.opset = opset_;
     forFields(message, [&](Field field) {
-      if (field.number == 1)
+      if (field.number == 1) {
         node.inputs.push_back(field.bytes.empty() ? kAbsent : use(field.bytes));
+      }
       if (field.number == 3) node.name = field.bytes;
       if (field.number == 4) node.type = field.bytes;
-      if (field.number == 5)
+      if (field.number == 5) {
         node.attributes.emplace(fieldOf(field.bytes, 1), readAttribute(field.bytes, done_));
-      if (field.number == 7 && !isStandard(field.bytes))
+      }
+      if (field.number == 7 && !isStandard(field.bytes)) {
         fail("its subgraph has an op of the domain ", field.bytes);
+      }
     });
     forFields(message, [&](Field field) {
-      if (field.number == 2)
+      if (field.number == 2) {
         node.outputs.push_back(field.bytes.empty() ? kAbsent : define(field.bytes));
+      }
     });
   }
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "ops/common/half.h"
+
 namespace graft::engine::cpu {
 namespace {
 
@@ -23,6 +25,7 @@ void requireCount(const Dims& dims, size_t count) {
 int64_t bytesOf(Element type) {
   if (!isSupported(type)) fail("a tensor has the element type number ", static_cast<int>(type));
   if (type == Element::kBool) return 1;
+  if (type == Element::kHalf) return 2;
   return type == Element::kInt64 ? 8 : 4;
 }
 
@@ -38,8 +41,9 @@ Constant::Constant(const Dims& sizes, const std::vector<float>& numbers)
 
 Constant::Constant(Element element, const Dims& sizes, std::vector<int64_t> numbers)
     : type(element), dims(sizes) {
-  if (isFloat() || !isSupported(type))
+  if (!isWhole(type)) {
     fail("integers have the type number ", static_cast<int>(type));
+  }
   requireCount(dims, numbers.size());
   for (int64_t& number : numbers) {
     if (type == Element::kInt32) number = static_cast<int32_t>(number);
@@ -51,6 +55,13 @@ Constant::Constant(Element element, const Dims& sizes, std::vector<int64_t> numb
 Constant Constant::fromBytes(Element element, const Dims& sizes, const void* bytes) {
   const int64_t count = sizes.count();
   if (element == Element::kFloat) return {sizes, bytes, static_cast<size_t>(count)};
+  if (element == Element::kHalf) {
+    std::vector<Half> halves(count);
+    if (count > 0) std::memcpy(halves.data(), bytes, count * sizeof(Half));
+    std::vector<float> numbers(count);
+    ops::widen(halves.data(), count, numbers.data());
+    return {sizes, numbers};
+  }
   if (bytesOf(element) == 8) return {element, sizes, unpacked<int64_t>(bytes, count)};
   if (bytesOf(element) == 4) return {element, sizes, unpacked<int32_t>(bytes, count)};
   return {element, sizes, unpacked<uint8_t>(bytes, count)};

@@ -13,21 +13,30 @@
 
 namespace graft::engine::cpu {
 
-/// ONNX's numbers. Kernels take float32 alone; the others serve to compute shapes.
+/// ONNX's numbers. Kernels take float32 alone, which float16 is widened to; the others serve to
+/// compute shapes.
 // NOLINTNEXTLINE(performance-enum-size): a file may hold any 32-bit value.
-enum class Element : int32_t { kFloat = 1, kInt32 = 6, kInt64 = 7, kBool = 9 };
+enum class Element : int32_t {
+  kNone = 0,
+  kFloat = 1,
+  kInt32 = 6,
+  kInt64 = 7,
+  kBool = 9,
+  kHalf = 10
+};
 
-inline bool isSupported(Element type) {
-  return type == Element::kFloat || type == Element::kInt32 || type == Element::kInt64 ||
-         type == Element::kBool;
+inline bool isReal(Element type) { return type == Element::kFloat || type == Element::kHalf; }
+inline bool isWhole(Element type) {
+  return type == Element::kInt32 || type == Element::kInt64 || type == Element::kBool;
 }
+inline bool isSupported(Element type) { return isReal(type) || isWhole(type); }
 
 /// A tensor whose contents are known before any kernel runs. Copies share them.
 class Constant {
  public:
   Constant(const Dims& sizes, const std::vector<float>& numbers);
   Constant(Element element, const Dims& sizes, std::vector<int64_t> numbers);
-  /// From elements as ONNX stores them, which need no alignment.
+  /// From elements as ONNX stores them, which need no alignment. Float16 is widened.
   static Constant fromBytes(Element element, const Dims& sizes, const void* bytes);
   void toBytes(void* bytes) const;
 
@@ -101,15 +110,15 @@ struct Node {
 using Constants = std::vector<std::optional<Constant>>;
 
 struct Subgraph {
-  struct Input {
+  struct Port {
     int value;
     Element type;
   };
 
   /// Sorted: each value is defined once, before its uses.
   std::vector<Node> nodes;
-  std::vector<Input> inputs;
-  std::vector<int> outputs;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
   Constants constants;
 
   /// Whether each input declares all its sizes but the first.

@@ -66,8 +66,9 @@ View View::sliced(int64_t axis, int64_t first, int64_t count, int64_t step) cons
 }
 
 View View::broadcast(const Dims& to) const {
-  if (broadcastDims(dims, to) != to)
+  if (broadcastDims(dims, to) != to) {
     fail("the shape ", dims.shape(), " does not broadcast to ", to.shape());
+  }
   View view{buffer, offset, to, Dims::filled(to.rank(), 0)};
   for (int64_t axis = -rank(); axis < 0; ++axis) {
     if (dims[axis] != 1) view.strides[axis] = strides[axis];
