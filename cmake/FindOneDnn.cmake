@@ -1,5 +1,5 @@
 # Finds oneDNN's threadpool build. Gives OneDnn::headers, and graft_copy_onednn(), which puts the
-# library into a folder under a private name.
+# library into a folder under private names. That takes patchelf 0.18 or later.
 find_path(OneDnn_INCLUDE_DIR oneapi/dnnl/dnnl_threadpool.h)
 find_library(OneDnn_LIBRARY dnnl)
 find_program(OneDnn_PATCHELF patchelf)
@@ -17,22 +17,10 @@ if(OneDnn_FOUND AND NOT TARGET OneDnn::headers)
   target_include_directories(OneDnn::headers INTERFACE "${OneDnn_INCLUDE_DIR}")
 endif()
 
-# oneDNN's OpenMP build has the same soname, and the host process may have loaded that. It may also
-# have a libstdc++ that is too old, so the one beside oneDNN comes along.
 function(graft_copy_onednn target folder)
-  set(copy "${folder}/libgraft_dnnl.so")
-  cmake_path(REPLACE_FILENAME OneDnn_LIBRARY libstdc++.so.6 OUTPUT_VARIABLE runtime)
-  if(EXISTS "${runtime}")
-    set(runtime_copy "${folder}/libgraft_stdc++.so")
-    set(with_runtime
-      COMMAND "${CMAKE_STRIP}" --strip-debug "${runtime}" -o "${runtime_copy}"
-      COMMAND "${OneDnn_PATCHELF}" --set-soname libgraft_stdc++.so "${runtime_copy}"
-      COMMAND "${OneDnn_PATCHELF}" --replace-needed libstdc++.so.6 libgraft_stdc++.so "${copy}")
-  endif()
-  add_custom_command(OUTPUT "${copy}" ${runtime_copy} DEPENDS "${OneDnn_LIBRARY}" VERBATIM
-    COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
-    COMMAND "${OneDnn_PATCHELF}" --set-soname libgraft_dnnl.so --output "${copy}" "${OneDnn_LIBRARY}"
-    COMMAND "${OneDnn_PATCHELF}" --force-rpath --set-rpath "$ORIGIN" "${copy}"
-    ${with_runtime})
-  add_custom_target(${target} DEPENDS "${copy}")
+  set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/private_copy.cmake")
+  add_custom_command(OUTPUT "${folder}/libgraft_dnnl.so" DEPENDS "${OneDnn_LIBRARY}" "${script}" VERBATIM
+    COMMAND "${CMAKE_COMMAND}" "-DLIBRARY=${OneDnn_LIBRARY}" "-DFOLDER=${folder}" "-DNM=${CMAKE_NM}"
+            "-DSTRIP=${CMAKE_STRIP}" "-DPATCHELF=${OneDnn_PATCHELF}" -P "${script}")
+  add_custom_target(${target} DEPENDS "${folder}/libgraft_dnnl.so")
 endfunction()

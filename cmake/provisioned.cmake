@@ -6,6 +6,8 @@ endif()
 
 set(CMAKE_CXX_COMPILER "${GRAFT_DEPS}/bin/x86_64-conda-linux-gnu-g++")
 set(CMAKE_C_COMPILER "${GRAFT_DEPS}/bin/x86_64-conda-linux-gnu-gcc")
+set(CMAKE_NM "${GRAFT_DEPS}/bin/x86_64-conda-linux-gnu-nm" CACHE FILEPATH "")
+set(CMAKE_STRIP "${GRAFT_DEPS}/bin/x86_64-conda-linux-gnu-strip" CACHE FILEPATH "")
 # Without that setting, ccache passes over files that use a precompiled header.
 set(CMAKE_CXX_COMPILER_LAUNCHER "${GRAFT_DEPS}/bin/ccache" sloppiness=pch_defines,time_macros)
 set(CMAKE_MAKE_PROGRAM "${GRAFT_DEPS}/bin/ninja" CACHE FILEPATH "")

@@ -11,7 +11,7 @@ dependencies:
   - libonnx=1.22.0
   - libhwy=1.4.0
   - onednn ==3.13.4 threadpool*
-  - patchelf=0.17
+  - patchelf=0.19
   - cli11=2.7.2
   - fmt=12.2.0
   - nlohmann_json=3.12.0

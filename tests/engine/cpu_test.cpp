@@ -109,9 +109,11 @@ RC_GTEST_PROP(CpuEngine, ADamagedSubgraphRunsOrIsRefused, ()) {
         program.inputs().size(),
         {{pick<int64_t>(1, 2), 8, pick<int64_t>(1, 9), pick<int64_t>(1, 9)}});
     if (feeds.size() != 1) return;
-    Runner(cpu::Plans().find(program, feeds, 1), feeds[0].dims).run();
-  } catch (const std::invalid_argument& error) {
-    RC_ASSERT(std::string_view(error.what()).size() > size_t{10});
+    const auto plan = cpu::Plans().find(program, feeds, 1);
+    RC_ASSERT(plan->outputs.size() == program.outputs().size());
+    Runner(plan, feeds[0].dims).run();
+  } catch (const std::invalid_argument&) {
+    RC_SUCCEED("refused");  // any other exception fails, as does a finding of the sanitizers
   }
 }
 

@@ -109,6 +109,14 @@ def test_a_missing_onednn_fails_the_load(compiled, tmp_path):
         ort.InferenceSession(compiled, options)
 
 
+def test_onednn_shares_no_symbol_with_the_host():
+    for name in "libgraft_dnnl.so", "libgraft_stdc++.so":
+        command = [ROOT / ".deps/build/bin/x86_64-conda-linux-gnu-nm", "-D", "--defined-only"]
+        lines = subprocess.check_output([*command, ENGINE.with_name(name)], text=True).splitlines()
+        assert len(lines) > 300
+        assert [x for x in lines if " A " not in x and " graft_" not in x] == []
+
+
 @pytest.mark.parametrize("order", ["torch onnx run", "run onnx torch"])
 def test_beside_another_onednn_and_another_cxx_runtime(compiled, order):
     script = f"""

@@ -12,11 +12,12 @@ namespace graft::engine::cpu::onednn {
 
 void* symbol(const char* name);
 
-/// The function of that name. Throws, with the cause, if the library does not load.
+/// The function of that name, which has a prefix in our copy. Throws, with the cause, if the
+/// library does not load.
 #define GRAFT_DNNL(name)                                                    \
   ([] {                                                                     \
     static const auto kFunction = reinterpret_cast<decltype(&dnnl_##name)>( \
-        ::graft::engine::cpu::onednn::symbol("dnnl_" #name));               \
+        ::graft::engine::cpu::onednn::symbol("graft_dnnl_" #name));         \
     return kFunction;                                                       \
   }())
 
