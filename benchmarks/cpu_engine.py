@@ -89,6 +89,17 @@ def find_model(name: str, folder: Path, work: Path) -> Model | None:
     return Model(name, file, work) if (file := folder / f"{name}.onnx").exists() else None
 
 
+def in_paddle(graph: Path, threads: int, example: Array) -> Runner:
+    """With oneDNN, unless that cannot run the model."""
+    predictor = paddle_models.predictor(graph, threads, onednn=True)
+    try:
+        predictor({"x": example})
+    except NotImplementedError:
+        print(f"({graph.parent.name}: Paddle runs without oneDNN, which fails)")
+        predictor = paddle_models.predictor(graph, threads)
+    return lambda images: predictor({"x": images})[0]
+
+
 def contenders(model: Model, batch: int, threads: int, bf16: bool) -> dict[str, Runner]:
     runners = {
         "ORT": in_ort(model.file(batch), threads, batch),
@@ -96,8 +107,7 @@ def contenders(model: Model, batch: int, threads: int, bf16: bool) -> dict[str, 
         "OpenVINO": in_openvino(model.file(batch), threads, model.shape(batch)),
     }
     if model.paddle:
-        predictor = paddle_models.predictor(model.paddle, threads, onednn=True)
-        runners["Paddle"] = lambda images: predictor({"x": images})[0]
+        runners["Paddle"] = in_paddle(model.paddle, threads, model.inputs(batch)[0])
     if bf16:
         np.save(sample := model.work / "sample.npy", model.inputs(1)[0])
         for label, tolerance in ("Graft bf16", 1e9), ("Graft bf16 guarded", 0.02):

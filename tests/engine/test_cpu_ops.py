@@ -49,6 +49,15 @@ def test_every_op_and_condition_has_a_case():
     assert missing == {"it is sparse"}  # Graft's graph cannot tell the type of such a constant
 
 
+def test_the_sigmoid_has_no_bias_of_its_own(tmp_path):
+    """Over a detector's hundred layers, an error that is the same for near values adds up."""
+    x = np.linspace(-4, 4, 200_000, dtype="float32").reshape(200, -1)
+    model = case(x.shape, "y = Sigmoid(x)").build()[0]
+    file = compile_model(model, tmp_path, "cpu", "--min-subgraph-size", 1)[0]
+    errors = engine_session(file)({"x": x})[0] * (1 + np.exp(-np.float64(x))) - 1
+    assert np.abs(errors.mean(1)).max() < 1e-7
+
+
 @pytest.mark.parametrize("op", UNARY)
 def test_activations_over_the_whole_range(tmp_path, op):
 

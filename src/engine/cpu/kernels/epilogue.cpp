@@ -25,14 +25,15 @@ HWY_INLINE Vec polynomial(Vec x, const std::array<float, kCount>& coefficients) 
 }
 
 // numerator * sigmoid(x). A NaN in x must be in the numerator too. Most layers of a detector end
-// in this. It takes e^-x as 2^n (even + r) / (even - r), within 5e-7, and so needs one division.
+// in this. It takes e^-x as 2^n (even + r) / (even - r), to the last digit, and so needs one
+// division.
 HWY_INLINE Vec timesSigmoid(Vec numerator, Vec x) {
   constexpr float kSlope = -1.44269504F;
   const Vec magic = splat(0x1.8p23F + 127);  // adding it leaves an exponent in the lowest bits
   const Vec within = clamp(x, splat(-80), splat(80));
   const Vec biased = madd(kSlope, within, magic);
   const Vec r = madd(kSlope, within, hn::Sub(magic, biased));
-  const Vec even = madd(0.115236004F, hn::Mul(r, r), splat(2.88540813F));
+  const Vec even = polynomial<3>(hn::Mul(r, r), {-0.000920802704F, 0.115524046F, 2.88539004F});
   const Vec below = hn::Sub(even, r);
   const hn::RebindToSigned<decltype(kFloats)> bits;
   const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, biased)));
