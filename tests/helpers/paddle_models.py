@@ -175,11 +175,12 @@ def predictor(graph, threads=1, onednn=False):
     return run
 
 
-def assert_same_results(name, actual, expected):
-    """Within a share of each output's largest value. Rows of a near-tie may change places."""
+def assert_same_results(name, actual, expected, noise=0):
+    """Within a share of each output's largest value, or within `noise`. Rows of a near-tie may
+    change places."""
     for got, wanted in zip(actual, expected, strict=True):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-        bound = TOLERANCES.get(name, 1e-4) * np.abs(wanted).max()
+        bound = max(TOLERANCES.get(name, 1e-4) * np.abs(wanted).max(), noise)
         if "Layout" not in name or wanted.ndim == 1:
             np.testing.assert_allclose(got, wanted, 0, bound)
             continue

@@ -92,7 +92,11 @@ def test_compiles_for_each_target(corpus, tmp_path, name):
         run = engine_session(file, optimise=False)
         if target == "cpu":
             for one, outputs in zip(feeds, expected, strict=True):
-                assert_same_results(name, run(one), outputs)
+                # Generated weights give a text detector such large logits that the last
+                # digits of its input show in its output.
+                nudged = {k: np.nextafter(x, 2 * x) for k, x in one.items() if "_det" in name}
+                noise = np.abs(original(nudged)[0] - outputs[0]).max() if nudged else 0
+                assert_same_results(name, run(one), outputs, 2 * noise)
         else:
             np.testing.assert_equal([run(x) for x in feeds], expected)
         assert target != "tensorrt-11" or not rejected_by_tensorrt_rtx(tmp_path, report, build=True)

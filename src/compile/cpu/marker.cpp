@@ -67,8 +67,9 @@ Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts
     }
     const bool small = folded ? count >= 0 && count <= cpu::kMostComputed
                               : isSetting(*output, facts) || node.is("Shape");
-    if (evaluated && !small)
+    if (evaluated && !small) {
       return {"it makes a large tensor, or one of float16, from shapes and constants"};
+    }
   }
   return {};
 }

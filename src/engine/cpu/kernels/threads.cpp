@@ -13,8 +13,9 @@ int64_t PoolSize::find(const OrtApi& api, OrtKernelContext* context) {
   static const int64_t kMost = std::max(std::thread::hardware_concurrency(), 1U);
   const uint64_t run = ++runs_;
   if (given_ || count_ == kMost || !std::has_single_bit(run) ||
-      (run > 2 && std::countr_zero(run) % 3 != 0))
+      (run > 2 && std::countr_zero(run) % 3 != 0)) {
     return count_;
+  }
   const auto deadline = Clock::now() + std::chrono::milliseconds(1);
   std::atomic<int64_t> arrived = 0;
   op::detail::parallelFor(api, context, kMost, [&](int64_t) {

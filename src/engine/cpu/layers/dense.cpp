@@ -173,7 +173,7 @@ void Dense::add(Planner& p, Layer layer) const {
     work = directly(layer);
   }
   work.flops = 2 * static_cast<double>(layer.out.dims.count()) *
-               static_cast<double>(form_.view.dims.part(2, 5).count());
+               static_cast<double>(layer.window.taps() * form_.view.dims[4]);
   p.add(std::move(work), layer.views());
 }
 

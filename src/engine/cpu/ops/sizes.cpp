@@ -38,8 +38,9 @@ void convertConstantOfShape(Planner& p) {
 
 void convertCast(Planner& p) {
   const auto to = static_cast<Element>(p.node().integer("to", 0));
-  if (!p.node().evaluated)
+  if (!p.node().evaluated) {
     return p.give(0, to == Element::kHalf ? p.roundedToHalf(p.view(0)) : p.view(0));
+  }
   const Constant& x = p.known(0);
   if (x.type == to) return p.give(0, x);
   if (isReal(to)) {

@@ -94,8 +94,9 @@ Constant readTensor(std::string_view message, void (*done)(std::string_view)) {
   const Dims dims(sizes);
   const std::vector<uint16_t> halves(ints.begin(),
                                      type == Element::kHalf ? ints.end() : ints.begin());
-  if (!halves.empty() && std::ssize(halves) == dims.count())
+  if (!halves.empty() && std::ssize(halves) == dims.count()) {
     return Constant::fromBytes(type, dims, halves.data());
+  }
   if (raw.empty()) {
     return isReal(type) ? Constant(dims, floats) : Constant(type, dims, std::move(ints));
   }
