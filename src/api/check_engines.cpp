@@ -176,14 +176,13 @@ class EngineCheck {
   }
 
   // In the order in which they are computed. Those at the engines' edges, or all floats.
-  Names comparable(bool inner, bool choices) const {
-    const auto decides = [](const graph::Node& node) {
-      return verify::chooses(node) ||
-             node.isAnyOf({"Ceil", "Floor", "Round", "Sign", "Equal", "Less", "Greater"});
-    };
+  Names comparable(bool inner, bool half, bool native) const {
     const verify::ValueSet signals = verify::dependingOnInputs(plain_);
     const verify::ValueSet chosen = verify::downstreamOf(plain_, [&](const graph::Node& node) {
-      return !choices && decides(node) && verify::usesAny(node, signals);
+      if (!native) return half && verify::chooses(node);
+      const bool rounds =
+          node.isAnyOf({"Ceil", "Floor", "Round", "Sign", "Equal", "Less", "Greater"});
+      return (rounds || verify::chooses(node)) && verify::usesAny(node, signals);
     });
     const graph::ShapeTable types = graph::inferShapes(plain_);
     Names names;
@@ -208,7 +207,7 @@ class EngineCheck {
     const bool half = passes::isHalf(plain_);
     const bool native = passes::hasNativeEngine(compiled_);
     const auto compare = [&](bool inner) -> std::pair<std::string, verify::Difference> {
-      const Names names = comparable(inner, !half && !native);
+      const Names names = comparable(inner, half, native);
       if (names.empty()) return {};
       const Pair pair(plain_, compiled_, names,
                       {.ort = options_.ort, .threads = native ? 0 : 1, .optimise = false});
@@ -219,9 +218,8 @@ class EngineCheck {
     if (native) {
       skip(
           "agreement within 1e-4 of the range, which this model's own rounding exceeds or its "
-          "choices "
-          "between candidates hide; the engines were held to 20 times that rounding, before any "
-          "choice");
+          "choices between candidates hide; the engines were held to 20 times that rounding, "
+          "before any choice");
     } else {
       skip(
           half

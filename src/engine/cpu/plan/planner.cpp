@@ -52,11 +52,7 @@ void Planner::feed(Subgraph::Port port, size_t input, const Dims& dims) {
 
 void Planner::convert(const Node& node) {
   node_ = &node;
-  try {
-    node.op->convert(*this);
-  } catch (const std::invalid_argument& error) {
-    fail(node.describe(), ": ", error.what());
-  }
+  naming(node, [&] { node.op->convert(*this); });
   node_ = nullptr;
 }
 

@@ -7,15 +7,6 @@
 namespace graft::engine::cpu {
 namespace {
 
-template <class Body>
-void naming(const Node& node, const Body& body) {
-  try {
-    body();
-  } catch (const std::invalid_argument& error) {
-    fail(node.describe(), ": ", error.what());
-  }
-}
-
 Operand operandOf(const Constant& constant) {
   Operand operand{Known::kAlways, constant.type, constant.dims};
   if (constant.isFloat() && constant.count() == 1) operand.scalar = constant.scalar();

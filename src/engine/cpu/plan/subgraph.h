@@ -106,6 +106,16 @@ struct Node {
   std::string describe() const { return name.empty() ? type : type + " '" + name + "'"; }
 };
 
+/// Runs `body`, whose errors then name the node.
+template <class Body>
+void naming(const Node& node, const Body& body) {
+  try {
+    body();
+  } catch (const std::invalid_argument& error) {
+    fail(node.describe(), ": ", error.what());
+  }
+}
+
 /// By a value's number.
 using Constants = std::vector<std::optional<Constant>>;
 
