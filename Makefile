@@ -13,7 +13,8 @@ export YOLO_OFFLINE := true
 export YOLO_AUTOINSTALL := false
 export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
-.PHONY: build setup configure sanitized demo test test-rtx bench bench-engine fuzz lint format tables clean
+.PHONY: build setup configure sanitized demo test test-gpu-builds gpu-test test-aarch64 test-windows
+.PHONY: test-rtx bench bench-engine fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -22,8 +23,11 @@ build: configure
 setup:
 	@$(PROVISION) build
 
+# DEVICES, like "cpu;cuda", and CMAKE_OPTIONS stay in force until others are given.
+SETTINGS = $(strip $(if $(DEVICES),-DGRAFT_DEVICES="$(DEVICES)") $(CMAKE_OPTIONS))
 configure: setup
-	@test build/build.ninja -nt .deps/build/.provisioned || $(TOOLS)/cmake --preset release --log-level=WARNING
+	@$(if $(SETTINGS),,test build/build.ninja -nt .deps/build/.provisioned ||) \
+	    $(TOOLS)/cmake --preset release --log-level=WARNING $(SETTINGS)
 
 sanitized: setup
 	@$(PROVISION) clang
@@ -38,11 +42,66 @@ demo: build
 
 test: configure sanitized
 	@$(PROVISION) oracles paddle ort-1.17 ort-1.19 ort-newest
-	$(TOOLS)/cmake --build --preset release --target graft example_op
+	$(TOOLS)/cmake --build --preset release --target graft example_op fake_ort_NVIDIA fake_ort_AMD
 	$(TOOLS)/cmake --build --preset asan --target graft_tests
 	$(TOOLS)/ctest --preset asan
 	$(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(PADDLE) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal tests/paddle
+
+# The GPU kernels' own test and benchmark. It needs CMake and nvcc (or hipcc, with GPU=hip), and
+# installs nothing. The peers run if PYTHON has torchvision.
+GPU ?= cuda
+GPU_TEST := build/gpu-test/$(GPU)
+NVIDIA_GPU = $(shell nvidia-smi -L 2>/dev/null | grep -m1 '^GPU')
+gpu-test:
+	cmake -S tests/gpu -B $(GPU_TEST) --log-level=WARNING --no-warn-unused-cli \
+	    -DGRAFT_DEVICES="$(GPU);emulator" -DCMAKE_CUDA_ARCHITECTURES=$(if $(NVIDIA_GPU),native,80) $(CMAKE_OPTIONS)
+	MAKEFLAGS=-s cmake --build $(GPU_TEST) --parallel $(shell nproc)
+	$(GPU_TEST)/bin/graft_gpu_test --dump $(GPU_TEST)/tensors $(GPU_TEST_OPTIONS)
+	$(PYTHON) benchmarks/gpu_peers.py $(GPU_TEST)/tensors
+	@if [ $(GPU) = cuda ] && [ -n "$(NVIDIA_GPU)" ] && command -v compute-sanitizer; then \
+	  for tool in memcheck initcheck synccheck racecheck; do \
+	    compute-sanitizer --tool $$tool --error-exitcode 1 \
+	        $(GPU_TEST)/bin/graft_gpu_test --small --require-gpu || exit 1; \
+	  done; \
+	else echo "compute-sanitizer has not run: it needs an NVIDIA GPU, and must be on PATH."; fi
+
+WHEELS = $(ORACLES) -m pip install --quiet --root-user-action=ignore --no-deps --no-compile --only-binary :all:
+.deps/gpu-wheels:
+	@$(PROVISION) oracles
+	$(WHEELS) --target $@.part/cuda12 onnxruntime-gpu==1.24.4
+	$(WHEELS) --target $@.part/cuda13 onnxruntime-gpu==1.32.0 \
+	    nvidia-cuda-runtime==13.0.96 nvidia-cublas==13.1.0.3 nvidia-curand==10.4.0.35
+	$(WHEELS) --target $@.part/windows --platform win_amd64 onnxruntime-gpu==1.32.0 nvidia-cuda-runtime==13.0.96
+	mv $@.part $@
+
+# What can be tested of GPU builds without a GPU: libgraft_ops and a new op for CUDA and HIP, and
+# `graft doctor` on real packages. It needs nvcc and hipcc.
+test-gpu-builds: build .deps/gpu-wheels
+	@$(PROVISION) oracles ort-1.17 ort-newest
+	$(TOOLS)/cmake --preset gpu --log-level=WARNING
+	$(TOOLS)/cmake --build build/gpu --target graft_ops graft_list_ops
+	$(ORACLES) -m pytest -q --numprocesses auto -m gpu_build --dist loadfile
+
+# Cross-builds libgraft_ops, and runs the op tests in the ORT of that platform's wheel.
+WHEEL_aarch64 := manylinux_2_28_aarch64
+HOST_aarch64 := qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu build/aarch64/bin/graft_native_host \
+    .deps/ort-aarch64/onnxruntime/capi/libonnxruntime.so.1.24.4
+OPS_aarch64 := $(CURDIR)/build/aarch64/lib/libgraft_ops.so
+WHEEL_windows := win_amd64
+HOST_windows := env WINEPREFIX=$(CURDIR)/.deps/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= \
+    wine build/windows/bin/graft_native_host.exe .deps/ort-windows/onnxruntime/capi/onnxruntime.dll
+OPS_windows := Z:$(CURDIR)/build/windows/lib/graft_ops.dll
+
+.deps/ort-aarch64 .deps/ort-windows: .deps/ort-%:
+	@$(PROVISION) oracles
+	$(WHEELS) --platform $(WHEEL_$*) --target $@ onnxruntime==1.24.4
+
+test-aarch64 test-windows: test-%: build .deps/ort-%
+	$(TOOLS)/cmake --preset $* --log-level=WARNING
+	$(TOOLS)/cmake --build build/$* --target graft_ops graft_native_host
+	GRAFT_NATIVE_HOST="$(HOST_$*)" GRAFT_NATIVE_OPS="$(OPS_$*)" \
+	    $(ORACLES) -m pytest -q tests/ops --ignore tests/ops/test_library.py -k native
 
 # The compiler's tests again, with each exported subgraph also handed to TensorRT-RTX.
 test-rtx: build

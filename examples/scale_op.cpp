@@ -31,6 +31,6 @@ void addOps(op::Registry& registry) {
 
 }  // namespace
 
-extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
+GRAFT_OP_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   return op::registerOps<addOps>("example", options, base);
 }

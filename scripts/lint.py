@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build/asan"
-FOLDERS = ("include", "src", "tests", "examples")
+FOLDERS = ("include", "src", "templates", "tests", "examples")
 
 
 def sources(pattern: str) -> list[str]:
@@ -37,7 +37,9 @@ def tidy(files: list[str]) -> bool:
 
 
 def main() -> None:
-    code = sources("*.h") + sources("*.cpp")
+    code = sources("*.h") + sources("*.cpp") + sources("*.cu")
+    # The .cu files are checked as the emulator compiles them, a folder at a time.
+    units = sorted(map(str, BUILD.rglob("*.emulator/*.cpp")))
     if "--fix" in sys.argv:
         results = [
             passes("clang-format", "-i", *code),
@@ -50,7 +52,7 @@ def main() -> None:
             passes("ruff", "format", "--check"),
             passes("ruff", "check"),
             passes("mypy", "--python-executable", ".deps/oracles/bin/python"),
-            tidy(sources("*.cpp")),
+            tidy(sources("*.cpp") + units),
         ]
     sys.exit(0 if all(results) else 1)
 

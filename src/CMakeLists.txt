@@ -5,21 +5,11 @@ add_library(graft_simd STATIC support/simd.cpp)
 target_link_libraries(graft_simd PUBLIC graft_headers)
 target_include_directories(graft_simd SYSTEM PUBLIC "${GRAFT_HIGHWAY_INCLUDE_DIR}")
 
-# A library for ORT must load into any process: one exported symbol, no C++ runtime from outside, and
-# no unloading while ORT may still hold the ops.
-function(graft_ort_library name entry code)
-  add_library(${name} MODULE ${entry})
-  target_link_libraries(${name} PRIVATE ${code})
-  target_link_options(${name} PRIVATE
-    "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/support/exports.map"
-    LINKER:--as-needed LINKER:-z,nodelete LINKER:-z,defs)
-  if(NOT GRAFT_SANITIZE)
-    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
-  endif()
-endfunction()
-
-add_subdirectory(engine)
 add_subdirectory(ops)
+if(GRAFT_OPS_ONLY)
+  return()
+endif()
+add_subdirectory(engine)
 
 # One library per room. Its links are the rooms that it may use; see docs/architecture.md.
 function(graft_room name)
@@ -40,9 +30,9 @@ graft_room(graph
   HIDES ZLIB::ZLIB)
 
 graft_room(runtime
-  SOURCES library.cpp profile.cpp session.cpp
-  USES graft_support
-  HIDES OnnxRuntime::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  SOURCES library.cpp messages.cpp profile.cpp providers.cpp sdk.cpp session.cpp
+  USES graft_support ${CMAKE_DL_LIBS}
+  HIDES OnnxRuntime::headers nlohmann_json::nlohmann_json)
 target_compile_definitions(graft_runtime PRIVATE GRAFT_DEFAULT_ORT="${OnnxRuntime_LIBRARY}")
 
 graft_room(image
@@ -51,7 +41,10 @@ graft_room(image
   USES graft_support
   HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG "${GRAFT_EXIF_LIBRARY}")
 target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}")
-set_source_files_properties(image/font.cpp PROPERTIES COMPILE_DEFINITIONS GRAFT_FONT="${GRAFT_FONT}")
+file(READ "${GRAFT_FONT}" font HEX)
+string(REGEX REPLACE "(..)" "0x\\1,\n" font "${font}")
+file(CONFIGURE OUTPUT font/font_bytes.inc CONTENT "${font}")
+target_include_directories(graft_image SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/font")
 
 graft_room(passes
   SOURCES batch/already_dynamic.cpp batch/analysis.cpp batch/arithmetic_rules.cpp
@@ -94,6 +87,10 @@ graft_room(paddle
   USES graft_passes
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
+graft_room(doctor
+  SOURCES binary.cpp drivers.cpp examination.cpp needs.cpp remedies.cpp search.cpp versions.cpp
+  USES graft_graph graft_runtime)
+
 graft_room(verify
   SOURCES choices.cpp difference.cpp half_check.cpp parting.cpp reference.cpp samples.cpp verify.cpp
   USES graft_passes)
@@ -101,10 +98,10 @@ graft_room(verify
 graft_room(api
   SOURCES bench.cpp check_conversion.cpp check_engines.cpp check_import.cpp check_nodes.cpp compile.cpp compile_bf16.cpp
           convert.cpp convert_half.cpp convert_head.cpp convert_ops.cpp cost.cpp detect_files.cpp
-          detections.cpp detector.cpp draw_partition.cpp file_list.cpp findings.cpp guard.cpp inspect.cpp source.cpp
+          detections.cpp detector.cpp doctor.cpp draw_partition.cpp file_list.cpp findings.cpp guard.cpp inspect.cpp new_op.cpp source.cpp
           subject.cpp trials.cpp verify.cpp
   USES graft_headers
-  HIDES graft_compile graft_detect graft_paddle graft_simd graft_verify)
+  HIDES graft_compile graft_detect graft_doctor graft_paddle graft_simd graft_verify)
 
 # Parsing these is half the time of a file, and two thirds of clang-tidy's.
 set(GRAFT_COMMON_HEADERS <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
@@ -115,14 +112,14 @@ target_precompile_headers(graft_graph PRIVATE ${GRAFT_SLOW_HEADERS})
 foreach(room runtime image)
   target_precompile_headers(graft_${room} REUSE_FROM graft_support)
 endforeach()
-foreach(room passes compile detect paddle verify api)
+foreach(room passes compile detect doctor paddle verify api)
   target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
 endforeach()
 
 # Most of the rest goes into instantiating the same templates again, so the optimised build compiles
 # each of these rooms as one file. Private names must therefore differ within a room.
 if(NOT GRAFT_SANITIZE)
-  foreach(room graph passes compile detect paddle verify api)
+  foreach(room graph passes compile detect doctor paddle verify api)
     set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   endforeach()
   # These name their own things as another file of the room does.
@@ -131,14 +128,14 @@ if(NOT GRAFT_SANITIZE)
     paddle/read/graph_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 else()
   # Optimising instrumented code takes longer than its tests do.
-  foreach(room graph passes compile detect paddle verify api)
+  foreach(room graph passes compile detect doctor paddle verify api)
     target_compile_options(graft_${room} PRIVATE -O0)
   endforeach()
 endif()
 
 add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp
-  cli/convert_command.cpp cli/inspect_command.cpp
-  cli/main.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
+  cli/convert_command.cpp cli/doctor_command.cpp cli/inspect_command.cpp
+  cli/main.cpp cli/new_op_command.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE CLI11_COMPILE GRAFT_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(graft PRIVATE <CLI/CLI.hpp> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)

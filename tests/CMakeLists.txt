@@ -15,6 +15,7 @@ add_executable(graft_tests
   helpers/models.cpp
   image/image_test.cpp
   image/mask_test.cpp
+  ops/gpu_call_test.cpp
   ops/nms_core_test.cpp
   ops/session_test.cpp
   paddle/fuzz/targets.cpp
@@ -38,13 +39,15 @@ target_compile_definitions(graft_fuzz PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE
 target_link_libraries(graft_fuzz PRIVATE graft_paddle nlohmann_json::nlohmann_json -fsanitize=fuzzer)
 
 # The library that docs/ops.md walks through.
-add_library(example_op MODULE "${PROJECT_SOURCE_DIR}/examples/scale_op.cpp")
+graft_op_library(example_op "${PROJECT_SOURCE_DIR}/examples/scale_op.cpp")
 target_include_directories(example_op PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(example_op PRIVATE OnnxRuntime::headers)
-if(NOT GRAFT_SANITIZE)
-  target_link_options(example_op PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
-endif()
 add_dependencies(graft_tests graft_engine graft_ops example_op)
+
+add_subdirectory(helpers)
+if("emulator" IN_LIST GRAFT_DEVICES)
+  add_subdirectory(gpu)
+endif()
 
 include(GoogleTest)
 gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

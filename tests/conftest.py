@@ -6,10 +6,11 @@ import pytest
 
 pytest.register_assert_rewrite("helpers")
 
-from helpers.product import ROOT, SANITIZED_OPS, Host  # noqa: E402
+from helpers.native_host import NativeHost  # noqa: E402
+from helpers.product import ROOT, SANITIZED, SANITIZED_OPS, Host  # noqa: E402
 
 # Each ONNX Runtime with the best SIMD target, and the newest with each lesser one and with the
-# library under ASan and UBSan.
+# library under ASan and UBSan; that also has the GPU kernels, in the emulator.
 HOSTS = [
     "ort-1.17",
     "ort-1.19",
@@ -18,20 +19,30 @@ HOSTS = [
     "ort-newest/sse4",
     "ort-newest/baseline",
     "ort-newest/sanitized",
+    "ort-newest/emulated-gpu",
 ]
+# `make test-aarch64` and `make test-windows` give the command of a host of their own.
+if os.environ.get("GRAFT_NATIVE_HOST"):
+    HOSTS = ["native"]
 
 
 @pytest.fixture(scope="session", params=HOSTS)
 def host(request):
-    name, _, variant = request.param.partition("/")
+    if request.param == "native":
+        running = NativeHost(os.environ["GRAFT_NATIVE_HOST"], os.environ["GRAFT_NATIVE_OPS"])
+    else:
+        running = python_host(*request.param.partition("/")[::2])
+    yield running
+    running.close()
+
+
+def python_host(name, variant):
     python = ROOT / ".deps" / name / "bin/python"
     if not python.exists():
         pytest.skip(f"{name} is not installed; `make test` installs it")
-    if variant == "sanitized" and not SANITIZED_OPS.exists():
+    if variant in SANITIZED and not SANITIZED_OPS.exists():
         pytest.skip("the sanitized library is not built; `make test` builds it")
-    running = Host(python, variant)
-    yield running
-    running.close()
+    return Host(python, variant)
 
 
 @pytest.fixture(scope="session")

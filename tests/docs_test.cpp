@@ -11,6 +11,7 @@
 #include "paddle/check.h"
 #include "paddle/convert/converter.h"
 #include "passes/substitute/lower.h"
+#include "runtime/messages.h"
 
 namespace graft::test {
 namespace {
@@ -92,6 +93,7 @@ TEST(Docs, ListEveryOp) {
     const op::Op& op = *variants[0];
     const op::Signature& signature = op.signature();
     EXPECT_NE(signature.summary, "") << op.name();
+    EXPECT_TRUE(op.runsOnGpu()) << op.name() << ": docs/gpu.md says that all do";
     text += fmt::format("| `{}` | {} | {} |\n", op.name(), domainsOf(variants), standardForm(op));
     sections += fmt::format(
         "\n## {}\n\nIn {}. {}\n\n| Tensor | Role | Types | Shape |\n|---|---|---|---|\n{}{}",
@@ -107,6 +109,15 @@ TEST(Docs, ListEveryOp) {
     }
   }
   expectTable("docs/op-reference.md", text + sections);
+}
+
+TEST(Docs, ListEveryKnownMessage) {
+  std::string text = "| Message | Cause | Fix | Finding |\n|---|---|---|---|\n";
+  for (const runtime::KnownMessage& message : runtime::knownMessages()) {
+    text += fmt::format("| `{}` | {} | {} | `{}` |\n", fmt::join(message.patterns, "`, `"),
+                        message.cause, message.fix, message.id);
+  }
+  expectTable("docs/doctor.md", text);
 }
 
 TEST(Docs, ListEveryPaddleOp) {

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "graft/error.h"
+#include "graft/provider.h"
 #include "graft/tensor_info.h"
 
 namespace graft {
@@ -28,6 +30,8 @@ struct BenchOptions {
   std::vector<std::filesystem::path> samples;
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
+  /// Without one, it runs on the CPU, but for the engines that were compiled for TensorRT.
+  std::optional<Provider> provider{};
 };
 
 /// All times are milliseconds per run.

@@ -14,6 +14,7 @@
 #include "graft/error.h"
 #include "graft/image_view.h"
 #include "graft/mask.h"
+#include "graft/provider.h"
 #include "graft/task.h"
 
 namespace graft {
@@ -53,6 +54,8 @@ struct DetectorOptions {
   std::optional<float> confidence;
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
+  /// Without one, it runs on the CPU, but for the engines that were compiled for TensorRT.
+  std::optional<Provider> provider{};
 };
 
 struct DrawOptions {

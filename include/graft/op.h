@@ -4,8 +4,11 @@
 // const`. One kernel object serves concurrent runs, so it must not change after it is built.
 // Whatever it throws becomes an ORT error.
 //
-// The kit calls only version 17 of ORT's C API, so a library built with it links no ORT and loads
-// in 1.17 and everything later.
+// A kernel with `static constexpr bool kRunsOnGpu = true` also serves the CUDA and ROCm providers,
+// in a library that is built for them. Its tensors then lie on the GPU: see Call::forEach.
+//
+// A library built with the kit links no ORT, and loads in 1.17 and everything later. Its GPU
+// kernels need 1.18, the first release whose allocator knows a kernel's stream.
 #pragma once
 
 #include "graft/op/attributes.h"

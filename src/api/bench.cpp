@@ -46,7 +46,10 @@ class Contender {
  public:
   Contender(const std::filesystem::path& file, const BenchOptions& options)
       : file_(file),
-        subject_(file, {.ort = options.ort, .threads = options.threads, .onTargets = true}),
+        subject_(file, {.ort = options.ort,
+                        .threads = options.threads,
+                        .onTargets = true,
+                        .provider = options.provider}),
         feeds_(makeFeeds(options)),
         session_(passes::openSession(subject_.model.toProto(), subject_.session)) {
     for (const graph::Declaration& output : subject_.model.graph().outputs()) {

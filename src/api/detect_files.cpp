@@ -80,13 +80,16 @@ class Pipeline {
     // after every layer. It takes a session of its own, and enough files to keep the cores busy.
     const size_t cores = detector.options.threads > 0 ? detector.options.threads : coreCount();
     const size_t wide = cores * detector.batch;
-    sideBySide_ = cores > 1 && wide <= kImagesInFlight && files.size() >= 4 * wide;
+    const bool onCpu = detector.options.provider.value_or(Provider::kCpu) == Provider::kCpu;
+    sideBySide_ = onCpu && cores > 1 && wide <= kImagesInFlight && files.size() >= 4 * wide;
     workers_ = sideBySide_
                    ? cores
                    : std::max<size_t>(2, std::min(cores, kImagesInFlight / 4 / detector.batch));
     if (sideBySide_) {
-      session_ = passes::openSession(
-          detector.model, {.ort = detector.options.ort, .threads = 1, .onTargets = true});
+      session_ = passes::openSession(detector.model, {.ort = detector.options.ort,
+                                                      .threads = 1,
+                                                      .onTargets = true,
+                                                      .provider = detector.options.provider});
     }
   }
 

@@ -76,7 +76,10 @@ LoadedDetector LoadedDetector::load(const std::filesystem::path& file,
     throw badInput("--threads is {}", options.threads)
         .expected(fmt::format("1 to {}", kMaxThreads));
   }
-  Subject subject(file, {.ort = options.ort, .threads = options.threads, .onTargets = true});
+  Subject subject(file, {.ort = options.ort,
+                         .threads = options.threads,
+                         .onTargets = true,
+                         .provider = options.provider});
   const passes::Inputs inputs = subject.inputs();
   Warnings warnings = subject.origin.warnings;
   const detect::Head found = subject.outputHead(warnings);

@@ -14,6 +14,15 @@ namespace graft::api {
 namespace fs = std::filesystem;
 namespace {
 
+#ifdef _WIN32
+using Identity = std::pair<int, fs::path>;
+
+std::optional<Identity> identityOf(const fs::path& path) {
+  std::error_code code;
+  const fs::path real = fs::canonical(path, code);
+  return code ? std::nullopt : std::optional(Identity{0, real});
+}
+#else
 using Identity = std::pair<dev_t, ino_t>;
 
 std::optional<Identity> identityOf(const fs::path& path) {
@@ -21,6 +30,7 @@ std::optional<Identity> identityOf(const fs::path& path) {
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
   return Identity{status.st_dev, status.st_ino};
 }
+#endif
 
 }  // namespace
 

@@ -104,6 +104,7 @@ Action addBench(CLI::App& command) {
       ->type_name("FILE");
   command.add_option("--top", arguments->top, "Rows of each profile to print (default: 10)");
   command.add_flag("--no-profile", arguments->noProfile, "Do not time the nodes");
+  addProviderOption(command, options.provider);
   return [arguments](const Common& common) {
     BenchOptions& asked = arguments->options;
     asked.ort = common.ort;

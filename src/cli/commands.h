@@ -11,6 +11,7 @@
 
 #include "graft/convert.h"
 #include "graft/finding.h"
+#include "graft/provider.h"
 #include "graft/task.h"
 #include "graft/tensor_info.h"
 
@@ -37,6 +38,10 @@ Action addRun(CLI::App& command);
 Action addInspect(CLI::App& command);
 Action addVerify(CLI::App& command);
 Action addBench(CLI::App& command);
+Action addDoctor(CLI::App& command);
+Action addNewOp(CLI::App& command);
+
+void addProviderOption(CLI::App& command, std::optional<Provider>& provider);
 
 /// One line on standard output. Throws if that cannot be written.
 void printLine(const std::string& line);
@@ -47,6 +52,7 @@ void printWarnings(std::span<const std::string> warnings);
 /// An indented line of a report.
 void printField(std::string_view label, std::string_view text);
 void printTensors(std::string_view label, std::span<const TensorInfo> tensors);
+void printFindings(std::span<const Finding> findings);
 void printHalf(const Fp16Report& report);
 /// `more` goes on the line that says what was verified.
 void printVerification(const Verification& check, std::string_view more = {});

@@ -64,12 +64,7 @@ void printText(const InspectReport& report, const std::filesystem::path& model) 
                                  scaled(static_cast<double>(report.parameters)) +
                                      (report.parameters < 1000 ? "" : " ")));
   if (report.flops) printField("cost", scaled(*report.flops) + "FLOPs per image");
-  if (report.findings.empty()) printLine("\nNothing wrong was found.");
-  for (const Finding& finding : report.findings) {
-    printLine(
-        fmt::format("\n{}: {} [{}]", severityName(finding.severity), finding.message, finding.id));
-    if (!finding.command.empty()) printLine("  " + finding.command);
-  }
+  printFindings(report.findings);
 }
 
 }  // namespace

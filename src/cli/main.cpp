@@ -40,17 +40,22 @@ int run(int argc, char** argv) {
                                   {"run", &addRun},
                                   {"inspect", &addInspect},
                                   {"verify", &addVerify},
-                                  {"bench", &addBench}}) {
+                                  {"bench", &addBench},
+                                  {"doctor", &addDoctor},
+                                  {"new-op", &addNewOp}}) {
     CLI::App* command = app.add_subcommand(name);
     actions[command] = add(*command);
+    command->add_flag("--json", common.json, "Print only JSON on standard output");
+    if (add == &addNewOp) continue;
     command
         ->add_option(
             "--ort", common.ort,
             "ONNX Runtime's library or folder (default: ONNXRUNTIME_DIR, else Graft's own)")
         ->type_name("PATH");
-    command->add_flag("--json", common.json, "Print only JSON on standard output");
   }
 
+  // Parsing may fail before it has come to that flag.
+  const bool asJson = std::count(argv, argv + argc, std::string_view("--json")) > 0;
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
@@ -62,10 +67,9 @@ int run(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::string command =
         app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    const bool asJson = std::count(argv, argv + argc, std::string_view("--json")) > 0;
     return report(Error(error.what()).hint("see `graft " + command + "--help`"), asJson);
   } catch (const Error& error) {
-    return report(error, common.json);
+    return report(error, asJson);
   } catch (const std::bad_alloc&) {
     return report(Error("there is not enough memory"), common.json);
   } catch (const std::exception& error) {
@@ -77,7 +81,12 @@ int run(int argc, char** argv) {
 }  // namespace graft::cli
 
 int main(int argc, char** argv) {
-  setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);  // recent releases read it as they load
+  // Recent releases of ORT read it as they load.
+#ifdef _WIN32
+  if (std::getenv("ORT_DISABLE_TELEMETRY") == nullptr) _putenv_s("ORT_DISABLE_TELEMETRY", "1");
+#else
+  setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);
+#endif
   try {
     return graft::cli::run(argc, argv);
   } catch (...) {  // even the error could not be printed

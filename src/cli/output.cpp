@@ -129,6 +129,23 @@ Json toJson(const Verification& check) {
           {"unchecked", check.unchecked}};
 }
 
+void printFindings(std::span<const Finding> findings) {
+  if (findings.empty()) printLine("\nNothing wrong was found.");
+  for (const Finding& finding : findings) {
+    printLine(
+        fmt::format("\n{}: {} [{}]", severityName(finding.severity), finding.message, finding.id));
+    if (!finding.command.empty()) printLine("  " + finding.command);
+  }
+}
+
+void addProviderOption(CLI::App& command, std::optional<Provider>& provider) {
+  command
+      .add_option_function<std::string>(
+          "--provider", [&](const std::string& name) { provider = providerNamed(name); },
+          "cpu, cuda, tensorrt, rocm or migraphx; it is an error if that does not load")
+      ->type_name("NAME");
+}
+
 void printHalf(const Fp16Report& report) {
   const std::string error = report.error
                                 ? fmt::format("; largest error {:.2g}% of the range, in '{}'",

@@ -148,6 +148,7 @@ Action addRun(CLI::App& command) {
       "Report what scores above this (default: 0.25, or the threshold of the NMS inside)");
   command.add_option("--threads", arguments->options.threads,
                      "Threads for inference (default: one per core)");
+  addProviderOption(command, arguments->options.provider);
   return [arguments](const Common& common) { return run(*arguments, common); };
 }
 

@@ -104,8 +104,8 @@ OrtCustomOpDomain* domainFor(const OrtApi& api, const Settings& settings) {
 }  // namespace
 }  // namespace graft::engine
 
-extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL
-RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
+GRAFT_OP_EXPORT OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* options,
+                                                          const OrtApiBase* base) {
   using namespace graft::engine;
   const OrtApi* api = base->GetApi(graft::op::kApiVersion);
   if (api == nullptr) {

@@ -9,27 +9,25 @@
 #include "support/error.h"
 #include "support/text.h"
 
-// The font is part of the program, so labels need no font on the user's machine.
-asm(".pushsection .rodata\n"
-    "graft_font_begin: .incbin \"" GRAFT_FONT
-    "\"\n"
-    "graft_font_end:\n"
-    ".popsection\n");
-// NOLINTBEGIN(modernize-avoid-c-arrays, readability-identifier-naming)
-extern "C" __attribute__((visibility("hidden"))) const FT_Byte graft_font_begin[], graft_font_end[];
-// NOLINTEND(modernize-avoid-c-arrays, readability-identifier-naming)
-
 namespace graft::image {
+namespace {
+
+// The font is part of the program, so labels need no font on the user's machine.
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): CMake writes the bytes, however many they are.
+constexpr FT_Byte kBuiltInFont[] = {
+#include "font_bytes.inc"
+};
+
+}  // namespace
 
 Font::Font(const std::filesystem::path& file) {
   FT_Library library = nullptr;
   if (FT_Init_FreeType(&library) != 0) throw std::bad_alloc();
   library_.reset(library, FT_Done_FreeType);
   FT_Face face = nullptr;
-  const FT_Error error = file.empty()
-                             ? FT_New_Memory_Face(library, graft_font_begin,
-                                                  graft_font_end - graft_font_begin, 0, &face)
-                             : FT_New_Face(library, file.c_str(), 0, &face);
+  const FT_Error error =
+      file.empty() ? FT_New_Memory_Face(library, kBuiltInFont, sizeof(kBuiltInFont), 0, &face)
+                   : FT_New_Face(library, file.string().c_str(), 0, &face);
   if (error == 0) face_.reset(face, FT_Done_Face);
   if (error != 0 || !FT_IS_SCALABLE(face)) {
     throw badInput("{} cannot be read as a TrueType or OpenType font", file.string());

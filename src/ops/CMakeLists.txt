@@ -1,46 +1,40 @@
-add_library(graft_kernels STATIC
-  ops.cpp
-  attention/deformable.cpp
-  attention/dot_product.cpp
-  attention/softmax.cpp
-  common/contract.cpp
-  common/gather.cpp
-  common/gemm.cpp
-  common/half.cpp
-  common/layout.cpp
-  common/resample.cpp
-  common/rows.cpp
-  deform/convolve.cpp
-  deform/deform_conv.cpp
-  deform/filters.cpp
-  deform/strassen.cpp
-  grid/grid_sample.cpp
-  nms/batched_nms.cpp
-  nms/candidates.cpp
-  nms/deploy_nms.cpp
-  nms/detection_nms.cpp
-  nms/efficient_nms.cpp
-  nms/gaussians.cpp
-  nms/mmcv_nms.cpp
-  nms/pairwise.cpp
-  nms/rectangles.cpp
-  nms/scan.cpp
-  nms/selecting_nms.cpp
-  nms/suppress.cpp
-  roi/bins.cpp
-  roi/feature_align.cpp
-  roi/multi_level.cpp
-  roi/pool.cpp
-  roi/roi_align.cpp
-  roi/separable.cpp
-  tensor/bicubic.cpp
-  tensor/indexing.cpp
-  tensor/instance_norm.cpp
-  tensor/moments.cpp
-  tensor/running.cpp)
-# Without these, loops that compare or round floats are not vectorised. They change no result.
-target_compile_options(graft_kernels PRIVATE -fno-trapping-math -fno-math-errno)
+# A family is a folder NAME/ whose NAME_ops.h declares graft::ops::NAME::addOps.
+set(families
+  nms
+  roi
+  deform
+  grid
+  attention
+  tensor
+)
+
+foreach(family IN LISTS families)
+  string(APPEND includes "#include \"ops/${family}/${family}_ops.h\"\n")
+  string(APPEND calls "  ${family}::addOps(registry);\n")
+endforeach()
+configure_file(ops.cpp.in ops.cpp @ONLY)
+
+foreach(folder common gpu ${families})
+  file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(APPEND sources ${found})
+  file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cu)
+  list(APPEND gpu_sources ${found})
+endforeach()
+
+add_library(graft_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/ops.cpp" ${sources})
+if(NOT MSVC)
+  # Without these, loops that compare or round floats are not vectorised. They change no result.
+  target_compile_options(graft_kernels PRIVATE -fno-trapping-math -fno-math-errno)
+endif()
 target_precompile_headers(graft_kernels PRIVATE "${PROJECT_SOURCE_DIR}/include/graft/op.h" <cmath>)
 target_link_libraries(graft_kernels PUBLIC graft_simd OnnxRuntime::headers)
 
-graft_ort_library(graft_ops entry.cpp graft_kernels)
+if(NOT GRAFT_DEVICES STREQUAL "cpu")
+  add_library(graft_gpu_kernels STATIC)
+  graft_add_gpu_sources(graft_gpu_kernels ${gpu_sources})
+  target_link_libraries(graft_gpu_kernels PUBLIC graft_headers)
+  target_link_libraries(graft_kernels PUBLIC graft_gpu_kernels)
+endif()
+
+graft_op_library(graft_ops entry.cpp)
+target_link_libraries(graft_ops PRIVATE graft_kernels)

@@ -4,7 +4,7 @@
 
 namespace graft::ops {
 
-/// Every op of libgraft_ops: one line per family.
+/// Every op of libgraft_ops, from the families that CMakeLists.txt lists.
 void addAllOps(op::Registry& registry);
 
 }  // namespace graft::ops

@@ -67,6 +67,8 @@ std::vector<runtime::Tensors> Probe::run(std::span<const runtime::Tensors> feeds
                                          const std::vector<std::string>& names,
                                          runtime::SessionOptions options) const {
   options.optimise = false;
+  // A GPU's provider may take minutes to prepare for this one run.
+  if (options.provider != Provider::kCpu) options.provider.reset();
   const runtime::Session session = openSession(proto_, options, names);
   std::vector<runtime::Tensors> results;
   for (runtime::Tensors inputs : feeds) {

@@ -1,13 +1,14 @@
 #include "runtime/library.h"
 
-#include <dlfcn.h>
 #include <onnxruntime_c_api.h>
 
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
+#include "runtime/messages.h"
+#include "runtime/sdk.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace graft::runtime {
 namespace fs = std::filesystem;
@@ -15,55 +16,57 @@ namespace {
 
 constexpr uint32_t kApiVersion = 17;
 
-fs::path fromEnvironment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+// ORT's messages hold the path and signature of the C++ function that failed. Users need neither.
+std::string withoutSourceLocation(std::string message) {
+  for (const char* suffix : {".cc:", ".h:"}) {
+    const size_t at = message.find(suffix);
+    if (at == std::string::npos) continue;
+    const size_t begin = message.rfind(' ', at) + 1;  // npos + 1 is 0
+    size_t end = message.find('(', at);
+    if (end == std::string::npos) continue;
+    int depth = 0;
+    do {
+      depth += static_cast<int>(message[end] == '(') - static_cast<int>(message[end] == ')');
+    } while (++end < message.size() && depth > 0);
+    if (depth == 0 && end + 1 < message.size()) message.erase(begin, end + 1 - begin);
+  }
+  message.erase(message.find_last_not_of(" \n") + 1);
+  return message;
 }
 
-// pip wheels have only the fully versioned name; the shortest name is the SDK's own choice.
-fs::path libraryIn(const fs::path& folder) {
-  fs::path best;
-  std::error_code code;
-  for (const auto& entry : fs::directory_iterator(folder, code)) {
-    if (entry.path().filename().string().starts_with("libonnxruntime.so") &&
-        entry.is_regular_file(code) && (best.empty() || entry.path() < best)) {
-      best = entry.path();
-    }
-  }
-  return best;
-}
+// Of a library that does not load, ORT returns only that, and logs the cause.
+thread_local std::string loggedCause;
 
-fs::path locate(const fs::path& given) {
-  const char* source = "--ort";
-  fs::path where = given;
-  if (where.empty()) where = fromEnvironment(source = "ONNXRUNTIME_DIR");
-  if (where.empty()) return GRAFT_DEFAULT_ORT;
-  if (fs::is_regular_file(where)) return fs::absolute(where);
-  for (const char* below : {"", "lib", "lib64", "capi", "onnxruntime/capi"}) {
-    if (const fs::path file = libraryIn(where / below); !file.empty()) return fs::absolute(file);
+void ORT_API_CALL noteCause(void* /*parameter*/, OrtLoggingLevel /*level*/,
+                            const char* /*category*/, const char* /*id*/, const char* /*place*/,
+                            const char* message) {
+  const std::string_view text = message;
+  for (const char* start : {"Failed to load library", "LoadLibrary failed", "Error loading"}) {
+    if (const size_t at = text.find(start); at != std::string::npos) loggedCause = text.substr(at);
   }
-  throw badInput("there is no ONNX Runtime at {}, which {} names", where.string(), source)
-      .expected("libonnxruntime.so, or a folder that has it at its top, in lib/ or in capi/");
 }
 
 Library open(const fs::path& file) {
-  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) {
-    throw badInput("ONNX Runtime cannot be loaded: {}", dlerror())
-        .hint("name another with --ort PATH or ONNXRUNTIME_DIR");
+  if ((extensionOf(file) == ".dll") != kOnWindows) {
+    throw badInput("{} is for another operating system", file.string())
+        .hint("`graft doctor --ort PATH` can check it from here");
   }
-  const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(handle, "OrtGetApiBase"));
+  const SharedLibrary loaded(file);
+  if (!loaded) {
+    throw badInput("ONNX Runtime cannot be loaded: {}", loaded.error())
+        .hint("name another with --ort PATH or ONNXRUNTIME_DIR; `graft doctor` says what it needs");
+  }
+  auto* entry = loaded.find<decltype(OrtGetApiBase)>("OrtGetApiBase");
   if (entry == nullptr) {
     throw badInput("{} is not ONNX Runtime: it lacks OrtGetApiBase", file.string());
   }
 
-  Library library{entry()->GetApi(kApiVersion), nullptr, entry()->GetVersionString()};
+  Library library{loaded, entry()->GetApi(kApiVersion), nullptr, entry()->GetVersionString()};
   if (library.api == nullptr) {
     throw badInput("{} is too old", file.string()).found(library.version).expected("1.17 or later");
   }
-  // ORT would log each error that it also returns.
-  if (OrtStatus* status =
-          library.api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "graft", &library.environment)) {
+  if (OrtStatus* status = library.api->CreateEnvWithCustomLogger(
+          noteCause, nullptr, ORT_LOGGING_LEVEL_ERROR, "graft", &library.environment)) {
     const std::string cause = library.api->GetErrorMessage(status);
     library.api->ReleaseStatus(status);
     throw badInput("ONNX Runtime {} does not start: {}", library.version, cause);
@@ -77,17 +80,29 @@ Library open(const fs::path& file) {
 const Library& loadLibrary(const fs::path& where) {
   static std::mutex mutex;
   static auto& loaded = *new std::map<fs::path, Library>;  // outlives sessions in static objects
-  const fs::path file = locate(where);
+  const fs::path file = findOrt(where);
   const std::scoped_lock lock(mutex);
   const auto found = loaded.find(file);
   return found != loaded.end() ? found->second : loaded.emplace(file, open(file)).first->second;
 }
 
+void check(const Library& library, OrtStatus* status) {
+  if (status == nullptr) return;
+  std::string message = withoutSourceLocation(library.api->GetErrorMessage(status));
+  library.api->ReleaseStatus(status);
+  const std::string cause = withoutSourceLocation(std::exchange(loggedCause, ""));
+  if (message.find(cause) == std::string::npos) message += ": " + cause;
+  Error error = badInput("ONNX Runtime {} says: {}", library.version, message);
+  const auto known = messagesIn(message);
+  if (known.empty()) throw std::move(error);
+  throw std::move(error).hint(fmt::format("{}; {}", known[0]->cause, known[0]->fix));
+}
+
+fs::path installation() { return fs::absolute(thisBinary()).parent_path().parent_path(); }
+
 fs::path opsLibrary() {
-  fs::path file = fromEnvironment("GRAFT_OPS_LIBRARY");
-  if (file.empty()) {
-    file = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/libgraft_ops.so";
-  }
+  fs::path file = environmentValue("GRAFT_OPS_LIBRARY");
+  if (file.empty()) file = installation() / "lib" / libraryFileName("graft_ops");
   if (!fs::is_regular_file(file)) {
     throw badInput("Graft's op library is not at {}", file.string())
         .hint("set GRAFT_OPS_LIBRARY to the path of libgraft_ops.so");
@@ -95,6 +110,10 @@ fs::path opsLibrary() {
   return fs::absolute(file);
 }
 
-fs::path engineLibrary() { return opsLibrary().replace_filename("libgraft_engine.so"); }
+fs::path engineLibrary() {
+  const std::string name = libraryFileName("graft_engine");
+  const fs::path beside = opsLibrary().replace_filename(name);
+  return fs::exists(beside) ? beside : installation() / "lib" / name;
+}
 
 }  // namespace graft::runtime

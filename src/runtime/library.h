@@ -1,29 +1,38 @@
-// Finds and loads ONNX Runtime, and finds our op library.
+// Loads ONNX Runtime, and finds our own libraries.
 #pragma once
 
 #include <filesystem>
 #include <string>
 
+#include "support/shared_library.h"
+
 struct OrtApi;
 struct OrtEnv;
+struct OrtStatus;
 
 namespace graft::runtime {
 
 /// A loaded ONNX Runtime. It stays loaded until the process ends.
 struct Library {
+  SharedLibrary file;
   const OrtApi* api;
   OrtEnv* environment;
   std::string version;
 };
 
-/// Loads ORT from `where`, else from ONNXRUNTIME_DIR, else the one that Graft was built with.
-/// Either of the first two may name the library or a folder that holds it.
+/// Loads the one that findOrt() finds.
 const Library& loadLibrary(const std::filesystem::path& where = {});
 
-/// libgraft_ops: GRAFT_OPS_LIBRARY, else the one in ../lib from this program.
+/// Throws ORT's message, and for one that is known, what to do about it.
+void check(const Library& library, OrtStatus* status);
+
+/// The folder that holds Graft's bin/, lib/ and share/.
+std::filesystem::path installation();
+
+/// libgraft_ops: GRAFT_OPS_LIBRARY, else that of the installation.
 std::filesystem::path opsLibrary();
 
-/// libgraft_engine, which lies beside it.
+/// libgraft_engine: the one beside that, else that of the installation.
 std::filesystem::path engineLibrary();
 
 }  // namespace graft::runtime

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "runtime/library.h"
+#include "runtime/providers.h"
 #include "support/engine_format.h"
 #include "support/error.h"
 
@@ -15,31 +16,6 @@ namespace {
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
-
-// ORT's messages hold the path and signature of the C++ function that failed. Users need neither.
-std::string withoutSourceLocation(std::string message) {
-  for (const char* suffix : {".cc:", ".h:"}) {
-    const size_t at = message.find(suffix);
-    if (at == std::string::npos) continue;
-    const size_t begin = message.rfind(' ', at) + 1;  // npos + 1 is 0
-    size_t end = message.find('(', at);
-    if (end == std::string::npos) continue;
-    int depth = 0;
-    do {
-      depth += static_cast<int>(message[end] == '(') - static_cast<int>(message[end] == ')');
-    } while (++end < message.size() && depth > 0);
-    if (depth == 0 && end + 1 < message.size()) message.erase(begin, end + 1 - begin);
-  }
-  message.erase(message.find_last_not_of(" \n") + 1);
-  return message;
-}
-
-void check(const Library& library, OrtStatus* status) {
-  if (status == nullptr) return;
-  const std::string message = library.api->GetErrorMessage(status);
-  library.api->ReleaseStatus(status);
-  throw badInput("ONNX Runtime {} says: {}", library.version, withoutSourceLocation(message));
-}
 
 Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions& options) {
   const OrtApi& api = *library.api;
@@ -60,7 +36,8 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
     const auto set = [&](const char* key, const std::string& value) {
       check(library, api.AddSessionConfigEntry(raw, key, value.c_str()));
     };
-    if (!options.onTargets) set(engine_format::kProviderEntry, "cpu");
+    if (!options.onTargets || options.provider == Provider::kCpu)
+      set(engine_format::kProviderEntry, "cpu");
     if (!options.onTargets) set(engine_format::kBf16Entry, options.bf16 ? "force" : "off");
     if (options.threads > 0) set(engine_format::kThreadsEntry, std::to_string(options.threads));
     set(engine_format::kOptimiseEntry, options.optimise ? "1" : "0");
@@ -69,6 +46,7 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
   if (!options.profileFolder.empty()) {
     check(library, api.EnableProfiling(raw, (options.profileFolder / "profile").c_str()));
   }
+  if (options.provider) appendProvider(library, raw, options.provider.value());
   return owner;
 }
 

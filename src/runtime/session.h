@@ -3,10 +3,12 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "graft/provider.h"
 #include "support/tensor.h"
 
 struct OrtSession;
@@ -31,9 +33,11 @@ struct SessionOptions {
   /// While they are checked, CPU engines use bfloat16 only with this: then on any CPU, and in every
   /// layer that may.
   bool bf16 = false;
+  /// Without one it is the CPU's. Naming that keeps Engine nodes there too.
+  std::optional<Provider> provider;
 };
 
-/// A model in ORT's CPU provider, with our ops. Errors carry ORT's own message.
+/// A model in ORT, with our ops. Errors carry ORT's own message.
 class Session {
  public:
   static Session fromBytes(std::string_view model, const SessionOptions& options = {});

@@ -1,16 +1,21 @@
 #include "support/files.h"
 
-#include <fcntl.h>
+#ifdef _WIN32
+#include <direct.h>
+#include <io.h>
+#else
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
-#include <atomic>
 #include <cctype>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <random>
 #include <system_error>
+#include <utility>
 
 #include "support/error.h"
 
@@ -19,6 +24,19 @@ namespace fs = std::filesystem;
 namespace {
 
 std::string lastCause() { return std::generic_category().message(errno); }
+
+std::string randomName() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+#ifdef _WIN32
+std::FILE* createNew(const fs::path& path) { return _wfopen(path.c_str(), L"wbx"); }
+bool reachesDisk(std::FILE* file) { return _commit(_fileno(file)) == 0; }
+#else
+std::FILE* createNew(const fs::path& path) { return std::fopen(path.c_str(), "wbxe"); }
+bool reachesDisk(std::FILE* file) { return fsync(fileno(file)) == 0 || errno == EINVAL; }
+#endif
 
 }  // namespace
 
@@ -54,6 +72,36 @@ std::string extensionOf(const fs::path& path) {
   return extension;
 }
 
+std::vector<fs::path> glob(const fs::path& root, const fs::path& pattern) {
+  std::vector<fs::path> found = {root};
+  std::error_code code;
+  for (const fs::path& part : pattern) {
+    if (part == ".") continue;
+    const std::string text = part.string();
+    const size_t star = text.find('*');
+    for (const fs::path& folder : std::exchange(found, {})) {
+      if (star == std::string::npos) {
+        if (fs::exists(folder / part, code)) found.push_back(folder / part);
+        continue;
+      }
+      for (fs::directory_iterator at(folder, code), end; at != end; at.increment(code)) {
+        const std::string name = at->path().filename().string();
+        if (name.size() + 1 >= text.size() && name.starts_with(text.substr(0, star)) &&
+            name.ends_with(text.substr(star + 1))) {
+          found.push_back(at->path());
+        }
+      }
+    }
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+std::string environmentValue(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   std::error_code code;
   const fs::file_status existing = fs::status(path, code);
@@ -69,18 +117,16 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
     fs::create_directories(path_.parent_path(), code);
     if (code) throw badInput("cannot write {}: {}", path.string(), code.message());
   }
-  static std::atomic<uint64_t> counter = 0;
-  do {
-    temporary_ = path_.parent_path() / fmt::format(".graft-{}-{}.tmp", getpid(), counter++);
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
-  if (descriptor_ < 0) fail();
+  temporary_ = path_.parent_path() / fmt::format(".graft-{}.tmp", randomName());
+  file_ = createNew(temporary_);
+  if (file_ == nullptr) fail();
+  std::setvbuf(file_, nullptr, _IONBF, 0);  // a full disk shows before any file is renamed
   if (fs::exists(existing)) fs::permissions(temporary_, existing.permissions(), code);
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (file_ != nullptr) std::fclose(file_);
+  if (std::error_code ignored; !temporary_.empty()) fs::remove(temporary_, ignored);
 }
 
 void AtomicFile::fail() const {
@@ -88,26 +134,26 @@ void AtomicFile::fail() const {
 }
 
 void AtomicFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail();
-    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
-  }
+  if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, file_) != 1) fail();
 }
 
 void AtomicFile::commit(bool durable) {
-  if (durable && fsync(descriptor_) != 0 && errno != EINVAL) fail();
-  if (close(std::exchange(descriptor_, -1)) != 0) fail();
-  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  if (std::fflush(file_) != 0 || (durable && !reachesDisk(file_))) fail();
+  if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
+  std::error_code code;
+  fs::rename(temporary_, path_, code);
+  if (code) throw badInput("cannot write {}: {}", path_.string(), code.message());
   temporary_.clear();
 }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string pattern = (fs::temp_directory_path() / "graft-XXXXXX").string();
-  if (mkdtemp(pattern.data()) == nullptr) {
-    throw badInput("cannot create the temporary folder {}: {}", pattern, lastCause());
-  }
-  path_ = pattern;
+TemporaryFolder::TemporaryFolder() : path_(fs::temp_directory_path() / ("graft-" + randomName())) {
+#ifdef _WIN32
+  const bool made = _wmkdir(path_.c_str()) == 0;  // the temporary folder is the user's own
+#else
+  const bool made = mkdir(path_.c_str(), 0700) == 0;
+#endif
+  if (!made)
+    throw badInput("cannot create the temporary folder {}: {}", path_.string(), lastCause());
 }
 
 TemporaryFolder::~TemporaryFolder() {

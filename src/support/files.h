@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace graft {
 
@@ -16,6 +18,13 @@ std::string readFile(const std::filesystem::path& path, uint64_t limit);
 
 /// The extension in lower case, with its dot.
 std::string extensionOf(const std::filesystem::path& path);
+
+/// What exists under `root` by `pattern`, in order. Each part of that may have one "*".
+std::vector<std::filesystem::path> glob(const std::filesystem::path& root,
+                                        const std::filesystem::path& pattern);
+
+/// Empty if the variable is not set.
+std::string environmentValue(const char* name);
 
 /// A file that appears whole or not at all: it is written beside its place and renamed.
 class AtomicFile {
@@ -35,7 +44,7 @@ class AtomicFile {
 
   std::filesystem::path path_;
   std::filesystem::path temporary_;
-  int descriptor_ = -1;
+  std::FILE* file_ = nullptr;
 };
 
 /// A new private folder that is removed with this object.

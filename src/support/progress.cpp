@@ -1,14 +1,18 @@
 #include "support/progress.h"
 
 #include <fmt/format.h>
+#ifdef _WIN32
+#include <io.h>
+#else
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <cstdio>
 
 namespace graft {
 
-ProgressBar::ProgressBar() : enabled_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar() : enabled_(isatty(fileno(stderr)) != 0) {}
 
 void ProgressBar::show(size_t done, size_t total) {
   if (!enabled_ || done == 0 || done > total) return;

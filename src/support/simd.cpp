@@ -7,33 +7,73 @@
 #include <stdexcept>
 #include <string>
 
+#if defined(GRAFT_X86) && defined(__GNUC__)
+#include <cpuid.h>
+#endif
+
 namespace graft::simd {
 namespace {
 
 constexpr std::array<std::string_view, 4> kNames = {"baseline", "sse4", "avx2", "avx512"};
 
+#ifdef GRAFT_X86
+
+struct Registers {
+  uint32_t a, b, c, d;
+};
+
+Registers cpuid(uint32_t leaf, uint32_t part = 0) {
+  Registers found{};
+#ifdef __GNUC__
+  __get_cpuid_count(leaf, part, &found.a, &found.b, &found.c, &found.d);
+#else
+  __cpuid(reinterpret_cast<int*>(&found), 0);
+  if (found.a < leaf) return {};
+  __cpuidex(reinterpret_cast<int*>(&found), static_cast<int>(leaf), static_cast<int>(part));
+#endif
+  return found;
+}
+
+// The kinds of register that the system saves.
+uint32_t savedState() {
+#ifdef __GNUC__
+  uint32_t low = 0;
+  asm("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+#else
+  return static_cast<uint32_t>(_xgetbv(0));
+#endif
+}
+
+bool hasAll(uint32_t word, std::initializer_list<int> bits) {
+  return std::ranges::all_of(bits, [&](int bit) { return (word >> bit & 1U) != 0; });
+}
+
 // Each level asks for every extension that Highway lets the compiler use at that level.
-Target best() {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  if (!(__builtin_cpu_supports("ssse3") && __builtin_cpu_supports("sse4.2") &&
-        __builtin_cpu_supports("pclmul") && __builtin_cpu_supports("aes"))) {
-    return Target::kBaseline;
-  }
-  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma") &&
-        __builtin_cpu_supports("f16c"))) {
+Target detect() {
+  const uint32_t basic = cpuid(1).c;
+  const uint32_t extended = cpuid(7).b;
+  if (!hasAll(basic, {1, 9, 19, 20, 25})) return Target::kBaseline;  // CLMUL, SSSE3, SSE4, AES
+  // FMA, XSAVE, AVX, F16C; BMI, AVX2, BMI2
+  if (!hasAll(basic, {12, 27, 28, 29}) || !hasAll(extended, {3, 5, 8}) ||
+      !hasAll(savedState(), {1, 2})) {
     return Target::kSse4;
   }
-  if (!(__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw"))) {
+  // AVX-512 F, DQ, CD, BW, VL
+  if (!hasAll(extended, {16, 17, 28, 30, 31}) || !hasAll(savedState(), {5, 6, 7}))
     return Target::kAvx2;
-  }
   return Target::kAvx512;
+}
+
 #else
-  return Target::kBaseline;
+
+Target detect() { return Target::kBaseline; }
+
 #endif
+
+Target best() {
+  static const Target kBest = detect();  // a virtual machine traps each cpuid
+  return kBest;
 }
 
 Target initial() {
@@ -66,9 +106,16 @@ std::vector<Target> supported() {
 
 Target current() { return chosen().load(std::memory_order_relaxed); }
 
-#ifdef __x86_64__
-bool hasBf16() { return current() == Target::kAvx512 && __builtin_cpu_supports("avx512bf16"); }
-bool hasBf16Tiles() { return hasBf16() && __builtin_cpu_supports("amx-bf16"); }
+#ifdef GRAFT_X86
+bool hasBf16() {
+  static const bool kHas = hasAll(cpuid(7, 1).a, {5});
+  return kHas && current() == Target::kAvx512;
+}
+
+bool hasBf16Tiles() {
+  static const bool kHas = hasAll(cpuid(7).d, {22});
+  return kHas && hasBf16() && hasAll(savedState(), {17, 18});
+}
 #else
 bool hasBf16() { return false; }
 bool hasBf16Tiles() { return false; }

@@ -8,8 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "support/portable.h"
+
 #define HWY_HEADER_ONLY
-#ifdef __x86_64__
+#ifdef GRAFT_X86
 #ifndef GRAFT_SIMD_WITHOUT
 #define GRAFT_SIMD_WITHOUT 0  // further targets that a library leaves out
 #endif
@@ -55,14 +57,14 @@ namespace detail {
 
 // The body is a copy, so that the compiler knows that no store changes what it has captured.
 template <class Body>
-[[gnu::always_inline]] inline void loop(int64_t count, const Body body) {
-#ifndef __clang__
+GRAFT_ALWAYS_INLINE void loop(int64_t count, const Body body) {
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC ivdep
 #endif
   for (int64_t i = 0; i < count; ++i) body(i);
 }
 
-#ifdef __x86_64__
+#if defined(GRAFT_X86) && defined(__GNUC__)
 template <class Body>
 [[gnu::flatten, gnu::target("sse4.2")]] void loopWithSse4(int64_t count, const Body& body) {
   loop(count, body);
@@ -81,7 +83,7 @@ template <class Body>
 /// read what another writes, and `body` should capture by value.
 template <class Body>
 void forEach(int64_t count, const Body& body) {
-#ifdef __x86_64__
+#if defined(GRAFT_X86) && defined(__GNUC__)
   const Target target = current();
   if (target >= Target::kAvx2) return detail::loopWithAvx2(count, body);
   if (target >= Target::kSse4) return detail::loopWithSse4(count, body);

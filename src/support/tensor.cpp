@@ -7,6 +7,7 @@
 #include <new>
 
 #include "support/error.h"
+#include "support/portable.h"
 
 namespace graft {
 namespace {
@@ -101,7 +102,8 @@ bool isFloating(ElementType type) {
 int64_t elementCount(std::span<const int64_t> shape) {
   int64_t count = 1;
   for (const int64_t dim : shape) {
-    if (dim < 0 || __builtin_mul_overflow(count, dim, &count)) {
+    count = dim < 0 ? -1 : checkedProduct(count, dim).value_or(-1);
+    if (count < 0) {
       throw badInput("no tensor can have the shape [{}]", fmt::join(shape, ","));
     }
   }

@@ -27,7 +27,8 @@ def run_commands(page, folder):
 
 @pytest.mark.parametrize(
     "page",
-    "batch compiler cpu-engine fp16 inspect lower-and-fuse paddle plugins verification".split(),
+    "batch compiler cpu-engine doctor fp16 inspect lower-and-fuse paddle plugins "
+    "verification".split(),
 )
 def test_the_commands_of_each_task(tmp_path, page):
     save(plugins.scripted(batch=1), tmp_path / "old.onnx")
@@ -48,10 +49,18 @@ def test_the_commands_for_your_own_file(tmp_path, page):
     assert scope["session"].get_outputs()[0].shape == ["batch", 300, 6]
 
 
-@pytest.mark.parametrize("command", ["convert", "compile", "run", "inspect", "verify", "bench"])
+@pytest.mark.parametrize(
+    "command", "convert compile run inspect verify bench doctor new-op".split()
+)
 def test_every_option_is_documented(command):
     text = graft(command, "--help").stdout
     assert f"Example:\n  graft {command} " in text
     manual = (ROOT / "docs/commands.md").read_text()
     for option in set(re.findall(r"--[a-z-]+", text)) - {"--output"}:
         assert f"`{option}" in manual
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
+            assert (page.parent / file).exists(), (page.name, file)

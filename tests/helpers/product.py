@@ -18,6 +18,7 @@ BUILD = Path(os.environ.get("GRAFT_BUILD", ROOT / "build"))
 GRAFT = BUILD / "bin/graft"
 OPS = BUILD / "lib/libgraft_ops.so"
 SANITIZED_OPS = BUILD / "asan/lib/libgraft_ops.so"
+SANITIZED = ("sanitized", "emulated-gpu")
 SHAPES = ROOT / "examples/shapes"
 FORMS = ["onnx", "fused", "trt-efficient", "trt-batched"]
 
@@ -114,10 +115,11 @@ class Host:
     """An ONNX Runtime in a Python of its own."""
 
     def __init__(self, python, variant):
-        """`variant` is a SIMD target, "sanitized" or empty."""
+        """`variant` is a SIMD target, "sanitized", "emulated-gpu" or empty."""
+        self.gpu = variant == "emulated-gpu"
         self.folder = OPS.parent
         settings = {"GRAFT_SIMD": variant}
-        if variant == "sanitized":
+        if variant in SANITIZED:
             self.folder = SANITIZED_OPS.parent
             needed = subprocess.check_output(["ldd", SANITIZED_OPS], text=True)
             settings = {
@@ -126,6 +128,8 @@ class Host:
                 ),
                 "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
             }
+        if self.gpu:
+            settings["GRAFT_EMULATE_GPU"] = "1"
         self.process = subprocess.Popen(
             [python, "-I", host_worker.__file__],
             stdin=subprocess.PIPE,

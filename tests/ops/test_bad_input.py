@@ -90,26 +90,15 @@ def changed(name, attributes=None, **inputs):
 @pytest.mark.parametrize(
     ("name", "attributes", "inputs", "message"),
     [
-        ("MMCVRoiAlign", {}, {"rois": lambda x: x * 0 + 9}, "RoI 0 has the batch index 9"),
-        ("MMCVRoiAlign", {}, {"rois": lambda x: x * np.nan}, "has the batch index nan"),
         ("MMCVRoiAlign", {}, {"rois": lambda x: x[:, 1:]}, r"'rois' has the shape .*\[\?,5\]"),
         ("MMCVRoiAlign", {"mode": "mean"}, {}, "'mean'; expected one of avg, max"),
         ("MMCVRoiAlign", {"output_width": 10**9}, {}, "expected 1 to 1024"),
-        ("RoiAlign", {}, {"images": lambda x: x * 0 - 1}, "has the batch index -1"),
         ("RoiAlign", {"format_version": 2}, {}, "use a newer libgraft_ops"),
-        (
-            "MMCVRoIAlignRotated",
-            {"sampling_ratio": 0},
-            {"rois": lambda x: x * 0 + np.float32([0, 0, 0, 1e6, 1e6, 0])},
-            "samples in each of",
-        ),
         ("MMCVMultiLevelRoiAlign", {"featmap_strides": [0.0] * 4}, {}, "expected over 0"),
         ("MMCVModulatedDeformConv2d", {}, {"mask": lambda x: x[:, 1:]}, "'mask' has the shape"),
         ("MMCVDeformConv2d", {}, {"w": lambda x: np.tile(x, (1, 1, 99, 1))}, "the kernel spans"),
         ("MMCVDeformConv2d", {"stride": [0, 1]}, {}, "'stride' is 0"),
         ("grid_sampler", {"padding_mode": 3}, {}, "'padding_mode' is 3; expected 0 to 2"),
-        ("MMCVMultiScaleDeformableAttention", {}, {"starts": lambda x: x + 1}, "'value' has"),
-        ("GatherTopk", {}, {"indices": lambda x: x * 0 + 99}, "'indices' has 99; the axis has"),
         ("TRTBicubicInterpolate", {"scale_factor": [1e5, 1e5]}, {}, r"limit is 2\^32 elements"),
         ("cummax", {"dim": 9}, {}, "'dim' is 9"),
     ],
@@ -118,6 +107,35 @@ def test_the_error_names_the_cause(host, name, attributes, inputs, message):
     case = changed(name, attributes, **inputs)
     with pytest.raises(HostError, match=message):
         host.run(case.model(), case.feeds)
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "inputs", "message"),
+    [
+        ("MMCVRoiAlign", {}, {"rois": lambda x: x * 0 + 9}, "RoI 0 has the batch index 9"),
+        ("MMCVRoiAlign", {}, {"rois": lambda x: x * np.nan}, "has the batch index nan"),
+        ("RoiAlign", {}, {"images": lambda x: x * 0 - 1}, "has the batch index -1"),
+        (
+            "MMCVRoIAlignRotated",
+            {"sampling_ratio": 0},
+            {"rois": lambda x: x * 0 + np.float32([0, 0, 0, 1e6, 1e6, 0])},
+            "samples in each of",
+        ),
+        ("MMCVMultiScaleDeformableAttention", {}, {"starts": lambda x: x + 1}, "'value' has"),
+        ("GatherTopk", {}, {"indices": lambda x: x * 0 + 99}, "'indices' has 99; the axis has"),
+        ("DeformableAttention", {}, {"shapes": lambda x: x + 1}, "'value' has"),
+    ],
+)
+def test_bad_data_is_an_error_or_on_a_gpu_no_number(host, name, attributes, inputs, message):
+    """A GPU kernel could raise an error only by making the host wait."""
+    case = changed(name, attributes, **inputs)
+    if host.gpu:
+        y = host.run(case.model(), case.feeds)[0]
+        assert y.size > 0
+        assert (np.isnan(y) if y.dtype.kind == "f" else y == np.iinfo(y.dtype).min).all()
+    else:
+        with pytest.raises(HostError, match=message):
+            host.run(case.model(), case.feeds)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 3e38])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+from onnx import helper
 
 from helpers.cases import roi
 from helpers.cases.case import Case, normal, wide
@@ -154,3 +155,13 @@ def test_a_few_points_on_a_large_map(host, rng):
     feeds = {"x": normal(rng, 2, 37, 90, 110), "grid": 0.7 * normal(rng, 2, 19, 1, 2)}
     expected = torch.nn.functional.grid_sample(*map(wide, feeds.values()), align_corners=False)
     np.testing.assert_allclose(run(host, "mmcv.grid_sampler", feeds)[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_an_output_of_unknown_rank_gets_its_type(host, dtype):
+    feeds = {"x": np.arange(4, dtype=dtype)}
+    model = one_op("cummin", "mmcv", feeds, [dtype, np.int64], dim=0)
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    model.graph.node[0].output[0] = "between"
+    model.graph.node.append(helper.make_node("Identity", ["between"], [model.graph.output[0].name]))
+    np.testing.assert_array_equal(host.run(model, feeds)[0], np.zeros(4, dtype), strict=True)

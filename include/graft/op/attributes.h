@@ -15,7 +15,11 @@ namespace graft::op {
 /// What the model file says of the node that a kernel is built for.
 class Attributes {
  public:
-  Attributes(const OrtApi& api, const OrtKernelInfo* info) : api_(api), info_(info) {}
+  Attributes(const OrtApi& api, const OrtKernelInfo* info, Device device = Device::kCpu)
+      : api_(api), info_(info), device_(device) {}
+
+  /// Where the kernel will run, and where constant inputs lie.
+  Device device() const { return device_; }
 
   /// T is int64_t, float, bool, std::string, or a vector of int64_t or float. Exporters mix up
   /// INT and FLOAT, so a single number is read from either. An empty list counts as absent.
@@ -105,6 +109,7 @@ class Attributes {
 
   const OrtApi& api_;
   const OrtKernelInfo* info_;
+  Device device_;
 };
 
 }  // namespace graft::op

@@ -12,6 +12,13 @@
 
 #include "graft/half.h"
 
+/// Stands in front of a library's RegisterCustomOps.
+#ifdef _WIN32
+#define GRAFT_OP_EXPORT extern "C" __declspec(dllexport)
+#else
+#define GRAFT_OP_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
+
 namespace graft::op {
 
 inline constexpr uint32_t kApiVersion = 17;

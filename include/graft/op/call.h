@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "graft/op/device.h"
 #include "graft/op/signature.h"
 #include "graft/op/tensor.h"
 
@@ -41,11 +42,22 @@ void parallelFor(const OrtApi& api, OrtKernelContext* context, int64_t count, co
 
 }  // namespace detail
 
-/// One run of a kernel: its tensors, by their names in the signature, and ORT's threads.
+/// One run of a kernel: its tensors, by their names in the signature, and ORT's threads or stream.
 class Call {
  public:
-  Call(const OrtApi& api, OrtKernelContext* context, const Signature& signature)
-      : api_(api), context_(context), signature_(signature) {}
+  Call(const OrtApi& api, OrtKernelContext* context, const Signature& signature,
+       Device device = Device::kCpu)
+      : api_(api), context_(context), signature_(signature), device_(device) {}
+
+  /// Where the tensors and the scratch memory lie.
+  Device device() const { return device_; }
+
+  /// The cudaStream_t or hipStream_t on which all GPU work of this call must be launched.
+  void* stream() const {
+    void* handle = nullptr;
+    detail::check(api_, api_.KernelContext_GetGPUComputeStream(context_, &handle));
+    return handle;
+  }
 
   bool hasInput(std::string_view name) const {
     return inputValue(detail::indexOf(signature_.inputs, name)) != nullptr;
@@ -108,24 +120,53 @@ class Call {
   }
 
   /// Working memory. ORT's arena keeps it between runs, so it costs no page faults. Any thread of
-  /// parallelFor() may ask.
+  /// parallelFor() may ask. On a GPU it may be dropped once the work that uses it is launched.
   template <class T>
   Scratch<T> scratch(int64_t count) const {
     static_assert(std::is_trivial_v<T>);
     if (count < 0 || count > (int64_t{1} << 48) / int64_t{sizeof(T)}) throw std::bad_alloc();
-    OrtMemoryInfo* memory = nullptr;
-    detail::check(api_, api_.CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &memory));
+    const auto bytes = static_cast<size_t>(std::max<int64_t>(count, 1)) * sizeof(T);
+    OrtMemoryInfo* host = nullptr;
+    detail::check(api_, api_.CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &host));
+    const std::unique_ptr<OrtMemoryInfo, decltype(api_.ReleaseMemoryInfo)> hostOwner(
+        host, api_.ReleaseMemoryInfo);
+    const OrtMemoryInfo* memory = device_ == Device::kCpu ? host : gpuMemory();
     OrtAllocator* allocator = nullptr;
-    OrtStatus* status = api_.KernelContext_GetAllocator(context_, memory, &allocator);
-    api_.ReleaseMemoryInfo(memory);
-    detail::check(api_, status);
+    detail::check(api_, api_.KernelContext_GetAllocator(context_, memory, &allocator));
     std::unique_ptr<OrtAllocator, decltype(api_.ReleaseAllocator)> owner(allocator,
                                                                          api_.ReleaseAllocator);
     void* data = nullptr;
-    const auto bytes = static_cast<size_t>(std::max<int64_t>(count, 1)) * sizeof(T);
-    detail::check(api_, api_.AllocatorAlloc(allocator, bytes, &data));
+    if (device_ == Device::kCpu) {
+      detail::check(api_, api_.AllocatorAlloc(allocator, bytes, &data));
+    } else {
+#if ORT_API_VERSION >= 18
+      // The arena lends this to no other stream until ours is done with it.
+      detail::check(api_, api_.KernelContext_GetScratchBuffer(context_, memory, bytes, &data));
+#else
+      static_assert(!kWithCuda && !kWithHip, "GPU kernels need the headers of ORT 1.18 or later");
+#endif
+    }
     if (data == nullptr) throw std::bad_alloc();
     return {static_cast<T*>(data), {&api_, owner.release()}};
+  }
+
+  /// Calls body(0) to body(count - 1) on the kernel's device, in any order. No call may read what
+  /// another writes. For a GPU, its operator() is GRAFT_HOST_DEVICE and a .cu file names its type
+  /// in GRAFT_GPU_BODY; there the work is launched, and not waited for.
+  template <class Body>
+  void forEach(int64_t count, const Body& body) const {
+    if constexpr (kWithCuda) {
+      if (device_ == Device::kCuda) return detail::launchEach<Device::kCuda>(stream(), count, body);
+    }
+    if constexpr (kWithHip) {
+      if (device_ == Device::kHip) return detail::launchEach<Device::kHip>(stream(), count, body);
+    }
+    constexpr int64_t kGrain = int64_t{1} << 14;
+    parallelFor((count + kGrain - 1) / kGrain, [&](int64_t task) {
+      const Body own = body;  // so that the compiler knows that no store changes it
+      const int64_t end = std::min(count, (task + 1) * kGrain);
+      for (int64_t i = task * kGrain; i < end; ++i) own(i);
+    });
   }
 
   /// Calls body(0) to body(count - 1) on the session's intra-op threads, and waits. If a call
@@ -153,9 +194,22 @@ class Call {
     return value;
   }
 
+  // An input knows the vendor and the number of the GPU.
+  const OrtMemoryInfo* gpuMemory() const {
+    for (size_t i = 0; i < signature_.inputs.size(); ++i) {
+      const OrtValue* value = signature_.inputs[i].onHost ? nullptr : inputValue(i);
+      if (value == nullptr) continue;
+      const OrtMemoryInfo* memory = nullptr;
+      detail::check(api_, api_.GetTensorMemoryInfo(value, &memory));
+      return memory;
+    }
+    fail("scratch memory on a GPU needs an input that lies there");
+  }
+
   const OrtApi& api_;
   OrtKernelContext* context_;
   const Signature& signature_;
+  Device device_;
 };
 
 }  // namespace graft::op

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <initializer_list>
 #include <map>
@@ -19,12 +20,22 @@
 
 namespace graft::op {
 
-/// An op under one domain, with one signature, in the form that ORT calls.
+namespace detail {
+
+template <class Kernel>
+concept RunsOnGpu = Kernel::kRunsOnGpu;
+
+}  // namespace detail
+
+/// An op under one domain, with one signature and on one device, in the form that ORT calls.
 class Op : public OrtCustomOp {
  public:
   const std::string& domain() const { return domain_; }
   const std::string& name() const { return name_; }
   const Signature& signature() const { return signature_; }
+  Device device() const { return device_; }
+  /// Whether its kernel serves GPUs too, in a library that is built for them.
+  bool runsOnGpu() const { return runsOnGpu_; }
 
  private:
   friend class Registry;
@@ -45,22 +56,25 @@ class Op : public OrtCustomOp {
 
   template <class Kernel>
   Op(std::type_identity<Kernel> /*kernel*/, std::string domain, std::string name,
-     Signature signature)
+     Signature signature, Device device)
       : OrtCustomOp{},
         domain_(std::move(domain)),
         name_(std::move(name)),
-        signature_(std::move(signature)) {
+        signature_(std::move(signature)),
+        device_(device),
+        runsOnGpu_(detail::RunsOnGpu<Kernel>) {
     describe();
     CreateKernelV2 = [](const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo* info,
                         void** kernel) {
       return detail::guarded(*api, self(op).name_, [&] {
-        *kernel = new Instance<Kernel>{self(op), *api, Kernel(Attributes(*api, info))};
+        *kernel =
+            new Instance<Kernel>{self(op), *api, Kernel(Attributes(*api, info, self(op).device_))};
       });
     };
     KernelComputeV2 = [](void* opaque, OrtKernelContext* context) {
       const auto& instance = *static_cast<const Instance<Kernel>*>(opaque);
       return detail::guarded(instance.api, instance.op.name_, [&] {
-        Call call(instance.api, context, instance.op.signature_);
+        Call call(instance.api, context, instance.op.signature_, instance.op.device_);
         instance.kernel(call);
       });
     };
@@ -71,7 +85,11 @@ class Op : public OrtCustomOp {
     using Base = const OrtCustomOp*;
     version = kApiVersion;
     GetName = [](Base op) { return self(op).name_.c_str(); };
-    GetExecutionProviderType = [](Base) -> const char* { return "CPUExecutionProvider"; };
+    GetExecutionProviderType = [](Base op) {
+      constexpr std::array kProviders = {"CPUExecutionProvider", "CUDAExecutionProvider",
+                                         "ROCMExecutionProvider"};
+      return kProviders[static_cast<size_t>(self(op).device_)];
+    };
     GetInputTypeCount = [](Base op) { return self(op).signature_.inputs.size(); };
     GetOutputTypeCount = [](Base op) { return self(op).signature_.outputs.size(); };
     GetInputType = [](Base op, size_t i) { return self(op).signature_.inputs[i].type; };
@@ -82,7 +100,10 @@ class Op : public OrtCustomOp {
     GetOutputCharacteristic = [](Base op, size_t i) {
       return characteristic(self(op).signature_.outputs[i]);
     };
-    GetInputMemoryType = [](Base, size_t) { return OrtMemTypeDefault; };
+    GetInputMemoryType = [](Base op, size_t i) {
+      const bool copied = self(op).device_ != Device::kCpu && self(op).signature_.inputs[i].onHost;
+      return copied ? OrtMemTypeCPUInput : OrtMemTypeDefault;
+    };
     GetVariadicInputMinArity = GetVariadicOutputMinArity = [](Base) { return 1; };
     GetVariadicInputHomogeneity = GetVariadicOutputHomogeneity = [](Base) { return 1; };
   }
@@ -112,6 +133,8 @@ class Op : public OrtCustomOp {
   std::string domain_;
   std::string name_;
   Signature signature_;
+  Device device_;
+  bool runsOnGpu_;
   const OrtApi* api_ = nullptr;
   std::vector<const Signature*> variants_;
 };
@@ -129,7 +152,12 @@ class Registry {
   void add(std::initializer_list<const char*> domains, const std::string& name,
            const Signature& signature) {
     for (const char* domain : domains) {
-      ops_.push_back(Op(std::type_identity<Kernel>(), domain, name, signature));
+      const auto addOn = [&](Device device) {
+        ops_.push_back(Op(std::type_identity<Kernel>(), domain, name, signature, device));
+      };
+      addOn(Device::kCpu);
+      if (kWithCuda && detail::RunsOnGpu<Kernel>) addOn(Device::kCuda);
+      if (kWithHip && detail::RunsOnGpu<Kernel>) addOn(Device::kHip);
     }
   }
 
@@ -147,6 +175,8 @@ class Registry {
     Host& host = hosts_[&api];
     if (host.domains.empty()) {
       host.ops = ops_;
+      std::erase_if(host.ops,
+                    [&](const Op& op) { return release < 18 && op.device_ != Device::kCpu; });
       for (Op& op : host.ops) op.enableInference(api, release, ops_);
       host.domains = createDomains(api, host.ops);
     }

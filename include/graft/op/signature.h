@@ -22,6 +22,8 @@ struct Port {
   bool variadic = false;
   /// For the reader, like "[B,C,H,W]".
   std::string shape;
+  /// An input that a GPU kernel reads on the CPU, such as a count.
+  bool onHost = false;
 };
 
 template <class T>

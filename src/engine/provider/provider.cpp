@@ -6,9 +6,9 @@
 #include <mutex>
 
 #include "engine/backend.h"
-#include "engine/neighbour.h"
 #include "engine/provider/tensorrt.h"
 #include "support/engine_format.h"
+#include "support/shared_library.h"
 
 namespace graft::engine {
 namespace {
@@ -200,7 +200,7 @@ class ProviderBackend final : public Backend {
       check(api_, api_.SetSessionGraphOptimizationLevel(options.get(), ORT_DISABLE_ALL));
     }
     // It has the schemas of TensorRT's plugins, and runs them on a CPU.
-    const std::filesystem::path ops = neighbour("libgraft_ops.so");
+    const std::filesystem::path ops = thisBinary().replace_filename(libraryFileName("graft_ops"));
     std::error_code code;
     if (node_.target != engine_format::kCpuTarget && std::filesystem::exists(ops, code)) {
       check(api_, api_.RegisterCustomOpsLibrary_V2(options.get(), ops.c_str()));

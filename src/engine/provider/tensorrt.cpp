@@ -1,12 +1,11 @@
 #include "engine/provider/tensorrt.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <utility>
 
 #include "support/engine_format.h"
+#include "support/shared_library.h"
 
 namespace graft::engine {
 namespace {
@@ -129,13 +128,10 @@ void appendCuda(const OrtApi& api, OrtSessionOptions* session, int device, void*
 
 // The driver's library has one name in every CUDA release, and ORT has loaded it already.
 void copyOnDevice(void* to, const void* from, size_t bytes, void* stream) {
-  using Copy = int (*)(void*, const void*, size_t, void*);
-  static const auto kCopy = [] {
-    void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    return driver == nullptr ? nullptr
-                             : reinterpret_cast<Copy>(dlsym(driver, "cuMemcpyDtoDAsync_v2"));
-  }();
-  if (kCopy == nullptr) fail("the CUDA driver, libcuda.so.1, does not load");
+  static const auto kCopy =
+      SharedLibrary(kCudaDriver)
+          .find<int(void*, const void*, size_t, void*)>("cuMemcpyDtoDAsync_v2");
+  if (kCopy == nullptr) fail("the CUDA driver, ", kCudaDriver, ", does not load");
   if (const int status = kCopy(to, from, bytes, stream); status != 0) {
     fail("a copy fails with CUDA error ", status);
   }

@@ -1,6 +1,8 @@
 // Multi-scale deformable attention: MMCV's op, NVIDIA's plugin, and the op that replaces the
 // GridSample nodes of an export.
 #include "ops/attention/attention_ops.h"
+#include "ops/attention/gpu.h"
+#include "ops/attention/level.h"
 #include "ops/common/contract.h"
 #include "ops/common/layout.h"
 #include "ops/common/rows.h"
@@ -19,21 +21,24 @@ struct Level {
   int64_t points;
 };
 
-// `starts` is empty where the levels follow each other.
-std::vector<Level> checkedLevels(const op::Tensor<const float>& value, const Integers& shapes,
-                                 std::span<const int64_t> starts) {
-  const int64_t rows = value.dim(1);
-  if (rows > INT32_MAX / std::max<int64_t>(value.dim(2), 1)) {
+FloatTensor<const float> checkedValue(Floats& floats) {
+  auto value = floats.input("value", {op::kAny, op::kAny, op::kAny, op::kAny});
+  if (value.dim(1) > INT32_MAX / std::max<int64_t>(value.dim(2), 1)) {
     op::fail("the input 'value' has the shape ", value.shape(), "; S times M may be up to 2^31");
   }
+  return value;
+}
+
+// `starts` is empty where the levels follow each other.
+std::vector<Level> checkedLevels(int64_t rows, const Integers& shapes,
+                                 std::span<const int64_t> starts) {
   std::vector<Level> levels(static_cast<size_t>(shapes.shape[0]));
   int64_t next = 0;
   for (size_t i = 0; i < levels.size(); ++i) {
     const int64_t height = shapes.values[2 * i];
     const int64_t width = shapes.values[2 * i + 1];
     const int64_t start = starts.empty() ? next : starts[i];
-    if (std::min({height, width, start}) < 0 || std::max(height, width) > kMaxSide ||
-        start > rows - height * width) {
+    if (!levelFits(height, width, start, rows)) {
       op::fail("level ", i, " has ", height, " x ", width, " pixels from row ", start,
                " on, but the input 'value' has ", rows, " rows");
     }
@@ -63,10 +68,8 @@ struct Pattern {
   void fill(const float* locations, const float* weights, int64_t count, const Taps& all) const {
     simd::forEach(count, [=, taps = all, step = heads, height = heights.data(),
                           width = widths.data(), base = bases.data()](int64_t i) {
-      const Linear x = zeroBorder(locations[2 * i] * static_cast<float>(width[i]) - 0.5F, width[i]);
-      const Linear y =
-          zeroBorder(locations[2 * i + 1] * static_cast<float>(height[i]) - 0.5F, height[i]);
-      taps.setBilinear(i, y, x, width[i], weights[i], step, base[i]);
+      taps.setBilinear(i, tapsAt(locations[2 * i + 1], height[i]),
+                       tapsAt(locations[2 * i], width[i]), width[i], weights[i], step, base[i]);
     });
   }
 
@@ -75,13 +78,13 @@ struct Pattern {
 };
 
 template <bool kSplitHeads>
-class PluginAttention {
+class PluginAttention : public gpu::AnyDevice {
  public:
   explicit PluginAttention(const op::Attributes& /*attributes*/) {}
 
   void operator()(op::Call& call) const {
     Floats floats(call, "value");
-    const auto value = floats.input("value", {op::kAny, op::kAny, op::kAny, op::kAny});
+    const auto value = checkedValue(floats);
     const Integers shapes(call, "shapes", {op::kAny, 2});
     const Integers starts(call, "starts", {shapes.shape[0]});
     const int64_t batch = value.dim(0);
@@ -92,14 +95,21 @@ class PluginAttention {
     const int64_t queries = weights.dim(1);
     const auto locations =
         floats.input("locations", {batch, queries, heads, weights.dim(3), weights.dim(4), 2});
-    std::vector<Level> levels = checkedLevels(value, shapes, starts.values);
+    std::vector<Level> levels;
+    if (!gpu::serves(call)) levels = checkedLevels(value.dim(1), shapes, starts.values);
     op::Shape shape = checkedOutput("Y", {batch, queries, heads, depth});
     if (!kSplitHeads) shape = {batch, queries, heads * depth};
     const auto y = floats.output("Y", shape);
     if (y.size() == 0) return;
+    const int64_t samples = weights.dim(3) * weights.dim(4);
+    if (gpu::serves(call)) {
+      return gpu::launch(
+          call, DeformableJob{value.array, batch, value.dim(1), heads, depth, queries,
+                              weights.dim(3), samples, shapes.array, weights.array, y.array,
+                              starts.array, locations.array});
+    }
 
     for (Level& level : levels) level.points = weights.dim(4);
-    const int64_t samples = std::ssize(levels) * weights.dim(4);
     const int64_t tile = heads * ceilDiv(kSamplesPerTile, std::max<int64_t>(heads * samples, 1));
     const Pattern pattern(levels, tile, heads, true);
     const int64_t sums = queries * heads;
@@ -123,25 +133,44 @@ class PluginAttention {
   }
 };
 
-class FusedAttention {
+class FusedAttention : public gpu::AnyDevice {
  public:
   explicit FusedAttention(const op::Attributes& attributes) { checkFormatVersion(attributes); }
 
   void operator()(op::Call& call) const {
-    const auto value = call.input<float>("value", {op::kAny, op::kAny, op::kAny, op::kAny});
-    const auto grids = call.inputs<float>("grids");
-    std::vector<Level> levels =
-        checkedLevels(value, Integers(call, "shapes", {std::ssize(grids), 2}), {});
+    Floats floats(call, "value");
+    const auto value = checkedValue(floats);
+    const auto grids = floats.inputs("grids");
+    const Integers shapes(call, "shapes", {std::ssize(grids), 2});
     const int64_t heads = value.dim(2);
     const int64_t depth = value.dim(3);
     const int64_t maps = checkedOutput("Y", {value.dim(0), heads})[0] * heads;
-    const auto weights = call.input<float>("weights", {maps, 1, op::kAny, op::kAny});
+    const auto weights = floats.input("weights", {maps, 1, op::kAny, op::kAny});
     const int64_t queries = weights.dim(2);
     const int64_t samples = weights.dim(3);
-    countPoints(grids, weights.shape(), levels);
-    const auto y = call.output<float>("Y", checkedOutput("Y", {maps, depth, queries}));
+    const std::vector<GpuGrid> points = checkedGrids(grids, weights.shape());
+    std::vector<Level> levels;
+    if (!gpu::serves(call)) levels = checkedLevels(value.dim(1), shapes, {});
+    const auto y = floats.output("Y", {maps, depth, queries});
     if (y.size() == 0) return;
+    if (gpu::serves(call)) {
+      return gpu::launch(call, DeformableJob{value.array,
+                                             value.dim(0),
+                                             value.dim(1),
+                                             heads,
+                                             depth,
+                                             queries,
+                                             std::ssize(grids),
+                                             samples,
+                                             shapes.array,
+                                             weights.array,
+                                             y.array,
+                                             {},
+                                             {},
+                                             points});
+    }
 
+    for (size_t i = 0; i < levels.size(); ++i) levels[i].points = points[i].points;
     const int64_t tile = roundUp(ceilDiv(kSamplesPerTile, std::max<int64_t>(samples, 1)), 16);
     const Pattern pattern(levels, tile, heads, false);
     const int64_t tasks = ceilDiv(queries, tile * kTilesPerTask);
@@ -166,12 +195,14 @@ class FusedAttention {
                      {y.data() + map * depth * queries + query, depth, queries});
       }
     });
+    floats.finish();
   }
 
  private:
-  using Grids = std::span<const op::Tensor<const float>>;
+  using Grids = std::span<const FloatTensor<const float>>;
 
-  static void countPoints(Grids grids, const op::Shape& weights, std::span<Level> levels) {
+  static std::vector<GpuGrid> checkedGrids(Grids grids, const op::Shape& weights) {
+    std::vector<GpuGrid> checked(grids.size());
     int64_t left = weights[3];
     for (size_t i = 0; i < grids.size(); ++i) {
       const op::Shape& shape = grids[i].shape();
@@ -179,13 +210,14 @@ class FusedAttention {
         op::fail("the input 'grids' has the shape ", shape, "; expected ",
                  op::Shape{weights[0], weights[2], op::kAny, 2});
       }
-      levels[i].points = shape[2];
+      checked[i] = {grids[i].array, shape[2]};
       left = std::max<int64_t>(left - shape[2], -1);
     }
     if (left != 0) {
       op::fail("the input 'weights' has the shape ", weights,
                "; expected a weight for each point of the grids");
     }
+    return checked;
   }
 
   static void collect(Grids grids, int64_t first, int64_t count, int64_t samples, float* to) {
@@ -197,12 +229,12 @@ class FusedAttention {
       }
       next += numbers;
     }
-    simd::forEach(2 * count * samples, [=](int64_t i) { to[i] = (to[i] + 1) / 2; });
+    simd::forEach(2 * count * samples, [=](int64_t i) { to[i] = locationOf(to[i]); });
   }
 };
 
 template <class T, class Index>
-void addFor(op::Registry& registry) {
+void addPlugins(op::Registry& registry) {
   op::Signature signature{
       {op::port<T>("value", "[B,S,M,D]"), op::port<Index>("shapes", "[L,2]"),
        op::port<Index>("starts", "[L]"), op::port<T>("locations", "[B,Q,M,L,P,2]"),
@@ -227,19 +259,15 @@ void addFor(op::Registry& registry) {
   registry.add<PluginAttention<true>>({"", "TRT"}, "MultiscaleDeformableAttnPlugin_TRT", signature);
 }
 
-}  // namespace
-
-void addDeformableAttention(op::Registry& registry) {
-  addFor<float, int32_t>(registry);
-  addFor<float, int64_t>(registry);
-  addFor<Half, int32_t>(registry);
-  addFor<Half, int64_t>(registry);
+template <class T>
+void addFor(op::Registry& registry) {
+  addPlugins<T, int32_t>(registry);
+  addPlugins<T, int64_t>(registry);
   registry.add<FusedAttention>(
       {"ai.graft"}, "DeformableAttention",
-      {{op::port<float>("value", "[B,S,M,D]"), op::port<int64_t>("shapes", "[L,2]"),
-        op::port<float>("weights", "[B·M,1,Q,ΣP]"),
-        op::variadicPort<float>("grids", "[B·M,Q,P,2]")},
-       {op::port<float>("Y", "[B·M,D,Q]")},
+      {{op::port<T>("value", "[B,S,M,D]"), op::port<int64_t>("shapes", "[L,2]"),
+        op::port<T>("weights", "[B·M,1,Q,ΣP]"), op::variadicPort<T>("grids", "[B·M,Q,P,2]")},
+       {op::port<T>("Y", "[B·M,D,Q]")},
        [](op::Inference& in) {
          in.set("Y", {in.dim("weights", 0), in.dim("value", 3), in.dim("weights", 2)});
        },
@@ -247,6 +275,13 @@ void addDeformableAttention(op::Registry& registry) {
        "levels follow each other in `value`. Each has a grid from -1 to 1, of any number of "
        "points.",
        {formatVersionNote()}});
+}
+
+}  // namespace
+
+void addDeformableAttention(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::attention

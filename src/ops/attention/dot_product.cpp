@@ -1,5 +1,6 @@
 // MMDeploy's ScaledDotProductAttentionTRT.
 #include "ops/attention/attention_ops.h"
+#include "ops/attention/gpu.h"
 #include "ops/attention/softmax.h"
 #include "ops/common/contract.h"
 #include "ops/common/gemm.h"
@@ -53,34 +54,38 @@ struct Head {
   }
 };
 
-class DotProductAttention {
+class DotProductAttention : public gpu::AnyDevice {
  public:
   explicit DotProductAttention(const op::Attributes& /*attributes*/) {}
 
   void operator()(op::Call& call) const {
-    const auto q = call.input<float>("q", {op::kAny, op::kAny, op::kAny});
+    Floats floats(call, "q");
+    const auto q = floats.input("q", {op::kAny, op::kAny, op::kAny});
     const int64_t queries = q.dim(1);
     const int64_t depth = q.dim(2);
-    const auto k = call.input<float>("k", {q.dim(0), op::kAny, depth});
-    const auto v = call.input<float>("v", k.shape());
+    const auto k = floats.input("k", {q.dim(0), op::kAny, depth});
+    const auto v = floats.input("v", k.shape());
     const int64_t keys = k.dim(1);
     const op::Shape shape = checkedOutput("P", {q.dim(0), queries, keys});
-    const float* mask = nullptr;
+    FloatTensor<const float> mask{{nullptr, {}}, {}};
     int64_t maskStride = 0;
     if (call.hasInput("mask")) {
-      const auto tensor = call.input<float>("mask");
-      if (tensor.shape() == shape) {
+      mask = floats.input("mask");
+      if (mask.shape() == shape) {
         maskStride = queries * keys;
-      } else if (tensor.shape() != op::Shape{queries, keys} &&
-                 tensor.shape() != op::Shape{1, queries, keys}) {
-        op::fail("the input 'mask' has the shape ", tensor.shape(), "; expected ",
+      } else if (mask.shape() != op::Shape{queries, keys} &&
+                 mask.shape() != op::Shape{1, queries, keys}) {
+        op::fail("the input 'mask' has the shape ", mask.shape(), "; expected ",
                  op::Shape{queries, keys}, ", with a batch of 1 or ", q.dim(0), " or without");
       }
-      mask = tensor.data();
     }
-    const auto y = call.output<float>("Y", q.shape());
-    const auto p = call.output<float>("P", shape);
+    const auto y = floats.output("Y", q.shape());
+    const auto p = floats.output("P", shape);
     if (y.size() == 0 && p.size() == 0) return;
+    if (gpu::serves(call)) {
+      return gpu::launch(call, DotProductJob{q.array, k.array, v.array, mask.array, y.array,
+                                             p.array, q.dim(0), queries, keys, depth, maskStride});
+    }
     const int64_t tasks = ceilDiv(queries, kTile * kTilesPerTask);
     call.parallelFor(q.dim(0) * tasks, [&](int64_t task) {
       const int64_t b = task / tasks;
@@ -88,29 +93,36 @@ class DotProductAttention {
       const Head head{q.data() + b * queries * depth,
                       k.data() + b * keys * depth,
                       v.data() + b * keys * depth,
-                      mask + b * maskStride,
+                      mask.data() + b * maskStride,
                       y.data() + b * queries * depth,
                       p.data() + b * queries * keys,
                       keys,
                       depth};
       head.attend(call, begin, std::min(queries, begin + kTile * kTilesPerTask));
     });
+    floats.finish();
   }
 };
+
+template <class T>
+void addFor(op::Registry& registry) {
+  registry.add<DotProductAttention>(
+      {"mmdeploy"}, "ScaledDotProductAttentionTRT",
+      {{op::port<T>("q", "[B,T,E]"), op::port<T>("k", "[B,S,E]"), op::port<T>("v", "[B,S,E]"),
+        op::optionalPort<T>("mask", "[T,S] or [B or 1,T,S]")},
+       {op::port<T>("Y", "[B,T,E]"), op::port<T>("P", "[B,T,S]")},
+       [](op::Inference& in) {
+         in.set("Y", {in.dim("q", 0), in.dim("q", 1), in.dim("q", 2)});
+         in.set("P", {in.dim("q", 0), in.dim("q", 1), in.dim("k", 1)});
+       },
+       "P = softmax(q·kᵀ/√E + mask), and Y = P·v. B includes the heads."});
+}
 
 }  // namespace
 
 void addDotProductAttention(op::Registry& registry) {
-  registry.add<DotProductAttention>(
-      {"mmdeploy"}, "ScaledDotProductAttentionTRT",
-      {{op::port<float>("q", "[B,T,E]"), op::port<float>("k", "[B,S,E]"),
-        op::port<float>("v", "[B,S,E]"), op::optionalPort<float>("mask", "[T,S] or [B or 1,T,S]")},
-       {op::port<float>("Y", "[B,T,E]"), op::port<float>("P", "[B,T,S]")},
-       [](op::Inference& in) {
-         in.set("Y", in.dims("q"));
-         in.set("P", {in.dim("q", 0), in.dim("q", 1), in.dim("k", 1)});
-       },
-       "P = softmax(q·kᵀ/√E + mask), and Y = P·v. B includes the heads."});
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::attention

@@ -6,9 +6,10 @@ namespace {
 constexpr int64_t kFormatVersion = 1;
 
 template <class T>
-void take(const op::Tensor<const T>& tensor, Integers& to) {
+void takeIntegers(const op::Call& call, const op::Tensor<const T>& tensor, Integers& to) {
   to.shape = tensor.shape();
-  to.values.assign(tensor.data(), tensor.data() + tensor.size());
+  to.array = tensor.data();
+  if (!gpu::serves(call)) to.values.assign(tensor.data(), tensor.data() + tensor.size());
 }
 
 }  // namespace
@@ -76,38 +77,51 @@ int32_t checkedPixels(std::string_view name, const op::Shape& shape) {
 
 Integers::Integers(const op::Call& call, std::string_view name) {
   if (call.inputIs<int32_t>(name)) {
-    take(call.input<int32_t>(name), *this);
+    takeIntegers(call, call.input<int32_t>(name), *this);
   } else {
-    take(call.input<int64_t>(name), *this);
+    takeIntegers(call, call.input<int64_t>(name), *this);
   }
 }
 
 Integers::Integers(const op::Call& call, std::string_view name, const op::Shape& expected) {
   if (call.inputIs<int32_t>(name)) {
-    take(call.input<int32_t>(name, expected), *this);
+    takeIntegers(call, call.input<int32_t>(name, expected), *this);
   } else {
-    take(call.input<int64_t>(name, expected), *this);
+    takeIntegers(call, call.input<int64_t>(name, expected), *this);
   }
 }
 
-op::Tensor<const float> Floats::input(std::string_view name) {
-  return half_ ? widened(call_.input<Half>(name)) : call_.input<float>(name);
+FloatTensor<const float> Floats::input(std::string_view name) {
+  return half_ ? take(call_.input<Half>(name)) : take(call_.input<float>(name));
 }
 
-op::Tensor<const float> Floats::input(std::string_view name, const op::Shape& expected) {
-  return half_ ? widened(call_.input<Half>(name, expected)) : call_.input<float>(name, expected);
+FloatTensor<const float> Floats::input(std::string_view name, const op::Shape& expected) {
+  return half_ ? take(call_.input<Half>(name, expected)) : take(call_.input<float>(name, expected));
+}
+
+std::vector<FloatTensor<const float>> Floats::inputs(std::string_view name) {
+  std::vector<FloatTensor<const float>> all;
+  const auto takeAll = [&](const auto& tensors) {
+    for (const auto& tensor : tensors) all.push_back(take(tensor));
+  };
+  half_ ? takeAll(call_.inputs<Half>(name)) : takeAll(call_.inputs<float>(name));
+  return all;
 }
 
 op::Shape Floats::shapeOf(std::string_view name) const {
   return half_ ? call_.input<Half>(name).shape() : call_.input<float>(name).shape();
 }
 
-op::Tensor<float> Floats::output(std::string_view name, const op::Shape& shape) {
-  if (!half_) return call_.output<float>(name, checkedOutput(name, shape));
+FloatTensor<float> Floats::output(std::string_view name, const op::Shape& shape) {
+  if (!half_) {
+    float* data = call_.output<float>(name, checkedOutput(name, shape)).data();
+    return {{gpu::serves(call_) ? nullptr : data, shape}, data};
+  }
   const op::Tensor<Half> tensor = call_.output<Half>(name, checkedOutput(name, shape));
+  if (gpu::serves(call_)) return {{nullptr, shape}, tensor.data()};
   float* data = buffers_.emplace_back(call_.scratch<float>(tensor.size())).get();
   pending_.push_back({data, tensor});
-  return {data, shape};
+  return {{data, shape}, tensor.data()};
 }
 
 void Floats::finish() const {
@@ -118,12 +132,17 @@ void Floats::finish() const {
   }
 }
 
-op::Tensor<const float> Floats::widened(const op::Tensor<const Half>& tensor) {
+FloatTensor<const float> Floats::take(const op::Tensor<const float>& tensor) const {
+  return {{gpu::serves(call_) ? nullptr : tensor.data(), tensor.shape()}, tensor.data()};
+}
+
+FloatTensor<const float> Floats::take(const op::Tensor<const Half>& tensor) {
+  if (gpu::serves(call_)) return {{nullptr, tensor.shape()}, tensor.data()};
   float* data = buffers_.emplace_back(call_.scratch<float>(tensor.size())).get();
   parallelRanges(call_, tensor.size(), grainFor(1), [&](int64_t first, int64_t count) {
     widen(tensor.data() + first, count, data + first);
   });
-  return {data, tensor.shape()};
+  return {{data, tensor.shape()}, tensor.data()};
 }
 
 }  // namespace graft::ops

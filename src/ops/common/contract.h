@@ -7,13 +7,14 @@
 
 #include "graft/op.h"
 #include "ops/common/half.h"
+#include "ops/common/maths.h"
+#include "ops/gpu/call.h"
+#include "support/portable.h"
 
 namespace graft::ops {
 
 /// The most elements of an output.
 inline constexpr int64_t kMaxElements = int64_t{1} << 32;
-/// The longest side of a map: float32 holds every coordinate up to here.
-inline constexpr int64_t kMaxSide = int64_t{1} << 24;
 
 /// The ops in the domain ai.graft call it first.
 void checkFormatVersion(const op::Attributes& attributes);
@@ -31,26 +32,43 @@ op::Shape checkedOutput(std::string_view name, op::Shape shape);
 /// The pixels of one plane of a map [B,C,...], which must not be empty.
 int32_t checkedPixels(std::string_view name, const op::Shape& shape);
 
+/// The output "Y" has the shape of the input "X", which is [B,C,H,W].
+inline void inferSameMap(op::Inference& in) {
+  in.set("Y", {in.dim("X", 0), in.dim("X", 1), in.dim("X", 2), in.dim("X", 3)});
+}
+
 /// An int32 or int64 input.
 struct Integers {
+  Integers() = default;
   Integers(const op::Call& call, std::string_view name);
   Integers(const op::Call& call, std::string_view name, const op::Shape& expected);
 
   op::Shape shape;
+  /// For the CPU; empty in a call that the GPU serves.
   std::vector<int64_t> values;
+  gpu::Array array;
 };
 
-/// Lets one float32 kernel serve float16 too: it widens inputs, and narrows outputs in finish().
+/// data() is float32 for the CPU, and null in a call that the GPU serves.
+template <class T>
+struct FloatTensor : op::Tensor<T> {
+  gpu::Array array;
+};
+
+/// Lets one kernel serve float32 and float16. For the CPU it widens inputs, and narrows outputs in
+/// finish(); a GPU takes them as they are.
 class Floats {
  public:
   /// The type of the input `model` is that of all.
   Floats(op::Call& call, std::string_view model) : call_(call), half_(call.inputIs<Half>(model)) {}
 
-  op::Tensor<const float> input(std::string_view name);
-  op::Tensor<const float> input(std::string_view name, const op::Shape& expected);
+  FloatTensor<const float> input(std::string_view name);
+  FloatTensor<const float> input(std::string_view name, const op::Shape& expected);
+  /// All tensors of a variadic input.
+  std::vector<FloatTensor<const float>> inputs(std::string_view name);
   /// Without widening it.
   op::Shape shapeOf(std::string_view name) const;
-  op::Tensor<float> output(std::string_view name, const op::Shape& shape);
+  FloatTensor<float> output(std::string_view name, const op::Shape& shape);
   void finish() const;
 
  private:
@@ -59,7 +77,8 @@ class Floats {
     op::Tensor<Half> to;
   };
 
-  op::Tensor<const float> widened(const op::Tensor<const Half>& tensor);
+  FloatTensor<const float> take(const op::Tensor<const float>& tensor) const;
+  FloatTensor<const float> take(const op::Tensor<const Half>& tensor);
 
   op::Call& call_;
   bool half_;

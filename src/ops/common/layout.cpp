@@ -120,7 +120,7 @@ void interleaveAll(Planes<const float> from, int64_t count, float* pixels, int64
     for (int64_t channel = 0; channel < width; channel += 4) {
       const auto planes = fourPlanes(from, channel, first);
       for (int64_t line = 0; more && line < 16; ++line) {
-        __builtin_prefetch(planes[line / 4] + 2 * kStep + line % 4 * 16, 0, 2);
+        prefetchLine<2>(planes[line / 4] + 2 * kStep + line % 4 * 16);
       }
       interleaveFour(hn::ScalableTag<float>(), planes, std::min(kStep, count - first),
                      pixels + first * pitch + channel, pitch);

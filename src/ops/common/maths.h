@@ -5,13 +5,12 @@
 #include <cmath>
 #include <cstdint>
 
-#if defined(__CUDACC__) || defined(__HIPCC__)
-#define GRAFT_HOST_DEVICE __host__ __device__
-#else
-#define GRAFT_HOST_DEVICE
-#endif
+#include "graft/op/device.h"
 
 namespace graft::ops {
+
+/// The longest side of a map: float32 holds every coordinate up to here.
+inline constexpr int64_t kMaxSide = int64_t{1} << 24;
 
 /// These two give `b` if either is NaN.
 template <class T>

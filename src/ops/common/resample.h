@@ -12,12 +12,6 @@
 
 namespace graft::ops {
 
-enum class Reduction : uint8_t {
-  kSum,
-  kLargestSample,  ///< of the sums of four taps
-  kLargestTap,
-};
-
 /// Points that are next to each other in the output, and have equally many taps.
 struct Piece {
   static constexpr int64_t kMaxPoints = 256;

@@ -42,8 +42,8 @@ HWY_INLINE void sumPoint(D d, const float* data, int64_t pitch, const Taps taps,
       const int64_t at = sample + corner * taps.stride;
       if constexpr (kAhead) {
         const float* next = data + std::max(taps.pixel[at + samples], 0) * pitch;
-        for (int64_t i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(next + i);
-        __builtin_prefetch(next + kVectors * kLanes - 1);  // it need not begin a cache line
+        for (int64_t i = 0; i < kVectors * kLanes; i += 16) prefetchLine(next + i);
+        prefetchLine(next + kVectors * kLanes - 1);  // it need not begin a cache line
       }
       const float* source = rowOrZeros(data, taps.pixel[at], pitch);
       const auto weight = hn::Set(d, taps.weight[at]);

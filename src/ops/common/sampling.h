@@ -41,6 +41,27 @@ GRAFT_HOST_DEVICE inline int32_t pixelAt(int32_t row, int32_t column, int32_t wi
   return (row | column) < 0 ? kOutside : (row * width + column) * step + base;
 }
 
+/// Calls visit(corner, pixel, weight) for the four taps of a bilinear sample. Pixel p of the map
+/// has the index p * step + base.
+template <class Visit>
+GRAFT_HOST_DEVICE inline void forEachCorner(Linear y, Linear x, int32_t width, float factor,
+                                            const Visit& visit, int32_t step = 1,
+                                            int32_t base = 0) {
+  const float top = y.lowWeight * factor;
+  const float bottom = y.highWeight * factor;
+  visit(0, pixelAt(y.low, x.low, width, step, base), top * x.lowWeight);
+  visit(1, pixelAt(y.low, x.high, width, step, base), top * x.highWeight);
+  visit(2, pixelAt(y.high, x.low, width, step, base), bottom * x.lowWeight);
+  visit(3, pixelAt(y.high, x.high, width, step, base), bottom * x.highWeight);
+}
+
+/// How the taps of a point become its value.
+enum class Reduction : uint8_t {
+  kSum,
+  kLargestSample,  ///< of the sums of four taps
+  kLargestTap,
+};
+
 /// Arrays of taps. Those of one sample lie `stride` apart.
 struct Taps {
   int32_t* pixel;
@@ -57,15 +78,13 @@ struct Taps {
     weight[at] = factor;
   }
 
-  /// Writes the four taps of a bilinear sample. Pixel p of the map has the index p * step + base.
+  /// Writes the four taps of forEachCorner().
   GRAFT_HOST_DEVICE void setBilinear(int64_t at, Linear y, Linear x, int32_t width, float factor,
                                      int32_t step = 1, int32_t base = 0) const {
-    const float top = y.lowWeight * factor;
-    const float bottom = y.highWeight * factor;
-    set(at, pixelAt(y.low, x.low, width, step, base), top * x.lowWeight);
-    set(at + stride, pixelAt(y.low, x.high, width, step, base), top * x.highWeight);
-    set(at + 2 * stride, pixelAt(y.high, x.low, width, step, base), bottom * x.lowWeight);
-    set(at + 3 * stride, pixelAt(y.high, x.high, width, step, base), bottom * x.highWeight);
+    const auto write = [&](int corner, int32_t index, float share) {
+      set(at + corner * stride, index, share);
+    };
+    forEachCorner(y, x, width, factor, write, step, base);
   }
 };
 

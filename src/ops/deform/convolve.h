@@ -2,21 +2,10 @@
 // taps at a time, and multiplied while it is in the cache. There is no whole im2col matrix.
 #pragma once
 
-#include <array>
-
 #include "ops/deform/filters.h"
+#include "ops/deform/geometry.h"
 
 namespace graft::ops::deform {
-
-/// Pairs are height and width.
-struct Geometry {
-  std::array<int64_t, 2> stride;
-  std::array<int64_t, 2> dilation;
-  std::array<int64_t, 2> padBefore;
-  std::array<int64_t, 2> padAfter;
-  int64_t groups;
-  int64_t offsetGroups;
-};
 
 struct Convolution {
   const Geometry& geometry;

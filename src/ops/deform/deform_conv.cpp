@@ -4,6 +4,7 @@
 #include "ops/common/contract.h"
 #include "ops/deform/convolve.h"
 #include "ops/deform/deform_ops.h"
+#include "ops/deform/gpu.h"
 
 namespace graft::ops::deform {
 namespace {
@@ -57,11 +58,12 @@ Geometry readGeometry(const op::Attributes& attributes, const Dialect& dialect) 
 }
 
 template <class T, const Dialect& kDialect>
-class DeformConv {
+class DeformConv : public gpu::AnyDevice {
  public:
   explicit DeformConv(const op::Attributes& attributes)
       : geometry_(readGeometry(attributes, kDialect)) {
     if (kDialect.standard) checkFormatVersion(attributes);
+    if (attributes.device() != op::Device::kCpu) return;  // it reads the weights where they lie
     const auto weights = attributes.constantInput<T>(kDialect.weightInput);
     if (!weights) return;
     checkWeights(weights->shape());
@@ -87,20 +89,37 @@ class DeformConv {
     const int64_t height = outputSize(x.dim(2), w[2], 0);
     const int64_t width = outputSize(x.dim(3), w[3], 1);
     const int64_t planes = geometry_.offsetGroups * w[2] * w[3];
-    const float* offsets = floats.input("offset", {x.dim(0), 2 * planes, height, width}).data();
-    const float* mask = nullptr;
-    const float* bias = nullptr;
+    const auto offsets = floats.input("offset", {x.dim(0), 2 * planes, height, width});
+    FloatTensor<const float> mask{{nullptr, {}}, {}};
+    FloatTensor<const float> bias = mask;
     if (kDialect.modulated && (!kDialect.standard || call.hasInput("mask"))) {
-      mask = floats.input("mask", {x.dim(0), planes, height, width}).data();
+      mask = floats.input("mask", {x.dim(0), planes, height, width});
     }
-    if (kDialect.modulated && call.hasInput("bias")) bias = floats.input("bias", {w[0]}).data();
+    if (kDialect.modulated && call.hasInput("bias")) bias = floats.input("bias", {w[0]});
     const auto y = floats.output("Y", {x.dim(0), w[0], height, width});
     if (y.size() == 0) return;
+    if (gpu::serves(call)) {
+      return gpu::launch(call, ConvolveJob{geometry_,
+                                           x.array,
+                                           floats.input("W").array,
+                                           offsets.array,
+                                           mask.array,
+                                           bias.array,
+                                           y.array,
+                                           x.dim(0),
+                                           x.dim(1),
+                                           w[0],
+                                           {x.dim(2), x.dim(3)},
+                                           {w[2], w[3]},
+                                           {height, width}});
+    }
+    const auto apply = [&](const Filters& filters) {
+      convolve(call, {geometry_, filters, x, offsets.data(), mask.data(), bias.data(), y});
+    };
     if (filters_) {
-      convolve(call, {geometry_, *filters_, x, offsets, mask, bias, y});
+      apply(*filters_);
     } else {
-      const Filters filters(floats.input("W").data(), w, geometry_.groups, geometry_.offsetGroups);
-      convolve(call, {geometry_, filters, x, offsets, mask, bias, y});
+      apply(Filters(floats.input("W").data(), w, geometry_.groups, geometry_.offsetGroups));
     }
     floats.finish();
   }
@@ -168,6 +187,8 @@ void addFor(op::Registry& registry) {
                      "`MMCVDeformConv2d`, with each tap multiplied by `mask` as it stands.");
   add<T, kNvidia>(registry, {"", "TRT"}, "ModulatedDeformConv2d",
                   "NVIDIA's plugin for `MMCVModulatedDeformConv2d`.");
+  add<T, kStandard>(registry, {"ai.graft"}, "DeformConv",
+                    "The standard op of opset 19 in two dimensions, as `--fuse` writes it.");
 }
 
 }  // namespace
@@ -175,8 +196,6 @@ void addFor(op::Registry& registry) {
 void addOps(op::Registry& registry) {
   addFor<float>(registry);
   addFor<Half>(registry);
-  add<float, kStandard>(registry, {"ai.graft"}, "DeformConv",
-                        "The standard op of opset 19 in two dimensions, as `--fuse` writes it.");
 }
 
 }  // namespace graft::ops::deform

@@ -3,7 +3,7 @@
 
 #include "ops/common/contract.h"
 #include "ops/common/resample.h"
-#include "ops/grid/axis.h"
+#include "ops/grid/gpu.h"
 #include "ops/grid/grid_ops.h"
 #include "support/simd.h"
 
@@ -16,7 +16,9 @@ void fillAxis(Axis axis, const float* coordinates, int64_t points, const Taps& a
   static constexpr int32_t kTaps = tapsPerAxis(kInterpolation);
   simd::forEach(points, [=, taps = all](int64_t point) {
     const float coordinate = coordinates[point * kAxes];
+#ifdef __GNUC__
 #pragma GCC unroll 4
+#endif
     for (int32_t number = 0; number < kTaps; ++number) {
       const Tap tap = axis.tap<kInterpolation, kPadding>(number, coordinate);
       taps.from(number).set(point, tap.index, tap.weight);
@@ -67,7 +69,7 @@ void spread(const Taps& all, int64_t count, const Taps& along, int64_t perAxis, 
 }
 
 template <bool kStandard>
-class GridSample {
+class GridSample : public gpu::AnyDevice {
  public:
   explicit GridSample(const op::Attributes& attributes)
       : aligned_(attributes.get("align_corners", false)) {
@@ -86,7 +88,8 @@ class GridSample {
   }
 
   void operator()(op::Call& call) const {
-    const auto x = call.input<float>("X");
+    Floats floats(call, "X");
+    const auto x = floats.input("X");
     if (x.rank() != 4 && x.rank() != 5) {
       op::fail("the input 'X' has the shape ", x.shape(), "; expected [B,C,H,W] or [B,C,D,H,W]");
     }
@@ -94,14 +97,28 @@ class GridSample {
     op::Shape shape(x.rank(), op::kAny);
     shape.front() = x.dim(0);
     shape.back() = axes;
-    const auto grid = call.input<float>("grid", shape);
+    const auto grid = floats.input("grid", shape);
     shape = {x.dim(0), x.dim(1)};
     shape.insert(shape.end(), grid.shape().begin() + 1, grid.shape().end() - 1);
-    const auto y = call.output<float>("Y", checkedOutput("Y", shape));
+    const auto y = floats.output("Y", shape);
     if (y.size() == 0) return;
 
     const int64_t pixels = checkedPixels("X", x.shape());
     const int64_t points = y.size() / x.dim(0) / x.dim(1);
+    if (gpu::serves(call)) {
+      const Axis last = axisOf(x.shape(), static_cast<size_t>(axes - 1));
+      return gpu::launch(call, SampleJob{static_cast<Interpolation>(interpolation_),
+                                         static_cast<Padding>(padding_),
+                                         {axisOf(x.shape(), 0), axisOf(x.shape(), 1), last},
+                                         static_cast<int>(axes),
+                                         x.array,
+                                         grid.array,
+                                         y.array,
+                                         x.dim(0),
+                                         x.dim(1),
+                                         pixels,
+                                         points});
+    }
     const int64_t taps = perAxis() * perAxis() * (axes == 3 ? perAxis() : 1);
     std::vector<Planes<const float>> maps;
     std::vector<Piece> pieces;
@@ -114,17 +131,19 @@ class GridSample {
       fillTaps(x.shape(), grid.data() + (piece.item * points + piece.first) * axes, all);
     };
     resample(call, {maps, pieces, points, fill});
+    floats.finish();
   }
 
  private:
   int64_t perAxis() const { return tapsPerAxis(static_cast<Interpolation>(interpolation_)); }
 
+  Axis axisOf(const op::Shape& shape, size_t axis) const {
+    return {static_cast<int32_t>(shape[shape.size() - 1 - axis]), aligned_, kStandard};
+  }
+
   void fillTaps(const op::Shape& shape, const float* coordinates, const Taps& all) const {
-    const auto axisOf = [&](size_t axis) {
-      return Axis{static_cast<int32_t>(shape[shape.size() - 1 - axis]), aligned_, kStandard};
-    };
     if (shape.size() == 4 && perAxis() == 2) {
-      return kBilinear[padding_](axisOf(1), axisOf(0), coordinates, all);
+      return kBilinear[padding_](axisOf(shape, 1), axisOf(shape, 0), coordinates, all);
     }
     const auto& table = shape.size() == 4 ? kByInterpolation<2> : kByInterpolation<3>;
     std::array<int32_t, 4 * Piece::kMaxPoints> indices;
@@ -133,11 +152,11 @@ class GridSample {
     int64_t count = 1;
     int32_t step = 1;
     for (size_t axis = 0; axis + 2 < shape.size(); ++axis) {
-      table[interpolation_][padding_](axisOf(axis), coordinates + axis, all.stride,
+      table[interpolation_][padding_](axisOf(shape, axis), coordinates + axis, all.stride,
                                       axis == 0 ? all : along);
       if (axis > 0) spread(all, count, along, perAxis(), step);
       count *= perAxis();
-      step *= axisOf(axis).size;
+      step *= axisOf(shape, axis).size;
     }
   }
 
@@ -154,15 +173,14 @@ void infer(op::Inference& in) {
   in.set("Y", shape);
 }
 
-}  // namespace
-
-void addOps(op::Registry& registry) {
+template <class T>
+void addFor(op::Registry& registry) {
   const op::AttributeNote aligned = {"align_corners", "0",
                                      "-1 and 1 are the centres of the outermost pixels"};
   op::Signature signature{
-      {op::port<float>("X", "[B,C,H,W] or [B,C,D,H,W]"),
-       op::port<float>("grid", "[B,h,w,2] or [B,d,h,w,3]")},
-      {op::port<float>("Y", "[B,C,h,w] or [B,C,d,h,w]")},
+      {op::port<T>("X", "[B,C,H,W] or [B,C,D,H,W]"),
+       op::port<T>("grid", "[B,h,w,2] or [B,d,h,w,3]")},
+      {op::port<T>("Y", "[B,C,h,w] or [B,C,d,h,w]")},
       infer,
       "PyTorch's `grid_sample`: reads X at each x, y and perhaps z of the grid, from -1 to 1.",
       {{"interpolation_mode", "0", "0 linear, 1 nearest, 2 cubic"},
@@ -175,6 +193,13 @@ void addOps(op::Registry& registry) {
                           aligned,
                           formatVersionNote()};
   registry.add<GridSample<true>>({"ai.graft"}, "GridSample", signature);
+}
+
+}  // namespace
+
+void addOps(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::grid

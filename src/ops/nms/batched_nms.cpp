@@ -7,7 +7,7 @@ namespace {
 
 // The two plugins differ only in the rank of num_detections.
 template <class T, size_t kCountRank>
-class BatchedNms {
+class BatchedNms : public gpu::AnyDevice {
  public:
   explicit BatchedNms(const op::Attributes& attributes)
       : shareLocation_(attributes.require<bool>("shareLocation")),
@@ -43,6 +43,11 @@ class BatchedNms {
     }
     const op::Shape countShape = countRank_ == 1 ? op::Shape{in.batch()} : op::Shape{in.batch(), 1};
     const PluginOutputs<T, T> out(call, countShape, rules_.maxDetections, T(-1));
+    if (gpu::serves(call)) {
+      PaddedJob job = out.job(in.search(threshold_, background_, TieOrder::kClassFirst, rules_));
+      job.clip = clip_;
+      return gpu::launch(call, job);
+    }
     call.parallelFor(in.batch(), [&](int64_t image) {
       Candidates candidates = in.candidates(image, threshold_, background_, TieOrder::kClassFirst);
       auto detections =

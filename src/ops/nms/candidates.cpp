@@ -2,18 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <stdexcept>
-#include <string>
 
 namespace graft::ops::nms {
 namespace {
 
 constexpr int kMaxBucketBits = 11;
 constexpr size_t kSmallBucket = 20;  // up to here, insertion sort beats another split
-
-int bitsFor(int64_t count) {
-  return count > 1 ? static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))) : 0;
-}
 
 void insertionSort(std::span<uint64_t> keys) {
   for (size_t i = 1; i < keys.size(); ++i) {
@@ -25,19 +19,6 @@ void insertionSort(std::span<uint64_t> keys) {
 }
 
 }  // namespace
-
-Candidates::Candidates(int64_t boxes, int64_t classes, TieOrder order)
-    : classes_(classes),
-      boxShift_(order == TieOrder::kBoxFirst ? bitsFor(classes) : 0),
-      labelShift_(order == TieOrder::kBoxFirst ? 0 : bitsFor(boxes)),
-      boxMask_((uint64_t{1} << bitsFor(boxes)) - 1),
-      labelMask_((uint64_t{1} << bitsFor(classes)) - 1) {
-  if (bitsFor(boxes) + bitsFor(classes) > 31) {
-    throw std::invalid_argument(std::to_string(boxes) + " boxes of " + std::to_string(classes) +
-                                " classes are too many: with each rounded up to a power of two, "
-                                "the limit is 2^31 scores per image");
-  }
-}
 
 void Candidates::grow(size_t needed) {
   capacity_ = std::max({needed, capacity_ * 4, size_t{4096}});
@@ -102,11 +83,8 @@ size_t Candidates::next(std::span<Candidate, kChunk> out) {
     }
     const std::span<uint64_t> keys(keys_.get() + range.begin, range.end - range.begin);
     insertionSort(keys);
-    std::ranges::transform(keys, out.begin(), [&](uint64_t key) {
-      return Candidate{std::bit_cast<float>(flip(static_cast<uint32_t>(key >> 32))),
-                       static_cast<int32_t>(key >> boxShift_ & boxMask_),
-                       static_cast<int32_t>(key >> labelShift_ & labelMask_)};
-    });
+    std::ranges::transform(keys, out.begin(),
+                           [&](uint64_t key) { return ranking_.candidateOf(key); });
     return keys.size();
   }
   return 0;

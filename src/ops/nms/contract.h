@@ -9,7 +9,7 @@
 
 #include "graft/op.h"
 #include "ops/common/contract.h"
-#include "ops/nms/rectangle.h"
+#include "ops/nms/gpu.h"
 #include "ops/nms/scan.h"
 #include "ops/nms/suppress.h"
 
@@ -34,8 +34,10 @@ inline float checkedScore(const char* name, float threshold) {
   return threshold;
 }
 
-inline RotatedBox rotatedAt(const float* five) {
-  return {five[0], five[1], five[2], five[3], five[4]};
+template <class T>
+RotatedBox rotatedAt(const T* five) {
+  const auto at = [&](int i) { return static_cast<float>(five[i]); };
+  return {at(0), at(1), at(2), at(3), at(4)};
 }
 
 /// The candidates of one class: those that score above `threshold`, or without one, all but NaN.
@@ -50,6 +52,24 @@ inline Candidates candidatesOf(const float* scores, int64_t count, std::optional
     if (!std::isnan(scores[box])) found.add(scores[box], box, 0);
   }
   return found;
+}
+
+/// The same for a GPU, in each class of `scores` [B,C,N], with `boxes` [B,N,width].
+inline Search searchInEachClass(gpu::Array boxes, gpu::Array scores, const op::Shape& shape,
+                                int64_t width, std::optional<float> threshold, const Rules& rules) {
+  const int64_t count = shape[2];
+  return {.lists = count == 0 || shape[1] == 0 ? 0 : shape[0] * shape[1],
+          .scores = {.data = scores,
+                     .listStride = count,
+                     .boxes = count,
+                     .threshold = threshold.value_or(0),
+                     .unfiltered = !threshold},
+          .boxes = {.data = boxes,
+                    .listsPerImage = shape[1],
+                    .imageStride = count * width,
+                    .boxStride = width},
+          .overlap = width == 4 ? Overlap::kUpright : Overlap::kRectangles,
+          .rules = rules};
 }
 
 template <class T>
@@ -95,6 +115,25 @@ class PluginInputs {
     return found;
   }
 
+  /// The same for a GPU, in all images.
+  Search search(float threshold, int64_t background, TieOrder order, const Rules& rules) const {
+    return {.lists = batch(),
+            .scores = {.data = scores_.data(),
+                       .listStride = count() * classes(),
+                       .boxes = count(),
+                       .classes = classes(),
+                       .boxStride = classes(),
+                       .threshold = threshold,
+                       .background = background,
+                       .order = order},
+            .boxes = {.data = boxes_.data(),
+                      .imageStride = count() * boxesPerRow_ * kWidth,
+                      .boxStride = boxesPerRow_ * kWidth,
+                      .labelStride = boxesPerRow_ == 1 ? 0 : kWidth},
+            .overlap = kWidth == 4 ? Overlap::kUpright : Overlap::kRectangles,
+            .rules = rules};
+  }
+
   /// The numbers of a candidate's box, as they stand in the input.
   const T* numbers(int64_t image, const Candidate& candidate) const {
     const int64_t row = (image * count() + candidate.box) * boxesPerRow_;
@@ -136,6 +175,15 @@ class PluginOutputs {
     std::fill_n(boxes_ + row * kWidth, padding * kWidth, T(0));
     std::fill_n(scores_ + row, padding, T(0));
     std::fill_n(labels_ + row, padding, noLabel_);
+  }
+
+  PaddedJob job(const Search& search) const {
+    return {.search = search,
+            .counts = counts_,
+            .boxes = {boxes_, kWidth},
+            .scores = {scores_, 1},
+            .labels = {labels_, 1, static_cast<int64_t>(static_cast<float>(noLabel_))},
+            .extras = {4, 4, kWidth - 4}};
   }
 
   T& angle(int64_t image, int64_t row) const { return boxes_[(image * rows_ + row) * kWidth + 4]; }

@@ -7,8 +7,8 @@
 namespace graft::ops::nms {
 namespace {
 
-template <int64_t kWidth, bool kWithIndex>
-class DeployNms {
+template <class T, int64_t kWidth, bool kWithIndex>
+class DeployNms : public gpu::AnyDevice {
  public:
   explicit DeployNms(const op::Attributes& attributes)
       : classes_(attributes.get<int64_t>("num_classes", 0)),
@@ -24,26 +24,39 @@ class DeployNms {
   }
 
   void operator()(op::Call& call) const {
-    const PluginInputs<float, kWidth> in(call);
+    const PluginInputs<T, kWidth> in(call);
     if (classes_ != 0 && in.classes() != classes_) {
       op::fail("the input 'scores' has ", in.classes(), " classes, but num_classes is ", classes_);
     }
     const int64_t rows = rules_.maxDetections;
-    const auto dets =
-        call.output<float>("dets", checkedOutput("dets", {in.batch(), rows, kWidth + 1}));
+    const auto dets = call.output<T>("dets", checkedOutput("dets", {in.batch(), rows, kWidth + 1}));
     int64_t* labels = call.output<int64_t>("labels", {in.batch(), rows}).data();
     int64_t* index =
         kWithIndex ? call.output<int64_t>("index", {in.batch(), rows}).data() : nullptr;
     if (dets.size() == 0) return;
+    if (gpu::serves(call)) {
+      const gpu::Array out = dets.data();
+      return gpu::launch(call, PaddedJob{.search = in.search(threshold_, background_,
+                                                             TieOrder::kClassFirst, rules_),
+                                         .boxes = {out, kWidth + 1},
+                                         .scores = {out + kWidth, kWidth + 1},
+                                         .labels = {labels, 1, -1},
+                                         .extras = {4, 4, kWidth - 4},
+                                         .indices = {index, 1, -1},
+                                         .indexPerLabel = in.boxesPerRow() == 1 ? 0 : in.count(),
+                                         .clip = clip_});
+    }
     call.parallelFor(in.batch(), [&](int64_t image) {
       int64_t row = image * rows;
-      std::fill_n(dets.data() + row * (kWidth + 1), rows * (kWidth + 1), 0.0F);
+      std::fill_n(dets.data() + row * (kWidth + 1), rows * (kWidth + 1), T(0));
       std::fill_n(labels + row, rows, -1);
       if (index != nullptr) std::fill_n(index + row, rows, -1);
       for (const Candidate& kept : select(in, image)) {
-        float* out = dets.data() + row * (kWidth + 1);
-        *std::copy_n(in.numbers(image, kept), kWidth, out) = kept.score;
-        for (int i = 0; i < 4 && clip_; ++i) out[i] = std::clamp(out[i], 0.0F, 1.0F);
+        T* out = dets.data() + row * (kWidth + 1);
+        *std::copy_n(in.numbers(image, kept), kWidth, out) = T(kept.score);
+        for (int i = 0; i < 4 && clip_; ++i) {
+          out[i] = T(std::clamp(static_cast<float>(out[i]), 0.0F, 1.0F));
+        }
         if (index != nullptr) {
           index[row] = kept.box + (in.boxesPerRow() == 1 ? 0 : kept.label * in.count());
         }
@@ -53,7 +66,7 @@ class DeployNms {
   }
 
  private:
-  auto select(const PluginInputs<float, kWidth>& in, int64_t image) const {
+  auto select(const PluginInputs<T, kWidth>& in, int64_t image) const {
     Candidates candidates = in.candidates(image, threshold_, background_, TieOrder::kClassFirst);
     if constexpr (kWidth == 4) {
       return suppress(candidates, [&](const Candidate& c) { return in.box(image, c); }, rules_);
@@ -70,11 +83,11 @@ class DeployNms {
   Rules rules_;
 };
 
-template <int64_t kWidth, bool kWithIndex>
+template <class T, int64_t kWidth, bool kWithIndex>
 void add(op::Registry& registry, const char* name, const char* summary) {
   op::Signature signature{
-      pluginSignature<float, int64_t>("", std::to_string(kWidth)).inputs,
-      {op::port<float>("dets", "[B,K," + std::to_string(kWidth + 1) + "]"),
+      pluginSignature<T, int64_t>("", std::to_string(kWidth)).inputs,
+      {op::port<T>("dets", "[B,K," + std::to_string(kWidth + 1) + "]"),
        op::port<int64_t>("labels", "[B,K]")},
       [](op::Inference& in) {
         const op::Dim batch = in.dim("scores", 0);
@@ -91,19 +104,26 @@ void add(op::Registry& registry, const char* name, const char* summary) {
        {"iou_threshold", "0", "Compares with >"},
        {"clip_boxes", "1", "Clamps the first four numbers of each output box to [0,1]"}}};
   if (kWithIndex) signature.outputs.push_back(op::optionalPort<int64_t>("index", "[B,K]"));
-  registry.add<DeployNms<kWidth, kWithIndex>>({"mmdeploy"}, name, signature);
+  registry.add<DeployNms<T, kWidth, kWithIndex>>({"mmdeploy"}, name, signature);
+}
+
+template <class T>
+void addFor(op::Registry& registry) {
+  add<T, 4, true>(
+      registry, "TRTBatchedNMS",
+      "NMS in each class. A row is the corners and the score, padded with 0; labels and "
+      "indices are padded with -1. An index is n, or c·N + n with a box per class. Equal "
+      "scores go by class, then by box. An inverted box overlaps nothing.");
+  add<T, 5, false>(registry, "TRTBatchedRotatedNMS",
+                   "`TRTBatchedNMS` by the exact IoU of rotated boxes: cx, cy, w, h, angle.");
+  add<T, 5, true>(registry, "TRTBatchedBEVNMS", "`TRTBatchedRotatedNMS`, with the indices.");
 }
 
 }  // namespace
 
 void addDeployNms(op::Registry& registry) {
-  add<4, true>(registry, "TRTBatchedNMS",
-               "NMS in each class. A row is the corners and the score, padded with 0; labels and "
-               "indices are padded with -1. An index is n, or c·N + n with a box per class. Equal "
-               "scores go by class, then by box. An inverted box overlaps nothing.");
-  add<5, false>(registry, "TRTBatchedRotatedNMS",
-                "`TRTBatchedNMS` by the exact IoU of rotated boxes: cx, cy, w, h, angle.");
-  add<5, true>(registry, "TRTBatchedBEVNMS", "`TRTBatchedRotatedNMS`, with the indices.");
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::nms

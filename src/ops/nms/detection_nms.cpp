@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kColumns = 6;
 
 template <class T>
-class DetectionNms {
+class DetectionNms : public gpu::AnyDevice {
  public:
   explicit DetectionNms(const op::Attributes& attributes)
       : channelsFirst_(attributes.get("channels_first", false)),
@@ -47,9 +47,12 @@ class DetectionNms {
     const int64_t rows = rules_.maxDetections;
     const int64_t columns = kColumns + extras_;
     float* const detections = call.output<float>("detections", {batch, rows, columns}).data();
+    if (gpu::serves(call)) {
+      return gpu::launch(call, gpuJob(head.data(), batch, boxes, channels, grid, detections));
+    }
+
     const int64_t boxStride = channelsFirst_ ? 1 : channels;
     const int64_t step = channelsFirst_ ? boxes : 1;
-
     call.parallelFor(batch, [&](int64_t image) {
       const T* values = head.data() + image * boxes * channels;
       float* out = detections + image * rows * columns;
@@ -73,6 +76,37 @@ class DetectionNms {
  private:
   int64_t firstClass() const { return objectness_ ? 5 : 4; }
 
+  PaddedJob gpuJob(gpu::Array head, int64_t batch, int64_t boxes, int64_t channels,
+                   const float* grid, gpu::Array out) const {
+    const int64_t boxStride = channelsFirst_ ? 1 : channels;
+    const int64_t step = channelsFirst_ ? boxes : 1;
+    const Search search{.lists = batch,
+                        .scores = {.data = head + firstClass() * step,
+                                   .listStride = boxes * channels,
+                                   .boxes = boxes,
+                                   .classes = channels - firstClass() - extras_,
+                                   .boxStride = boxStride,
+                                   .classStride = step,
+                                   .objectness = objectness_ ? head + 4 * step : gpu::Array(),
+                                   .threshold = threshold_,
+                                   .bestClass = !multiLabel_},
+                        .boxes = {.data = head,
+                                  .imageStride = boxes * channels,
+                                  .boxStride = boxStride,
+                                  .step = step,
+                                  .angle = channels - 1,
+                                  .centres = !rotated_,
+                                  .grid = grid},
+                        .overlap = rotated_ ? Overlap::kGaussians : Overlap::kUpright,
+                        .rules = rules_};
+    const int64_t pitch = kColumns + extras_;
+    return {.search = search,
+            .boxes = {out, pitch},
+            .scores = {out + 4, pitch},
+            .labels = {out + 5, pitch},
+            .extras = {channels - extras_, kColumns, extras_}};
+  }
+
   std::vector<Detection> detect(const T* head, int64_t boxes, int64_t channels,
                                 const float* grid) const {
     const int64_t boxStride = channelsFirst_ ? 1 : channels;
@@ -95,11 +129,9 @@ class DetectionNms {
       const T* values = head + candidate.box * boxStride;
       const auto at = [&](int64_t channel) { return static_cast<float>(values[channel * step]); };
       const float angle = rotated_ ? at(channels - 1) : 0;
-      if (grid == nullptr) return {at(0), at(1), at(2), at(3), angle};
-      const float* cell = grid + int64_t{candidate.box} * 3;
-      const float stride = cell[2];
-      return {(at(0) + cell[0]) * stride, (at(1) + cell[1]) * stride, std::exp(at(2)) * stride,
-              std::exp(at(3)) * stride, angle};
+      Box box{at(0), at(1), at(2), at(3)};
+      if (grid != nullptr) box = onGrid(box, grid + int64_t{candidate.box} * 3);
+      return {box.x1, box.y1, box.x2, box.y2, angle};
     };
     if (!rotated_) {
       const auto corners = [&](const Candidate& candidate) {

@@ -26,18 +26,14 @@ struct Settings {
   Rules rules;
 };
 
-Box decode(const Box& raw, bool centres) {
-  return centres ? Box::fromCentre(raw.x1, raw.y1, raw.x2, raw.y2) : raw;
-}
-
-Box decode(const Box& delta, const Box& anchor, bool centres) {
-  if (centres) {
-    return Box::fromCentre(delta.x1 * anchor.x2 + anchor.x1, delta.y1 * anchor.y2 + anchor.y1,
-                           anchor.x2 * std::exp(delta.x2), anchor.y2 * std::exp(delta.y2));
-  }
-  const Box a = delta.ordered();
-  const Box b = anchor.ordered();
-  return {a.x1 + b.x1, a.y1 + b.y1, a.x2 + b.x2, a.y2 + b.y2};
+template <class T, int64_t kWidth>
+Search gpuSearch(const PluginInputs<T, kWidth>& in, const Settings& settings) {
+  Search search = in.search(justBelow(settings.threshold), settings.background, TieOrder::kBoxFirst,
+                            settings.rules);
+  search.boxes.centres = settings.centres;
+  search.boxes.turnsCorners = true;
+  if (kWidth == 5) search.overlap = Overlap::kGaussians;
+  return search;
 }
 
 // `anchors` is null, or holds those of this image.
@@ -53,9 +49,8 @@ std::vector<Detection> detect(const PluginInputs<T, kWidth>& in, const T* anchor
   };
   if constexpr (kWidth == 4) return suppress(candidates, box, settings.rules);
   const auto rotated = [&](const Candidate& candidate) {
-    const Box b = box(candidate);
-    return RotatedBox{(b.x1 + b.x2) / 2, (b.y1 + b.y2) / 2, b.x2 - b.x1, b.y2 - b.y1,
-                      static_cast<float>(in.numbers(image, candidate)[kWidth - 1])};
+    const auto angle = static_cast<float>(in.numbers(image, candidate)[kWidth - 1]);
+    return RotatedBox::fromCorners(box(candidate), angle);
   };
   std::vector<Detection> detections;
   for (const Candidate& kept : suppressGaussians(candidates, rotated, settings.rules)) {
@@ -65,7 +60,7 @@ std::vector<Detection> detect(const PluginInputs<T, kWidth>& in, const T* anchor
 }
 
 template <class T, bool kWithIndices, int64_t kWidth = 4>
-class EfficientNms {
+class EfficientNms : public gpu::AnyDevice {
  public:
   explicit EfficientNms(const op::Attributes& attributes)
       : settings_(attributes, checkedRows("max_output_boxes",
@@ -104,6 +99,14 @@ class EfficientNms {
     if constexpr (kWithIndices) {
       indices = call.output<int32_t>("detection_indices", {in.batch(), rows}).data();
     }
+    if (gpu::serves(call)) {
+      PaddedJob job = out.job(gpuSearch(in, settings_));
+      job.search.boxes.anchors = anchors;
+      job.search.boxes.anchorStride = anchorStride;
+      job.indices = {indices, 1};
+      job.logits = logits_;
+      return gpu::launch(call, job);
+    }
     call.parallelFor(in.batch(), [&](int64_t image) {
       auto detections = detect(in, anchors + image * anchorStride, image, settings_);
       if (logits_) {
@@ -129,7 +132,7 @@ class EfficientNms {
 };
 
 template <class T>
-class EfficientNmsOnnx {
+class EfficientNmsOnnx : public gpu::AnyDevice {
  public:
   explicit EfficientNmsOnnx(const op::Attributes& attributes)
       : settings_(attributes, checkedRows(kRows, attributes.require<int64_t>(kRows))) {
@@ -138,11 +141,13 @@ class EfficientNmsOnnx {
 
   void operator()(op::Call& call) const {
     const PluginInputs<T> in(call);
-    int64_t rows = 0;
-    if (__builtin_mul_overflow(in.batch(), settings_.rules.maxDetections, &rows)) {
-      op::fail("a batch of ", in.batch(), " images is too large");
-    }
+    const int64_t rows = checkedProduct(in.batch(), settings_.rules.maxDetections).value_or(-1);
+    if (rows < 0) op::fail("a batch of ", in.batch(), " images is too large");
     const auto selected = call.output<int32_t>("selected_indices", {rows, 3});
+    if (gpu::serves(call)) {
+      return gpu::launch(call, ListJob{gpuSearch(in, settings_), 3,
+                                       [&](int64_t) { return selected.data(); }, rows});
+    }
     std::vector<std::vector<Detection>> images(static_cast<size_t>(in.batch()));
     call.parallelFor(in.batch(), [&](int64_t image) {
       images[image] = detect<T>(in, nullptr, image, settings_);

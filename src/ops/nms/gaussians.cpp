@@ -1,6 +1,7 @@
 // Oriented NMS by ProbIoU.
 #include <array>
 
+#include "ops/nms/gaussian.h"
 #include "ops/nms/rotated.h"
 #include "support/simd.h"
 
@@ -17,25 +18,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::ScalableTag<float> kFloats;
 constexpr size_t kLanes = hn::MaxLanes(kFloats);
-constexpr float kGuard = 1e-7F;
-
-// The mean, the covariance [[a, c], [c, b]], and the root of its determinant.
-struct Gaussian {
-  float x, y, a, b, c, root;
-
-  static Gaussian of(const RotatedBox& box) {
-    const float p = box.width * box.width / 12;
-    const float q = box.height * box.height / 12;
-    const float cos = std::cos(box.angle);
-    const float sin = std::sin(box.angle);
-    return {box.x,
-            box.y,
-            p * cos * cos + q * sin * sin,
-            p * sin * sin + q * cos * cos,
-            (p - q) * sin * cos,
-            std::abs(box.width * box.height) / 12};
-  }
-};
 
 // The Bhattacharyya distance is a term for the centres plus a logarithm for the shapes. That is not
 // negative, so the first term alone rules out nearly every pair, a vector at a time.
@@ -88,7 +70,7 @@ class KeptGaussians {
     const auto determinant = hn::Sub(hn::Mul(a, b), hn::Mul(c, c));
     const auto form = hn::Sub(hn::Add(hn::Mul(a, hn::Mul(dy, dy)), hn::Mul(b, hn::Mul(dx, dx))),
                               hn::Mul(hn::Add(c, c), hn::Mul(dx, dy)));
-    const auto centres = hn::Div(form, hn::Mul(all(4), hn::Add(determinant, all(kGuard))));
+    const auto centres = hn::Div(form, hn::Mul(all(4), hn::Add(determinant, all(kProbIouGuard))));
     const auto near = hn::Or(hn::Lt(centres, all(farApart_)), hn::Lt(determinant, all(1e-3F)));
     if (hn::AllFalse(kFloats, near)) return false;
 
@@ -98,10 +80,8 @@ class KeptGaussians {
     hn::StoreU(determinant, kFloats, determinants.data());
     for (size_t i = 0; i < kLanes; ++i) {
       if (std::isnan(centreTerms[i])) continue;
-      const float shapes =
-          std::log(determinants[i] / (4 * block.root[i] * box.root + kGuard) + kGuard);
-      const float distance = std::clamp(centreTerms[i] + shapes / 2, kGuard, 100.0F);
-      if (1 - std::sqrt(1 - std::exp(-distance) + kGuard) > threshold_) return true;
+      if (probIou(centreTerms[i], determinants[i], block.root[i], box.root) > threshold_)
+        return true;
     }
     return false;
   }

@@ -134,7 +134,7 @@ std::vector<std::array<int32_t, 2>> matchAll(const float* boxes, std::span<const
     for (size_t i = place + 1; i < field.size(); i += kLanes) {
       const auto hit =
           hn::AndNot(hn::IsNaN(hn::LoadU(kFloats, field.scores() + i)),
-                     hn::Ge(field.overlaps(place, i, 1e-10F), hn::Set(kFloats, iouThreshold)));
+                     hn::Ge(field.overlaps(place, i, kMatchGuard), hn::Set(kFloats, iouThreshold)));
       for (uint64_t lanes = hn::BitsFromMask(kFloats, hit); lanes != 0; lanes &= lanes - 1) {
         const size_t other = i + static_cast<size_t>(std::countr_zero(lanes));
         pairs.push_back({field.numberAt(place), field.numberAt(other)});

@@ -9,17 +9,6 @@
 
 namespace graft::ops::nms {
 
-struct SoftRules {
-  enum class Method : uint8_t { kHard, kLinear, kGaussian };
-
-  Method method;
-  float iouThreshold;
-  float sigma;
-  float minScore;
-  /// Added to each side of a box and of an intersection.
-  float offset;
-};
-
 /// The chosen boxes in turn, with their decayed scores. `boxes` has four corners for each score.
 std::vector<Candidate> suppressSoftly(const float* boxes, std::span<const float> scores,
                                       const SoftRules& rules);

@@ -1,14 +1,9 @@
 // The exact overlap of two oriented rectangles, without branches or a list of vertices.
 #pragma once
 
-#include "ops/common/maths.h"
+#include "ops/nms/box.h"
 
 namespace graft::ops::nms {
-
-/// A positive angle turns clockwise where y points down.
-struct RotatedBox {
-  float x, y, width, height, angle;
-};
 
 struct Rectangle {
   float x, y, halfWidth, halfHeight, cos, sin;
@@ -21,6 +16,11 @@ struct Rectangle {
             fabsf(box.height) / 2,
             cosf(box.angle),
             sinf(box.angle)};
+  }
+
+  /// Of a circle around it, with room for rounding.
+  GRAFT_HOST_DEVICE float radius() const {
+    return 1.001F * sqrtf(halfWidth * halfWidth + halfHeight * halfHeight);
   }
 
   /// In this rectangle's own frame: the integral of x dy along an edge whose points are each moved

@@ -27,8 +27,7 @@ class KeptRectangles {
 
   bool offer(int32_t label, const RotatedBox& offered) {
     const Rectangle box = Rectangle::of(offered);
-    const float radius =
-        1.001F * std::sqrt(box.halfWidth * box.halfWidth + box.halfHeight * box.halfHeight);
+    const float radius = box.radius();
     Group& group = groups_[label];
     for (size_t i = 0; i < group.circles.size(); ++i) {
       const Circles& circles = group.circles[i];

@@ -92,7 +92,7 @@ HWY_INLINE Vector larger(Vector value, Vector best) {
 template <class T>
 HWY_INLINE void prefetch(const T* from, int64_t offset) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(from) + offset * sizeof(T);
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  prefetchLine(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 // Scales by objectness. A box whose objectness fails scores 0 or NaN, and neither passes.

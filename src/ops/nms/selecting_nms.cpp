@@ -9,24 +9,50 @@
 namespace graft::ops::nms {
 namespace {
 
+// The tensors of a call, whose boxes are `width` numbers.
+struct Selection {
+  Selection(op::Call& current, int64_t numbers)
+      : call(current),
+        width(numbers),
+        floats(call, "scores"),
+        scores(floats.input("scores", {op::kAny, op::kAny, op::kAny})),
+        boxes(floats.input("boxes", {scores.dim(0), scores.dim(2), width})) {}
+
+  Search search(std::optional<float> threshold, const Rules& rules) const {
+    return searchInEachClass(boxes.array, scores.array, scores.shape(), width, threshold, rules);
+  }
+
+  // Allocates the output, given its rows.
+  auto output(int64_t columns) const {
+    return [this, columns](int64_t rows) {
+      return call.output<int64_t>("selected", {rows, columns}).data();
+    };
+  }
+
+  op::Call& call;
+  int64_t width;
+  Floats floats;
+  FloatTensor<const float> scores;
+  FloatTensor<const float> boxes;
+};
+
 // `select(boxes, scores, count)` gives the rest of each row for one image and class.
 template <size_t kIndices, class Select>
-void listRows(op::Call& call, int64_t width, const Select& select) {
-  const auto scores = call.input<float>("scores", {op::kAny, op::kAny, op::kAny});
-  const int64_t classes = scores.dim(1);
-  const int64_t count = scores.dim(2);
-  const auto boxes = call.input<float>("boxes", {scores.dim(0), count, width});
+void listRows(const Selection& in, const Select& select) {
+  const int64_t classes = in.scores.dim(1);
+  const int64_t count = in.scores.dim(2);
   std::vector<std::vector<std::array<int32_t, kIndices>>> lists(
-      static_cast<size_t>(scores.size() / std::max<int64_t>(count, 1)));
-  parallelRanges(call, std::ssize(lists), grainFor(16 * count), [&](int64_t first, int64_t size) {
-    for (int64_t i = first; i < first + size; ++i) {
-      lists[i] =
-          select(boxes.data() + i / classes * count * width, scores.data() + i * count, count);
-    }
-  });
+      static_cast<size_t>(in.scores.size() / std::max<int64_t>(count, 1)));
+  parallelRanges(in.call, std::ssize(lists), grainFor(16 * count),
+                 [&](int64_t first, int64_t size) {
+                   for (int64_t i = first; i < first + size; ++i) {
+                     lists[i] = select(in.boxes.data() + i / classes * count * in.width,
+                                       in.scores.data() + i * count, count);
+                   }
+                 });
   int64_t rows = 0;
   for (const auto& list : lists) rows += std::ssize(list);
-  int64_t* out = call.output<int64_t>("selected", {rows, 2 + int64_t{kIndices}}).data();
+  int64_t* out = in.output(2 + int64_t{kIndices})(rows);
   for (int64_t i = 0; i < std::ssize(lists); ++i) {
     for (const auto& indices : lists[i]) {
       *out++ = i / classes;
@@ -65,7 +91,12 @@ T singleValue(const op::Call& call, const char* name) {
   return *tensor.data();
 }
 
-class StandardNms {
+float singleNumber(const op::Call& call, const char* name) {
+  return call.inputIs<Half>(name) ? static_cast<float>(singleValue<Half>(call, name))
+                                  : singleValue<float>(call, name);
+}
+
+class StandardNms : public gpu::AnyDevice {
  public:
   explicit StandardNms(const op::Attributes& attributes)
       : centres_(attributes.get("center_point_box", false)) {
@@ -84,17 +115,22 @@ class StandardNms {
       op::fail("the input 'iou_threshold' is ", rules.iouThreshold, "; expected 0 to 1");
     }
     const std::optional<float> threshold = given("score_threshold", 0.0F);
-    listRows<1>(call, 4, [&](const float* boxes, const float* scores, int64_t count) {
+    const Selection in(call, 4);
+    if (gpu::serves(call)) {
+      Search search = in.search(threshold, rules);
+      search.boxes.centres = centres_;
+      return gpu::launch(call, ListJob{search, 3, in.output(3)});
+    }
+    listRows<1>(in, [&](const float* boxes, const float* scores, int64_t count) {
       if (const auto few = loneCandidate(scores, count, threshold);
           few && rules.maxDetections > 0) {
         return *few;
       }
       Candidates candidates = candidatesOf(scores, count, threshold);
-      const auto decode = [&](const Candidate& candidate) {
-        const Box raw = widen(boxes + int64_t{candidate.box} * 4);
-        return centres_ ? Box::fromCentre(raw.x1, raw.y1, raw.x2, raw.y2) : raw;
+      const auto box = [&](const Candidate& candidate) {
+        return decode(widen(boxes + int64_t{candidate.box} * 4), centres_);
       };
-      return boxesOf(suppress(candidates, decode, rules));
+      return boxesOf(suppress(candidates, box, rules));
     });
   }
 
@@ -102,7 +138,7 @@ class StandardNms {
   bool centres_;
 };
 
-class RotatedNms {
+class RotatedNms : public gpu::AnyDevice {
  public:
   explicit RotatedNms(const op::Attributes& attributes)
       : threshold_(checkedScore("score_threshold", attributes.require<float>("score_threshold"))) {
@@ -111,7 +147,10 @@ class RotatedNms {
   }
 
   void operator()(op::Call& call) const {
-    listRows<1>(call, 5, [&](const float* boxes, const float* scores, int64_t count) {
+    const Selection in(call, 5);
+    if (gpu::serves(call))
+      return gpu::launch(call, ListJob{in.search(threshold_, rules_), 3, in.output(3)});
+    listRows<1>(in, [&](const float* boxes, const float* scores, int64_t count) {
       Candidates candidates = candidatesOf(scores, count, threshold_);
       const auto decode = [&](const Candidate& c) { return rotatedAt(boxes + int64_t{c.box} * 5); };
       return boxesOf(suppressRectangles(candidates, decode, rules_));
@@ -123,14 +162,20 @@ class RotatedNms {
   Rules rules_;
 };
 
-class MatchNms {
+class MatchNms : public gpu::AnyDevice {
  public:
   explicit MatchNms(const op::Attributes& /*attributes*/) {}
 
   void operator()(op::Call& call) const {
-    const auto iou = singleValue<float>(call, "iou_threshold");
-    const auto threshold = singleValue<float>(call, "score_threshold");
-    listRows<2>(call, 4, [&](const float* boxes, const float* scores, int64_t count) {
+    const float iou = singleNumber(call, "iou_threshold");
+    const float threshold = singleNumber(call, "score_threshold");
+    const Selection in(call, 4);
+    if (gpu::serves(call)) {
+      const Rules rules{
+          .iouThreshold = justBelow(iou), .unionGuard = kMatchGuard, .anyOrder = false};
+      return gpu::launch(call, MatchJob{in.search(std::nullopt, rules), threshold, in.output(4)});
+    }
+    listRows<2>(in, [&](const float* boxes, const float* scores, int64_t count) {
       Candidates candidates = candidatesOf(scores, count, std::nullopt);
       std::vector<Candidate> ranked;
       std::array<Candidate, Candidates::kChunk> chunk;
@@ -147,35 +192,46 @@ void infer(op::Inference& in) {
   in.set("selected", {{}, {kColumns}});
 }
 
-}  // namespace
+op::Port onHost(op::Port port) {
+  port.onHost = true;
+  return port;
+}
 
-void addSelectingNms(op::Registry& registry) {
-  const op::Port boxes = op::port<float>("boxes", "[B,N,4]");
-  const op::Port scores = op::port<float>("scores", "[B,C,N]");
+template <class T>
+void addFor(op::Registry& registry) {
+  const op::Port boxes = op::port<T>("boxes", "[B,N,4]");
+  const op::Port scores = op::port<T>("scores", "[B,C,N]");
   registry.add<StandardNms>(
       {"ai.graft"}, "NonMaxSuppression",
-      {{boxes, scores, op::optionalPort<int64_t>("max_output_boxes_per_class", "[1]"),
-        op::optionalPort<float>("iou_threshold", "[1]"),
-        op::optionalPort<float>("score_threshold", "[1]")},
+      {{boxes, scores, onHost(op::optionalPort<int64_t>("max_output_boxes_per_class", "[1]")),
+        onHost(op::optionalPort<float>("iou_threshold", "[1]")),
+        onHost(op::optionalPort<float>("score_threshold", "[1]"))},
        {op::port<int64_t>("selected", "[K,3]")},
        infer<3>,
        "The standard op of opset 11, as `--fuse` writes it.",
        {{"center_point_box", "0", "0 for corners, 1 for centres"}, formatVersionNote()}});
   registry.add<RotatedNms>(
       {"mmdeploy"}, "NMSRotated",
-      {{op::port<float>("boxes", "[B,N,5]"), scores},
+      {{op::port<T>("boxes", "[B,N,5]"), scores},
        {op::port<int64_t>("selected", "[K,3]")},
        infer<3>,
        "NMS in each class by the exact IoU of rotated boxes. A row is image, class and box.",
        {{"iou_threshold", "", "Compares with >"}, {"score_threshold", "", "Compares with >"}}});
   registry.add<MatchNms>(
       {"mmdeploy"}, "NMSMatch",
-      {{boxes, scores, op::port<float>("iou_threshold", "[1]"),
-        op::port<float>("score_threshold", "[1]")},
+      {{boxes, scores, onHost(op::port<T>("iou_threshold", "[1]")),
+        onHost(op::port<T>("score_threshold", "[1]"))},
        {op::port<int64_t>("selected", "[K,4]")},
        infer<4>,
        "A row of image, class, keeper and box for each box that NMS suppresses, if the keeper "
        "scores above the threshold. IoU compares with >=."});
+}
+
+}  // namespace
+
+void addSelectingNms(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::nms

@@ -30,10 +30,7 @@ class Kept {
   // Keeps the box unless one of its group suppresses it.
   HWY_INLINE bool offer(int32_t group, const Box& corners) {
     const Box box = rules_.anyOrder ? corners.ordered() : corners;
-    const auto side = [&](float length) {  // of the corners as given, which keeps a NaN
-      return (rules_.anyOrder ? std::abs(length) : length) + rules_.areaOffset;
-    };
-    const float area = side(corners.x2 - corners.x1) * side(corners.y2 - corners.y1);
+    const float area = corners.area(rules_.anyOrder, rules_.areaOffset);
     Chain& chain = chains_[group];
     for (int32_t at = chain.first; at != kNone; at = blocks_[at].next) {
       if (suppresses(blocks_[at], box, area)) return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/common/contract.h"
+#include "ops/roi/gpu.h"
 #include "ops/roi/pool.h"
 
 namespace graft::ops::roi {
@@ -37,6 +38,11 @@ size_t checkedImage(T index, int64_t roi, int64_t batch) {
     op::fail("RoI ", roi, " has the batch index ", index, "; the batch has ", batch, " images");
   }
   return static_cast<size_t>(index);
+}
+
+inline GpuMap gpuMap(std::string_view name, const FloatTensor<const float>& map, float scale) {
+  checkedPixels(name, map.shape());
+  return {map.array, static_cast<int32_t>(map.dim(2)), static_cast<int32_t>(map.dim(3)), scale};
 }
 
 template <int64_t kSize>

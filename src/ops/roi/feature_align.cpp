@@ -5,7 +5,7 @@
 namespace graft::ops::roi {
 namespace {
 
-class FeatureAlign {
+class FeatureAlign : public gpu::AnyDevice {
  public:
   explicit FeatureAlign(const op::Attributes& attributes)
       : scale_(checkedFinite("spatial_scale", attributes.require<float>("spatial_scale"))),
@@ -16,10 +16,15 @@ class FeatureAlign {
   }
 
   void operator()(op::Call& call) const {
-    const auto x = call.input<float>("X", {op::kAny, op::kAny, op::kAny, op::kAny});
-    const auto boxes = call.input<float>("boxes", {x.dim(0), x.dim(2), x.dim(3), 5});
-    const auto y = call.output<float>("Y", x.shape());
+    Floats floats(call, "X");
+    const auto x = floats.input("X", {op::kAny, op::kAny, op::kAny, op::kAny});
+    const auto boxes = floats.input("boxes", {x.dim(0), x.dim(2), x.dim(3), 5});
+    const auto y = floats.output("Y", x.shape());
     if (y.size() == 0) return;
+    if (gpu::serves(call)) {
+      return gpu::launch(call, FeatureJob{gpuMap("X", x, scale_), boxes.array, points_, x.dim(0),
+                                          x.dim(1), y.array});
+    }
     const int64_t pixels = checkedPixels("X", x.shape());
     std::vector<Planes<const float>> maps;
     std::vector<Piece> pieces;
@@ -37,38 +42,38 @@ class FeatureAlign {
       }
     };
     resample(call, {maps, pieces, pixels, fill});
+    floats.finish();
   }
 
  private:
   void setBox(const float* box, int32_t height, int32_t width, const Taps& taps, int64_t at) const {
-    const float angle = points_ > 1 ? -box[4] : 0;
-    const Region frame{{}, {}, box[0] * scale_, box[1] * scale_, std::cos(angle), std::sin(angle)};
-    taps.setBilinear(at, edgeBorder(frame.originY, height), edgeBorder(frame.originX, width), width,
-                     1);
-    for (int64_t corner = 1; corner < points_; ++corner) {
-      const float u = box[2] * scale_ * (corner % 2 == 0 ? 0.5F : -0.5F);
-      const float v = box[3] * scale_ * (corner > 2 ? 0.5F : -0.5F);
-      taps.from(4 * corner)
-          .setBilinear(at, edgeBorder(frame.row(v, u), height),
-                       edgeBorder(frame.column(v, u), width), width, 1);
-    }
+    forEachBoxPoint(box, scale_, points_, [&](int64_t number, float row, float column) {
+      taps.from(4 * number)
+          .setBilinear(at, edgeBorder(row, height), edgeBorder(column, width), width, 1);
+    });
   }
 
   float scale_;
   int64_t points_;
 };
 
-}  // namespace
-
-void addFeatureAlign(op::Registry& registry) {
+template <class T>
+void addFor(op::Registry& registry) {
   registry.add<FeatureAlign>(
       {"mmcv"}, "MMCVRotatedFeatureAlign",
-      {{op::port<float>("X", "[B,C,H,W]"), op::port<float>("boxes", "[B,H,W,5]")},
-       {op::port<float>("Y", "[B,C,H,W]")},
-       [](op::Inference& in) { in.set("Y", in.dims("X")); },
+      {{op::port<T>("X", "[B,C,H,W]"), op::port<T>("boxes", "[B,H,W,5]")},
+       {op::port<T>("Y", "[B,C,H,W]")},
+       inferSameMap,
        "Adds to each pixel the bilinear samples at points of its box: cy, cx, w, h, angle.",
        {{"spatial_scale", "", "From the coordinates of a box to pixels of the map"},
         {"points", "", "1 for the centre, or 5 for the corners too"}}});
+}
+
+}  // namespace
+
+void addFeatureAlign(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::roi

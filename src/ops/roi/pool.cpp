@@ -69,7 +69,7 @@ void poolSamples(const op::Call& call, const Pooling& job, Reduction reduction) 
   for (int64_t item = 0; item < std::ssize(job.rois); ++item) {
     const Roi& roi = job.rois[item];
     const int64_t samples = std::max<int64_t>(roi.region.samples(), 1);
-    const int64_t limit = (int64_t{1} << 20) + 16 * job.maps[roi.map].stride;
+    const int64_t limit = sampleLimit(job.maps[roi.map].stride);
     if (samples > limit / job.points()) {
       op::fail("RoI ", roi.number, " needs ", samples, " samples in each of ", job.points(),
                " bins; the limit for its map is ", limit, " in all");

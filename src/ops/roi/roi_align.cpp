@@ -8,7 +8,7 @@ namespace {
 enum class Dialect : uint8_t { kMmcv, kMmcvRotated, kNvidia, kStandard };
 
 template <Dialect kDialect>
-class RoiAlign {
+class RoiAlign : public gpu::AnyDevice {
  public:
   explicit RoiAlign(const op::Attributes& attributes)
       : scale_(checkedFinite("spatial_scale", kRotated ? attributes.require<float>("spatial_scale")
@@ -30,10 +30,14 @@ class RoiAlign {
     const auto x = floats.input("X", {op::kAny, op::kAny, op::kAny, op::kAny});
     const auto rois = floats.input("rois", {op::kAny, kColumns});
     const int64_t count = rois.dim(0);
-    std::vector<int64_t> images;
-    if constexpr (kColumns == 4) images = Integers(call, "batch_indices", {count}).values;
+    const Integers images = kColumns == 4 ? Integers(call, "batch_indices", {count}) : Integers();
     const auto y = floats.output("Y", {count, x.dim(1), rules_.height, rules_.width});
     if (y.size() == 0) return;
+    if (gpu::serves(call)) {
+      const std::array maps = {gpuMap("X", x, scale_)};
+      return gpu::launch(call, PoolJob{rules_, reduction_, kRotated, maps, rois.array, images.array,
+                                       count, x.dim(0), x.dim(1), y.array});
+    }
 
     Pooling job{{}, {}, {}, rules_.height, rules_.width, y.data()};
     job.addMaps("X", x);
@@ -41,10 +45,10 @@ class RoiAlign {
     for (int64_t i = 0; i < count; ++i) {
       const float* row = rois.data() + i * kColumns;
       const float* box = kColumns == 4 ? row : row + 1;
-      job.rois.push_back(
-          {kRotated ? rules_.rotated(box, scale_) : rules_.upright(box, scale_),
-           kColumns == 4 ? checkedImage(images[i], i, x.dim(0)) : checkedImage(*row, i, x.dim(0)),
-           i});
+      job.rois.push_back({kRotated ? rules_.rotated(box, scale_) : rules_.upright(box, scale_),
+                          kColumns == 4 ? checkedImage(images.values[i], i, x.dim(0))
+                                        : checkedImage(*row, i, x.dim(0)),
+                          i});
     }
     pool(call, job, reduction_, kRotated);
     floats.finish();
@@ -107,38 +111,41 @@ void addNvidia(op::Registry& registry) {
                {"coordinate_transformation_mode", "1", kAligned}})));
 }
 
-}  // namespace
-
-void addRoiAlign(op::Registry& registry) {
+template <class T>
+void addFor(op::Registry& registry) {
   registry.add<RoiAlign<Dialect::kMmcv>>(
       {"mmdeploy", "mmcv"}, "MMCVRoiAlign",
-      signatureOf<float, void, 7>("[R,5]",
-                                  "Pools bilinear samples of each RoI: image, x1, y1, x2, y2.",
-                                  ruleNotes("7", "0",
-                                            {{"spatial_scale", "1", kScale},
-                                             {"mode", "", "`avg`, or `max` for the largest sample"},
-                                             {"aligned", "1", kAligned}})));
+      signatureOf<T, void, 7>("[R,5]", "Pools bilinear samples of each RoI: image, x1, y1, x2, y2.",
+                              ruleNotes("7", "0",
+                                        {{"spatial_scale", "1", kScale},
+                                         {"mode", "", "`avg`, or `max` for the largest sample"},
+                                         {"aligned", "1", kAligned}})));
   registry.add<RoiAlign<Dialect::kMmcvRotated>>(
       {"mmdeploy", "mmcv"}, "MMCVRoIAlignRotated",
-      signatureOf<float, void, op::kAny>(
+      signatureOf<T, void, op::kAny>(
           "[R,6]", "Averages bilinear samples of each RoI: image, cx, cy, w, h, angle in radians.",
           ruleNotes("", "",
                     {{"spatial_scale", "", kScale},
                      {"aligned", "", kAligned},
                      {"clockwise", "", "A positive angle turns clockwise"}})));
-  addNvidia<float, int32_t>(registry);
-  addNvidia<float, int64_t>(registry);
-  addNvidia<Half, int32_t>(registry);
-  addNvidia<Half, int64_t>(registry);
+  addNvidia<T, int32_t>(registry);
+  addNvidia<T, int64_t>(registry);
   registry.add<RoiAlign<Dialect::kStandard>>(
       {"ai.graft"}, "RoiAlign",
-      signatureOf<float, int64_t, 1>(
+      signatureOf<T, int64_t, 1>(
           "[R,4]", "The standard op of opset 16, as `--fuse` writes it.",
           ruleNotes("1", "0",
                     {{"spatial_scale", "1", kScale},
                      {"mode", "avg", "Or `max`"},
                      {"coordinate_transformation_mode", "half_pixel", "Or `output_half_pixel`"},
                      formatVersionNote()})));
+}
+
+}  // namespace
+
+void addRoiAlign(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::roi

@@ -50,16 +50,8 @@ class Table {
  private:
   void addBin(const Side& side, int32_t bin, int32_t size, int32_t step) {
     const float start = side.binStart(bin);
-    const auto samples = static_cast<float>(side.samples);
-    int32_t first = 0;
-    int32_t end = side.samples;
-    if (side.samples > 16 && side.bin > 1) {  // a huge region costs no more than the map
-      const float spacing = side.bin / samples;
-      first = static_cast<int32_t>(confine((-1 - start) / spacing - 3, 0, samples));
-      const float past = (static_cast<float>(size) - start) / spacing + 3;
-      end = static_cast<int32_t>(confine(past, 0, samples));
-    }
-    const float share = 1 / samples;
+    const auto [first, end] = side.onMap(start, size);
+    const float share = 1 / static_cast<float>(side.samples);
     for (int32_t sample = first; sample < end; ++sample) {
       const Linear at = edgeBorder(start + side.offsetOf(sample), size);
       if (at.low == kOutside) continue;

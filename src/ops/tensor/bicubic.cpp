@@ -2,7 +2,7 @@
 #include <array>
 
 #include "ops/common/contract.h"
-#include "ops/common/sampling.h"
+#include "ops/tensor/gpu.h"
 #include "ops/tensor/tensor_ops.h"
 #include "support/simd.h"
 
@@ -17,18 +17,12 @@ int64_t scaledSize(int64_t size, float factor) {
 
 // The four taps of each output along one axis.
 struct AxisTaps {
-  AxisTaps(int64_t from, int64_t to, bool aligned) : size(to), pixels(4 * to), weights(4 * to) {
-    const int64_t shrink = aligned ? 1 : 0;
-    const float step =
-        to > shrink ? static_cast<float>(from - shrink) / static_cast<float>(to - shrink) : 0;
-    for (int64_t i = 0; i < to; ++i) {
-      const auto at = static_cast<float>(i);
-      const float position = aligned ? at * step : (at + 0.5F) * step - 0.5F;
-      const float floor = std::floor(position);
-      for (int tap = 0; tap < 4; ++tap) {
-        const int64_t pixel = static_cast<int64_t>(floor) + tap - 1;
-        pixels[tap * to + i] = static_cast<int32_t>(std::clamp<int64_t>(pixel, 0, from - 1));
-        weights[tap * to + i] = cubicWeight(tap, position - floor);
+  explicit AxisTaps(const CubicAxis& axis) : size(axis.to()), pixels(4 * size), weights(4 * size) {
+    for (int64_t i = 0; i < size; ++i) {
+      for (int number = 0; number < 4; ++number) {
+        const CubicAxis::Tap tap = axis.tap(i, number);
+        pixels[number * size + i] = tap.pixel;
+        weights[number * size + i] = tap.weight;
       }
     }
   }
@@ -67,7 +61,7 @@ void resizePlane(const float* from, int64_t width, const AxisTaps& rows, const A
   }
 }
 
-class Bicubic {
+class Bicubic : public gpu::AnyDevice {
  public:
   explicit Bicubic(const op::Attributes& attributes)
       : factors_(attributes.require<std::vector<float>>("scale_factor")),
@@ -78,16 +72,21 @@ class Bicubic {
   }
 
   void operator()(op::Call& call) const {
-    const auto x = call.input<float>("X", {op::kAny, op::kAny, op::kAny, op::kAny});
+    Floats floats(call, "X");
+    const auto x = floats.input("X", {op::kAny, op::kAny, op::kAny, op::kAny});
     const int64_t height = scaledSize(x.dim(2), factors_[0]);
     const int64_t width = scaledSize(x.dim(3), factors_[1]);
     if (height < 0 || width < 0) op::fail("the attribute 'scale_factor' gives a side over 2^24");
-    const auto y = call.output<float>("Y", checkedOutput("Y", {x.dim(0), x.dim(1), height, width}));
+    const auto y = floats.output("Y", {x.dim(0), x.dim(1), height, width});
     if (y.size() == 0) return;
     const int64_t pixels = checkedPixels("X", x.shape());
-    const AxisTaps rows(x.dim(2), height, aligned_);
-    const AxisTaps columns(x.dim(3), width, aligned_);
     const int64_t planes = x.dim(0) * x.dim(1);
+    const CubicAxis down(x.dim(2), height, aligned_);
+    const CubicAxis across(x.dim(3), width, aligned_);
+    if (gpu::serves(call))
+      return gpu::launch(call, BicubicJob{x.array, y.array, planes, down, across});
+    const AxisTaps rows(down);
+    const AxisTaps columns(across);
     parallelRanges(call, planes, grainFor(height * width), [&](int64_t first, int64_t count) {
       const auto ring = call.scratch<float>(4 * width);
       for (int64_t plane = first; plane < first + count; ++plane) {
@@ -95,6 +94,7 @@ class Bicubic {
                     y.data() + plane * height * width);
       }
     });
+    floats.finish();
   }
 
  private:
@@ -111,17 +111,23 @@ void infer(op::Inference& in) {
   in.set("Y", {in.dim("X", 0), in.dim("X", 1), side(0), side(1)});
 }
 
-}  // namespace
-
-void addBicubic(op::Registry& registry) {
+template <class T>
+void addFor(op::Registry& registry) {
   registry.add<Bicubic>(
       {"mmdeploy"}, "TRTBicubicInterpolate",
-      {{op::port<float>("X", "[B,C,H,W]")},
-       {op::port<float>("Y", "[B,C,h,w]")},
+      {{op::port<T>("X", "[B,C,H,W]")},
+       {op::port<T>("Y", "[B,C,h,w]")},
        infer,
        "PyTorch's bicubic `interpolate` to the size floor(side · factor + 0.001).",
        {{"scale_factor", "", "Down and across"},
         {"align_corners", "1", "The centres of the outermost pixels stay in place"}}});
+}
+
+}  // namespace
+
+void addBicubic(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::tensor

@@ -2,13 +2,14 @@
 #include <array>
 
 #include "ops/common/contract.h"
+#include "ops/tensor/gpu.h"
 #include "ops/tensor/tensor_ops.h"
 
 namespace graft::ops::tensor {
 namespace {
 
 template <class T>
-class GatherTopk {
+class GatherTopk : public gpu::AnyDevice {
  public:
   explicit GatherTopk(const op::Attributes& /*attributes*/) {}
 
@@ -31,8 +32,13 @@ class GatherTopk {
     const int64_t picks = shape[rank - 1] = indices.shape.back();
     const auto y = call.output<T>("Y", checkedOutput("Y", shape));
     if (y.size() == 0) return;
-    const int64_t total = std::ssize(indices.values);
+    int64_t total = 1;
+    for (const int64_t dim : indices.shape) total *= dim;
     const int64_t size = y.size() / total;
+    if (gpu::serves(call)) {
+      return gpu::launch(
+          call, GatherJob{data.data(), indices.array, y.data(), total / picks, rows, picks, size});
+    }
     parallelRanges(call, total, grainFor(size), [&](int64_t first, int64_t count) {
       for (int64_t i = first; i < first + count; ++i) {
         const int64_t row = indices.values[i] + (indices.values[i] < 0 ? rows : 0);
@@ -43,20 +49,25 @@ class GatherTopk {
 };
 
 template <class Index>
-class GridPriors {
+class GridPriors : public gpu::AnyDevice {
  public:
   explicit GridPriors(const op::Attributes& attributes)
       : down_(checkedFinite("stride_h", attributes.get("stride_h", 1.0F))),
         across_(checkedFinite("stride_w", attributes.get("stride_w", 1.0F))) {}
 
   void operator()(op::Call& call) const {
-    const auto anchors = call.input<float>("anchors", {op::kAny, 4});
+    Floats floats(call, "anchors");
+    const auto anchors = floats.input("anchors", {op::kAny, 4});
     const int64_t height = call.input<Index>("rows", {op::kAny}).dim(0);
     const int64_t width = call.input<Index>("columns", {op::kAny}).dim(0);
     const int64_t count = anchors.dim(0);
     checkedOutput("Y", {height, width, count, 4});
-    const auto y = call.output<float>("Y", {height * width * count, 4});
+    const auto y = floats.output("Y", {height * width * count, 4});
     if (y.size() == 0) return;
+    if (gpu::serves(call)) {
+      return gpu::launch(call,
+                         PriorsJob{anchors.array, y.array, height, width, count, down_, across_});
+    }
     parallelRanges(call, height, grainFor(width * count * 4), [&](int64_t first, int64_t rows) {
       float* out = y.data() + first * width * count * 4;
       for (int64_t row = first; row < first + rows; ++row) {
@@ -72,6 +83,7 @@ class GridPriors {
         }
       }
     });
+    floats.finish();
   }
 
  private:
@@ -94,9 +106,22 @@ void inferPriors(op::Inference& in) {
   int64_t count = 1;
   for (const char* input : {"anchors", "rows", "columns"}) {
     const int64_t size = in.dim(input, 0).size;
-    if (count < 0 || size < 0 || __builtin_mul_overflow(count, size, &count)) count = op::kAny;
+    count = count < 0 || size < 0 ? op::kAny : checkedProduct(count, size).value_or(op::kAny);
   }
   in.set("Y", {{count}, {4}});
+}
+
+template <class T, class Index>
+void addPriors(op::Registry& registry) {
+  registry.add<GridPriors<Index>>(
+      {"mmdeploy"}, "GridPriorsTRT",
+      {{op::port<T>("anchors", "[A,4]"), op::port<Index>("rows", "[H]"),
+        op::port<Index>("columns", "[W]")},
+       {op::port<T>("Y", "[H·W·A,4]")},
+       inferPriors,
+       "Moves the anchors to each cell of a grid. Only the lengths of `rows` and `columns` count.",
+       {{"stride_h", "1", "From one row to the next"},
+        {"stride_w", "1", "From one column to the next"}}});
 }
 
 template <class Index>
@@ -105,15 +130,8 @@ void addFor(op::Registry& registry) {
   addGather<Half, Index>(registry);
   addGather<int32_t, Index>(registry);
   addGather<int64_t, Index>(registry);
-  registry.add<GridPriors<Index>>(
-      {"mmdeploy"}, "GridPriorsTRT",
-      {{op::port<float>("anchors", "[A,4]"), op::port<Index>("rows", "[H]"),
-        op::port<Index>("columns", "[W]")},
-       {op::port<float>("Y", "[H·W·A,4]")},
-       inferPriors,
-       "Moves the anchors to each cell of a grid. Only the lengths of `rows` and `columns` count.",
-       {{"stride_h", "1", "From one row to the next"},
-        {"stride_w", "1", "From one column to the next"}}});
+  addPriors<float, Index>(registry);
+  addPriors<Half, Index>(registry);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // MMDeploy's TRTInstanceNormalization.
 #include "ops/common/contract.h"
+#include "ops/tensor/gpu.h"
 #include "ops/tensor/moments.h"
 #include "ops/tensor/tensor_ops.h"
 #include "support/simd.h"
@@ -8,7 +9,7 @@ namespace graft::ops::tensor {
 namespace {
 
 template <class Parameter>
-class InstanceNorm {
+class InstanceNorm : public gpu::AnyDevice {
  public:
   explicit InstanceNorm(const op::Attributes& attributes)
       : epsilon_(checkedFinite("epsilon", attributes.get("epsilon", 1e-5F))) {}
@@ -24,6 +25,10 @@ class InstanceNorm {
     if (y.size() == 0) return;
     const int64_t planes = x.dim(0) * channels;
     const int64_t size = x.size() / planes;
+    if (gpu::serves(call)) {
+      return gpu::launch(
+          call, NormJob{x.array, scales, biases, y.array, planes, channels, size, epsilon_});
+    }
     parallelRanges(call, planes, grainFor(size), [&](int64_t first, int64_t count) {
       for (int64_t plane = first; plane < first + count; ++plane) {
         const float* from = x.data() + plane * size;

@@ -1,18 +1,11 @@
 // Running extremes along an axis: MMCV's cummax, cummin and MMCVCornerPool.
 #include "ops/common/contract.h"
-#include "ops/common/maths.h"
+#include "ops/tensor/gpu.h"
 #include "ops/tensor/tensor_ops.h"
 #include "support/simd.h"
 
 namespace graft::ops::tensor {
 namespace {
-
-// As in PyTorch, the later of equals wins, and NaN wins over any number.
-template <bool kLargest>
-GRAFT_HOST_DEVICE bool replaces(float value, float best) {
-  const int better = kLargest ? value >= best : value <= best;
-  return (better | static_cast<int>(value != value)) != 0;
-}
 
 // A tensor as [outer, length, inner].
 template <bool kLargest, bool kIndexed>
@@ -38,7 +31,7 @@ struct Scan {
     float best = x[at];
     int64_t index = 0;
     for (int64_t i = 0; i < length; ++i, at += backwards ? -1 : 1) {
-      const bool better = replaces<kLargest>(x[at], best);
+      const bool better = replaces(kLargest, x[at], best);
       y[at] = best = better ? x[at] : best;
       if constexpr (kIndexed) indices[at] = index = better ? i : index;
     }
@@ -53,7 +46,7 @@ struct Scan {
       simd::forEach(inner, [=, *this](int64_t k) {
         const float value = x[at + k];
         const float best = y[at + k - step];
-        const bool better = replaces<kLargest>(value, best);
+        const bool better = replaces(kLargest, value, best);
         y[at + k] = better ? value : best;
         if constexpr (kIndexed) {
           const int64_t index = indices[at + k - step];
@@ -64,61 +57,70 @@ struct Scan {
   }
 };
 
+// Fills the output `name`, and `indices`.
+template <bool kLargest, bool kIndexed>
+void scanAxis(op::Call& call, Floats& floats, const FloatTensor<const float>& x, const char* name,
+              int64_t* indices, size_t axis, bool backwards) {
+  const auto y = floats.output(name, x.shape());
+  if (x.size() == 0) return;
+  const int64_t length = x.rank() == 0 ? 1 : x.dim(axis);
+  int64_t inner = 1;
+  for (size_t later = axis + 1; later < x.rank(); ++later) inner *= x.dim(later);
+  if (gpu::serves(call)) {
+    return gpu::launch(call, ExtremesJob{x.array, y.array, indices, x.size() / length / inner,
+                                         length, inner, kLargest, backwards});
+  }
+  Scan<kLargest, kIndexed>{x.data(), y.data(), indices, length, inner, backwards}.run(call,
+                                                                                      x.size());
+  floats.finish();
+}
+
 template <bool kLargest>
-class Cumulative {
+class Cumulative : public gpu::AnyDevice {
  public:
   explicit Cumulative(const op::Attributes& attributes)
       : dim_(attributes.require<int64_t>("dim")) {}
 
   void operator()(op::Call& call) const {
-    const auto x = call.input<float>("X");
-    const op::Shape shape = x.rank() == 0 ? op::Shape{1} : x.shape();
-    const int64_t rank = std::ssize(shape);
+    Floats floats(call, "X");
+    const auto x = floats.input("X");
+    const int64_t rank = std::max<int64_t>(std::ssize(x.shape()), 1);
     const int64_t axis = (checkedRange("dim", dim_, -rank, rank - 1) + rank) % rank;
-    float* values = call.output<float>("values", x.shape()).data();
     int64_t* indices = call.output<int64_t>("indices", x.shape()).data();
-    if (x.size() == 0) return;
-    int64_t inner = 1;
-    for (const int64_t size : std::span(shape).subspan(axis + 1)) inner *= size;
-    Scan<kLargest, true>{x.data(), values, indices, shape[axis], inner, false}.run(call, x.size());
+    scanAxis<kLargest, true>(call, floats, x, "values", indices, static_cast<size_t>(axis), false);
   }
 
  private:
   int64_t dim_;
 };
 
-class CornerPool {
+class CornerPool : public gpu::AnyDevice {
  public:
   explicit CornerPool(const op::Attributes& attributes)
       : mode_(checkedRange("mode", attributes.require<int64_t>("mode"), 0, 3)) {}
 
   void operator()(op::Call& call) const {
-    const auto x = call.input<float>("X", {op::kAny, op::kAny, op::kAny, op::kAny});
-    float* y = call.output<float>("Y", x.shape()).data();
-    if (x.size() == 0) return;
-    const bool down = mode_ < 2;
-    Scan<true, false>{x.data(),      y, nullptr, x.dim(down ? 2 : 3), down ? x.dim(3) : 1,
-                      mode_ % 2 == 0}
-        .run(call, x.size());
+    Floats floats(call, "X");
+    const auto x = floats.input("X", {op::kAny, op::kAny, op::kAny, op::kAny});
+    scanAxis<true, false>(call, floats, x, "Y", nullptr, mode_ < 2 ? 2 : 3, mode_ % 2 == 0);
   }
 
  private:
   int64_t mode_;
 };
 
-}  // namespace
-
-void addRunningExtremes(op::Registry& registry) {
+template <class T>
+void addFor(op::Registry& registry) {
   registry.add<CornerPool>(
       {"mmcv"}, "MMCVCornerPool",
-      {{op::port<float>("X", "[B,C,H,W]")},
-       {op::port<float>("Y", "[B,C,H,W]")},
-       [](op::Inference& in) { in.set("Y", in.dims("X")); },
+      {{op::port<T>("X", "[B,C,H,W]")},
+       {op::port<T>("Y", "[B,C,H,W]")},
+       inferSameMap,
        "The largest of each pixel and all those to one side of it.",
        {{"mode", "",
          "Those below (0, top), above (1, bottom), right (2, left) or left (3, right)"}}});
-  op::Signature signature{{op::port<float>("X")},
-                          {op::port<float>("values"), op::port<int64_t>("indices")},
+  op::Signature signature{{op::port<T>("X")},
+                          {op::port<T>("values"), op::port<int64_t>("indices")},
                           [](op::Inference& in) {
                             in.set("values", in.dims("X"));
                             in.set("indices", in.dims("X"));
@@ -128,6 +130,13 @@ void addRunningExtremes(op::Registry& registry) {
   registry.add<Cumulative<true>>({"mmcv"}, "cummax", signature);
   signature.summary = "PyTorch's `cummin`. Of equal values the later counts.";
   registry.add<Cumulative<false>>({"mmcv"}, "cummin", signature);
+}
+
+}  // namespace
+
+void addRunningExtremes(op::Registry& registry) {
+  addFor<float>(registry);
+  addFor<Half>(registry);
 }
 
 }  // namespace graft::ops::tensor

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "support/error.h"
+#include "support/portable.h"
 
 namespace graft::paddle {
 namespace {
@@ -190,15 +191,9 @@ Arithmetic alike(Compute) {
 const std::map<std::string_view, Arithmetic>& arithmetic() {
   using I = int64_t;
   static const std::map<std::string_view, Arithmetic> kOps = {
-      {"Add",
-       {[](double a, double b) { return a + b; },
-        [](I a, I b) { return __builtin_add_overflow(a, b, &a) ? Whole() : a; }}},
-      {"Sub",
-       {[](double a, double b) { return a - b; },
-        [](I a, I b) { return __builtin_sub_overflow(a, b, &a) ? Whole() : a; }}},
-      {"Mul",
-       {[](double a, double b) { return a * b; },
-        [](I a, I b) { return __builtin_mul_overflow(a, b, &a) ? Whole() : a; }}},
+      {"Add", {[](double a, double b) { return a + b; }, checkedSum}},
+      {"Sub", {[](double a, double b) { return a - b; }, checkedDifference}},
+      {"Mul", {[](double a, double b) { return a * b; }, checkedProduct}},
       {"Div",
        {[](double a, double b) { return a / b; },
         [](I a, I b) { return b == 0 || a == INT64_MIN ? Whole() : a / b; }}},

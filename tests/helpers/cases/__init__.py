@@ -8,4 +8,6 @@ MAKERS = roi.MAKERS | deform.MAKERS | grid.MAKERS | attention.MAKERS | tensor.MA
 
 
 def cases(name, count):
-    return [MAKERS[name](np.random.default_rng(seed)) for seed in range(count)]
+    """Every fourth is in float16."""
+    types = [np.float16 if seed % 4 == 3 else np.float32 for seed in range(count)]
+    return [MAKERS[name](np.random.default_rng(i), x).narrowed(x) for i, x in enumerate(types)]

@@ -1,10 +1,11 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from onnx import helper, numpy_helper
 
 from helpers.models import declare, model_of
+from helpers.product import session
 
 
 @dataclass
@@ -21,6 +22,18 @@ class Case:
 
     def __post_init__(self):
         self.expected = [np.asarray(x) for x in self.expected]
+
+    def narrowed(self, dtype):
+        """With the oracle's float32 results in the type of the inputs."""
+        self.expected = [x.astype(dtype) if x.dtype.kind == "f" else x for x in self.expected]
+        return self
+
+    def by_ort(self, opset=17):
+        """What ORT's own op makes of the widened inputs."""
+        widened = {k: None if v is None else wide(v).numpy().copy() for k, v in self.inputs.items()}
+        twin = replace(self, domain="", inputs=widened)
+        self.expected = session(twin.model(opset=opset))(*twin.feeds.values())
+        return self
 
     @property
     def feeds(self):

@@ -2,7 +2,6 @@ import numpy as np
 import torchvision
 
 from helpers.cases.case import Case, channels, normal, number, pick, wide
-from helpers.product import session
 
 
 def draw(rng, dtype, modulated):
@@ -33,11 +32,10 @@ def draw(rng, dtype, modulated):
     x, offset, mask, w, bias = map(wide, tensors.values())
     y = torchvision.ops.deform_conv2d(x, offset, w, bias, stride, padding, dilation, mask)
     attributes = {"stride": stride, "padding": padding, "dilation": dilation}
-    return tensors, attributes, (groups, deform), y.numpy().astype(dtype)
+    return tensors, attributes, (groups, deform), y
 
 
-def plugin(rng, op):
-    dtype = pick(rng, np.float32, np.float32, np.float16)
+def plugin(rng, dtype, op):
     tensors, attributes, groups, y = draw(rng, dtype, op != "MMCVDeformConv2d")
     nvidia = op == "ModulatedDeformConv2d"
     names = ("group", "deformable_group") if nvidia else ("groups", "deform_groups")
@@ -49,8 +47,8 @@ def plugin(rng, op):
     return Case(op, domain, inputs, attributes, [y], pick(rng, {"w"}, set()))
 
 
-def standard(rng):
-    tensors, given, (groups, deform), _ = draw(rng, np.float32, rng.random() < 0.7)
+def standard(rng, dtype):
+    tensors, given, (groups, deform), _ = draw(rng, dtype, rng.random() < 0.7)
     down, across = given["padding"]
     attributes = {
         "strides": given["stride"],
@@ -60,11 +58,11 @@ def standard(rng):
         "offset_group": deform,
     }
     inputs = {name: tensors[name] for name in ["x", "w", "offset", "bias", "mask"]}
-    case = Case("DeformConv", "", inputs, attributes, [np.float32(0)], pick(rng, {"w"}, set()))
-    case.expected = session(case.model(opset=19))(*case.feeds.values())
-    case.domain = "ai.graft"
-    return case
+    constant = pick(rng, {"w"}, set())
+    return Case("DeformConv", "ai.graft", inputs, attributes, [np.float32(0)], constant).by_ort(19)
 
 
 OPS = ["MMCVDeformConv2d", "MMCVModulatedDeformConv2d", "ModulatedDeformConv2d"]
-MAKERS = {op: lambda rng, op=op: plugin(rng, op) for op in OPS} | {"DeformConv": standard}
+MAKERS = {op: lambda rng, dtype, op=op: plugin(rng, dtype, op) for op in OPS} | {
+    "DeformConv": standard
+}

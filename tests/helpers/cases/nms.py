@@ -4,7 +4,6 @@ import torchvision
 
 from helpers.cases.case import Case, number, pick, wide
 from helpers.models import crowds
-from helpers.product import session
 
 
 def corners(rng, *shape):
@@ -17,9 +16,11 @@ def rotated(rng, *shape):
     return np.concatenate([crowds(rng, *shape), angles], -1).astype(np.float32)
 
 
-def distinct(rng, *shape):
+def distinct(rng, dtype, *shape):
     """Scores without ties, whose order the oracles leave open."""
     size = int(np.prod(shape))
+    if dtype == np.float16:  # those just below 1
+        return (0x3BFF - rng.permutation(size)).astype(np.uint16).view(dtype).reshape(shape)
     return ((rng.permutation(size) + 0.5) / max(size, 1)).astype(np.float32).reshape(shape)
 
 
@@ -28,7 +29,7 @@ def sizes(rng):
 
 
 def survivors(boxes, scores, threshold, iou, most=None):
-    order = np.argsort(-scores)[: (scores > threshold).sum()][:most]
+    order = np.argsort(-scores)[: (np.float32(scores) > threshold).sum()][:most]
     if len(order) == 0:
         return order
     given = wide(boxes[order]), wide(scores[order]), iou
@@ -36,13 +37,17 @@ def survivors(boxes, scores, threshold, iou, most=None):
     return order[kept.numpy()]
 
 
-def batched(rng, op):
+def batched(rng, dtype, op):
     batch, classes, count = sizes(rng)
     shared = rng.random() < 0.6 or classes == 1
     boxes = (corners if op == "TRTBatchedNMS" else rotated)(rng, batch, count, classes)
-    boxes, scores = boxes[:, :, : 1 if shared else None], distinct(rng, batch, count, classes)
+    boxes, scores = (
+        boxes[:, :, : 1 if shared else None],
+        distinct(rng, dtype, batch, count, classes),
+    )
     clip = number(rng, 0, 1)
     boxes[..., :4] /= 300 if clip else 1
+    boxes = boxes.astype(dtype)
     rows, top, background = pick(rng, 1, 20, 400), pick(rng, -1, 15, 1000), pick(rng, -1, -1, 0)
     threshold, iou = pick(rng, 0.0, 0.4), pick(rng, 0.3, 0.6)
     dets = np.zeros((batch, rows, boxes.shape[3] + 1), np.float32)
@@ -75,9 +80,12 @@ def batched(rng, op):
     return Case(op, "mmdeploy", {"boxes": boxes, "scores": scores}, attributes, expected, set(), 0)
 
 
-def nms_rotated(rng):
+def nms_rotated(rng, dtype):
     batch, classes, count = sizes(rng)
-    boxes, scores = rotated(rng, batch, count), distinct(rng, batch, classes, count)
+    boxes, scores = (
+        rotated(rng, batch, count).astype(dtype),
+        distinct(rng, dtype, batch, classes, count),
+    )
     threshold, iou = pick(rng, 0.0, 0.4), pick(rng, 0.01, 0.3, 0.6)
     rows = [
         (b, c, n)
@@ -89,25 +97,28 @@ def nms_rotated(rng):
     return Case("NMSRotated", "mmdeploy", {"boxes": boxes, "scores": scores}, attributes, expected)
 
 
-def nms_match(rng):
+def nms_match(rng, dtype):
     batch, classes, count = sizes(rng)
-    boxes, scores = corners(rng, batch, count), distinct(rng, batch, classes, count)
-    threshold, iou = pick(rng, 0.0, 0.8), pick(rng, 0.3, 0.6)
+    boxes, scores = (
+        corners(rng, batch, count).astype(dtype),
+        distinct(rng, dtype, batch, classes, count),
+    )
+    threshold, iou = dtype(pick(rng, 0.0, 0.8)), dtype(pick(rng, 0.3, 0.6))
     rows = [
         (b, c, group[0], other)
         for b, c in np.ndindex(batch, classes)
-        for group in mmcv.ops.nms_match(np.c_[boxes[b], scores[b, c]], iou)
+        for group in mmcv.ops.nms_match(np.float32(np.c_[boxes[b], scores[b, c]]), float(iou))
         for other in group[1:]
         if scores[b, c, group[0]] > threshold
     ]
     inputs = {"boxes": boxes, "scores": scores}
-    inputs |= {"iou": np.float32([iou]), "score": np.array(threshold, np.float32)}
+    inputs |= {"iou": np.array([iou]), "score": np.array(threshold)}
     return Case("NMSMatch", "mmdeploy", inputs, {}, [np.array(rows, np.int64).reshape(-1, 4)])
 
 
-def one_class(rng, soft):
+def one_class(rng, dtype, soft):
     count = sizes(rng)[2]
-    inputs = {"boxes": corners(rng, count), "scores": distinct(rng, count)}
+    inputs = {"boxes": corners(rng, count).astype(dtype), "scores": distinct(rng, dtype, count)}
     attributes = {"iou_threshold": pick(rng, 0.05, 0.3, 0.6), "offset": number(rng, 0, 1)}
     given = map(wide, inputs.values())
     if not soft:
@@ -122,7 +133,7 @@ def one_class(rng, soft):
     return Case("SoftNonMaxSuppression", "mmcv", inputs, attributes, expected, tolerance=1e-8)
 
 
-def standard(rng):
+def standard(rng, dtype):
     batch, classes, count = sizes(rng)
     centres = number(rng, 0, 1)
     boxes = (crowds if centres else corners)(rng, batch, count)
@@ -130,25 +141,23 @@ def standard(rng):
         boxes[:, ::5] * np.float32([1, 1, -1, 1]) if centres else boxes[:, ::5, [2, 1, 0, 3]]
     )
     boxes[:, ::11, 2:] = 0 if centres else boxes[:, ::11, :2]
-    scores = np.round(distinct(rng, batch, classes, count) * 50) / 50 - np.float32(0.3)
+    scores = np.round(distinct(rng, dtype, batch, classes, count) * 50) / 50 - np.float32(0.3)
     inputs = {
-        "boxes": boxes,
-        "scores": scores,
+        "boxes": boxes.astype(dtype),
+        "scores": scores.astype(dtype),
         "most": pick(rng, None, *(np.int64([n]) for n in (0, 3, 50, 2**63 - 1, 2**63 - 1))),
         "iou": pick(rng, None, *(np.float32([x]) for x in (0.3, 0.5, 1))),
         "score": pick(rng, None, np.float32([0.2])),
     }
-    case = Case("NonMaxSuppression", "", inputs, {"center_point_box": centres}, [np.int64(0)])
-    case.expected = session(case.model())(*case.feeds.values())
-    case.domain = "ai.graft"
-    return case
+    attributes = {"center_point_box": centres}
+    return Case("NonMaxSuppression", "ai.graft", inputs, attributes, [np.int64(0)]).by_ort()
 
 
 BATCHED = ["TRTBatchedNMS", "TRTBatchedRotatedNMS", "TRTBatchedBEVNMS"]
-MAKERS = {op: lambda rng, op=op: batched(rng, op) for op in BATCHED} | {
+MAKERS = {op: lambda rng, dtype, op=op: batched(rng, dtype, op) for op in BATCHED} | {
     "NMSRotated": nms_rotated,
     "NMSMatch": nms_match,
-    "mmcv.NonMaxSuppression": lambda rng: one_class(rng, soft=False),
-    "SoftNonMaxSuppression": lambda rng: one_class(rng, soft=True),
+    "mmcv.NonMaxSuppression": lambda rng, dtype: one_class(rng, dtype, soft=False),
+    "SoftNonMaxSuppression": lambda rng, dtype: one_class(rng, dtype, soft=True),
     "NonMaxSuppression": standard,
 }

@@ -1,11 +1,8 @@
 import mmcv.ops
 import numpy as np
-import torch
 import torchvision
 
 from helpers.cases.case import Case, channels, normal, number, pick, wide
-from helpers.models import one_op
-from helpers.product import session
 
 
 def upright(rng, count, batch, size):
@@ -21,7 +18,7 @@ def rotated(rng, count, batch, size):
     return np.c_[rois, rng.uniform(-4, 4, count)].astype(np.float32)
 
 
-def common(rng, boxes, dtype=np.float32):
+def common(rng, dtype, boxes):
     x = normal(rng, number(rng, 1, 3), channels(rng), number(rng, 1, 40), number(rng, 1, 40))
     scale = pick(rng, 1.0, 0.25, 0.3)
     attributes = {
@@ -39,8 +36,8 @@ def arguments(attributes):
     return size, attributes["spatial_scale"], attributes["sampling_ratio"]
 
 
-def mmcv_align(rng):
-    x, rois, attributes = common(rng, upright)
+def mmcv_align(rng, dtype):
+    x, rois, attributes = common(rng, dtype, upright)
     mode, aligned = pick(rng, "avg", "avg", "max"), number(rng, 0, 1)
     given = wide(x), wide(rois), *arguments(attributes)
     if mode == "avg":
@@ -52,8 +49,8 @@ def mmcv_align(rng):
     return Case("MMCVRoiAlign", domain, {"x": x, "rois": rois}, attributes, [y])
 
 
-def mmcv_rotated(rng):
-    x, rois, attributes = common(rng, rotated)
+def mmcv_rotated(rng, dtype):
+    x, rois, attributes = common(rng, dtype, rotated)
     aligned, clockwise = number(rng, 0, 1), number(rng, 0, 1)
     y = mmcv.ops.roi_align_rotated(wide(x), wide(rois), *arguments(attributes), aligned, clockwise)
     attributes |= {"aligned": aligned, "clockwise": clockwise}
@@ -61,21 +58,19 @@ def mmcv_rotated(rng):
     return Case("MMCVRoIAlignRotated", domain, {"x": x, "rois": rois}, attributes, [y])
 
 
-def standard(rng, dtype=np.float32):
-    x, rois, attributes = common(rng, upright, dtype)
+def standard(rng, dtype):
+    x, rois, attributes = common(rng, dtype, upright)
     rois[::7, 1:] = rois[::7, [3, 4, 1, 2]]
     inputs = {"x": x, "rois": rois[:, 1:], "images": rois[:, 0].astype(np.int64)}
     attributes["mode"] = pick(rng, "avg", "avg", "max")
     attributes["coordinate_transformation_mode"] = pick(rng, "half_pixel", "output_half_pixel")
     if attributes["sampling_ratio"] == 0:  # ORT cannot take a negative number of samples
         rois[::7, 1:] = rois[::7, [3, 4, 1, 2]]
-    feeds = {name: wide(value).numpy().copy() for name, value in inputs.items()}
-    y = session(one_op("RoiAlign", "", feeds, [np.float32], **attributes))(*feeds.values())[0]
-    return Case("RoiAlign", "ai.graft", inputs, attributes, [y.astype(dtype)])
+    return Case("RoiAlign", "ai.graft", inputs, attributes, [np.float32(0)]).by_ort()
 
 
-def nvidia(rng):
-    case = standard(rng, pick(rng, np.float32, np.float32, np.float16))
+def nvidia(rng, dtype):
+    case = standard(rng, dtype)
     case.op, case.domain = "ROIAlign_TRT", pick(rng, "", "TRT")
     case.inputs["images"] = case.inputs["images"].astype(pick(rng, np.int32, np.int64))
     for name, one in [("mode", "avg"), ("coordinate_transformation_mode", "half_pixel")]:
@@ -83,13 +78,15 @@ def nvidia(rng):
     return case
 
 
-def multi_level(rng, turned=False):
+def multi_level(rng, dtype, turned=False):
     strides = [4.0, 8.0, 16.0, 32.0][: number(rng, 1, 4)]
     batch, depth = number(rng, 1, 2), channels(rng)
-    maps = [normal(rng, batch, depth, int(128 // s), int(160 // s)) for s in strides]
+    maps = [normal(rng, batch, depth, int(128 // s), int(160 // s), dtype=dtype) for s in strides]
     rois = (rotated if turned else upright)(rng, pick(rng, 0, 5, 60, 60), batch, 150)
     if turned:  # the plugin, unlike the oracle, makes an aligned side at least one pixel
         rois[:, 3:5] += 40
+    given_rois = rois.astype(dtype)
+    rois = given_rois.astype(np.float32)
     size, ratio, aligned = (number(rng, 1, 7), number(rng, 1, 7)), pick(rng, 0, 2), pick(rng, 0, 1)
     factor, option = pick(rng, -1.0, 1.0, 1.25), pick(rng, 0, 1, 1)
     sides = rois[:, 3:5] if turned else rois[:, 3:5] - rois[:, 1:3]
@@ -118,16 +115,16 @@ def multi_level(rng, turned=False):
         "clockwise" if turned else "pool_mode": option,
     }
     op = "MMCVMultiLevelRotatedRoiAlign" if turned else "MMCVMultiLevelRoiAlign"
-    inputs = {"rois": rois} | {f"map{i}": x for i, x in enumerate(maps)}
+    inputs = {"rois": given_rois} | {f"map{i}": x for i, x in enumerate(maps)}
     return Case(op, "mmdeploy", inputs, attributes, [y])
 
 
-def feature_align(rng):
+def feature_align(rng, dtype):
     batch, height, width = number(rng, 1, 2), number(rng, 1, 25), number(rng, 1, 25)
-    x = normal(rng, batch, channels(rng), height, width)
+    x = normal(rng, batch, channels(rng), height, width, dtype=dtype)
     boxes = rng.uniform([-20, -20, 0, 0, -4], [110, 110, 60, 60, 4], (batch, height, width, 5))
-    boxes, points = boxes.astype(np.float32), pick(rng, 1, 5)
-    y = mmcv.ops.rotated_feature_align(wide(x), torch.from_numpy(boxes), 0.25, points)
+    boxes, points = boxes.astype(dtype), pick(rng, 1, 5)
+    y = mmcv.ops.rotated_feature_align(wide(x), wide(boxes), 0.25, points)
     attributes = {"spatial_scale": 0.25, "points": points}
     return Case("MMCVRotatedFeatureAlign", "mmcv", {"x": x, "boxes": boxes}, attributes, [y])
 
@@ -138,6 +135,6 @@ MAKERS = {
     "ROIAlign_TRT": nvidia,
     "RoiAlign": standard,
     "MMCVMultiLevelRoiAlign": multi_level,
-    "MMCVMultiLevelRotatedRoiAlign": lambda rng: multi_level(rng, turned=True),
+    "MMCVMultiLevelRotatedRoiAlign": lambda rng, dtype: multi_level(rng, dtype, turned=True),
     "MMCVRotatedFeatureAlign": feature_align,
 }

@@ -4,6 +4,7 @@
 
 #include "engine/cpu/kernels/memory.h"
 #include "engine/cpu/kernels/tensor.h"
+#include "support/portable.h"
 
 namespace graft::engine::cpu {
 
@@ -47,7 +48,7 @@ class Fetchers {
       for (int64_t wanted = s.each; wanted > 0 && s.rows > 0;) {
         const float* row = s.row;
         const int64_t stop = std::min(s.at + wanted, s.length);
-        for (int64_t at = s.at; at < stop; at += kLineFloats) __builtin_prefetch(row + at, 0, 2);
+        for (int64_t at = s.at; at < stop; at += kLineFloats) prefetchLine<2>(row + at);
         wanted -= stop - s.at;
         s.at = stop;
         if (stop < s.length) break;

@@ -69,7 +69,7 @@ HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& look
     int64_t k = -p.length;
     do {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the weights.
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      prefetchLine<2>(reinterpret_cast<const void*>(ahead));
       ahead += step;
       std::array<Vec, kVectors> columns;
       HWY_UNROLL(4)

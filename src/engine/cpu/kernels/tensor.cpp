@@ -1,6 +1,7 @@
 #include "engine/cpu/kernels/tensor.h"
 
 #include <cstdlib>
+#include "support/portable.h"
 
 namespace graft::engine::cpu {
 
@@ -8,8 +9,8 @@ int64_t Dims::count() const {
   constexpr int64_t kMost = int64_t{1} << 40;
   int64_t product = 1;
   for (const int64_t size : *this) {
-    if (size < 0 || __builtin_mul_overflow(product, std::max<int64_t>(size, 1), &product) ||
-        product > kMost) {
+    product = checkedProduct(product, std::max<int64_t>(size, 1)).value_or(INT64_MAX);
+    if (size < 0 || product > kMost) {
       fail("a tensor would have the shape ", shape());
     }
   }

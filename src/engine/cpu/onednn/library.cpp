@@ -1,22 +1,15 @@
 #include "engine/cpu/onednn/library.h"
 
-#include <dlfcn.h>
-
-#include "engine/neighbour.h"
 #include "graft/op/base.h"
+#include "support/shared_library.h"
 
 namespace graft::engine::cpu::onednn {
 
 void* symbol(const char* name) {
-  static void* const kLibrary = [] {
-    void* library =
-        dlopen(neighbour("libgraft_dnnl.so").c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (library == nullptr) {
-      op::fail("it needs oneDNN, which belongs beside libgraft_engine.so: ", dlerror());
-    }
-    return library;
-  }();
-  void* found = dlsym(kLibrary, name);
+  static const SharedLibrary kLibrary(thisBinary().replace_filename(libraryFileName("graft_dnnl")));
+  if (!kLibrary)
+    op::fail("it needs oneDNN, which belongs beside libgraft_engine.so: ", kLibrary.error());
+  void* found = kLibrary.find<void>(name);
   if (found == nullptr) op::fail("libgraft_dnnl.so lacks ", name);
   return found;
 }

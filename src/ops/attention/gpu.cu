@@ -1,0 +1,139 @@
+#include "ops/attention/gpu.h"
+
+#include "ops/attention/level.h"
+#include "ops/gpu/bundle.h"
+#include "ops/gpu/product.h"
+
+namespace graft::ops::attention {
+namespace {
+
+// A thread has some channels of one query and head. Neighbours have neighbouring channels, which is
+// how they lie in `value`.
+template <class T>
+struct Deformable {
+  DeformableJob job;
+  const GpuGrid* grids;
+
+  GRAFT_DEVICE void operator()(int64_t thread) const {
+    const int64_t bundles = ceilDiv(job.depth, gpu::kBundle);
+    const int64_t channel = thread % bundles * gpu::kBundle;
+    const int64_t sum = thread / bundles;  // in the order of the weights
+    const bool fused = grids != nullptr;
+    const int64_t head = (fused ? sum / job.queries : sum) % job.heads;
+    const int64_t image = sum / job.queries / job.heads;
+    const int64_t pitch = job.heads * job.depth;
+    const T* value = job.value.as<T>() + image * job.rows * pitch + head * job.depth + channel;
+    gpu::Bundle<T> bundle(value, 1, job.depth - channel, pitch);
+
+    int64_t sample = sum * job.samples;
+    int64_t next = 0;
+    for (int64_t level = 0; level < job.levels; ++level) {
+      const int64_t height = job.shapes.whole(2 * level);
+      const int64_t width = job.shapes.whole(2 * level + 1);
+      const int64_t start = fused ? next : job.starts.whole(level);
+      if (!levelFits(height, width, start, job.rows)) {
+        bundle.add(0, kOutside, NAN);
+        break;
+      }
+      next = start + height * width;
+      const int64_t points = fused ? grids[level].points : job.samples / job.levels;
+      const gpu::Array places =
+          fused ? grids[level].coordinates + sum * points * 2 : job.locations + sample * 2;
+      for (int64_t point = 0; point < points; ++point, ++sample) {
+        const auto along = [&](int axis, int64_t size) {
+          const float place = places[2 * point + axis];
+          return tapsAt(fused ? locationOf(place) : place, static_cast<int32_t>(size));
+        };
+        bundle.addBilinear(along(1, height), along(0, width), static_cast<int32_t>(width),
+                           job.weights[sample], static_cast<int32_t>(start));
+      }
+    }
+    if (fused) {
+      const int64_t plane = sum / job.queries * job.depth + channel;
+      bundle.write(job.y.as<T>() + plane * job.queries + sum % job.queries, job.queries);
+    } else {
+      bundle.write(job.y.as<T>() + sum * job.depth + channel, 1);
+    }
+  }
+};
+
+void run(const gpu::Queue& queue, const DeformableJob& job) {
+  const auto grids = job.grids.empty() ? nullptr : gpu::upload(queue, job.grids);
+  const int64_t threads = gpu::Share::threadsFor(job.batch * job.queries * job.heads, job.depth, 1);
+  job.y.byType([&]<class T>(T) { gpu::forEach(queue, threads, Deformable<T>{job, grids.get()}); });
+}
+
+// A block turns one row of `scores` into probabilities, in place and in the output P.
+struct Softmax {
+  using Shared = gpu::PerBlock<float>;
+
+  DotProductJob job;
+  float* scores;
+  float scale;
+
+  GRAFT_DEVICE void operator()(const gpu::Block& block, Shared& parts) const {
+    float* row = scores + block.number * job.keys;
+    const gpu::Array mask = job.mask + (block.number / job.queries * job.maskStride +
+                                        block.number % job.queries * job.keys);
+    block.step([&](int thread) {
+      float best = -INFINITY;
+      for (int64_t i = thread; i < job.keys; i += gpu::kThreads) {
+        row[i] = row[i] * scale + (mask ? mask[i] : 0);
+        best = larger(row[i], best);
+      }
+      parts[thread] = best;
+    });
+    const float best = gpu::reduce(block, parts, [](float a, float b) { return larger(a, b); });
+    block.step([&](int thread) {
+      float sum = 0;
+      for (int64_t i = thread; i < job.keys; i += gpu::kThreads)
+        sum += row[i] = expf(row[i] - best);
+      parts[thread] = sum;
+    });
+    const float share = 1 / gpu::reduce(block, parts, [](float a, float b) { return a + b; });
+    block.step([&](int thread) {
+      for (int64_t i = thread; i < job.keys; i += gpu::kThreads) {
+        row[i] *= share;
+        if (job.p.isHalf()) job.p.set(block.number * job.keys + i, row[i]);
+      }
+    });
+  }
+};
+
+void run(const gpu::Queue& queue, const DotProductJob& job) {
+  const int64_t area = job.queries * job.keys;
+  const auto wide = job.p.isHalf() ? queue.scratch<float>(job.batch * area) : nullptr;
+  float* scores = wide ? wide.get() : job.p.as<float>();
+  const gpu::Matrices weights{scores, job.keys, area};
+  const auto rowsOf = [&](gpu::Array data, int64_t rows) {
+    return gpu::Matrices{data, job.depth, rows * job.depth};
+  };
+  gpu::multiply(queue, {rowsOf(job.q, job.queries),
+                        rowsOf(job.k, job.keys),
+                        true,
+                        weights,
+                        {},
+                        job.batch,
+                        1,
+                        job.queries,
+                        job.keys,
+                        job.depth});
+  const float scale = 1 / sqrtf(static_cast<float>(larger<int64_t>(job.depth, 1)));
+  gpu::forEachBlock(queue, area == 0 ? 0 : job.batch * job.queries, Softmax{job, scores, scale});
+  gpu::multiply(queue, {weights,
+                        rowsOf(job.v, job.keys),
+                        false,
+                        rowsOf(job.y, job.queries),
+                        {},
+                        job.batch,
+                        1,
+                        job.queries,
+                        job.depth,
+                        job.keys});
+}
+
+}  // namespace
+}  // namespace graft::ops::attention
+
+GRAFT_GPU_JOB(attention, DeformableJob)
+GRAFT_GPU_JOB(attention, DotProductJob)
