@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
@@ -26,8 +27,11 @@ def passes(tool: str, *arguments: str) -> bool:
     return done.returncode == 0
 
 
-def tidy(files: list[str]) -> bool:
-    """With the commands of the sanitized build, whose precompiled headers it needs."""
+def tidy() -> bool:
+    """As the sanitized build compiles it: a folder may be one file, and .cu files are emulated."""
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    units = {x["file"] for x in commands if "cmake_pch" not in x["file"]}
+    files = sorted(units, key=lambda file: (not file.startswith(str(BUILD)), file))  # large first
     ninja = [str(ROOT / ".deps/build/bin/ninja"), "-C", str(BUILD)]
     targets = subprocess.check_output([*ninja, "-t", "targets", "all"], text=True)
     subprocess.run([*ninja, *re.findall(r"^\S+\.pch(?=:)", targets, re.MULTILINE)], check=True)
@@ -38,8 +42,6 @@ def tidy(files: list[str]) -> bool:
 
 def main() -> None:
     code = sources("*.h") + sources("*.cpp") + sources("*.cu")
-    # The .cu files are checked as the emulator compiles them, a folder at a time.
-    units = sorted(map(str, BUILD.rglob("*.emulator/*.cpp")))
     if "--fix" in sys.argv:
         results = [
             passes("clang-format", "-i", *code),
@@ -52,7 +54,7 @@ def main() -> None:
             passes("ruff", "format", "--check"),
             passes("ruff", "check"),
             passes("mypy", "--python-executable", ".deps/oracles/bin/python"),
-            tidy(sources("*.cpp") + units),
+            tidy(),
         ]
     sys.exit(0 if all(results) else 1)
 

@@ -116,17 +116,16 @@ foreach(room passes compile detect doctor paddle verify api)
   target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
 endforeach()
 
-# Most of the rest goes into instantiating the same templates again, so the optimised build compiles
-# each of these rooms as one file. Private names must therefore differ within a room.
-if(NOT GRAFT_SANITIZE)
-  foreach(room graph passes compile detect doctor paddle verify api)
-    set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  endforeach()
-  # These name their own things as another file of the room does.
-  set_source_files_properties(detect/names.cpp detect/plugins/lower.cpp detect/tail.cpp
-    paddle/emit/evaluate.cpp paddle/read/config_file.cpp
-    paddle/read/graph_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-else()
+# Most of the rest goes into instantiating the same templates again, so each of these rooms is compiled
+# and linted as one file. Private names must therefore differ within a room.
+foreach(room graph passes compile detect doctor paddle verify api)
+  set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endforeach()
+# These name their own things as another file of the room does.
+set_source_files_properties(detect/names.cpp detect/plugins/lower.cpp detect/tail.cpp
+  paddle/emit/evaluate.cpp paddle/read/config_file.cpp
+  paddle/read/graph_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(GRAFT_SANITIZE)
   # Optimising instrumented code takes longer than its tests do.
   foreach(room graph passes compile detect doctor paddle verify api)
     target_compile_options(graft_${room} PRIVATE -O0)

@@ -5,8 +5,10 @@ With a GPU's provider, the times include copying the tensors there and back.
 
 import statistics
 import time
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import helper
 
 from model import OP, PROVIDER, load, make_model, model_of, reference
@@ -21,7 +23,7 @@ def main() -> None:
         helper.make_node("Mul", ["x", "clipped"], ["y"]),
     ]
     ours, standard = load(make_model()), load(model_of(nodes, np.float32))
-    ways = {
+    ways: dict[str, Callable[[], NDArray[np.float32]]] = {
         OP: lambda: ours.run(None, {"x": x, "gate": gate})[0],
         "standard ops": lambda: standard.run(None, {"x": x, "gate": gate})[0],
         "NumPy": lambda: reference(x, gate),

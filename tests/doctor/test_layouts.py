@@ -73,7 +73,8 @@ def add_headers(folder):
 
 def add_library(file):
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.symlink_to(CPU_ORT)
+    # Unlike conda's, the wheel's library needs nothing beside it.
+    file.symlink_to(next(ROOT.glob(".deps/ort-newest/lib/*/*/onnxruntime/capi/libonnxruntime.so*")))
     return file
 
 

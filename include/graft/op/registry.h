@@ -18,12 +18,29 @@
 #include "graft/op/call.h"
 #include "graft/op/inference.h"
 
+#ifdef _WIN32  // as <windows.h> declares it, without that header's macros
+struct HINSTANCE__;
+extern "C" __declspec(dllimport) int __stdcall GetModuleHandleExW(unsigned long, const wchar_t*,
+                                                                  HINSTANCE__**);
+#endif
+
 namespace graft::op {
 
 namespace detail {
 
 template <class Kernel>
 concept RunsOnGpu = Kernel::kRunsOnGpu;
+
+// ORT unloads a library with the session's options, though its ops are never destroyed. Elsewhere
+// than on Windows, the linker's -z nodelete prevents that.
+inline void stayLoaded() {
+#ifdef _WIN32
+  constexpr unsigned long kPinByAddress = 1 | 4;
+  static const wchar_t kAnchor = 0;
+  HINSTANCE__* module = nullptr;
+  GetModuleHandleExW(kPinByAddress, &kAnchor, &module);
+#endif
+}
 
 }  // namespace detail
 
@@ -220,6 +237,7 @@ OrtStatus* registerOps(const char* library, OrtSessionOptions* options, const Or
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "these ops need ONNX Runtime 1.17 or later");
   }
   return detail::guarded(*api, library, [&] {
+    detail::stayLoaded();
     // Never destroyed: sessions may still refer to the ops while the process exits.
     static auto* const registry = new Registry(library, fill);
     const std::string_view version = base->GetVersionString();

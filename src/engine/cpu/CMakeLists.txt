@@ -55,6 +55,5 @@ target_link_libraries(graft_cpu PUBLIC graft_cpu_kernels PRIVATE OneDnn::headers
 if(GRAFT_SANITIZE)
   target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SANITIZED)
   target_compile_options(graft_cpu PRIVATE -O0)
-else()
-  set_target_properties(graft_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 endif()
+set_target_properties(graft_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)

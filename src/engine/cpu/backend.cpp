@@ -28,7 +28,7 @@ void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {
   const OrtLogger* logger = nullptr;
   check(api, api.KernelInfo_GetLogger(info, &logger));
   check(api, api.Logger_LogMessage(logger, ORT_LOGGING_LEVEL_WARNING, engine_format::kNoBf16,
-                                   "graft_engine", 0, engine_format::kOp));
+                                   ORT_TSTR("graft_engine"), 0, engine_format::kOp));
 }
 
 Choices choicesFor(const OrtApi& api, const OrtKernelInfo* info, const Node& node,

@@ -6,7 +6,7 @@
 
 namespace graft::engine::cpu {
 
-Profile::Profile(const std::string& file) : file_(std::fopen(file.c_str(), "ae"), std::fclose) {
+Profile::Profile(const std::string& file) : file_(std::fopen(file.c_str(), "a"), std::fclose) {
   if (!file_) fail("the profile ", file, " cannot be written: ", std::strerror(errno));
 }
 

@@ -22,7 +22,12 @@ HWY_INLINE Vec accumulate(Vec a, Vec b, Vec sum) {
 #if HWY_TARGET == HWY_AVX3
   // As an intrinsic, it would take a SIMD target of its own for all kernels.
   if constexpr (kArithmetic == Arithmetic::kBf16) {
+#ifdef __GNUC__
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+    sum.raw =
+        _mm512_dpbf16_ps(sum.raw, std::bit_cast<__m512bh>(a.raw), std::bit_cast<__m512bh>(b.raw));
+#endif
     return sum;
   }
 #endif
