@@ -5,8 +5,10 @@ PROVISION := $(PYTHON) scripts/provision.py
 TOOLS := .deps/build/bin
 ORACLES := .deps/oracles/bin/python
 PADDLE := .deps/paddle/bin/python
+USERS := .deps/users/bin/python
 GRAFT := build/bin/graft
 
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # The oracles stay off the network.
 export ORT_DISABLE_TELEMETRY := 1
 export YOLO_OFFLINE := true
@@ -14,6 +16,7 @@ export YOLO_AUTOINSTALL := false
 export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
 .PHONY: build setup configure sanitized demo test test-gpu-builds gpu-test test-aarch64 test-windows
+.PHONY: install archive wheel test-install test-git-install
 .PHONY: test-rtx bench bench-engine fuzz lint format tables clean
 .NOTPARALLEL:
 
@@ -40,6 +43,21 @@ demo: build
 	$(GRAFT) compile out/demo/shapes.onnx -o out/demo/fast.onnx --target cpu
 	$(GRAFT) bench out/demo/shapes.onnx out/demo/fast.onnx --runs 200 --no-profile
 
+PREFIX ?= /usr/local
+install: build
+	$(TOOLS)/cmake --install build --prefix "$(PREFIX)"
+
+archive: build
+	$(TOOLS)/cpack --config build/CPackConfig.cmake -B build/cpack
+	mkdir -p out/dist && mv build/cpack/*.tar.gz out/dist/
+
+# For $(PYTHON). It shares build/, and so the settings and all that is compiled.
+wheel: configure
+	@$(PROVISION) wheel
+	rm -f out/dist/onnx_graft-*.whl
+	PATH="$(CURDIR)/$(TOOLS):$$PATH" .deps/wheel/bin/python -m pip wheel --quiet --no-deps --no-build-isolation \
+	    --config-settings build-dir=build --wheel-dir out/dist .
+
 test: configure sanitized
 	@$(PROVISION) oracles paddle ort-1.17 ort-1.19 ort-newest
 	$(TOOLS)/cmake --build --preset release --target graft example_op fake_ort_NVIDIA fake_ort_AMD
@@ -47,6 +65,22 @@ test: configure sanitized
 	$(TOOLS)/ctest --preset asan
 	$(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(PADDLE) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal tests/paddle
+
+# NVIDIA's server, with only its Python back end.
+.deps/triton:
+	@$(PROVISION) users
+	$(USERS) -m pip install --quiet --no-deps --no-compile --target $@ nvidia-pytriton==0.7.0
+
+# The wheel and the archive, as their users meet them. It needs the system's CMake and C++ compiler.
+test-install: wheel archive .deps/triton
+	@$(PROVISION) users
+	$(USERS) -m pip install --quiet --no-deps --force-reinstall out/dist/onnx_graft-*.whl
+	$(USERS) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/install
+
+# pip clones the last commit, and builds all of it anew.
+test-git-install:
+	@$(PROVISION) users
+	GRAFT_PIP_SOURCE=git+file://$(CURDIR) $(USERS) -m pytest -q tests/install/test_new_environment.py
 
 # The GPU kernels' own test and benchmark. It needs CMake and nvcc (or hipcc, with GPU=hip), and
 # installs nothing. The peers run if PYTHON has torchvision.

@@ -1,5 +1,9 @@
 # Toolchain file for the environment that scripts/provision.py installs into .deps/build.
 get_filename_component(GRAFT_DEPS "${CMAKE_CURRENT_LIST_DIR}/../.deps/build" ABSOLUTE)
+if(SKBUILD)  # pip has no step before this one
+  execute_process(COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/../scripts/provision.py" build
+    COMMAND_ERROR_IS_FATAL ANY)
+endif()
 if(NOT EXISTS "${GRAFT_DEPS}/.provisioned")
   message(FATAL_ERROR "There is no .deps/build. Run `make setup`, or use the preset 'system'.")
 endif()
@@ -11,4 +15,4 @@ set(CMAKE_STRIP "${GRAFT_DEPS}/bin/x86_64-conda-linux-gnu-strip" CACHE FILEPATH 
 # Without that setting, ccache passes over files that use a precompiled header.
 set(CMAKE_CXX_COMPILER_LAUNCHER "${GRAFT_DEPS}/bin/ccache" sloppiness=pch_defines,time_macros)
 set(CMAKE_MAKE_PROGRAM "${GRAFT_DEPS}/bin/ninja" CACHE FILEPATH "")
-set(CMAKE_PREFIX_PATH "${GRAFT_DEPS}")
+list(PREPEND CMAKE_PREFIX_PATH "${GRAFT_DEPS}")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build/asan"
-FOLDERS = ("include", "src", "templates", "tests", "examples")
+FOLDERS = ("include", "python", "src", "templates", "tests", "examples")
 
 
 def sources(pattern: str) -> list[str]:
@@ -36,6 +36,8 @@ def tidy() -> bool:
     targets = subprocess.check_output([*ninja, "-t", "targets", "all"], text=True)
     subprocess.run([*ninja, *re.findall(r"^\S+\.pch(?=:)", targets, re.MULTILINE)], check=True)
     options = ["--quiet", "-p", str(BUILD)]
+    for pattern in ("oracles/include/python3*", "lint/lib/*/site-packages/nanobind/include"):
+        options += [f"--extra-arg=-isystem{x}" for x in (ROOT / ".deps").glob(pattern)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(lambda file: passes("clang-tidy", *options, file), files)))
 

@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -37,14 +38,15 @@ def read_packages(text: str) -> tuple[list[str], list[str]]:
 
 
 def pip_install(prefix: Path, *arguments: str | Path) -> None:
-    run(prefix / "bin/python", "-m", "pip", "install", "--quiet", *arguments)
+    run(prefix / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile", *arguments)
 
 
 def conda_install(prefix: Path, packages: list[str]) -> None:
     found = (name for name in CONDA_INSTALLERS if shutil.which(name))
     installer = os.environ.get("GRAFT_INSTALLER") or next(found, "rattler")
     if installer == "rattler":
-        python = provision("rattler") / "bin/python"
+        # pip brings rattler along for its build, inside which no virtual environment works.
+        python = sys.executable if find_spec("rattler") else provision("rattler") / "bin/python"
         run(python, ROOT / "scripts/rattler_install.py", prefix, *packages)
     else:
         channel = ("--override-channels", "--channel", "conda-forge")

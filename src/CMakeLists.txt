@@ -30,10 +30,14 @@ graft_room(graph
   HIDES ZLIB::ZLIB)
 
 graft_room(runtime
-  SOURCES library.cpp messages.cpp profile.cpp providers.cpp sdk.cpp session.cpp
+  SOURCES installation.cpp library.cpp messages.cpp profile.cpp providers.cpp sdk.cpp session.cpp
   USES graft_support ${CMAKE_DL_LIBS}
   HIDES OnnxRuntime::headers nlohmann_json::nlohmann_json)
-target_compile_definitions(graft_runtime PRIVATE GRAFT_DEFAULT_ORT="${OnnxRuntime_LIBRARY}")
+# The default ONNX Runtime lies where an installation has it.
+cmake_path(GET OnnxRuntime_LIBRARY FILENAME name)
+file(REMOVE_RECURSE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft")
+file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft")
+file(CREATE_LINK "${OnnxRuntime_LIBRARY}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft/${name}" SYMBOLIC COPY_ON_ERROR)
 
 graft_room(image
   SOURCES codecs.cpp draw.cpp folders.cpp font.cpp image.cpp jpeg.cpp letterbox.cpp mask.cpp png.cpp
@@ -62,7 +66,7 @@ graft_room(passes
 graft_room(detect
   SOURCES anchors.cpp audit.cpp boxes.cpp candidate_graph.cpp channels.cpp grid.cpp head.cpp
           heads/evidence.cpp heads/final.cpp heads/kinds.cpp heads/levels.cpp heads/mobile.cpp
-          heads/pairs.cpp heads/single.cpp matching.cpp names.cpp nms_plan.cpp plugins/lower.cpp
+          heads/pairs.cpp heads/single.cpp matching.cpp names.cpp names_option.cpp nms_plan.cpp plugins/lower.cpp
           plugins/plugin.cpp plugins/wiring.cpp quantised_head.cpp rows.cpp settings.cpp tail.cpp
           ultralytics.cpp
   USES graft_passes
@@ -91,6 +95,10 @@ graft_room(doctor
   SOURCES binary.cpp drivers.cpp examination.cpp needs.cpp remedies.cpp search.cpp versions.cpp
   USES graft_graph graft_runtime)
 
+graft_room(serve
+  SOURCES batching.cpp triton_config.cpp
+  USES graft_passes)
+
 graft_room(verify
   SOURCES choices.cpp difference.cpp half_check.cpp parting.cpp reference.cpp samples.cpp verify.cpp
   USES graft_passes)
@@ -99,9 +107,13 @@ graft_room(api
   SOURCES bench.cpp check_conversion.cpp check_engines.cpp check_import.cpp check_nodes.cpp compile.cpp compile_bf16.cpp
           convert.cpp convert_half.cpp convert_head.cpp convert_ops.cpp cost.cpp detect_files.cpp
           detections.cpp detector.cpp doctor.cpp draw_partition.cpp file_list.cpp findings.cpp guard.cpp inspect.cpp new_op.cpp source.cpp
-          subject.cpp trials.cpp verify.cpp
+          subject.cpp trials.cpp triton.cpp verify.cpp
   USES graft_headers
-  HIDES graft_compile graft_detect graft_doctor graft_paddle graft_simd graft_verify)
+  HIDES graft_compile graft_detect graft_doctor graft_paddle graft_serve graft_simd graft_verify)
+
+graft_room(report
+  SOURCES json.cpp
+  USES graft_support nlohmann_json::nlohmann_json)
 
 # Parsing these is half the time of a file, and two thirds of clang-tidy's.
 set(GRAFT_COMMON_HEADERS <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <functional> <map>
@@ -112,30 +124,45 @@ target_precompile_headers(graft_graph PRIVATE ${GRAFT_SLOW_HEADERS})
 foreach(room runtime image)
   target_precompile_headers(graft_${room} REUSE_FROM graft_support)
 endforeach()
-foreach(room passes compile detect doctor paddle verify api)
+foreach(room passes compile detect doctor paddle serve verify api)
   target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
 endforeach()
 
 # Most of the rest goes into instantiating the same templates again, so each of these rooms is compiled
 # and linted as one file. Private names must therefore differ within a room.
-foreach(room graph passes compile detect doctor paddle verify api)
+foreach(room graph passes compile detect doctor paddle serve verify api)
   set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
-# These name their own things as another file of the room does.
-set_source_files_properties(detect/names.cpp detect/plugins/lower.cpp detect/tail.cpp
-  paddle/emit/evaluate.cpp paddle/read/config_file.cpp
-  paddle/read/graph_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(GRAFT_SANITIZE)
   # Optimising instrumented code takes longer than its tests do.
-  foreach(room graph passes compile detect doctor paddle verify api)
+  foreach(room graph passes compile detect doctor paddle serve verify api)
     target_compile_options(graft_${room} PRIVATE -O0)
   endforeach()
 endif()
 
-add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp
-  cli/convert_command.cpp cli/doctor_command.cpp cli/inspect_command.cpp
-  cli/main.cpp cli/new_op_command.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
-target_link_libraries(graft PRIVATE graft_api graft_support CLI11::CLI11 nlohmann_json::nlohmann_json)
+# libgraft: the public API, and no other symbol. On Windows it stays a static library.
+if(WIN32)
+  add_library(graft_library INTERFACE)
+  target_link_libraries(graft_library INTERFACE graft_api)
+else()
+  add_library(graft_library SHARED api/exports.map)
+  set_target_properties(graft_library PROPERTIES OUTPUT_NAME graft LINKER_LANGUAGE CXX
+    LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+  target_link_libraries(graft_library PUBLIC graft_headers PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,graft_api>")
+  target_link_options(graft_library PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map" LINKER:--as-needed LINKER:-z,defs)
+  # A linker with a sysroot does not follow the library's own search path.
+  target_link_options(graft_library INTERFACE "LINKER:-rpath-link,$<TARGET_FILE_DIR:ONNX::onnx>")
+endif()
+add_library(graft::graft ALIAS graft_library)
+add_dependencies(graft_library graft_engine graft_ops)
+
+add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp cli/completion_command.cpp
+  cli/convert_command.cpp cli/doctor_command.cpp cli/export_triton_command.cpp cli/inspect_command.cpp
+  cli/main.cpp cli/new_op_command.cpp cli/options.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
+target_link_libraries(graft PRIVATE graft_report graft::graft CLI11::CLI11)
+target_compile_options(graft PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O1>)  # it only parses and prints
+set_target_properties(graft PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(cli/cli11.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(graft PRIVATE CLI11_COMPILE GRAFT_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(graft PRIVATE <CLI/CLI.hpp> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
-add_dependencies(graft graft_engine graft_ops)

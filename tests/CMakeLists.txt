@@ -44,6 +44,12 @@ target_include_directories(example_op PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(example_op PRIVATE OnnxRuntime::headers)
 add_dependencies(graft_tests graft_engine graft_ops example_op)
 
+# The lint takes its commands from the build. These files are built by pip, or against an installation.
+add_library(graft_lint_only OBJECT EXCLUDE_FROM_ALL
+  ../examples/cpp/detect.cpp ../examples/cpp/plain_ort.cpp ../python/native.cpp)
+target_link_libraries(graft_lint_only PRIVATE graft_headers OnnxRuntime::headers nlohmann_json::nlohmann_json)
+target_compile_definitions(graft_lint_only PRIVATE GRAFT_OPS="" GRAFT_ENGINE="")
+
 add_subdirectory(helpers)
 if("emulator" IN_LIST GRAFT_DEVICES)
   add_subdirectory(gpu)

@@ -13,6 +13,7 @@
 #include "graft/nms.h"
 #include "graft/task.h"
 #include "graft/tensor_info.h"
+#include "graft/verification.h"
 
 namespace graft {
 
@@ -61,18 +62,6 @@ struct ConvertOptions {
   std::filesystem::path ort;
   /// Puts the ops of libgraft_ops in the place of slower standard ones.
   bool fuse = false;
-};
-
-struct Verification {
-  /// False if the models were not run.
-  bool done = false;
-  std::vector<int64_t> batchSizes;
-  /// The largest absolute difference from the original in any compared tensor.
-  double largestDifference = 0;
-  /// Detections that were held against the rules of NMS.
-  int64_t detections = 0;
-  /// What could not be checked.
-  std::vector<std::string> unchecked;
 };
 
 struct Fp16Report {

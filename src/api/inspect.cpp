@@ -23,23 +23,8 @@ std::string forShell(const std::string& path) {
 }
 
 void countContents(const graph::Model& model, InspectReport& report) {
-  std::map<std::pair<std::string, std::string>, int64_t> custom;
-  const auto isFunction = [&](const graph::Node& node) {
-    return std::ranges::any_of(
-        model.header().functions(), [&](const onnx::FunctionProto& function) {
-          return function.name() == node.op() && function.domain() == node.domain();
-        });
-  };
-  model.graph().forEachNode([&](const graph::Node& node) {
-    ++report.nodes;
-    const std::string domain = node.isStandard() ? "" : node.domain();
-    if (onnx::OpSchemaRegistry::Schema(node.op(), domain) == nullptr && !isFunction(node)) {
-      ++custom[{node.domain(), node.op()}];
-    }
-  });
-  for (const auto& [name, count] : custom) {
-    report.customOps.push_back({name.first, name.second, count});
-  }
+  model.graph().forEachNode([&](const graph::Node&) { ++report.nodes; });
+  report.customOps = api::customOpsOf(model);
 
   onnx::ModelProto outline = model.toProto(graph::Graph::Weights::kSmallOnly);
   uint64_t weights = 0;
@@ -56,6 +41,26 @@ void countContents(const graph::Model& model, InspectReport& report) {
 }
 
 }  // namespace
+
+std::vector<CustomOp> api::customOpsOf(const graph::Model& model) {
+  std::map<std::pair<std::string, std::string>, int64_t> custom;
+  const auto isFunction = [&](const graph::Node& node) {
+    return std::ranges::any_of(
+        model.header().functions(), [&](const onnx::FunctionProto& function) {
+          return function.name() == node.op() && function.domain() == node.domain();
+        });
+  };
+  model.graph().forEachNode([&](const graph::Node& node) {
+    const std::string domain = node.isStandard() ? "" : node.domain();
+    if (onnx::OpSchemaRegistry::Schema(node.op(), domain) == nullptr && !isFunction(node)) {
+      ++custom[{node.domain(), node.op()}];
+    }
+  });
+  std::vector<CustomOp> ops;
+  ops.reserve(custom.size());
+  for (const auto& [name, count] : custom) ops.push_back({name.first, name.second, count});
+  return ops;
+}
 
 InspectReport inspect(const std::filesystem::path& model, const InspectOptions& options) {
   api::Subject subject(model, {.ort = options.ort});

@@ -6,6 +6,9 @@
 
 namespace graft::api {
 
+/// The ops that are neither ONNX's nor functions of the model.
+std::vector<CustomOp> customOpsOf(const graph::Model& model);
+
 /// Two for each multiply-add of the convolutions and products, per image. Nothing if the
 /// shape of one is unknown.
 std::optional<double> countFlops(const graph::Model& model, const passes::Survey& survey);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "runtime/library.h"
+#include "runtime/installation.h"
 #include "support/error.h"
 #include "support/files.h"
 

@@ -9,38 +9,13 @@
 namespace graft::cli {
 namespace {
 
-struct Arguments {
+struct BenchArguments {
   std::vector<std::filesystem::path> models;
   BenchOptions options;
   std::string size;
   size_t top = 10;
   bool noProfile = false;
 };
-
-Json toJson(const BenchReport& report) {
-  Json models = Json::array();
-  for (const ModelTiming& timing : report.models) {
-    Json nodes = Json::array();
-    for (const ModelTiming::Node& node : timing.nodes) {
-      nodes.push_back({{"name", node.name},
-                       {"op", node.op},
-                       {"median_ms", node.median},
-                       {"share", node.share}});
-    }
-    models.push_back({{"model", timing.model.string()},
-                      {"inputs", cli::toJson(timing.inputs)},
-                      {"median_ms", timing.median},
-                      {"p10_ms", timing.p10},
-                      {"p90_ms", timing.p90},
-                      {"min_ms", timing.fastest},
-                      {"speedup", timing.speedup},
-                      {"nodes", nodes}});
-  }
-  return {{"ort", report.ortVersion},
-          {"runs", report.runs},
-          {"models", models},
-          {"warnings", report.warnings}};
-}
 
 void printProfile(const ModelTiming& timing, size_t top) {
   struct Kind {
@@ -83,7 +58,7 @@ void printText(const BenchReport& report, size_t top) {
 }  // namespace
 
 Action addBench(CLI::App& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   BenchOptions& options = arguments->options;
   command.description("Time models in turns, and show where each spends its time");
   command.footer("Example:\n  graft bench rtdetr.onnx fused.onnx --threads 1 --sample photos/");
@@ -95,11 +70,10 @@ Action addBench(CLI::App& command) {
   command.add_option("--runs", options.runs,
                      "Timed runs of each model (default: about three seconds, and at least 10)");
   command.add_option("--warmup", options.warmUp, "Runs before those (default: 3)");
-  command.add_option("--threads", options.threads, "Threads of ONNX Runtime (default: all cores)");
+  command.add_option("--threads", options.threads, "Threads for inference (default: one per core)");
   command.add_option("--batch", options.batch, "Images in a run (default: the model's, or 1)");
-  command
-      .add_option("--imgsz", arguments->size, "The input size, where it is open: 640 or 384x640")
-      ->type_name("SIZE");
+  command.add_option("--imgsz", arguments->size, "The input size, where the model leaves it open")
+      ->type_name("HxW");
   command.add_option("--sample", options.samples, "Pictures, folders or NumPy files to run on")
       ->type_name("FILE");
   command.add_option("--top", arguments->top, "Rows of each profile to print (default: 10)");
@@ -112,12 +86,7 @@ Action addBench(CLI::App& command) {
     if (!arguments->size.empty()) parseSize(arguments->size, asked.imageHeight, asked.imageWidth);
     const BenchReport report = bench(arguments->models, asked);
     printWarnings(report.warnings);
-    if (common.json) {
-      printJson(toJson(report));
-    } else {
-      printText(report, arguments->top);
-    }
-    return kDone;
+    return printReport(common, toJson(report), [&] { printText(report, arguments->top); });
   };
 }
 

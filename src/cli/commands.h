@@ -5,19 +5,15 @@
 #include <array>
 #include <filesystem>
 #include <functional>
-#include <nlohmann/json.hpp>
 #include <span>
 #include <string>
 
-#include "graft/convert.h"
-#include "graft/finding.h"
-#include "graft/provider.h"
-#include "graft/task.h"
-#include "graft/tensor_info.h"
+#include "report/json.h"
 
 namespace graft::cli {
 
-using Json = nlohmann::ordered_json;
+using report::Json;
+using report::toJson;
 
 inline constexpr int kDone = 0;
 inline constexpr int kCheckFailed = 1;
@@ -40,8 +36,16 @@ Action addVerify(CLI::App& command);
 Action addBench(CLI::App& command);
 Action addDoctor(CLI::App& command);
 Action addNewOp(CLI::App& command);
+Action addExportTriton(CLI::App& command);
+/// It completes an option's value by its type name: FILE, PATH, DIR, or choices like "a|b".
+Action addCompletion(CLI::App& command);
 
+void addModelArgument(CLI::App& command, const std::string& name, std::filesystem::path& model);
 void addProviderOption(CLI::App& command, std::optional<Provider>& provider);
+/// "384x640", or one number for both.
+std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected);
+/// The value of --imgsz.
+void parseSize(std::string_view text, int64_t& height, int64_t& width);
 
 /// One line on standard output. Throws if that cannot be written.
 void printLine(const std::string& line);
@@ -61,17 +65,5 @@ void printVerification(const Verification& check, std::string_view more = {});
 std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
 /// Like "yolov8, segment, 80 classes".
 std::string describeHead(const std::string& head, Task task, int64_t classes);
-
-bool parseWhole(std::string_view text, int64_t& value);
-/// "384x640", or one number for both.
-std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected);
-/// The value of --imgsz.
-void parseSize(std::string_view text, int64_t& height, int64_t& width);
-Json textOrNull(const std::string& text);
-Json toJson(std::span<const TensorInfo> tensors);
-Json toJson(std::span<const Finding> findings);
-Json toJson(const std::optional<Fp16Report>& report);
-Json toJson(const Verification& check);
-std::string_view severityName(Finding::Severity severity);
 
 }  // namespace graft::cli

@@ -10,7 +10,7 @@
 namespace graft::cli {
 namespace {
 
-struct Arguments {
+struct CompileArguments {
   std::filesystem::path model;
   std::filesystem::path output;
   CompileOptions options;
@@ -37,63 +37,6 @@ void addShape(std::string_view text, CompileOptions& options) {
   if (!options.shapes.emplace(text.substr(0, equals), range).second) {
     throw Error(fmt::format("--shape names '{}' twice", text.substr(0, equals)));
   }
-}
-
-Json toJson(const CompileReport::Engine& engine) {
-  const auto three = [](const std::optional<MinOptMax>& range) {
-    return range ? Json{{"min", (*range)[0]}, {"opt", (*range)[1]}, {"max", (*range)[2]}} : Json();
-  };
-  Json inputs = Json::array();
-  for (const CompileReport::Input& input : engine.inputs) {
-    inputs.push_back({{"name", input.name},
-                      {"type", input.type},
-                      {"shapes", three(input.shapes)},
-                      {"values", three(input.values)}});
-  }
-  return {{"name", engine.name},
-          {"nodes", engine.nodes},
-          {"flops", engine.flops},
-          {"ops", engine.ops},
-          {"inputs", inputs},
-          {"outputs", engine.outputs},
-          {"command", textOrNull(engine.command)}};
-}
-
-Json toJson(const std::optional<Bf16Report>& report) {
-  if (!report) return nullptr;
-  return {{"layers", report->layers},
-          {"flops", report->flops},
-          {"kept", report->kept},
-          {"error", report->error},
-          {"worst_tensor", textOrNull(report->worstTensor)},
-          {"unguarded_error", report->unguardedError},
-          {"speedup", report->speedup ? Json(*report->speedup) : Json()}};
-}
-
-Json toJson(const CompileReport& report, const Arguments& arguments) {
-  Json engines = Json::array();
-  for (const CompileReport::Engine& engine : report.engines) engines.push_back(toJson(engine));
-  Json fallbacks = Json::array();
-  for (const CompileReport::Fallback& one : report.fallbacks) {
-    fallbacks.push_back({{"node", one.node},
-                         {"op", one.op},
-                         {"reason", one.reason},
-                         {"remedy", textOrNull(one.remedy)},
-                         {"paddle_op", textOrNull(one.paddleOp)},
-                         {"layer", textOrNull(one.layer)}});
-  }
-  return {{"output", arguments.options.dryRun ? Json() : Json(arguments.output.string())},
-          {"target", report.target},
-          {"precision", report.precision},
-          {"nodes", report.nodes},
-          {"flops", report.flops},
-          {"engines", engines},
-          {"fallbacks", fallbacks},
-          {"fp16", cli::toJson(report.fp16)},
-          {"bf16", toJson(report.bf16)},
-          {"verification", cli::toJson(report.verification)},
-          {"warnings", report.warnings},
-          {"seconds", report.seconds}};
 }
 
 void printEngine(const CompileReport& report, const CompileReport::Engine& engine) {
@@ -146,7 +89,7 @@ void printBf16(const Bf16Report& report, double flops) {
                  : "not measured: this CPU has no bfloat16, so the error comes from an emulation");
 }
 
-void printText(const CompileReport& report, const Arguments& arguments) {
+void printText(const CompileReport& report, const CompileArguments& arguments) {
   const std::string what =
       fmt::format("{} for {}", counted(std::ssize(report.engines), "engine"), report.target);
   printLine(arguments.options.dryRun
@@ -163,20 +106,16 @@ void printText(const CompileReport& report, const Arguments& arguments) {
 }  // namespace
 
 Action addCompile(CLI::App& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CompileArguments>();
   CompileOptions& options = arguments->options;
   command.description("Hand the parts of a model that a target takes to its engine");
   command.footer(
       "Example:\n  graft compile model.onnx -o out.onnx --target tensorrt-10 --shape "
       "x=1x3x320x320,4x3x640x640,8x3x960x960");
-  command.add_option("model", arguments->model, "An ONNX file, or a Paddle folder or .json")
-      ->required()
-      ->type_name("FILE");
+  addModelArgument(command, "model", arguments->model);
   command.add_option("-o,--output", arguments->output, "The file to write")->type_name("FILE");
-  command
-      .add_option("--target", options.target,
-                  "cpu (default), tensorrt-8.6, tensorrt-10 or tensorrt-11")
-      ->type_name("NAME");
+  command.add_option("--target", options.target, "What runs the engines (default: cpu)")
+      ->type_name("cpu|tensorrt-8.6|tensorrt-10|tensorrt-11");
   command
       .add_option("--shape", arguments->shapes, "The least, usual and largest shape of an input")
       ->type_name("NAME=MIN,OPT,MAX")
@@ -187,8 +126,8 @@ Action addCompile(CLI::App& command) {
       ->type_name("FILE");
   command
       .add_option("--precision", options.precision,
-                  "fp32 (default), fp16, or for the CPU bf16, which needs --sample")
-      ->type_name("NAME");
+                  "bf16 is for the CPU, and needs --sample (default: fp32)")
+      ->type_name("fp32|fp16|bf16");
   command.add_option("--keep-fp32", options.keepFp32, "Nodes or op types that stay in float32")
       ->type_name("NAME")
       ->delimiter(',');
@@ -221,7 +160,8 @@ Action addCompile(CLI::App& command) {
     for (const std::string& shape : arguments->shapes) addShape(shape, chosen);
     const CompileReport report = compile(arguments->model, arguments->output, chosen);
     printWarnings(report.warnings);
-    return printReport(common, toJson(report, *arguments), [&] { printText(report, *arguments); });
+    return printReport(common, toJson(report, arguments->output, chosen),
+                       [&] { printText(report, *arguments); });
   };
 }
 

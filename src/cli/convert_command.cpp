@@ -9,7 +9,7 @@
 namespace graft::cli {
 namespace {
 
-struct Arguments {
+struct ConvertArguments {
   std::filesystem::path model;
   std::filesystem::path output;
   ConvertOptions options;
@@ -29,7 +29,7 @@ std::optional<std::array<float, 3>> colours(const std::vector<float>& values) {
   return std::array{values[0], values[1], values[2]};
 }
 
-ConvertOptions optionsFrom(const Arguments& arguments, const Common& common) {
+ConvertOptions optionsFrom(const ConvertArguments& arguments, const Common& common) {
   ConvertOptions options = arguments.options;
   options.verify = !arguments.noVerify;
   options.ort = common.ort;
@@ -47,26 +47,7 @@ ConvertOptions optionsFrom(const Arguments& arguments, const Common& common) {
   return options;
 }
 
-Json toJson(const ConvertReport& report, const Arguments& arguments) {
-  return {{"output", arguments.output.string()},
-          {"head", textOrNull(report.head)},
-          {"classes", report.classes > 0 ? Json(report.classes) : Json()},
-          {"task", report.head.empty() ? Json() : Json(nameOf(report.task))},
-          {"nms", textOrNull(arguments.form)},
-          {"repaired", cli::toJson(report.repaired)},
-          {"looped_nodes", report.loopedNodes},
-          {"lowered", report.lowered},
-          {"fused", report.fused},
-          {"fp16", cli::toJson(report.fp16)},
-          {"opset", report.opset},
-          {"inputs", cli::toJson(report.inputs)},
-          {"outputs", cli::toJson(report.outputs)},
-          {"verification", cli::toJson(report.verification)},
-          {"warnings", report.warnings},
-          {"seconds", report.seconds}};
-}
-
-void printText(const ConvertReport& report, const Arguments& arguments) {
+void printText(const ConvertReport& report, const ConvertArguments& arguments) {
   printLine(fmt::format("Wrote {} in {:.2f} s", arguments.output.string(), report.seconds));
   if (!report.head.empty()) {
     printField("head", describeHead(report.head, report.task, report.classes));
@@ -83,13 +64,10 @@ void printText(const ConvertReport& report, const Arguments& arguments) {
                                : fmt::format(", {} detections audited", check.detections));
 }
 
-void addNmsOptions(CLI::App& command, Arguments& arguments, const CLI::Validator& notEmpty) {
-  CLI::Option* form =
-      command
-          .add_option("--nms", arguments.form,
-                      "Put NMS inside, or replace it: onnx, fused, trt-efficient or trt-batched")
-          ->type_name("FORM")
-          ->check(notEmpty);
+void addNmsOptions(CLI::App& command, ConvertArguments& arguments, const CLI::Validator& notEmpty) {
+  CLI::Option* form = command.add_option("--nms", arguments.form, "Put NMS inside, or replace it")
+                          ->type_name("onnx|fused|trt-efficient|trt-batched")
+                          ->check(notEmpty);
   NmsOptions& nms = arguments.nms;
   for (CLI::Option* option :
        {command.add_option("--conf", nms.confidence,
@@ -107,7 +85,7 @@ void addNmsOptions(CLI::App& command, Arguments& arguments, const CLI::Validator
   }
 }
 
-void addHalfOptions(CLI::App& command, Arguments& arguments) {
+void addHalfOptions(CLI::App& command, ConvertArguments& arguments) {
   CLI::Option* half =
       command.add_flag("--fp16", arguments.half, "Compute in float16 where that is safe");
   Fp16Options& options = arguments.fp16;
@@ -124,7 +102,7 @@ void addHalfOptions(CLI::App& command, Arguments& arguments) {
       ->needs(half);
 }
 
-void addHeadOptions(CLI::App& command, Arguments& arguments) {
+void addHeadOptions(CLI::App& command, ConvertArguments& arguments) {
   ConvertOptions& options = arguments.options;
   command
       .add_option("--head", options.head,
@@ -163,7 +141,7 @@ void addHeadOptions(CLI::App& command, Arguments& arguments) {
 }  // namespace
 
 Action addConvert(CLI::App& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ConvertArguments>();
   ConvertOptions& options = arguments->options;
   const CLI::Validator notEmpty(
       [](const std::string& value) { return value.empty() ? "the value is empty" : ""; }, "");
@@ -171,9 +149,7 @@ Action addConvert(CLI::App& command) {
   command.footer(
       "Example:\n  graft convert yolov8n.onnx -o det.onnx --dynamic-batch --nms fused --names "
       "coco.txt");
-  command.add_option("model", arguments->model, "An ONNX file, or a Paddle folder or .json")
-      ->required()
-      ->type_name("FILE");
+  addModelArgument(command, "model", arguments->model);
   command.add_option("-o,--output", arguments->output, "The file to write")
       ->required()
       ->type_name("FILE");
@@ -202,10 +178,11 @@ Action addConvert(CLI::App& command) {
       ->excludes(samples);
 
   return [arguments](const Common& common) {
-    const ConvertReport report =
-        convert(arguments->model, arguments->output, optionsFrom(*arguments, common));
+    const ConvertOptions chosen = optionsFrom(*arguments, common);
+    const ConvertReport report = convert(arguments->model, arguments->output, chosen);
     printWarnings(report.warnings);
-    return printReport(common, toJson(report, *arguments), [&] { printText(report, *arguments); });
+    return printReport(common, toJson(report, arguments->output, chosen),
+                       [&] { printText(report, *arguments); });
   };
 }
 

@@ -12,45 +12,6 @@
 namespace graft::cli {
 namespace {
 
-Json toJson(std::span<const Component> components) {
-  Json list = Json::array();
-  for (const Component& component : components) {
-    Json libraries = Json::array();
-    for (const NeededLibrary& need : component.libraries) {
-      libraries.push_back({{"name", need.name},
-                           {"needed_by", need.neededBy},
-                           {"state", nameOf(need.state)},
-                           {"file", textOrNull(need.file.string())},
-                           {"optional", need.optional}});
-    }
-    list.push_back({{"name", component.name},
-                    {"file", component.file.string()},
-                    {"loads", component.loads},
-                    {"ran", component.ran},
-                    {"libraries", libraries}});
-  }
-  return list;
-}
-
-Json toJson(const DoctorReport& report) {
-  Json drivers = Json::array();
-  for (const GpuDriver& driver : report.drivers) {
-    drivers.push_back({{"vendor", driver.vendor},
-                       {"supports", textOrNull(driver.supports)},
-                       {"devices", driver.devices},
-                       {"problem", textOrNull(driver.problem)}});
-  }
-  return {{"ok", report.ok()},
-          {"ort", report.ort.string()},
-          {"version", textOrNull(report.version)},
-          {"platform", report.platform},
-          {"official", textOrNull(report.official)},
-          {"providers", toJson(report.providers)},
-          {"op_libraries", toJson(report.opLibraries)},
-          {"drivers", drivers},
-          {"findings", cli::toJson(report.findings)}};
-}
-
 void printComponent(const Component& component) {
   const char* state = component.ran ? "runs" : "should load";
   printLine(fmt::format("\n{}: {}", component.name, component.loads ? state : "does not load"));
@@ -90,7 +51,7 @@ std::string logOf(const std::string& given) {
 
 int explainLog(const std::string& given, const Common& common) {
   const std::vector<Finding> findings = explain(logOf(given));
-  printReport(common, {{"findings", cli::toJson(findings)}}, [&] {
+  printReport(common, {{"findings", toJson(findings)}}, [&] {
     findings.empty() ? printLine("No message in it is known.") : printFindings(findings);
   });
   return findings.empty() ? kCheckFailed : kDone;

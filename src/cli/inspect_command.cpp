@@ -18,28 +18,6 @@ std::string scaled(double value) {
   return fmt::format("{:.3g} T", value);
 }
 
-Json toJson(const InspectReport& report, const std::filesystem::path& model) {
-  Json custom = Json::array();
-  for (const CustomOp& op : report.customOps) {
-    custom.push_back({{"domain", op.domain}, {"op", op.op}, {"count", op.count}});
-  }
-  return {{"model", model.string()},
-          {"producer", textOrNull(report.producer)},
-          {"opsets", report.opsets},
-          {"inputs", cli::toJson(report.inputs)},
-          {"outputs", cli::toJson(report.outputs)},
-          {"head", textOrNull(report.head)},
-          {"classes", report.classes > 0 ? Json(report.classes) : Json()},
-          {"task", report.head.empty() ? Json() : Json(nameOf(report.task))},
-          {"nms", textOrNull(report.nms)},
-          {"custom_ops", custom},
-          {"nodes", report.nodes},
-          {"parameters", report.parameters},
-          {"bytes", report.bytes},
-          {"flops", report.flops ? Json(*report.flops) : Json()},
-          {"findings", cli::toJson(report.findings)}};
-}
-
 void printText(const InspectReport& report, const std::filesystem::path& model) {
   printLine(model.string());
   if (!report.producer.empty()) printField("made by", report.producer);
@@ -73,9 +51,7 @@ Action addInspect(CLI::App& command) {
   const auto model = std::make_shared<std::filesystem::path>();
   command.description("Show what a model is, what is wrong with it, and the command that mends it");
   command.footer("Example:\n  graft inspect det.onnx");
-  command.add_option("model", *model, "An ONNX file, or a Paddle folder or .json")
-      ->required()
-      ->type_name("FILE");
+  addModelArgument(command, "model", *model);
   return [model](const Common& common) {
     const InspectReport report = inspect(*model, {.ort = common.ort});
     return printReport(common, toJson(report, *model), [&] { printText(report, *model); });

@@ -11,16 +11,10 @@
 namespace graft::cli {
 namespace {
 
-int report(const Error& error, bool asJson) {
+int fail(const Error& error, bool asJson) {
   const bool checkFailed = error.kind() == Error::Kind::kCheckFailed;
   fmt::print(stderr, "error: {}\n{}", error.what(), checkFailed ? "Nothing was written.\n" : "");
-  if (asJson && std::ferror(stdout) == 0) {
-    Json json = {{"error", error.message()}};
-    if (!error.found().empty()) json["found"] = error.found();
-    if (!error.expected().empty()) json["expected"] = error.expected();
-    if (!error.hint().empty()) json["hint"] = error.hint();
-    printJson(json);
-  }
+  if (asJson && std::ferror(stdout) == 0) printJson(toJson(error));
   return checkFailed ? kCheckFailed : kBadInput;
 }
 
@@ -42,11 +36,13 @@ int run(int argc, char** argv) {
                                   {"verify", &addVerify},
                                   {"bench", &addBench},
                                   {"doctor", &addDoctor},
-                                  {"new-op", &addNewOp}}) {
+                                  {"new-op", &addNewOp},
+                                  {"export-triton", &addExportTriton},
+                                  {"completion", &addCompletion}}) {
     CLI::App* command = app.add_subcommand(name);
     actions[command] = add(*command);
     command->add_flag("--json", common.json, "Print only JSON on standard output");
-    if (add == &addNewOp) continue;
+    if (add == &addNewOp || add == &addCompletion) continue;
     command
         ->add_option(
             "--ort", common.ort,
@@ -67,13 +63,13 @@ int run(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::string command =
         app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    return report(Error(error.what()).hint("see `graft " + command + "--help`"), asJson);
+    return fail(Error(error.what()).hint("see `graft " + command + "--help`"), asJson);
   } catch (const Error& error) {
-    return report(error, asJson);
+    return fail(error, asJson);
   } catch (const std::bad_alloc&) {
-    return report(Error("there is not enough memory"), common.json);
+    return fail(Error("there is not enough memory"), common.json);
   } catch (const std::exception& error) {
-    return report(Error(error.what()), common.json);
+    return fail(Error(error.what()), common.json);
   }
 }
 

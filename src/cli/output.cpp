@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cstdio>
 
 #include "cli/commands.h"
@@ -16,9 +15,7 @@ void printLine(const std::string& line) {
   }
 }
 
-void printJson(const Json& json) {
-  printLine(json.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
+void printJson(const Json& json) { printLine(report::toLine(json)); }
 
 int printReport(const Common& common, const Json& json, const std::function<void()>& printText) {
   if (common.json) {
@@ -57,93 +54,13 @@ std::string describeHead(const std::string& head, Task task, int64_t classes) {
   return classes > 0 ? text + ", " + counted(classes, "class", "classes") : text;
 }
 
-bool parseWhole(std::string_view text, int64_t& value) {
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
-  return result.ec == std::errc() && result.ptr == text.data() + text.size();
-}
-
-std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected) {
-  const size_t cross = text.find_first_of("x,");
-  std::array<int64_t, 2> pair{};
-  if (!parseWhole(text.substr(0, cross), pair[0]) || pair[0] == 0 ||
-      !parseWhole(cross == std::string_view::npos ? text : text.substr(cross + 1), pair[1])) {
-    throw Error(fmt::format("{} is '{}'", option, text)).expected(expected);
-  }
-  return pair;
-}
-
-void parseSize(std::string_view text, int64_t& height, int64_t& width) {
-  const auto size = parsePair(text, "--imgsz", "a size like 640, or height and width like 384x640");
-  height = size[0];
-  width = size[1];
-}
-
-Json textOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json toJson(std::span<const TensorInfo> tensors) {
-  Json list = Json::array();
-  for (const TensorInfo& tensor : tensors) {
-    Json shape = Json::array();
-    for (const std::string& dimension : tensor.dimensions) {
-      int64_t size = 0;
-      shape.push_back(parseWhole(dimension, size) ? Json(size) : Json(dimension));
-    }
-    list.push_back({{"name", tensor.name}, {"type", tensor.type}, {"shape", shape}});
-  }
-  return list;
-}
-
-std::string_view severityName(Finding::Severity severity) {
-  constexpr std::array<std::string_view, 3> kNames = {"error", "warning", "note"};
-  return kNames.at(static_cast<size_t>(severity));
-}
-
-Json toJson(std::span<const Finding> findings) {
-  Json list = Json::array();
-  for (const Finding& finding : findings) {
-    list.push_back({{"id", finding.id},
-                    {"severity", severityName(finding.severity)},
-                    {"message", finding.message},
-                    {"command", textOrNull(finding.command)}});
-  }
-  return list;
-}
-
-Json toJson(const std::optional<Fp16Report>& report) {
-  if (!report) return {};
-  Json kept = Json::array();
-  for (const Fp16Report::Kept& group : report->kept) {
-    kept.push_back({{"reason", group.reason}, {"nodes", group.nodes}});
-  }
-  return {{"nodes", report->nodes},
-          {"kept", kept},
-          {"error", report->error ? Json(*report->error) : Json()},
-          {"worst_tensor", textOrNull(report->worstTensor)}};
-}
-
-Json toJson(const Verification& check) {
-  return {{"done", check.done},
-          {"batch_sizes", check.batchSizes},
-          {"largest_difference", check.largestDifference},
-          {"detections", check.detections},
-          {"unchecked", check.unchecked}};
-}
-
 void printFindings(std::span<const Finding> findings) {
   if (findings.empty()) printLine("\nNothing wrong was found.");
   for (const Finding& finding : findings) {
-    printLine(
-        fmt::format("\n{}: {} [{}]", severityName(finding.severity), finding.message, finding.id));
+    printLine(fmt::format("\n{}: {} [{}]", report::severityName(finding.severity), finding.message,
+                          finding.id));
     if (!finding.command.empty()) printLine("  " + finding.command);
   }
-}
-
-void addProviderOption(CLI::App& command, std::optional<Provider>& provider) {
-  command
-      .add_option_function<std::string>(
-          "--provider", [&](const std::string& name) { provider = providerNamed(name); },
-          "cpu, cuda, tensorrt, rocm or migraphx; it is an error if that does not load")
-      ->type_name("NAME");
 }
 
 void printHalf(const Fp16Report& report) {

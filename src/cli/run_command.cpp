@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cmath>
 #include <memory>
 #include <numbers>
 
@@ -12,51 +11,12 @@
 namespace graft::cli {
 namespace {
 
-struct Arguments {
+struct RunArguments {
   std::filesystem::path model;
   std::vector<std::filesystem::path> inputs;
   DetectorOptions options;
   DrawOptions draw;
 };
-
-double rounded(float value, double steps) { return std::round(value * steps) / steps; }
-
-Json pixels(std::initializer_list<float> values) {
-  Json list = Json::array();
-  for (const float value : values) list.push_back(rounded(value, 1e3));
-  return list;
-}
-
-Json toJson(const Detection& detection, Task task) {
-  Json json = Json::object();
-  const auto& [x1, y1, x2, y2] = detection.box;
-  if (task != Task::kClassify) json["box"] = pixels({x1, y1, x2, y2});
-  json["score"] = rounded(detection.score, 1e6);
-  json["class"] = detection.classId;
-  json["name"] = detection.name;
-  for (const Keypoint& point : detection.keypoints) {
-    json["keypoints"].push_back(pixels({point.x, point.y, point.score}));
-  }
-  if (const auto& box = detection.rotated) {
-    json["rotated_box"] = pixels({box->x, box->y, box->width, box->height});
-    json["rotated_box"].push_back(rounded(box->angle, 1e6));
-  }
-  if (const auto& mask = detection.mask) {
-    json["mask"] = {{"size", {mask->height, mask->width}}, {"counts", mask->runs}};
-  }
-  return json;
-}
-
-Json toJson(const FileResult& result, Task task) {
-  Json json = {{"image", result.file.string()}};
-  if (!result.error.empty()) json["error"] = result.error;
-  if (!result.error.empty() && result.detections.empty()) return json;
-  json["detections"] = Json::array();
-  for (const Detection& detection : result.detections) {
-    json[task == Task::kClassify ? "classes" : "detections"].push_back(toJson(detection, task));
-  }
-  return json;
-}
 
 std::string toText(const FileResult& result, Task task) {
   std::string text = result.file.string() + (result.detections.empty() ? ": nothing found" : "");
@@ -94,7 +54,7 @@ void printSummary(const RunSummary& summary, const DrawOptions& draw) {
   if (summary.failures > 0) fmt::print(stderr, "{} failed\n", count(summary.failures, "file"));
 }
 
-int run(Arguments& arguments, const Common& common) {
+int detect(RunArguments& arguments, const Common& common) {
   arguments.options.ort = common.ort;
   const Detector detector(arguments.model, arguments.options);
   printWarnings(detector.warnings());
@@ -118,7 +78,7 @@ int run(Arguments& arguments, const Common& common) {
 }  // namespace
 
 Action addRun(CLI::App& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<RunArguments>();
   command.description("Run a detector or a classifier on pictures");
   command.footer("Example:\n  graft run det.onnx photos/ --draw out/");
   command
@@ -149,7 +109,7 @@ Action addRun(CLI::App& command) {
   command.add_option("--threads", arguments->options.threads,
                      "Threads for inference (default: one per core)");
   addProviderOption(command, arguments->options.provider);
-  return [arguments](const Common& common) { return run(*arguments, common); };
+  return [arguments](const Common& common) { return detect(*arguments, common); };
 }
 
 }  // namespace graft::cli

@@ -9,22 +9,11 @@
 namespace graft::cli {
 namespace {
 
-struct Arguments {
+struct VerifyArguments {
   std::filesystem::path first;
   std::filesystem::path second;
   VerifyOptions options;
 };
-
-Json toJson(const VerifyReport& report) {
-  return {{"agree", report.agree},
-          {"difference", textOrNull(report.difference)},
-          {"node", textOrNull(report.node)},
-          {"batch_sizes", report.batchSizes},
-          {"largest_difference", report.largestDifference},
-          {"detections", report.detections},
-          {"ties", report.ties},
-          {"unchecked", report.unchecked}};
-}
 
 void printText(const VerifyReport& report) {
   if (!report.agree) {
@@ -45,12 +34,10 @@ void printText(const VerifyReport& report) {
 }  // namespace
 
 Action addVerify(CLI::App& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<VerifyArguments>();
   command.description("Say whether two models agree, and name the first node where they part");
   command.footer("Example:\n  graft verify yolov8n.onnx det.onnx --sample photos/");
-  command.add_option("first", arguments->first, "An ONNX file, or a Paddle folder or .json")
-      ->required()
-      ->type_name("FILE");
+  addModelArgument(command, "first", arguments->first);
   command.add_option("second", arguments->second, "Another, with the same inputs")
       ->required()
       ->type_name("FILE");
@@ -65,11 +52,7 @@ Action addVerify(CLI::App& command) {
     arguments->options.ort = common.ort;
     const VerifyReport report =
         verifyModels(arguments->first, arguments->second, arguments->options);
-    if (common.json) {
-      printJson(toJson(report));
-    } else {
-      printText(report);
-    }
+    printReport(common, toJson(report), [&] { printText(report); });
     return report.agree ? kDone : kCheckFailed;
   };
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +14,16 @@
 namespace graft::detect {
 
 using Names = std::vector<std::string>;
+
+/// Names that come with their class numbers, in any order. Throws unless those are 0 to n - 1.
+class NumberedNames {
+ public:
+  void add(std::string_view key, std::string name);
+  Names inOrder() const;
+
+ private:
+  std::map<size_t, std::string> names_;
+};
 
 /// The metadata key.
 inline constexpr const char* kNamesKey = "names";

@@ -12,7 +12,6 @@ namespace {
 using image::Fit;
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kKey = "graft";
 constexpr int kVersion = 1;
 constexpr std::array<std::string_view, 4> kFitNames = {"centre", "top-left", "stretch", "crop"};
 
@@ -161,7 +160,7 @@ Settings readSettings(const graph::Model& model) {
   if (const auto text = model.metadata("imgsz")) {
     settings.head.imageSize = sizeFrom(Json::parse(*text, nullptr, /*allow_exceptions=*/false));
   }
-  const auto text = model.metadata(kKey);
+  const auto text = model.metadata(kSettingsKey);
   if (!text) return settings;
   int64_t version = 0;
   try {
@@ -169,11 +168,11 @@ Settings readSettings(const graph::Model& model) {
     version = json.at("version").get<int64_t>();
     if (version == kVersion) readStored(json, settings);
   } catch (const std::exception& error) {
-    throw badInput("the model's '{}' metadata is damaged: {}", kKey, error.what());
+    throw badInput("the model's '{}' metadata is damaged: {}", kSettingsKey, error.what());
   }
   if (version != kVersion) {
     throw badInput("the model's '{}' metadata has version {}, and this Graft reads version {}",
-                   kKey, version, kVersion)
+                   kSettingsKey, version, kVersion)
         .hint("use a newer Graft");
   }
   return settings;
@@ -206,7 +205,7 @@ void writeSettings(graph::Model& model, const Settings& settings) {
                    {"agnostic", nms->agnostic},
                    {"multi_label", nms->multiLabel}};
   }
-  model.setMetadata(kKey, json.dump(-1, ' ', false, Json::error_handler_t::replace));
+  model.setMetadata(kSettingsKey, json.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace graft::detect

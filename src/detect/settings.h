@@ -12,6 +12,9 @@
 
 namespace graft::detect {
 
+/// The metadata key.
+inline constexpr const char* kSettingsKey = "graft";
+
 inline constexpr int64_t kLargestSide = 1 << 15;
 
 struct Settings {

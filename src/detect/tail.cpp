@@ -16,14 +16,16 @@ using graph::floatAttribute;
 using graph::intAttribute;
 using graph::stringAttribute;
 using graph::Value;
-using Values = std::vector<Value*>;
+using ValueList = std::vector<Value*>;
 
-Values outputsOf(const graph::Node& node) { return {node.outputs().begin(), node.outputs().end()}; }
+ValueList outputsOf(const graph::Node& node) {
+  return {node.outputs().begin(), node.outputs().end()};
+}
 
-Values fusedTail(Builder& build, Value* tensor, Value* grid, const Head& head,
-                 const NmsPlan& plan) {
+ValueList fusedTail(Builder& build, Value* tensor, Value* grid, const Head& head,
+                    const NmsPlan& plan) {
   if (head.type == ElementType::kDouble) tensor = build.cast(tensor, ElementType::kFloat);
-  const Values inputs = grid != nullptr ? Values{tensor, grid} : Values{tensor};
+  const ValueList inputs = grid != nullptr ? ValueList{tensor, grid} : ValueList{tensor};
   std::vector<graph::Attribute> attributes = {intAttribute("format_version", 1),
                                               intAttribute("channels_first", head.channelsFirst),
                                               intAttribute("objectness", head.kind->objectness),
@@ -63,8 +65,8 @@ Value* survivingScores(Builder& build, const CandidateGraph& candidates, const N
                                 build.op("GatherND", {candidates.scores, where})});
 }
 
-Values addPlugin(Builder& build, const char* op, Values inputs,
-                 std::vector<graph::Attribute> attributes) {
+ValueList addPlugin(Builder& build, const char* op, ValueList inputs,
+                    std::vector<graph::Attribute> attributes) {
   attributes.push_back(stringAttribute("plugin_version", "1"));
   attributes.push_back(stringAttribute("plugin_namespace", ""));
   return outputsOf(build.rewriter().add({op, std::move(inputs), std::move(attributes), 4, "TRT"}));
@@ -75,7 +77,7 @@ float justAbove(float threshold) {
   return std::max(std::nextafter(threshold, 2.0F), std::numeric_limits<float>::min());
 }
 
-Values efficientTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
+ValueList efficientTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
   std::vector<graph::Attribute> attributes = {
       floatAttribute("score_threshold", justAbove(plan.confidence)),
       floatAttribute("iou_threshold", justAbove(plan.iou)),
@@ -90,7 +92,7 @@ Values efficientTail(Builder& build, const CandidateGraph& candidates, const Nms
                    std::move(attributes));
 }
 
-Values batchedTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
+ValueList batchedTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
   const int64_t perClass = candidates.count == kDynamic
                                ? kBatchedPerClass
                                : std::clamp(candidates.count, plan.maxDetections, kBatchedPerClass);
@@ -105,15 +107,15 @@ Values batchedTail(Builder& build, const CandidateGraph& candidates, const NmsPl
        intAttribute("isNormalized", 1), intAttribute("clipBoxes", 0)});
 }
 
-Values pluginTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
+ValueList pluginTail(Builder& build, const CandidateGraph& candidates, const NmsPlan& plan) {
   return plan.form == NmsForm::kTrtEfficient ? efficientTail(build, candidates, plan)
                                              : batchedTail(build, candidates, plan);
 }
 
 // The plugins return no indices, and one has no agnostic mode. So each candidate gets its rank as
 // its score, and the ranks that come back find the true scores, the classes and the extras.
-Values rankedTail(Builder& build, const CandidateGraph& sorted, Value* tensor, const Head& head,
-                  NmsPlan plan) {
+ValueList rankedTail(Builder& build, const CandidateGraph& sorted, Value* tensor, const Head& head,
+                     NmsPlan plan) {
   constexpr float kSteps = 4096;  // a power of two above any rank keeps the arithmetic exact
   constexpr float kBelowAnyRank = 0.05F;
   static_assert(kTensorRtTopK < kSteps * (1 - kBelowAnyRank));
@@ -125,7 +127,7 @@ Values rankedTail(Builder& build, const CandidateGraph& sorted, Value* tensor, c
   ranked.scores =
       build.where(build.less(zero, sorted.scores), build.div(build.sub(steps, rank), steps), zero);
   plan.confidence = kBelowAnyRank;
-  Values outputs = pluginTail(build, ranked, plan);
+  ValueList outputs = pluginTail(build, ranked, plan);
 
   Value* real = build.less(zero, outputs[2]);
   Value* ranks = build.cast(build.where(real, build.sub(steps, build.mul(outputs[2], steps)), zero),
@@ -145,7 +147,8 @@ Values rankedTail(Builder& build, const CandidateGraph& sorted, Value* tensor, c
   return outputs;
 }
 
-Values addNodes(Builder& build, Value* tensor, Value* grid, const Head& head, const NmsPlan& plan) {
+ValueList addNodes(Builder& build, Value* tensor, Value* grid, const Head& head,
+                   const NmsPlan& plan) {
   if (plan.form == NmsForm::kFused) return fusedTail(build, tensor, grid, head, plan);
   if (plan.form == NmsForm::kOnnx) return {addStandardNms(build, tensor, grid, head, plan)};
   const CandidateGraph candidates = addCandidates(build, tensor, grid, head, plan);
@@ -187,8 +190,8 @@ Value* addStandardNms(Builder& build, Value* tensor, Value* grid, const Head& he
   candidates.scores = survivingScores(build, candidates, plan);
   const CandidateGraph best = takeBest(build, candidates, plan.maxDetections);
   Value* scores = build.unsqueeze(best.scores, 2);
-  Values columns = {best.width == 4 ? best.boxes : build.slice(best.boxes, 2, 0, 4), scores,
-                    build.unsqueeze(build.cast(best.labels, ElementType::kFloat), 2)};
+  ValueList columns = {best.width == 4 ? best.boxes : build.slice(best.boxes, 2, 0, 4), scores,
+                       build.unsqueeze(build.cast(best.labels, ElementType::kFloat), 2)};
   if (head.extras.count > 0) columns.push_back(gatherExtras(build, tensor, head, best.indices));
   Value* zero = build.floatScalar(0);
   Value* rows = build.where(build.less(zero, scores), build.concat(columns, 2), zero);
@@ -211,7 +214,7 @@ Head addNmsTail(graph::Model& model, const passes::Inputs& inputs, const Head& h
     throw badInput("the head '{}' did not survive the other changes", head.tensor);
   }
   Value* grid = head.kind->gridCoded ? addGrid(build, head, head.strides, inputs) : nullptr;
-  const Values outputs = addNodes(build, tensor, grid, head, plan);
+  const ValueList outputs = addNodes(build, tensor, grid, head, plan);
 
   const graph::Declaration last = model.graph().outputs().back();
   rewriter.clearOutputs();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "doctor/versions.h"
 #include "support/shared_library.h"
 
 namespace graft::doctor {
@@ -93,6 +94,27 @@ Driver nvidiaDriver(const std::filesystem::path& file) {
   driver.report.problem =
       api.library() ? nvidiaProblem(api.listDevices(driver), file) : api.library().error();
   return driver;
+}
+
+std::optional<Finding> nvidiaFault(const Driver& driver, int cuda) {
+  constexpr auto kFault = Finding::Severity::kError;
+  if (!driver.report.problem.empty())
+    return Finding{"nvidia-driver", kFault, driver.report.problem};
+  const std::string older = packageFor(std::min(driver.major, cuda - 1));
+  const std::string command = older.empty() ? "" : fmt::format("pip install \"{}\"", older);
+  if (driver.major < cuda) {
+    return Finding{
+        "nvidia-driver", kFault,
+        fmt::format(
+            "the NVIDIA driver runs CUDA up to {}, and this ONNX Runtime needs CUDA {}; update "
+            "the driver to {} or later, or use an older build",
+            driver.report.supports, cuda, leastDriver(cuda)),
+        command};
+  }
+  if (cuda < 13 || driver.capability >= 75) return std::nullopt;
+  return Finding{"old-gpu", kFault,
+                 "CUDA 13 needs a GPU of compute capability 7.5 or more; use a build for CUDA 12",
+                 command};
 }
 
 Driver amdDriver(const std::filesystem::path& file) {

@@ -1,7 +1,9 @@
 // Asks the drivers for their GPUs.
 #pragma once
 
-#include "graft/doctor.h"
+#include <optional>
+
+#include "graft/doctor_types.h"
 
 namespace graft::doctor {
 
@@ -15,6 +17,9 @@ struct Driver {
 
 /// `file` is libcuda, or empty if there is none.
 Driver nvidiaDriver(const std::filesystem::path& file);
+
+/// Why it cannot run a build for this major version of CUDA.
+std::optional<Finding> nvidiaFault(const Driver& driver, int cuda);
 
 /// `file` is HIP's runtime, or empty.
 Driver amdDriver(const std::filesystem::path& file);

@@ -7,6 +7,7 @@
 #include "doctor/drivers.h"
 #include "doctor/remedies.h"
 #include "doctor/versions.h"
+#include "runtime/installation.h"
 #include "runtime/library.h"
 #include "runtime/providers.h"
 #include "runtime/sdk.h"
@@ -83,8 +84,7 @@ class Examination {
     if (!search_.native()) {
       add("other-system", kNote,
           fmt::format("this is a build for {}, so only its files were read; name the folders that "
-                      "are on that "
-                      "machine's search path with --search",
+                      "are on that machine's search path with --search",
                       report_.platform));
     }
     return report_;
@@ -206,22 +206,8 @@ class Examination {
 
   void checkNvidia(int cuda) {
     needsNvidia_ = true;
-    const Driver& driver = nvidia();
-    if (!driver.report.problem.empty()) return add("nvidia-driver", kError, driver.report.problem);
-    const std::string older = packageFor(std::min(driver.major, cuda - 1));
-    const std::string command = older.empty() ? "" : fmt::format("pip install \"{}\"", older);
-    if (driver.major < cuda) {
-      add("nvidia-driver", kError,
-          fmt::format(
-              "the NVIDIA driver runs CUDA up to {}, and this ONNX Runtime needs CUDA {}; update "
-              "the driver to {} or later, or use an older build",
-              driver.report.supports, cuda, leastDriver(cuda)),
-          command);
-    } else if (cuda >= 13 && driver.capability < 75) {
-      add("old-gpu", kError,
-          "CUDA 13 needs a GPU of compute capability 7.5 or more; use a build for CUDA 12",
-          command);
-    }
+    if (const auto fault = nvidiaFault(nvidia(), cuda))
+      add(fault->id, kError, fault->message, fault->command);
   }
 
   void checkAmd(const Needs& needs) {

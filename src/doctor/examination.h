@@ -1,7 +1,7 @@
 // Puts the parts of a diagnosis together.
 #pragma once
 
-#include "graft/doctor.h"
+#include "graft/doctor_types.h"
 
 namespace graft::doctor {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "doctor/search.h"
-#include "graft/doctor.h"
+#include "graft/doctor_types.h"
 
 namespace graft::doctor {
 

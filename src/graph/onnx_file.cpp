@@ -4,13 +4,13 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <charconv>
 #include <fstream>
 
 #include "graph/file_kind.h"
 #include "graph/tensor_proto.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace graft::graph {
 namespace fs = std::filesystem;
@@ -103,9 +103,8 @@ class ExternalData {
   static uint64_t number(const onnx::TensorProto& tensor,
                          const onnx::StringStringEntryProto& entry) {
     const std::string& text = entry.value();
-    uint64_t value = 0;
-    const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (result.ec != std::errc() || result.ptr != text.data() + text.size()) {
+    int64_t value = 0;
+    if (!parseWhole(text, value) || value < 0) {
       throw badInput("the tensor '{}' has the external {} '{}'", tensor.name(), entry.key(), text);
     }
     return value;

@@ -98,22 +98,4 @@ void check(const Library& library, OrtStatus* status) {
   throw std::move(error).hint(fmt::format("{}; {}", known[0]->cause, known[0]->fix));
 }
 
-fs::path installation() { return fs::absolute(thisBinary()).parent_path().parent_path(); }
-
-fs::path opsLibrary() {
-  fs::path file = environmentValue("GRAFT_OPS_LIBRARY");
-  if (file.empty()) file = installation() / "lib" / libraryFileName("graft_ops");
-  if (!fs::is_regular_file(file)) {
-    throw badInput("Graft's op library is not at {}", file.string())
-        .hint("set GRAFT_OPS_LIBRARY to the path of libgraft_ops.so");
-  }
-  return fs::absolute(file);
-}
-
-fs::path engineLibrary() {
-  const std::string name = libraryFileName("graft_engine");
-  const fs::path beside = opsLibrary().replace_filename(name);
-  return fs::exists(beside) ? beside : installation() / "lib" / name;
-}
-
 }  // namespace graft::runtime

@@ -1,4 +1,4 @@
-// Loads ONNX Runtime, and finds our own libraries.
+// Loads ONNX Runtime.
 #pragma once
 
 #include <filesystem>
@@ -25,14 +25,5 @@ const Library& loadLibrary(const std::filesystem::path& where = {});
 
 /// Throws ORT's message, and for one that is known, what to do about it.
 void check(const Library& library, OrtStatus* status);
-
-/// The folder that holds Graft's bin/, lib/ and share/.
-std::filesystem::path installation();
-
-/// libgraft_ops: GRAFT_OPS_LIBRARY, else that of the installation.
-std::filesystem::path opsLibrary();
-
-/// libgraft_engine: the one beside that, else that of the installation.
-std::filesystem::path engineLibrary();
 
 }  // namespace graft::runtime

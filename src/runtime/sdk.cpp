@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "runtime/installation.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/shared_library.h"
@@ -61,12 +62,22 @@ fs::path libraryUnder(const fs::path& folder, bool windows) {
   return {};
 }
 
+// It may be a link, and ORT looks for its providers beside the name that it was loaded by.
+fs::path installedOrt() {
+  const fs::path file = libraryUnder(installation() / "lib/graft", kOnWindows);
+  if (!file.empty()) return fs::canonical(file);
+  throw badInput("ONNX Runtime is not installed with Graft")
+      .hint(
+          "`pip install onnxruntime` or onnxruntime-gpu, 1.19 or later; or name one with --ort "
+          "PATH or ONNXRUNTIME_DIR");
+}
+
 }  // namespace
 
 fs::path findOrt(const fs::path& where) {
   const char* source = where.empty() ? "ONNXRUNTIME_DIR" : "--ort";
   const fs::path given = where.empty() ? fs::path(environmentValue(source)) : where;
-  if (given.empty()) return GRAFT_DEFAULT_ORT;
+  if (given.empty()) return installedOrt();
   if (std::error_code code; fs::is_regular_file(given, code)) return fs::absolute(given);
   for (const bool windows : {kOnWindows, !kOnWindows}) {
     const fs::path file = libraryUnder(fs::absolute(given), windows);

@@ -5,8 +5,8 @@
 
 namespace graft::runtime {
 
-/// In `where`, else in ONNXRUNTIME_DIR, else the one that Graft was built with. Either of the first
-/// two may name the library or a folder. One for this system comes before one for another.
+/// In `where`, else in ONNXRUNTIME_DIR, else the one that Graft was installed with. Either of the
+/// first two may name the library or a folder. One for this system comes before one for another.
 std::filesystem::path findOrt(const std::filesystem::path& where);
 
 }  // namespace graft::runtime

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "runtime/installation.h"
 #include "runtime/library.h"
 #include "runtime/providers.h"
 #include "support/engine_format.h"
@@ -65,17 +66,22 @@ OrtSession* create(const Library& library, const SessionOptions& options, const 
   return session;
 }
 
+Shape shapeIn(const Library& library, const OrtTensorTypeAndShapeInfo* info) {
+  size_t rank = 0;
+  check(library, library.api->GetDimensionsCount(info, &rank));
+  Shape shape(rank);
+  if (rank > 0) check(library, library.api->GetDimensions(info, shape.data(), rank));
+  return shape;
+}
+
 Tensor adopt(const Library& library, Owned<OrtValue> value, std::shared_ptr<OrtSession> session) {
   const OrtApi& api = *library.api;
   OrtTensorTypeAndShapeInfo* info = nullptr;
   check(library, api.GetTensorTypeAndShape(value.get(), &info));
   const Owned<OrtTensorTypeAndShapeInfo> infoOwner(info, api.ReleaseTensorTypeAndShapeInfo);
   ONNXTensorElementDataType type{};
-  size_t rank = 0;
   check(library, api.GetTensorElementType(info, &type));
-  check(library, api.GetDimensionsCount(info, &rank));
-  Shape shape(rank);
-  if (rank > 0) check(library, api.GetDimensions(info, shape.data(), rank));
+  const Shape shape = shapeIn(library, info);
   void* data = nullptr;
   check(library, api.GetTensorMutableData(value.get(), &data));
 
@@ -147,6 +153,16 @@ Tensors Session::run(const Tensors& inputs, const std::vector<std::string>& outp
     if (inputs.contains(outputs[i])) results[outputs[i]] = inputs.at(outputs[i]);
   }
   return results;
+}
+
+Shape Session::outputShape(size_t index) const {
+  const OrtApi& api = *library_->api;
+  OrtTypeInfo* type = nullptr;
+  check(*library_, api.SessionGetOutputTypeInfo(session_.get(), index, &type));
+  const Owned<OrtTypeInfo> owner(type, api.ReleaseTypeInfo);
+  const OrtTensorTypeAndShapeInfo* info = nullptr;
+  check(*library_, api.CastTypeInfoToTensorInfo(type, &info));
+  return info == nullptr ? Shape{} : shapeIn(*library_, info);
 }
 
 std::filesystem::path Session::endProfile() const {

@@ -46,6 +46,9 @@ class Session {
   /// May be called from several threads at once.
   Tensors run(const Tensors& inputs, const std::vector<std::string>& outputs) const;
 
+  /// Of an output, by its place, as ORT infers it. Empty for a scalar, or for an unknown rank.
+  Shape outputShape(size_t index) const;
+
   /// Stops the timing of nodes, and returns the file of notes.
   std::filesystem::path endProfile() const;
 

@@ -146,7 +146,9 @@ void AtomicFile::commit(bool durable) {
   temporary_.clear();
 }
 
-TemporaryFolder::TemporaryFolder() : path_(fs::temp_directory_path() / ("graft-" + randomName())) {
+TemporaryFolder::TemporaryFolder(const fs::path& parent)
+    : path_(parent.empty() ? fs::temp_directory_path() / ("graft-" + randomName())
+                           : parent / (".graft-" + randomName())) {
 #ifdef _WIN32
   const bool made = _wmkdir(path_.c_str()) == 0;  // the temporary folder is the user's own
 #else

@@ -50,7 +50,8 @@ class AtomicFile {
 /// A new private folder that is removed with this object.
 class TemporaryFolder {
  public:
-  TemporaryFolder();
+  /// In `parent`, or else where the system keeps such things.
+  explicit TemporaryFolder(const std::filesystem::path& parent = {});
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();

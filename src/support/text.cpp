@@ -77,6 +77,11 @@ std::vector<std::string_view> splitAt(std::string_view text, char separator) {
   return parts;
 }
 
+bool parseWhole(std::string_view text, int64_t& value, int base) {
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  return result.ec == std::errc() && result.ptr == text.data() + text.size();
+}
+
 std::vector<double> numbersIn(std::string_view text) {
   std::vector<double> numbers;
   for (size_t at = 0; (at = text.find_first_of("-.0123456789", at)) != std::string_view::npos;) {

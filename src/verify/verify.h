@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graft/convert.h"
+#include "graft/verification.h"
 #include "graph/model.h"
 #include "passes/batch/dynamic_batch.h"
 #include "verify/samples.h"

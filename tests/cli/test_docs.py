@@ -1,56 +1,38 @@
 """The manual's commands run, and its lists of options are complete."""
 
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
-from helpers import plugins
-from helpers.product import BUILD, GRAFT, ROOT, SHAPES, convert, graft, save
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
-def run_commands(page, folder):
-    shutil.copy(SHAPES / "shapes.onnx", folder / "yolov8n.onnx")
-    shutil.copytree(SHAPES / "pictures", folder / "photos")
-    shutil.copytree(ROOT / "tests/paddle/sample", folder / "PP-OCRv5_mobile_det")
-    (folder / "build").symlink_to(BUILD)
-    (script,) = [x for x in blocks(page, "sh") if "graft " in x]
-    path = {"PATH": f"{GRAFT.parent}:{os.environ['PATH']}"}
-    subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | path, check=True)
+from helpers import manual, plugins
+from helpers.models import parse
+from helpers.product import GRAFT, ROOT, SHAPES, convert, graft, save
 
 
 @pytest.mark.parametrize(
     "page",
-    "batch compiler cpu-engine doctor fp16 inspect lower-and-fuse paddle plugins "
-    "verification".split(),
+    "batch compiler cpu-engine doctor fp16 inspect lower-and-fuse mmdeploy paddle plugins serving "
+    "verification yolo".split(),
 )
 def test_the_commands_of_each_task(tmp_path, page):
+    manual.add_files(tmp_path)
     save(plugins.scripted(batch=1), tmp_path / "old.onnx")
+    save(mmdeploy_file(), tmp_path / "end2end.onnx")
     convert(SHAPES / "shapes.onnx", tmp_path, "--nms", "onnx")[0].rename(tmp_path / "det.onnx")
-    run_commands(f"docs/{page}.md", tmp_path)
+    manual.run_commands(f"docs/{page}.md", tmp_path, GRAFT.parent)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/yolo.md"])
-def test_the_commands_for_your_own_file(tmp_path, page):
-    run_commands(page, tmp_path)
-    assert len(list((tmp_path / "out").iterdir())) == 8
-
-    (snippet,) = blocks("docs/ops.md", "python")
-    scope = {}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path)
-        exec(snippet, scope)
-    assert scope["session"].get_outputs()[0].shape == ["batch", 300, 6]
+def mmdeploy_file():
+    model = parse("""g (float[1,3,8,8] x, float[1,4,4,2] grid) => (float[1,3,4,4] y) {
+        y = mmdeploy.grid_sampler<interpolation_mode=0, padding_mode=0, align_corners=0>(x, grid)
+    }""")
+    model.opset_import.add(domain="mmdeploy", version=1)
+    return model
 
 
 @pytest.mark.parametrize(
-    "command", "convert compile run inspect verify bench doctor new-op".split()
+    "command",
+    "convert compile run inspect verify bench export-triton doctor new-op completion".split(),
 )
 def test_every_option_is_documented(command):
     text = graft(command, "--help").stdout
@@ -60,7 +42,16 @@ def test_every_option_is_documented(command):
         assert f"`{option}" in manual
 
 
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for file in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
-            assert (page.parent / file).exists(), (page.name, file)
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", x).replace(" ", "-").lower() for x in titles}
+
+
+def test_links_lead_somewhere_and_to_every_page():
+    pages = [*ROOT.glob("docs/*.md"), ROOT / "CONTRIBUTING.md"]
+    for page in [ROOT / "README.md", *pages]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            assert not anchor or anchor in anchors(target), (page.name, file, anchor)
+    assert all(f"({x.relative_to(ROOT)})" in (ROOT / "README.md").read_text() for x in pages)

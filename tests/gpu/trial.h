@@ -75,7 +75,7 @@ class Trial {
   const Machine& machine_;
   Variant variant_;
   bool timed_;
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): runs must repeat
   std::vector<Tensor> tensors_;
   double milliseconds_ = 0;
 };

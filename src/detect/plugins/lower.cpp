@@ -17,7 +17,7 @@ namespace {
 using graph::Builder;
 using graph::Node;
 using graph::Value;
-using Values = std::vector<Value*>;
+using ValueList = std::vector<Value*>;
 using Type = Plugin::Type;
 using enum ElementType;
 
@@ -60,8 +60,8 @@ Head headOf(const Node& node, const graph::ShapeTable& shapes) {
   return head;
 }
 
-Values lowerFused(Builder& build, const Node& node, const passes::Survey& survey,
-                  Warnings& warnings) {
+ValueList lowerFused(Builder& build, const Node& node, const passes::Survey& survey,
+                     Warnings& warnings) {
   Head head = headOf(node, survey.shapes);
   if (survey.inputs.hasOpenSize()) head.boxes = kDynamic;
   const NmsRules rules = resolve({.form = NmsForm::kOnnx,
@@ -93,7 +93,7 @@ class Lowering {
     type_ = survey.shapes.at(plugin.boxes()).type == kHalf ? kHalf : kFloat;
   }
 
-  Values run(bool countIsVector) {
+  ValueList run(bool countIsVector) {
     Value* corners = cornersOf(build_, plugin_);
     Value* flatBoxes = build_.reshape(corners, {0, -1, plugin_.width()});
     Value* scores = candidateScores();
@@ -123,7 +123,7 @@ class Lowering {
     Value *scores, *real, *boxes, *labels, *pairs;
   };
 
-  Values mmdeployOutputs(const Picks& picks, Value* boxes, Value* count) {
+  ValueList mmdeployOutputs(const Picks& picks, Value* boxes, Value* count) {
     Value* rows = build_.concat({boxes, build_.unsqueeze(picks.scores, 2)}, 2);
     Value* none = build_.intScalar(-1);
     Value* index = shared_ ? picks.boxes : build_.add(build_.mul(picks.labels, count), picks.boxes);
@@ -279,7 +279,7 @@ class Lowering {
   ElementType type_;
 };
 
-Values lowerPlugin(Builder& build, const Plugin& plugin, const passes::Survey& survey) {
+ValueList lowerPlugin(Builder& build, const Plugin& plugin, const passes::Survey& survey) {
   const Value* count = plugin.node->outputs().empty() ? nullptr : plugin.node->outputs()[0];
   const Shape* shape = count == nullptr ? nullptr : survey.shapes.find(*count);
   return Lowering(build, plugin, survey).run(shape != nullptr && shape->size() == 1);
@@ -301,7 +301,7 @@ std::vector<std::string> lowerNms(graph::Model& model, const passes::Survey& sur
   for (Node* node : model.graph().nodes()) {
     if (!canLower(*node)) continue;
     const auto plugin = readAnyPlugin(*node);
-    const Values outputs =
+    const ValueList outputs =
         plugin ? lowerPlugin(build, *plugin, survey) : lowerFused(build, *node, survey, warnings);
     lowered.push_back(node->describe());
     for (size_t i = 0; i < std::min(outputs.size(), node->outputs().size()); ++i) {

@@ -23,6 +23,9 @@ struct BatchAxis {
   bool operator==(const BatchAxis&) const = default;
 };
 
+/// An output that is a list declares its own name and this as the size of that axis.
+inline constexpr const char* kRowsSuffix = "_rows";
+
 /// By value name. A value that is absent is the same for every image.
 using BatchAxes = std::unordered_map<std::string, BatchAxis>;
 

@@ -66,7 +66,7 @@ void declareBatch(graph::Rewriter& rewriter, const Survey& survey, const BatchAx
         if (sizesAreFixed) dims[i].set_dim_value(shape[i]);
       } else if (at.list != 0) {
         dims[i].Clear();
-        if (value.isOutput()) dims[i].set_dim_param(value.name() + "_rows");
+        if (value.isOutput()) dims[i].set_dim_param(value.name() + kRowsSuffix);
       } else if (size != kDynamic && (plain || !openSize)) {
         dims[i].set_dim_value(shape[i] / inputs.batch() * size);
       } else if (dims[i].dim_param().empty() || size != kDynamic) {

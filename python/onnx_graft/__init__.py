@@ -1,0 +1,29 @@
+"""Make exported models deployable on ONNX Runtime and TensorRT, and run detectors."""
+
+from ._commands import compile, convert, inspect, verify
+from ._detector import Detection, Detector, Mask, Result
+from ._errors import BadInputError, CheckFailedError, Error, GraftWarning
+from ._libraries import engine_library, ops_library, session_options
+from ._reports import CompileReport, ConvertReport, InspectReport, VerifyReport
+
+__all__ = [
+    "BadInputError",
+    "CheckFailedError",
+    "CompileReport",
+    "ConvertReport",
+    "Detection",
+    "Detector",
+    "Error",
+    "GraftWarning",
+    "InspectReport",
+    "Mask",
+    "Result",
+    "VerifyReport",
+    "compile",
+    "convert",
+    "engine_library",
+    "inspect",
+    "ops_library",
+    "session_options",
+    "verify",
+]

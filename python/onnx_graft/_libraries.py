@@ -1,0 +1,54 @@
+"""Graft's libraries for ONNX Runtime, and the runtime itself."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ._errors import BadInputError
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+HOME = Path(__file__).resolve().parent
+
+
+def ops_library() -> str:
+    """The path of libgraft_ops.so, for any host of ONNX Runtime; or GRAFT_OPS_LIBRARY."""
+    return os.environ.get("GRAFT_OPS_LIBRARY") or str(HOME / "lib/libgraft_ops.so")
+
+
+def engine_library() -> str:
+    """The path of libgraft_engine.so. It needs the other files of its folder beside it."""
+    beside = Path(ops_library()).with_name("libgraft_engine.so")
+    return str(beside if beside.exists() else HOME / "lib" / beside.name)
+
+
+def session_options(
+    options: onnxruntime.SessionOptions | None = None,
+) -> onnxruntime.SessionOptions:
+    """New options, or those given, with both libraries registered.
+
+    The engine reads its `graft.engine.*` entries now, so add them to `options` first.
+    """
+    if options is None:
+        if find_spec("onnxruntime") is None:
+            raise BadInputError(
+                "ONNX Runtime is not installed", hint="`pip install onnxruntime` or onnxruntime-gpu"
+            )
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(ops_library())
+    options.register_custom_ops_library(engine_library())
+    return options
+
+
+def installed_ort() -> Path | None:
+    """The library of the `onnxruntime` that Python would import, unless ONNXRUNTIME_DIR is set."""
+    spec = None if os.environ.get("ONNXRUNTIME_DIR") else find_spec("onnxruntime")
+    if spec is None or spec.origin is None:
+        return None
+    return min(Path(spec.origin).parent.glob("capi/libonnxruntime.so*"), default=None)

@@ -1,0 +1,233 @@
+#include "graft/triton.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "api/inspection.h"
+#include "detect/names.h"
+#include "graft/convert.h"
+#include "graft/inspect.h"
+#include "passes/engines.h"
+#include "passes/shape_ranges.h"
+#include "runtime/installation.h"
+#include "serve/batching.h"
+#include "serve/triton_config.h"
+#include "support/files.h"
+#include "support/shared_library.h"
+
+namespace graft {
+namespace {
+
+class TritonExport {
+ public:
+  using Path = std::filesystem::path;
+
+  TritonExport(const Path& model, const Path& repository, const TritonOptions& options)
+      : model_(model),
+        repository_(plain(repository)),
+        options_(options),
+        config_{.name = options.name.empty() ? nameOfModel(model) : options.name,
+                .maxBatch = options.maxBatch.value_or(kUsualBatch),
+                .queueDelay = options.queueDelay,
+                .instances = options.instances,
+                .provider = options.provider} {}
+
+  TritonReport run() {
+    checkOptions();
+    const TemporaryFolder scratch;
+    const Path file = scratch.path() / "1/model.onnx";
+    const bool compiled = examineEngines();
+    const ConvertReport converted = convert(model_, file,
+                                            {.dynamicBatch = config_.maxBatch > 0 && !compiled,
+                                             .samples = options_.samples,
+                                             .ort = options_.ort});
+    api::Subject subject(file, {.ort = options_.ort});
+    describePorts(subject, runtime::Session::fromFile(file, subject.session));
+    addNames(subject, scratch.path());
+    addLibraries(subject.model, file.parent_path());
+    if (config_.maxBatch > 0) checkBatching(subject, file, compiled);
+    write(scratch.path() / "config.pbtxt", config_.text());
+    publish(scratch.path());
+    return {.folder = repository_ / config_.name,
+            .name = config_.name,
+            .maxBatch = config_.maxBatch,
+            .inputs = converted.inputs,
+            .outputs = converted.outputs,
+            .libraries = config_.libraries,
+            .verification = converted.verification,
+            .warnings = converted.warnings};
+  }
+
+ private:
+  static constexpr int64_t kUsualBatch = 8;
+  static constexpr const char* kUnbatched = "--max-batch 0 serves it without batching";
+
+  static Path plain(const Path& path) {
+    const Path normal = std::filesystem::absolute(path.empty() ? "." : path).lexically_normal();
+    return normal.has_filename() ? normal : normal.parent_path();
+  }
+
+  static std::string nameOfModel(const Path& model) {
+    const Path path = plain(model);
+    return (std::filesystem::is_directory(path) ? path.filename() : path.stem()).string();
+  }
+
+  static void write(const Path& path, std::string_view text) {
+    AtomicFile file(path);
+    file.write(text);
+    file.commit(false);
+  }
+
+  void checkOptions() const {
+    const auto within = [](const char* option, int64_t value, int64_t least, int64_t most) {
+      if (value >= least && value <= most) return;
+      throw badInput("{} is {}", option, value).expected(fmt::format("{} to {}", least, most));
+    };
+    within("--max-batch", config_.maxBatch, 0, 4096);
+    within("--queue-delay", config_.queueDelay, 0, 60'000'000);
+    within("--instances", config_.instances, 1, 1024);
+    const std::string& name = config_.name;
+    const auto allowed = [](unsigned char c) {
+      return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
+    };
+    if (name.empty() || name[0] == '.' || !std::ranges::all_of(name, allowed)) {
+      throw badInput("a served model cannot be named '{}'", name)
+          .expected("letters, digits, '_', '-', and '.' after the first")
+          .hint("choose one with --name");
+    }
+    if (config_.provider == Provider::kRocm || config_.provider == Provider::kMigraphx) {
+      throw badInput("Triton has no provider for AMD's GPUs").expected("cpu, cuda or tensorrt");
+    }
+    if (!options_.mount.empty() && !options_.mount.has_root_directory()) {
+      throw badInput("--mount is '{}'", options_.mount.string())
+          .expected("an absolute path, like /models");
+    }
+    if (std::error_code code; std::filesystem::exists(repository_ / name, code)) {
+      throw badInput("{} exists already", (repository_ / name).string())
+          .hint("choose another --name, or remove it");
+    }
+  }
+
+  // Returns whether there are any. They decide the device, and TensorRT's bound the batch.
+  bool examineEngines() {
+    api::Subject source(model_, {.ort = options_.ort});
+    if (passes::findEngines(source.model).empty()) return false;
+    const bool tensorRt = passes::needsTensorRt(source.model);
+    if (!config_.provider) config_.provider = tensorRt ? Provider::kCuda : Provider::kCpu;
+    if (config_.maxBatch == 0) return true;
+    if (!source.inputs().hasOpenBatch()) {
+      throw badInput("the model is compiled for a batch of {}", source.inputs().batch())
+          .hint(fmt::format(
+              "`graft convert --lower --dynamic-batch` frees it for compiling again; {}",
+              kUnbatched));
+    }
+    if (!tensorRt) return true;
+    for (const auto& [input, range] : passes::readShapeRanges(source.model)) {
+      const auto& [least, usual, largest] = range.shapes;
+      if (least.empty()) continue;
+      if (!options_.maxBatch) config_.maxBatch = std::min(config_.maxBatch, largest[0]);
+      if (least[0] <= 1 && largest[0] >= config_.maxBatch) continue;
+      throw badInput("the engines take batches of {} to {} in '{}', and Triton would send 1 to {}",
+                     least[0], largest[0], input, config_.maxBatch)
+          .hint(fmt::format("compile it with a wider --shape; {}", kUnbatched));
+    }
+    return true;
+  }
+
+  // Triton holds the outputs against what ORT infers, which may be more than the file declares.
+  void describePorts(api::Subject& subject, const runtime::Session& session) {
+    for (const passes::Input& input : subject.inputs().all()) {
+      config_.inputs.push_back({input.name, input.type, input.declared});
+    }
+    for (const graph::Declaration& output : subject.model.graph().outputs()) {
+      const Shape shape = session.outputShape(config_.outputs.size());
+      if (shape.empty() && !output.shape()) {
+        throw badInput("Triton cannot serve '{}': its rank is not known", output.value->name())
+            .hint("`graft convert --dynamic-batch` declares it");
+      }
+      config_.outputs.push_back({output.value->name(), output.type(), shape});
+    }
+  }
+
+  // Clients read the names and the pre-processing from the configuration.
+  void addNames(api::Subject& subject, const Path& folder) {
+    for (const char* key : {detect::kNamesKey, detect::kSettingsKey}) {
+      if (const auto value = subject.model.metadata(key)) config_.parameters[key] = *value;
+    }
+    const std::optional<detect::Head> head = subject.outputHeadIfAny();
+    if (!head || head->extras.task != Task::kClassify || config_.outputs.size() != 1) return;
+    Warnings ignored;
+    const detect::Names names =
+        detect::storedNames(subject.model.metadata(detect::kNamesKey), head->classes, ignored);
+    if (names.empty()) return;
+    config_.outputs[0].labels = "labels.txt";
+    write(folder / "labels.txt", fmt::format("{}\n", fmt::join(names, "\n")));
+  }
+
+  // Triton gives these paths to the loader as they are, so they must be absolute.
+  void addLibraries(const graph::Model& model, const Path& folder) {
+    const Path served =
+        (options_.mount.empty() ? repository_ : options_.mount) / config_.name / "1";
+    const auto add = [&](const Path& file, bool declared) {
+      std::filesystem::copy_file(file, folder / file.filename());
+      if (declared) config_.libraries.push_back((served / file.filename()).generic_string());
+    };
+    if (api::customOpsOf(model).empty() && !model.hasFunctions()) return;
+    add(runtime::opsLibrary(), true);
+    if (passes::findEngines(model).empty()) return;
+    Path engine = runtime::engineLibrary();
+    add(engine, true);
+    if (!passes::hasNativeEngine(model)) return;
+    for (const char* needed : {"graft_dnnl", "graft_stdc++"}) {
+      if (std::filesystem::exists(engine.replace_filename(libraryFileName(needed))))
+        add(engine, false);
+    }
+  }
+
+  // convert() has mended a false batch, but it cannot look into engines.
+  void checkBatching(api::Subject& subject, const Path& file, bool compiled) const {
+    if (compiled) {
+      for (const Finding& finding : inspect(file, {.ort = options_.ort}).findings) {
+        if (finding.id != "false-dynamic-batch") continue;
+        throw Error(finding.message).hint(kUnbatched);
+      }
+      passes::expandEngines(subject.model);
+      subject.changed();
+    }
+    if (const auto why = serve::whyNotBatchable(subject.model, subject.survey())) {
+      throw badInput("Triton cannot join requests for this model: {}", *why)
+          .hint(fmt::format(
+              "{}; a detector's `graft convert --nms` gives each image equally many rows",
+              kUnbatched));
+    }
+  }
+
+  // A server that polls the repository sees the model whole or not at all.
+  void publish(const Path& made) const {
+    try {
+      std::filesystem::create_directories(repository_);
+      const TemporaryFolder beside(repository_);
+      const Path copy = beside.path() / config_.name;
+      std::filesystem::create_directory(copy);
+      std::filesystem::copy(made, copy, std::filesystem::copy_options::recursive);
+      std::filesystem::rename(copy, repository_ / config_.name);
+    } catch (const std::filesystem::filesystem_error& error) {
+      throw badInput("cannot write {}: {}", (repository_ / config_.name).string(),
+                     error.code().message());
+    }
+  }
+
+  const Path& model_;
+  Path repository_;
+  const TritonOptions& options_;
+  serve::TritonConfig config_;
+};
+
+}  // namespace
+
+TritonReport exportTriton(const std::filesystem::path& model,
+                          const std::filesystem::path& repository, const TritonOptions& options) {
+  return TritonExport(model, repository, options).run();
+}
+
+}  // namespace graft

@@ -1,0 +1,40 @@
+// What the commands share in reading their options.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "cli/commands.h"
+#include "support/text.h"
+
+namespace graft::cli {
+
+std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected) {
+  const size_t cross = text.find_first_of("x,");
+  std::array<int64_t, 2> pair{};
+  if (!parseWhole(text.substr(0, cross), pair[0]) || pair[0] == 0 ||
+      !parseWhole(cross == std::string_view::npos ? text : text.substr(cross + 1), pair[1])) {
+    throw Error(fmt::format("{} is '{}'", option, text)).expected(expected);
+  }
+  return pair;
+}
+
+void parseSize(std::string_view text, int64_t& height, int64_t& width) {
+  const auto size = parsePair(text, "--imgsz", "a size like 640, or height and width like 384x640");
+  height = size[0];
+  width = size[1];
+}
+
+void addProviderOption(CLI::App& command, std::optional<Provider>& provider) {
+  command
+      .add_option_function<std::string>(
+          "--provider", [&](const std::string& name) { provider = providerNamed(name); },
+          "Where it runs; it is an error if that does not load")
+      ->type_name("cpu|cuda|tensorrt|rocm|migraphx");
+}
+
+void addModelArgument(CLI::App& command, const std::string& name, std::filesystem::path& model) {
+  command.add_option(name, model, "An ONNX file, or a Paddle folder or .json")
+      ->required()
+      ->type_name("FILE");
+}
+
+}  // namespace graft::cli

@@ -1,0 +1,31 @@
+#include "runtime/installation.h"
+
+#include "support/error.h"
+#include "support/files.h"
+#include "support/shared_library.h"
+
+namespace graft::runtime {
+namespace fs = std::filesystem;
+
+fs::path installation() {
+  static const fs::path kFolder = fs::weakly_canonical(thisBinary()).parent_path().parent_path();
+  return kFolder;
+}
+
+fs::path opsLibrary() {
+  fs::path file = environmentValue("GRAFT_OPS_LIBRARY");
+  if (file.empty()) file = installation() / "lib" / libraryFileName("graft_ops");
+  if (!fs::is_regular_file(file)) {
+    throw badInput("Graft's op library is not at {}", file.string())
+        .hint("set GRAFT_OPS_LIBRARY to the path of libgraft_ops.so");
+  }
+  return fs::absolute(file);
+}
+
+fs::path engineLibrary() {
+  const std::string name = libraryFileName("graft_engine");
+  const fs::path beside = opsLibrary().replace_filename(name);
+  return fs::exists(beside) ? beside : installation() / "lib" / name;
+}
+
+}  // namespace graft::runtime

@@ -1,0 +1,38 @@
+// The file config.pbtxt, for Triton's ONNX Runtime back end.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graft/provider.h"
+#include "support/tensor.h"
+
+namespace graft::serve {
+
+struct TritonConfig {
+  struct Port {
+    std::string name;
+    ElementType type;
+    /// With the batch axis.
+    Shape shape;
+    /// A file with a class name on each line, or empty.
+    std::string labels;
+  };
+
+  std::string name;
+  int64_t maxBatch;
+  int64_t queueDelay;
+  int64_t instances;
+  std::optional<Provider> provider;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<std::string> libraries;
+  std::map<std::string, std::string> parameters;
+
+  /// Throws for an element type that Triton lacks.
+  std::string text() const;
+};
+
+}  // namespace graft::serve
