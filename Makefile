@@ -9,6 +9,8 @@ USERS := .deps/users/bin/python
 GRAFT := build/bin/graft
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
+# Packages are installed without bytecode, so that only what is imported is compiled, and that once.
+unexport PYTHONDONTWRITEBYTECODE
 # The oracles stay off the network.
 export ORT_DISABLE_TELEMETRY := 1
 export YOLO_OFFLINE := true
@@ -178,9 +180,9 @@ format:
 	@$(PROVISION) clang lint
 	$(PYTHON) scripts/lint.py --fix
 
-tables: build
-	$(TOOLS)/cmake --build --preset release --target graft_tests
-	GRAFT_WRITE_TABLES=1 build/bin/graft_tests --gtest_filter='Docs.*'
+tables: build sanitized
+	$(TOOLS)/cmake --build --preset asan --target graft_tests
+	GRAFT_WRITE_TABLES=1 build/asan/bin/graft_tests --gtest_filter='Docs.*'
 	@$(PROVISION) paddle
 	GRAFT_WRITE_TABLES=1 $(PADDLE) -m pytest -q tests/paddle/test_tensorrt.py
 

@@ -5,7 +5,7 @@ file(GLOB ort_providers "${ort_folder}/libonnxruntime_providers_*")
 list(FILTER ort_providers EXCLUDE REGEX "_shared")
 
 set(built_in "${GRAFT_FONT}" "${OneDnn_LIBRARY}" "${GRAFT_HIGHWAY_INCLUDE_DIR}/hwy/highway.h"
-  "${OnnxRuntime_INCLUDE_DIR}/onnxruntime_c_api.h" "${CLI11_DIR}/CLI11Config.cmake"
+  "${OnnxRuntime_INCLUDE_DIR}/onnxruntime_c_api.h" "${FREETYPE_INCLUDE_DIR_ft2build}/ft2build.h" "${CLI11_DIR}/CLI11Config.cmake"
   "${nlohmann_json_DIR}/nlohmann_jsonConfig.cmake")
 
 function(graft_install component exclusion)

@@ -15,7 +15,7 @@ class TritonPythonModel:
         options = onnxruntime.SessionOptions()
         for library in self.config["model_operations"]["op_library_filename"]:
             options.register_custom_ops_library(library)
-        file = Path(triton.get_model_dir(), arguments["model_version"], "model.onnx")
+        file = Path(triton.get_model_dir(), "model.onnx")
         self.session = onnxruntime.InferenceSession(file, options)
 
     def execute(self, requests):

@@ -18,7 +18,7 @@ from helpers.installed import (
     json_lines,
     run,
 )
-from helpers.product import ROOT, SHAPES, session
+from helpers.product import ROOT, SHAPES
 
 
 @pytest.fixture(scope="module")
@@ -105,13 +105,11 @@ def test_find_package_converts_and_detects(examples, tmp_path):
 
 def test_plain_ort_registers_the_libraries(examples, detector_file, tmp_path):
     picture = Image.open(PICTURES / "scene3.jpg").resize((192, 192))
-    x = np.float32(picture).transpose(2, 0, 1)[None].copy() / 255
+    x = np.float32(picture).transpose(2, 0, 1) / 255
     x.tofile(tmp_path / "input")
     rows = np.loadtxt(
         run(examples / "plain_ort", detector_file, tmp_path / "input").stdout.splitlines()
     )
-    assert len(rows) == len(TRUTH["scene3.jpg"])
-    head = session(SHAPES / "shapes.onnx", with_ops=False)(x)[0][0]
-    for *box, score, label in rows:
-        cx, cy, w, h = head[:4, np.abs(head[4 + int(label)] - score).argmin()]
-        np.testing.assert_allclose(box, [cx - w / 2, cy - h / 2, cx + w / 2, cy + h / 2], atol=0.01)
+    names = (SHAPES / "names.txt").read_text().split()
+    scale = np.tile(Image.open(PICTURES / "scene3.jpg").size, 2) / 192
+    assert_finds_the_shapes("scene3.jpg", [(names[int(x[5])], x[:4] * scale) for x in rows])

@@ -64,7 +64,7 @@ def fields(report):
         (
             "convert",
             {
-                "head": "yolov8",
+                "head": "yolov5",
                 "preprocess": "stretch",
                 "mean": (1, 2, 3),
                 "std": np.float32([4, 5, 6]),
@@ -73,7 +73,7 @@ def fields(report):
                 "verify": False,
                 "fuse": True,
             },
-            "--head yolov8 --preprocess stretch --mean 1,2,3 --std 4,5,6 --imgsz 192 --names a,b,c "
+            "--head yolov5 --preprocess stretch --mean 1,2,3 --std 4,5,6 --imgsz 192 --names a,b,c "
             "--no-verify --fuse",
         ),
         (

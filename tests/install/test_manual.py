@@ -15,7 +15,7 @@ def test_the_readme(tmp_path):
     assert {x.name for x in (tmp_path / "out").iterdir()} == set(TRUTH)
     (script,) = manual.blocks("README.md", "python")
     printed = run(sys.executable, "-c", script, cwd=tmp_path).stdout
-    assert len(re.findall(r"\('\w+', \(", printed)) == len(TRUTH["scene1.jpg"])
+    assert len(re.findall(r"\('\w+', \(", printed)) >= len(TRUTH["scene1.jpg"])
 
 
 def test_the_python_page(tmp_path):

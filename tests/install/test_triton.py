@@ -131,7 +131,9 @@ UNBATCHABLE = {
         "output 'y'",
     ),
     "one row by chance": (
-        "g (float[N,1] x) => (int64[K,2] y) { n = NonZero(x) y = Transpose(n) }",
+        """g (float[N,2] x) => (float[K,2] y) {
+            m = ReduceMax<axes=[1], keepdims=0>(x) c = Cast<to=9>(m) y = Compress<axis=0>(x, c)
+        }""",
         "output 'y'",
     ),
     "second axis": ("g (float[N,4] x) => (float[4,N] y) { y = Transpose(x) }", "output 'y'"),
