@@ -17,7 +17,7 @@ CASES = [
 ]
 ASK = {
     "bash": """read -ra COMP_WORDS <<< "$LINE."; COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-        COMP_WORDS[-1]=${COMP_WORDS[-1]%.}; _graft; echo "${COMPREPLY[@]}"""",
+        COMP_WORDS[-1]=${COMP_WORDS[-1]%.}; _graft; echo ${COMPREPLY[*]}""",
     "fish": 'complete -C "$LINE" | string split -f1 \\t',
 }
 
