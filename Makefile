@@ -64,7 +64,7 @@ test: configure sanitized
 	@$(PROVISION) oracles paddle ort-1.17 ort-1.19 ort-newest
 	$(TOOLS)/cmake --build --preset release --target graft example_op fake_ort_NVIDIA fake_ort_AMD
 	$(TOOLS)/cmake --build --preset asan --target graft_tests
-	$(TOOLS)/ctest --preset asan
+	$(TOOLS)/ctest --preset asan --parallel
 	$(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(PADDLE) -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal tests/paddle
 

@@ -145,14 +145,17 @@ nb::list toRows(const std::vector<Detection>& detections) {
   nb::list rows;
   for (const Detection& one : detections) {
     nb::list points;
-    for (const Keypoint& point : one.keypoints)
+    for (const Keypoint& point : one.keypoints) {
       points.append(nb::make_tuple(point.x, point.y, point.score));
+    }
     nb::object rotated = nb::none();
-    if (const auto& box = one.rotated)
+    if (const auto& box = one.rotated) {
       rotated = nb::make_tuple(box->x, box->y, box->width, box->height, box->angle);
+    }
     nb::object mask = nb::none();
-    if (one.mask)
-      mask = nb::make_tuple(nb::make_tuple(one.mask->height, one.mask->width), one.mask->runs);
+    if (const auto& found = one.mask) {
+      mask = nb::make_tuple(nb::make_tuple(found->height, found->width), found->runs);
+    }
     rows.append(nb::make_tuple(nb::make_tuple(one.box[0], one.box[1], one.box[2], one.box[3]),
                                one.score, one.classId, toText(one.name), points, rotated, mask));
   }
@@ -179,8 +182,9 @@ nb::list detectPictures(const Detector& detector, const std::vector<Picture>& pi
     views.push_back({picture.data(), side(1), side(0), 3 * picture.shape(1)});
   }
   nb::list results;
-  for (const auto& found : withoutGil([&] { return detector.detect(views); }))
+  for (const auto& found : withoutGil([&] { return detector.detect(views); })) {
     results.append(toRows(found));
+  }
   return results;
 }
 

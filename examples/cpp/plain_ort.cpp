@@ -35,8 +35,9 @@ int main(int argc, char** argv) try {
   const std::vector<int64_t> sizes = outputs[0].GetTensorTypeAndShapeInfo().GetShape();
   const auto* row = outputs[0].GetTensorData<float>();
   for (int64_t i = 0; i < sizes[1] && row[4] > 0; ++i, row += sizes[2]) {
-    for (int column = 0; column < 6; ++column)
+    for (int column = 0; column < 6; ++column) {
       std::cout << row[column] << (column < 5 ? ' ' : '\n');
+    }
   }
   return 0;
 } catch (const std::exception& error) {

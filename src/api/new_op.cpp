@@ -34,8 +34,9 @@ OpNames opNamesOf(const std::string& name) {
   for (const char c : name) {
     if (std::isalnum(c) != 0) {
       const bool parted = std::isalnum(before) == 0;
-      if (!names.snake.empty() && (parted || (std::isupper(c) != 0 && std::isupper(before) == 0)))
+      if (!names.snake.empty() && (parted || (std::isupper(c) != 0 && std::isupper(before) == 0))) {
         names.snake += '_';
+      }
       names.snake += static_cast<char>(std::tolower(c));
       names.camel += parted ? static_cast<char>(std::toupper(c)) : c;
     }
@@ -67,8 +68,9 @@ std::string newOp(const std::filesystem::path& folder) {
     throw badInput("{} exists already", folder.string()).hint("choose another name, or remove it");
   }
   const fs::path source = runtime::installation() / "share/graft/new-op";
-  if (!fs::is_directory(source))
+  if (!fs::is_directory(source)) {
     throw badInput("Graft's template for an op is not at {}", source.string());
+  }
   try {
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(source)) {
       if (!entry.is_regular_file()) continue;
@@ -79,8 +81,9 @@ std::string newOp(const std::filesystem::path& folder) {
     }
   } catch (const std::exception&) {
     std::error_code ignored;
-    for (const fs::path& part : existed ? glob(target, "*") : std::vector{target})
+    for (const fs::path& part : existed ? glob(target, "*") : std::vector{target}) {
       fs::remove_all(part, ignored);
+    }
     throw;
   }
   return "custom." + names.snake + "::" + names.camel;

@@ -179,8 +179,9 @@ class TritonExport {
     add(engine, true);
     if (!passes::hasNativeEngine(model)) return;
     for (const char* needed : {"graft_dnnl", "graft_stdc++"}) {
-      if (std::filesystem::exists(engine.replace_filename(libraryFileName(needed))))
+      if (std::filesystem::exists(engine.replace_filename(libraryFileName(needed)))) {
         add(engine, false);
+      }
     }
   }
 

@@ -72,8 +72,9 @@ complete -o default -F _graft graft)sh",
 std::string forFish(const CLI::App& app) {
   const auto quoted = [](std::string_view text) {
     std::string result = "'";
-    for (const char c : text)
+    for (const char c : text) {
       result += c == '\'' || c == '\\' ? std::string{'\\', c} : std::string{c};
+    }
     return result + "'";
   };
   std::string script = "complete -c graft -n __fish_use_subcommand -f -l help -l version";

@@ -186,8 +186,9 @@ class PeReader {
 
   uint64_t placeOf(uint64_t address) const {
     for (const Section& section : sections_) {
-      if (address - section.address < section.size)
+      if (address - section.address < section.size) {
         return section.start + address - section.address;
+      }
     }
     file_.refuse();
   }

@@ -98,8 +98,9 @@ Driver nvidiaDriver(const std::filesystem::path& file) {
 
 std::optional<Finding> nvidiaFault(const Driver& driver, int cuda) {
   constexpr auto kFault = Finding::Severity::kError;
-  if (!driver.report.problem.empty())
+  if (!driver.report.problem.empty()) {
     return Finding{"nvidia-driver", kFault, driver.report.problem};
+  }
   const std::string older = packageFor(std::min(driver.major, cuda - 1));
   const std::string command = older.empty() ? "" : fmt::format("pip install \"{}\"", older);
   if (driver.major < cuda) {

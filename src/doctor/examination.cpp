@@ -42,8 +42,9 @@ void runSomething(const path& ort, Provider provider) {
   std::ranges::fill(x.values<float>(), 3);
   const auto session = runtime::Session::fromBytes(
       model.SerializeAsString(), {.ort = ort, .threads = 1, .provider = provider});
-  if (session.run({{"x", x}}, {"y"}).at("y").values<float>()[3] != 6)
+  if (session.run({{"x", x}}, {"y"}).at("y").values<float>()[3] != 6) {
     throw badInput("it computes a wrong result");
+  }
 }
 
 std::string absenceOf(const path& file) {
@@ -77,8 +78,9 @@ class Examination {
 
   DoctorReport run() {
     checkMain();
-    for (const runtime::ProviderKind& kind : std::span(runtime::kProviders).subspan(1))
+    for (const runtime::ProviderKind& kind : std::span(runtime::kProviders).subspan(1)) {
       checkProvider(kind);
+    }
     for (const path& file : options_.opLibraries) checkOpLibrary(std::filesystem::absolute(file));
     if (search_.native()) checkMachine();
     if (!search_.native()) {
@@ -101,8 +103,9 @@ class Examination {
   Needs follow(const std::string& title, const path& file,
                const std::vector<std::string>& optional = {}) {
     Needs needs = needsOf(file, ort_, search_, optional);
-    for (const Finding& one : remediesFor(title, needs, main_.windows))
+    for (const Finding& one : remediesFor(title, needs, main_.windows)) {
       add(one.id, one.severity, one.message, one.command);
+    }
     return needs;
   }
 
@@ -206,8 +209,9 @@ class Examination {
 
   void checkNvidia(int cuda) {
     needsNvidia_ = true;
-    if (const auto fault = nvidiaFault(nvidia(), cuda))
+    if (const auto fault = nvidiaFault(nvidia(), cuda)) {
       add(fault->id, kError, fault->message, fault->command);
+    }
   }
 
   void checkAmd(const Needs& needs) {
@@ -216,8 +220,9 @@ class Examination {
     const bool usable = hip != nullptr && (hip->state == NeededLibrary::State::kFound ||
                                            hip->state == NeededLibrary::State::kOffPath);
     if (!amd_) amd_ = amdDriver(usable ? hip->file : path());
-    if (const std::string& problem = amd_.value().report.problem; usable && !problem.empty())
+    if (const std::string& problem = amd_.value().report.problem; usable && !problem.empty()) {
       add("no-amd-gpu", kError, problem);
+    }
   }
 
   void checkOpLibrary(const path& file) {
@@ -239,8 +244,9 @@ class Examination {
   }
 
   void checkMachine() {
-    if (needsNvidia_ || !nvidia().report.supports.empty())
+    if (needsNvidia_ || !nvidia().report.supports.empty()) {
       report_.drivers.push_back(nvidia().report);
+    }
     if (amd_) report_.drivers.push_back(amd_.value().report);
     if (!needsNvidia_ && !nvidia().report.devices.empty()) {
       const std::string package =
@@ -282,8 +288,9 @@ class Examination {
 
 DoctorReport examine(const DoctorOptions& options) {
   for (const path& folder : options.search) {
-    if (!std::filesystem::is_directory(folder))
+    if (!std::filesystem::is_directory(folder)) {
       throw badInput("--search names {}, which is not a folder", folder.string());
+    }
   }
   return Examination(options).run();
 }

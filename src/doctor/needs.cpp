@@ -87,8 +87,9 @@ class Follower {
     for (const std::string& name : binary.needs) take(name, user.optional);
     for (const std::string& name : binary.delayed) take(name, true);
     for (const std::string& name : user.later) take(name, true);
-    for (const auto& [name, versions] : binary.neededVersions)
+    for (const auto& [name, versions] : binary.neededVersions) {
       checkVersions(user.file, loaded_[name], versions);
+    }
   }
 
   void lookFurther(NeededLibrary& need, std::string_view family) const {

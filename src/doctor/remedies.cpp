@@ -29,8 +29,9 @@ Product productOf(const std::string& family) {
   if (family == "cuda" || family == "nvcuda") return Product::kDriver;
   if (begins({"cudnn"})) return Product::kCudnn;
   if (begins({"nvinfer", "nvonnxparser"})) return Product::kTensorRt;
-  if (begins({"amd", "galaxyhip", "hip", "hsa", "migraphx", "miopen", "rccl", "roc"}))
+  if (begins({"amd", "galaxyhip", "hip", "hsa", "migraphx", "miopen", "rccl", "roc"})) {
     return Product::kRocm;
+  }
   if (begins({"msvcp", "vcruntime"})) return Product::kVisualCpp;
   return begins({"onnxruntime"}) ? Product::kOrt : Product::kOther;
 }
@@ -125,8 +126,9 @@ Finding absenceFinding(const std::string& component, Product product, const Grou
   message += adviceFor(product, LibraryName(group[0]->name).major, needs);
   for (const NeededLibrary* need : group) {
     const LibraryName found(need->file.filename().string());
-    if ((found.family != "cudart" && found.family != "cublas") || packageFor(found.major).empty())
+    if ((found.family != "cudart" && found.family != "cublas") || packageFor(found.major).empty()) {
       continue;
+    }
     message += fmt::format(", or use ONNX Runtime for CUDA {}: pip install \"{}\"", found.major,
                            packageFor(found.major));
     break;
@@ -150,8 +152,9 @@ std::vector<Finding> remediesFor(const std::string& component, const Needs& need
     }
   }
   std::vector<Finding> findings = needs.faults;
-  for (const auto& [product, group] : absent)
+  for (const auto& [product, group] : absent) {
     findings.push_back(absenceFinding(component, product, group, needs));
+  }
   if (!offPath.empty()) findings.push_back(offPathFinding(component, offPath, windows));
   return findings;
 }

@@ -46,13 +46,15 @@ std::vector<fs::path> loaderCache() {
 // The one that holds ORT comes first, then those of the Pythons in use.
 Folders sitePackages(const fs::path& ort, bool native) {
   Folders sites;
-  if (ort.parent_path().filename() == "capi")
+  if (ort.parent_path().filename() == "capi") {
     sites.push_back(ort.parent_path().parent_path().parent_path());
+  }
   if (!native) return sites;
   Folders prefixes = foldersOfVariable("VIRTUAL_ENV");
   addAll(prefixes, foldersOfVariable("CONDA_PREFIX"));
-  for (const fs::path& folder : foldersOfVariable("PATH"))
+  for (const fs::path& folder : foldersOfVariable("PATH")) {
     prefixes.push_back(kOnWindows ? folder : folder.parent_path());
+  }
   for (const fs::path& home : foldersOfVariable("HOME")) prefixes.push_back(home / ".local");
   for (const fs::path& prefix : prefixes) {
     for (const char* below :
@@ -84,8 +86,9 @@ Folders likelyPlaces(const fs::path& ort, bool native) {
     addAll(roots, glob("/", usual));
   }
   for (const fs::path& root : roots) {
-    for (const char* below : {"lib64", "lib", "bin", "bin/x64", "lib/migraphx/lib"})
+    for (const char* below : {"lib64", "lib", "bin", "bin/x64", "lib/migraphx/lib"}) {
       addAll(places, glob(root, below));
+    }
   }
   return places;
 }
@@ -119,14 +122,16 @@ Search::Search(const fs::path& ort, const Binary& main, Folders given)
   if (!native_) return;
   addAll(path_, foldersOfVariable(windows_ ? "PATH" : "LD_LIBRARY_PATH"));
   if (windows_) {
-    for (const fs::path& root : foldersOfVariable("SystemRoot"))
+    for (const fs::path& root : foldersOfVariable("SystemRoot")) {
       system_.push_back(root / "System32");
+    }
     return;
   }
   cached_ = loaderCache();
   system_ = {"/lib64", "/usr/lib64", "/lib", "/usr/lib"};
-  for (const char* usual : {"lib/*-linux-gnu", "usr/lib/*-linux-gnu"})
+  for (const char* usual : {"lib/*-linux-gnu", "usr/lib/*-linux-gnu"}) {
     addAll(system_, glob("/", usual));
+  }
 }
 
 // The loader passes over a library for another processor, but stops at a damaged one.

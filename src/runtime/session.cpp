@@ -37,8 +37,9 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
     const auto set = [&](const char* key, const std::string& value) {
       check(library, api.AddSessionConfigEntry(raw, key, value.c_str()));
     };
-    if (!options.onTargets || options.provider == Provider::kCpu)
+    if (!options.onTargets || options.provider == Provider::kCpu) {
       set(engine_format::kProviderEntry, "cpu");
+    }
     if (!options.onTargets) set(engine_format::kBf16Entry, options.bf16 ? "force" : "off");
     if (options.threads > 0) set(engine_format::kThreadsEntry, std::to_string(options.threads));
     set(engine_format::kOptimiseEntry, options.optimise ? "1" : "0");

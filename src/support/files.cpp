@@ -154,8 +154,9 @@ TemporaryFolder::TemporaryFolder(const fs::path& parent)
 #else
   const bool made = mkdir(path_.c_str(), 0700) == 0;
 #endif
-  if (!made)
+  if (!made) {
     throw badInput("cannot create the temporary folder {}: {}", path_.string(), lastCause());
+  }
 }
 
 TemporaryFolder::~TemporaryFolder() {

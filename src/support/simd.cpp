@@ -60,8 +60,9 @@ Target detect() {
     return Target::kSse4;
   }
   // AVX-512 F, DQ, CD, BW, VL
-  if (!hasAll(extended, {16, 17, 28, 30, 31}) || !hasAll(savedState(), {5, 6, 7}))
+  if (!hasAll(extended, {16, 17, 28, 30, 31}) || !hasAll(savedState(), {5, 6, 7})) {
     return Target::kAvx2;
+  }
   return Target::kAvx512;
 }
 

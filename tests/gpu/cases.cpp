@@ -25,8 +25,9 @@ void roiAlign(Trial& t, Reduction reduction, bool rotated, int levels) {
   const auto reach = static_cast<float>(side);
   // A turned one stays on the map, whose edge is a step that the last digit of a sine would move.
   const Array rois = t.input("rois", {count, columns}, [&](int64_t i) {
-    if (i % columns == 0)
+    if (i % columns == 0) {
       return static_cast<float>(i / columns % 2);  // NOLINT(bugprone-integer-division)
+    }
     if (i % columns == 5) return t.uniform(-3, 3);
     if (rotated) return i % columns < 3 ? t.uniform(reach, 3 * reach) : t.uniform(1, reach);
     return i % columns < 3 ? t.uniform(-9, 2 * reach) : t.uniform(2 * reach, 4.2F * reach);
@@ -159,8 +160,9 @@ void gather(Trial& t) {
   const int64_t rows = t.size(29, 8400);
   const int64_t picks = t.size(7, 1000);
   std::vector<int64_t> indices(static_cast<size_t>(2 * picks));
-  for (int64_t& index : indices)
+  for (int64_t& index : indices) {
     index = static_cast<int64_t>(t.uniform(-1, 1) * static_cast<float>(rows));
+  }
   t.run(tensor::GatherJob{t.input("data", {2, rows, 81}), t.integers("indices", indices),
                           t.output("y", {2, picks, 81}), 2, rows, picks, 81});
 }

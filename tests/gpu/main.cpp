@@ -103,8 +103,9 @@ bool passes(const Case& one, Variant variant, const Machine& machine, const fs::
   std::printf("%-6s difference %-8.1e", good ? "ok" : "FAILED", difference);
   if (found.milliseconds() > 0) std::printf(" %9.4f ms", found.milliseconds());
   std::printf("\n");
-  if (!dumpInto.empty())
+  if (!dumpInto.empty()) {
     dump(found, dumpInto / (one.name + "." + type));  // a large one replaces it
+  }
   return good;
 }
 
@@ -127,8 +128,9 @@ int run(const Options& options) {
   for (const bool large : {false, true}) {
     if (large && !options.large.value_or(onGpu)) break;
     for (const Case& one : cases) {
-      for (const bool half : {false, true})
+      for (const bool half : {false, true}) {
         failures += passes(one, {half, large}, machine, options.dump) ? 0 : 1;
+      }
     }
   }
   std::printf(

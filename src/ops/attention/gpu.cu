@@ -86,8 +86,9 @@ struct Softmax {
     const float best = gpu::reduce(block, parts, [](float a, float b) { return larger(a, b); });
     block.step([&](int thread) {
       float sum = 0;
-      for (int64_t i = thread; i < job.keys; i += gpu::kThreads)
+      for (int64_t i = thread; i < job.keys; i += gpu::kThreads) {
         sum += row[i] = expf(row[i] - best);
+      }
       parts[thread] = sum;
     });
     const float share = 1 / gpu::reduce(block, parts, [](float a, float b) { return a + b; });

@@ -113,8 +113,9 @@ struct Tiled {
       block.step([&](int thread) {
         const Four a = left.read(thread, first);
         const Four b = right.read(thread, first);
-        if (first > 0)
+        if (first > 0) {
           accumulate(thread, shared.left[1 - turn], shared.right[1 - turn], sums[thread]);
+        }
         left.stage(thread, a, shared.left[turn]);
         right.stage(thread, b, shared.right[turn]);
       });

@@ -80,8 +80,9 @@ class KeptGaussians {
     hn::StoreU(determinant, kFloats, determinants.data());
     for (size_t i = 0; i < kLanes; ++i) {
       if (std::isnan(centreTerms[i])) continue;
-      if (probIou(centreTerms[i], determinants[i], block.root[i], box.root) > threshold_)
+      if (probIou(centreTerms[i], determinants[i], block.root[i], box.root) > threshold_) {
         return true;
+      }
     }
     return false;
   }

@@ -178,8 +178,9 @@ struct Walk {
         if (thread == 0) choose(shared, first);
       });
       block.step([&](int thread) {
-        if (seen != nullptr && thread < size)
+        if (seen != nullptr && thread < size) {
           gpu::addAtomically(seen[shared.chunk[thread].label], 1);
+        }
         const int32_t place = shared.places[thread];
         if (place < 0 || place >= wave.most) return;
         wave.keptEntries[list * wave.most + place] = shared.chunk[thread];
@@ -221,8 +222,9 @@ struct Walk {
     for (int32_t first = 0; first < total; first += kThreads) {
       const int size = smaller(total - first, int{kThreads});
       block.step([&](int thread) {
-        if (thread < size)
+        if (thread < size) {
           shared.tile[thread] = wave.keptEntries[block.number * wave.most + first + thread];
+        }
       });
       block.step([&](int thread) {
         for (int j = 0; j < size && shared.places[thread] >= 0; ++j) {

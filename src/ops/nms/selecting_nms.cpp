@@ -148,8 +148,9 @@ class RotatedNms : public gpu::AnyDevice {
 
   void operator()(op::Call& call) const {
     const Selection in(call, 5);
-    if (gpu::serves(call))
+    if (gpu::serves(call)) {
       return gpu::launch(call, ListJob{in.search(threshold_, rules_), 3, in.output(3)});
+    }
     listRows<1>(in, [&](const float* boxes, const float* scores, int64_t count) {
       Candidates candidates = candidatesOf(scores, count, threshold_);
       const auto decode = [&](const Candidate& c) { return rotatedAt(boxes + int64_t{c.box} * 5); };

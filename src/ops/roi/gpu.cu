@@ -95,8 +95,9 @@ void poolAs(const gpu::Queue& queue, const PoolJob& job) {
 void run(const gpu::Queue& queue, const PoolJob& job) {
   job.y.byType([&]<class T>(T) {
     if (job.reduction == Reduction::kSum) return poolAs<T, Reduction::kSum>(queue, job);
-    if (job.reduction == Reduction::kLargestTap)
+    if (job.reduction == Reduction::kLargestTap) {
       return poolAs<T, Reduction::kLargestTap>(queue, job);
+    }
     poolAs<T, Reduction::kLargestSample>(queue, job);
   });
 }

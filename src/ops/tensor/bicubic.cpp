@@ -83,8 +83,9 @@ class Bicubic : public gpu::AnyDevice {
     const int64_t planes = x.dim(0) * x.dim(1);
     const CubicAxis down(x.dim(2), height, aligned_);
     const CubicAxis across(x.dim(3), width, aligned_);
-    if (gpu::serves(call))
+    if (gpu::serves(call)) {
       return gpu::launch(call, BicubicJob{x.array, y.array, planes, down, across});
+    }
     const AxisTaps rows(down);
     const AxisTaps columns(across);
     parallelRanges(call, planes, grainFor(height * width), [&](int64_t first, int64_t count) {

@@ -7,8 +7,9 @@ namespace graft::engine::cpu::onednn {
 
 void* symbol(const char* name) {
   static const SharedLibrary kLibrary(thisBinary().replace_filename(libraryFileName("graft_dnnl")));
-  if (!kLibrary)
+  if (!kLibrary) {
     op::fail("it needs oneDNN, which belongs beside libgraft_engine.so: ", kLibrary.error());
+  }
   void* found = kLibrary.find<void>(name);
   if (found == nullptr) op::fail("libgraft_dnnl.so lacks ", name);
   return found;
