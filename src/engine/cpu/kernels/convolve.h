@@ -52,6 +52,10 @@ inline int64_t firstOfPart(int64_t items, int64_t parts, int64_t index) {
 /// With this few channels, as in a first layer, a whole row of the window is one piece of a sum.
 inline constexpr int64_t kMostJoined = 32;
 
+/// For bfloat16: whether the direct kernel takes floats, and rounds each block while it is in the
+/// cache. With more taps it would do so several times, so it takes pairs.
+inline bool roundsItsInput(const Window& window) { return window.taps() == 1; }
+
 /// The rows of each group's matrix go by tap, and within a tap by input channel.
 void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic arithmetic,
                       const Threads& threads);

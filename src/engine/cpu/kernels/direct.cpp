@@ -29,7 +29,8 @@ class Direct {
                 c.window.x.dilation == 1 && c.window.x.taps > 1),
         pieces_(joined_ ? c.window.y.taps : c.window.taps()) {
     const Window& w = c.window;
-    const int64_t fresh = std::min(w.x.stride, w.x.taps) * w.y.taps * channels_;
+    const int64_t fresh =
+        std::min(w.x.stride, w.x.taps) * w.y.taps * channels_ + (rounds() ? c.in.channels : 0);
     const int64_t panels = groups.count * ceilDiv(groups.columns, panelColumns());
     const int64_t tiles = ceilDiv(pixels_, kTileRows);
     const int64_t wanted = threads.tasksFor(tiles * panels, groups.depth * kTileRows);
@@ -49,7 +50,9 @@ class Direct {
     const int64_t panels = ceilDiv(groups_.columns, width);
     const int64_t share = task / blocks_;
     const int64_t last = groups_.count * panels * (share + 1) / shares_;
-    Product product{.left = pointersFor(first, count),
+    const float** left = pointersFor(first, count);
+    if (rounds()) roundRows(left, count);
+    Product product{.left = left,
                     .rows = count,
                     .length = groups_.depth / pieces_,
                     .pieces = pieces_,
@@ -83,6 +86,20 @@ class Direct {
  private:
   // The output channels between two passes of the epilogue.
   static constexpr int64_t kStretch = 256;
+
+  bool rounds() const { return arithmetic_ != Arithmetic::kFloat && roundsItsInput(c_.window); }
+
+  // The pointers then lead to the rounded copies.
+  void roundRows(const float** rows, int64_t count) const {
+    const Rows copies{scratch<float>(Slot::kInputs, count * channels_), channels_};
+    const int64_t pitch = c_.window.x.stride * c_.in.pixelStride;
+    for (int64_t first = 0, last = 1; first < count; first = last++) {
+      while (last < count && rows[last] == rows[last - 1] + pitch) ++last;
+      narrow({const_cast<float*>(rows[first]), pitch}, copies.from(first, 0), last - first,
+             c_.in.channels);
+    }
+    for (int64_t row = 0; row < count; ++row) rows[row] = copies.from(row, 0).data;
+  }
 
   // The next block's inputs that the row of outputs above it has not read, and its outputs.
   void addNext(Fetchers& fetchers, int64_t first, int64_t count) const {

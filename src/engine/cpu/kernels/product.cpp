@@ -164,33 +164,50 @@ void multiplyAll(const Product& p) {
   multiplyFrom<Arithmetic::kBf16Emulated>(p, 0);
 }
 
-// To the nearest, ties to even.
-void narrowRows(Rows from, Rows to, int64_t rows, int64_t length) {
+// To the nearest, ties to even. The instruction makes 0 of subnormal numbers, as the product would.
+template <Arithmetic kArithmetic>
+HWY_INLINE Vec paired(Vec first, Vec second) {
+#if HWY_TARGET == HWY_AVX3 && defined(__GNUC__)
+  if constexpr (kArithmetic == Arithmetic::kBf16) {
+    asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(first.raw) : "v"(second.raw));
+    return first;
+  }
+#endif
   const hn::RebindToUnsigned<decltype(kFloats)> bits;
   const auto rounded = [&](Vec x) HWY_ATTR {
     const auto raw = hn::BitCast(bits, hn::IfThenElse(hn::IsNaN(x), splat(NAN), x));
     const auto odd = hn::And(hn::ShiftRight<16>(raw), hn::Set(bits, 1));
     return hn::ShiftRight<16>(hn::Add(raw, hn::Add(odd, hn::Set(bits, 0x7FFF))));
   };
-  const auto paired = [&](Vec first, Vec second) HWY_ATTR {
-    const hn::Repartition<uint16_t, decltype(kFloats)> halves;
-    return hn::BitCast(kFloats, hn::OrderedTruncate2To(halves, rounded(first), rounded(second)));
-  };
+  const hn::Repartition<uint16_t, decltype(kFloats)> halves;
+  return hn::BitCast(kFloats, hn::OrderedTruncate2To(halves, rounded(first), rounded(second)));
+}
+
+template <Arithmetic kArithmetic>
+void narrowWith(Rows from, Rows to, int64_t rows, int64_t length) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* source = from.from(row, 0).data;
     float* target = to.from(row, 0).data;
     int64_t i = 0;
     for (; i + 2 * kLanes <= length; i += 2 * kLanes) {
-      Whole::store(paired(Whole::load(source + i), Whole::load(source + i + kLanes)),
+      Whole::store(paired<kArithmetic>(Whole::load(source + i), Whole::load(source + i + kLanes)),
                    target + i / 2);
     }
     if (i == length) continue;
     const auto rest = static_cast<size_t>(length - i);
     const Vec second =
         rest > kLanes ? hn::LoadN(kFloats, source + i + kLanes, rest - kLanes) : splat(0);
-    hn::StoreN(paired(hn::LoadN(kFloats, source + i, rest), second), kFloats, target + i / 2,
-               (rest + 1) / 2);
+    hn::StoreN(paired<kArithmetic>(hn::LoadN(kFloats, source + i, rest), second), kFloats,
+               target + i / 2, (rest + 1) / 2);
   }
+}
+
+void narrowRows(Rows from, Rows to, int64_t rows, int64_t length) {
+  if (from.stride == length && 2 * to.stride == length) length *= std::exchange(rows, 1);
+#if HWY_TARGET == HWY_AVX3
+  if (simd::hasBf16()) return narrowWith<Arithmetic::kBf16>(from, to, rows, length);
+#endif
+  narrowWith<Arithmetic::kBf16Emulated>(from, to, rows, length);
 }
 
 int64_t lanesOfTarget() { return kLanes; }

@@ -169,7 +169,7 @@ void Dense::add(Planner& p, Layer layer) const {
                 },
             .weights = winograd_.all()};
   } else {
-    if (halves_.count > 0) layer.x = narrowed(p, layer.x);
+    if (halves_.count > 0 && !roundsItsInput(layer.window)) layer.x = narrowed(p, layer.x);
     work = directly(layer);
   }
   work.flops = 2 * static_cast<double>(layer.out.dims.count()) *
