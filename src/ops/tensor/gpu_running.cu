@@ -60,7 +60,8 @@ struct AlongRows : Lines {
       block.step([&](int thread) {
         const int64_t i = first + thread % width;
         const Extreme own{inside(thread) ? job.x[placeOf(lineOf(thread), i)] : 0, i};
-        best[thread] = first == 0 ? own : better(before[thread], own);
+        // Ties go to the later element, so what came before may only stand at the front.
+        best[thread] = first > 0 && i == first ? better(before[thread], own) : own;
       });
       gpu::scan(block, best, width, [&](Extreme a, Extreme b) { return better(a, b); });
       block.step([&](int thread) {
