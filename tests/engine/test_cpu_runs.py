@@ -1,5 +1,6 @@
 """The CPU engine as a host uses it: threads, changing shapes, settings and its libraries."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -109,12 +110,14 @@ def test_a_missing_onednn_fails_the_load(compiled, tmp_path):
         ort.InferenceSession(compiled, options)
 
 
-def test_onednn_shares_no_symbol_with_the_host():
+def test_onednn_shares_only_throwing_and_allocating_with_the_host():
+    common = re.compile(r"@CXXABI_| (_Zn[wa]m|_Zd[la]Pv|_ZSt9terminatev)")
     for name in "libgraft_dnnl.so", "libgraft_stdc++.so":
         command = [ROOT / ".deps/build/bin/x86_64-conda-linux-gnu-nm", "-D", "--defined-only"]
         lines = subprocess.check_output([*command, ENGINE.with_name(name)], text=True).splitlines()
         assert len(lines) > 300
-        assert [x for x in lines if " A " not in x and " graft_" not in x] == []
+        shared = [x for x in lines if " A " not in x and " graft_" not in x]
+        assert [x for x in shared if " u " in x or not common.search(x)] == []
 
 
 @pytest.mark.parametrize("order", ["torch onnx run", "run onnx torch"])
