@@ -122,7 +122,8 @@ def test_a_model_that_does_not_run_is_still_described(tmp_path):
 
 
 def test_every_finding_is_documented():
-    source = "".join(x.read_text() for x in (ROOT / "src").rglob("*.cpp"))
+    files = [x for x in (ROOT / "src").rglob("*.cpp") if "doctor" not in (x.parent.name, x.stem)]
+    source = "".join(x.read_text() for x in files)
     names = set(re.findall(r'"([a-z-]+)",\s+(?:Finding::|low \? )?Severity::', source))
     names |= set(re.findall(r'\bfault\(\s*"([a-z-]+)",', source))
     assert names == set(

@@ -2,13 +2,14 @@
 none of them; test_packages.py has real ones."""
 
 import json
+import re
 import shutil
 import subprocess
 
 import pytest
 
 from helpers import sdks
-from helpers.product import BUILD, GRAFT, OPS, SHAPES, detect, graft
+from helpers.product import BUILD, GRAFT, OPS, ROOT, SHAPES, detect, graft
 from helpers.sdks import CPU_ORT, doctor, library, on_path, states
 
 CUDA = ["libcudart.so.11.0", "libcudnn.so.7"]
@@ -300,3 +301,13 @@ def test_the_cpu_provider_runs_a_model_for_tensorrt(tmp_path):
 def test_an_op_library_elsewhere_keeps_the_engine(tmp_path):
     env = {"GRAFT_OPS_LIBRARY": shutil.copy(BUILD / "lib/libgraft_ops.so", tmp_path)}
     graft("compile", SHAPES / "shapes.onnx", "-o", tmp_path / "x.onnx", "--target", "cpu", env=env)
+
+
+def test_every_finding_is_documented():
+    files = [*(ROOT / "src/doctor").glob("*.cpp"), ROOT / "src/runtime/messages.cpp"]
+    source = "".join(x.read_text() for x in files)
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/doctor.md").read_text(), re.MULTILINE)
+    documented = set(re.findall(r"`([a-z-]+)`", "".join(rows)))
+    named = re.findall(r'"([a-z-]+)", (?:Finding::|kError|kFault|kWarning|kNote|severityOf)', source)
+    assert len(named) > 15
+    assert set(named) <= documented <= set(re.findall(r'"([a-z-]+)"', source))
