@@ -69,13 +69,26 @@ def sampler(kind):
     )
 
 
-def test_float16_is_widened_and_float64_is_left(tmp_path, rng):
+def test_float16_is_fused_and_float64_is_left(tmp_path, rng):
     inputs = [rng.random(shape).astype(np.float16) for shape in [(2, 3, 9, 9), (2, 4, 5, 2)]]
     path, report = convert(sampler("float16"), tmp_path, "--fuse")
     assert len(report["fused"]) == 1
     assert_same(sampler("float16"), path, *inputs, tolerance=1e-3)
     report = convert(sampler("double"), tmp_path, "--fuse")[1]
     assert "is not fused: it computes in float64" in report["warnings"][0]
+
+
+def test_a_float16_map_with_a_float32_grid(tmp_path, rng):
+    text = """g ({0}[2,3,9,9] x, float[2,4,5,2] grid) => ({0}[2,3,4,5] y) {{
+        y = GridSample(x, grid)
+    }}"""
+    x, grid = np.float16(rng.random((2, 3, 9, 9))), rng.random((2, 4, 5, 2), np.float32)
+    path, report = convert(parse(text.format("float16"), 20), tmp_path, "--fuse")
+    assert len(report["fused"]) == 1
+    (found,) = session(path)(x, grid)
+    assert found.dtype == np.float16
+    (wanted,) = session(parse(text.format("float"), 20))(np.float32(x), grid)
+    np.testing.assert_allclose(found, wanted, 0, 1e-3)
 
 
 def test_a_detector_keeps_its_detections_through_fusing_and_later_edits(tmp_path):

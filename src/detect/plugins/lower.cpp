@@ -127,7 +127,8 @@ class Lowering {
     Value* rows = build_.concat({boxes, build_.unsqueeze(picks.scores, 2)}, 2);
     Value* none = build_.intScalar(-1);
     Value* index = shared_ ? picks.boxes : build_.add(build_.mul(picks.labels, count), picks.boxes);
-    return {build_.where(build_.unsqueeze(picks.real, 2), rows, build_.floatScalar(0)),
+    rows = build_.where(build_.unsqueeze(picks.real, 2), rows, build_.floatScalar(0));
+    return {type_ == kFloat ? rows : build_.cast(rows, type_),
             build_.where(picks.real, picks.labels, none), build_.where(picks.real, index, none)};
   }
 

@@ -12,7 +12,6 @@ using graph::stringAttribute;
 using graph::Value;
 using enum ElementType;
 
-// For float16, ORT's CPU provider widens too.
 Verdict checkTypes(const Site& site) {
   for (size_t i = 0; i < 2; ++i) {
     if (site.type(i) == kFloat || site.type(i) == kHalf) continue;
@@ -32,14 +31,13 @@ Verdict checkRoiAlign(const Site& site) {
 Values roiAlign(Builder& build, const Site& site) {
   constexpr const char* kShift = "coordinate_transformation_mode";
   const char* usual = build.opset() < 16 ? "output_half_pixel" : "half_pixel";
-  Value* y = addOurs(build, "RoiAlign", {site.wide(build, 0), site.wide(build, 1), site.input(2)},
+  return {addOurs(build, "RoiAlign", {site.input(0), site.input(1), site.input(2)},
                      {intAttribute("output_height", site.integer("output_height", 1)),
                       intAttribute("output_width", site.integer("output_width", 1)),
                       intAttribute("sampling_ratio", site.integer("sampling_ratio", 0)),
                       graph::floatAttribute("spatial_scale", site.real("spatial_scale", 1)),
                       stringAttribute("mode", site.text("mode", "avg")),
-                      stringAttribute(kShift, site.text(kShift, usual))});
-  return {site.narrow(build, y)};
+                      stringAttribute(kShift, site.text(kShift, usual))})};
 }
 
 Verdict checkGridSample(const Site& site) {
@@ -51,11 +49,12 @@ Verdict checkGridSample(const Site& site) {
 Values fusedGridSample(Builder& build, const Site& site) {
   std::string mode = site.text("mode", "linear");
   if (mode.starts_with("bi")) mode.erase(0, 2);
-  Value* y = addOurs(build, "GridSample", {site.wide(build, 0), site.wide(build, 1)},
+  const bool mixed = site.type(0) != site.type(1);
+  Value* y = addOurs(build, "GridSample", mixed ? Values{site.wide(build, 0), site.wide(build, 1)} : Values{site.input(0), site.input(1)},
                      {stringAttribute("mode", mode),
                       stringAttribute("padding_mode", site.text("padding_mode", "zeros")),
                       intAttribute("align_corners", site.integer("align_corners", 0))});
-  return {site.narrow(build, y)};
+  return {mixed ? site.narrow(build, y) : y};
 }
 
 Verdict checkDeformConv(const Site& site) {
@@ -65,9 +64,7 @@ Verdict checkDeformConv(const Site& site) {
 }
 
 Values deformConv(Builder& build, const Site& site) {
-  const DeformNode conv(site);
-  return {site.narrow(build,
-                      addOurs(build, "DeformConv", conv.inputs(build, site), conv.attributes()))};
+  return {addOurs(build, "DeformConv", {site.node.inputs().begin(), site.node.inputs().end()}, DeformNode(site).attributes())};
 }
 
 Values nms(Builder& build, const Site& site) {

@@ -67,10 +67,10 @@ Value* cornersOf(Builder& build, Value* low, Value* high) {
 }
 
 Values mmcvRoiAlign(Builder& build, const Site& site) {
-  Value* rois = site.input(1);
+  Value* rois = site.wide(build, 1);
   Value* corners = cornersOf(build, build.slice(rois, 1, 1, 3), build.slice(rois, 1, 3, 5));
-  return {singleLevel(site).mmcv(build, site.input(0), corners, imagesOf(build, rois),
-                                 site.real("spatial_scale", 1))};
+  return {site.narrow(build, singleLevel(site).mmcv(build, site.wide(build, 0), corners, imagesOf(build, rois),
+                                 site.real("spatial_scale", 1)))};
 }
 
 Value* levelsOfBoxes(Builder& build, const Site& site, Value* sides, int64_t count) {
@@ -85,7 +85,7 @@ Value* levelsOfBoxes(Builder& build, const Site& site, Value* sides, int64_t cou
 }
 
 Values multiLevelRoiAlign(Builder& build, const Site& site) {
-  Value* rois = site.input(0);
+  Value* rois = site.wide(build, 0);
   Value* low = build.slice(rois, 1, 1, 3);
   Value* high = build.slice(rois, 1, 3, 5);
   Value* sides = build.sub(high, low);
@@ -106,12 +106,12 @@ Values multiLevelRoiAlign(Builder& build, const Site& site) {
     Value* own = build.op("NonZero", {build.op("Equal", {levels, build.intScalar(level)})});
     Value* place = places.emplace_back(build.squeeze(own, 0));
     pooled.push_back(
-        multiLevel(site).mmcv(build, site.input(1 + level), build.gather(corners, place),
+        multiLevel(site).mmcv(build, site.wide(build, 1 + level), build.gather(corners, place),
                               build.gather(images, place), 1 / static_cast<float>(strides[level])));
   }
   Value* order = build.concat(places, 0);
   Value* back = build.op("ScatterElements", {order, order, build.iota(build.dim(order, 0))});
-  return {build.gather(build.concat(pooled, 0), back)};
+  return {site.narrow(build, build.gather(build.concat(pooled, 0), back))};
 }
 
 Verdict checkMultiLevel(const Site& site) {

@@ -54,13 +54,13 @@ Value* reflected(Builder& build, Value* grid) {
 
 Values sampler(Builder& build, const Site& site) {
   auto [mode, padding] = modesOf(site);
-  Value* grid = site.input(1);
+  Value* grid = site.wide(build, 1);
   if (site.node.op() == "grid_sampler" && mode == "nearest" && padding == "reflection") {
     grid = reflected(build, grid);
     padding = "border";
   }
-  return {
-      gridSample(build, site.input(0), grid, mode, padding, site.integer("align_corners", 0) != 0)};
+  const bool aligned = site.integer("align_corners", 0) != 0;
+  return {site.narrow(build, gridSample(build, site.wide(build, 0), grid, mode, padding, aligned))};
 }
 
 // One element of an integer input as a vector, and as a constant if it is one.
@@ -120,9 +120,9 @@ Values pluginAttention(Builder& build, const Site& site) {
 }
 
 Values fusedAttention(Builder& build, const Site& site) {
-  Values grids = {site.input(3)};
-  for (size_t i = 4; i < site.node.inputs().size(); ++i) grids.push_back(site.input(i));
-  return {attend(build, site.input(0), site.input(1), nullptr, site.input(2), grids)};
+  Values grids = {site.wide(build, 3)};
+  for (size_t i = 4; i < site.node.inputs().size(); ++i) grids.push_back(site.wide(build, i));
+  return {site.narrow(build, attend(build, site.wide(build, 0), site.input(1), nullptr, site.wide(build, 2), grids))};
 }
 
 }  // namespace

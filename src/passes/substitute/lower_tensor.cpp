@@ -12,8 +12,6 @@ using graph::stringAttribute;
 using graph::Value;
 using enum ElementType;
 
-Verdict checkNorm(const Site& site) { return {site.type(0) == kUnknown ? 15 : 7}; }
-
 Values instanceNorm(Builder& build, const Site& site) {
   return {site.narrow(build,
                       build.op("InstanceNormalization",
@@ -59,16 +57,16 @@ Values gridPriors(Builder& build, const Site& site) {
   Value* cells = build.add(shifts(height, "stride_h", build.ints({1, 1, 1}), 0),
                            shifts(width, "stride_w", build.ints({1, 1}), 1));
   Value* rows = build.mul(build.mul(height, width), build.dim(site.input(0), 0));
-  return {shaped(build, build.add(cells, site.input(0)), {rows, build.ints({4})})};
+  return {site.narrow(build, shaped(build, build.add(cells, site.wide(build, 0)), {rows, build.ints({4})}))};
 }
 
 Values dotProductAttention(Builder& build, const Site& site) {
   Value* root = build.op("Sqrt", {build.cast(build.dim(site.input(0), 2), kFloat)});
   Value* scores = build.div(
-      build.op("MatMul", {site.input(0), build.transpose(site.input(1), {0, 2, 1})}), root);
-  if (Value* mask = site.node.optionalInput(3)) scores = build.add(scores, mask);
+      build.op("MatMul", {site.wide(build, 0), build.transpose(site.wide(build, 1), {0, 2, 1})}), root);
+  if (Value* mask = site.wide(build, 3)) scores = build.add(scores, mask);
   Value* shares = build.op("Softmax", {scores}, {intAttribute("axis", 2)});
-  return {build.op("MatMul", {shares, site.input(2)}), shares};
+  return {site.narrow(build, build.op("MatMul", {shares, site.wide(build, 2)})), site.narrow(build, shares)};
 }
 
 Verdict checkCornerPool(const Site& site) {
@@ -100,7 +98,7 @@ Values cornerPool(Builder& build, const Site& site) {
   graph::Node& loop = rewriter.add({"Loop", {nullptr, build.less(one, size), x, one}, {}, 2});
   graph::Graph& outer = rewriter.enter(rewriter.addNested(loop, "body"));
   const std::array types = {graph::tensorType(kBool, {1}),
-                            graph::tensorType(kFloat, Shape(4, kDynamic)),
+                            graph::tensorType(site.type(0) == kHalf ? kHalf : kFloat, Shape(4, kDynamic)),
                             graph::tensorType(kInt64, {1})};
   rewriter.addInput(graph::tensorType(kInt64, {}));
   rewriter.addInput(types[0]);
@@ -120,15 +118,15 @@ void addTensorLowerings(Rules& rules) {
   rules.push_back({"TRTInstanceNormalization",
                    {"mmdeploy"},
                    "`InstanceNormalization`",
-                   checkNorm,
+                   narrowing(7),
                    instanceNorm});
   rules.push_back({"TRTBicubicInterpolate", {"mmdeploy"}, "`Resize`", checkBicubic, bicubic});
   rules.push_back({"GatherTopk", {"mmdeploy"}, "`GatherND`", checkGather, gatherTopk});
-  rules.push_back({"GridPriorsTRT", {"mmdeploy"}, "`Range` and `Add`", always(14), gridPriors});
+  rules.push_back({"GridPriorsTRT", {"mmdeploy"}, "`Range` and `Add`", narrowing(14), gridPriors});
   rules.push_back({"ScaledDotProductAttentionTRT",
                    {"mmdeploy"},
                    "`MatMul` and `Softmax`",
-                   always(7),
+                   narrowing(7),
                    dotProductAttention});
   rules.push_back({"MMCVCornerPool",
                    {"mmcv"},

@@ -2,6 +2,7 @@
 // must be written.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
@@ -73,6 +74,13 @@ using Rules = std::vector<Rule>;
 /// The check of a rule that takes every node.
 inline auto always(int64_t opset) {
   return [opset](const Site&) { return Verdict{opset}; };
+}
+
+/// The same for a rule that calls `narrow`, which takes CastLike where the type is unknown.
+inline auto narrowing(int64_t opset) {
+  return [opset](const Site& site) {
+    return Verdict{site.type(0) == ElementType::kUnknown ? std::max<int64_t>(opset, 15) : opset};
+  };
 }
 
 const Rule* findRule(const Rules& rules, const graph::Node& node);
