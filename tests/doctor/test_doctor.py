@@ -308,6 +308,8 @@ def test_every_finding_is_documented():
     source = "".join(x.read_text() for x in files)
     rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/doctor.md").read_text(), re.MULTILINE)
     documented = set(re.findall(r"`([a-z-]+)`", "".join(rows)))
-    named = re.findall(r'"([a-z-]+)", (?:Finding::|kError|kFault|kWarning|kNote|severityOf)', source)
+    named = re.findall(
+        r'"([a-z-]+)", (?:Finding::|kError|kFault|kWarning|kNote|severityOf)', source
+    )
     assert len(named) > 15
     assert set(named) <= documented <= set(re.findall(r'"([a-z-]+)"', source))

@@ -32,12 +32,12 @@ Values roiAlign(Builder& build, const Site& site) {
   constexpr const char* kShift = "coordinate_transformation_mode";
   const char* usual = build.opset() < 16 ? "output_half_pixel" : "half_pixel";
   return {addOurs(build, "RoiAlign", {site.input(0), site.input(1), site.input(2)},
-                     {intAttribute("output_height", site.integer("output_height", 1)),
-                      intAttribute("output_width", site.integer("output_width", 1)),
-                      intAttribute("sampling_ratio", site.integer("sampling_ratio", 0)),
-                      graph::floatAttribute("spatial_scale", site.real("spatial_scale", 1)),
-                      stringAttribute("mode", site.text("mode", "avg")),
-                      stringAttribute(kShift, site.text(kShift, usual))})};
+                  {intAttribute("output_height", site.integer("output_height", 1)),
+                   intAttribute("output_width", site.integer("output_width", 1)),
+                   intAttribute("sampling_ratio", site.integer("sampling_ratio", 0)),
+                   graph::floatAttribute("spatial_scale", site.real("spatial_scale", 1)),
+                   stringAttribute("mode", site.text("mode", "avg")),
+                   stringAttribute(kShift, site.text(kShift, usual))})};
 }
 
 Verdict checkGridSample(const Site& site) {
@@ -50,7 +50,9 @@ Values fusedGridSample(Builder& build, const Site& site) {
   std::string mode = site.text("mode", "linear");
   if (mode.starts_with("bi")) mode.erase(0, 2);
   const bool mixed = site.type(0) != site.type(1);
-  Value* y = addOurs(build, "GridSample", mixed ? Values{site.wide(build, 0), site.wide(build, 1)} : Values{site.input(0), site.input(1)},
+  Value* y = addOurs(build, "GridSample",
+                     mixed ? Values{site.wide(build, 0), site.wide(build, 1)}
+                           : Values{site.input(0), site.input(1)},
                      {stringAttribute("mode", mode),
                       stringAttribute("padding_mode", site.text("padding_mode", "zeros")),
                       intAttribute("align_corners", site.integer("align_corners", 0))});
@@ -64,7 +66,8 @@ Verdict checkDeformConv(const Site& site) {
 }
 
 Values deformConv(Builder& build, const Site& site) {
-  return {addOurs(build, "DeformConv", {site.node.inputs().begin(), site.node.inputs().end()}, DeformNode(site).attributes())};
+  return {addOurs(build, "DeformConv", {site.node.inputs().begin(), site.node.inputs().end()},
+                  DeformNode(site).attributes())};
 }
 
 Values nms(Builder& build, const Site& site) {

@@ -13,10 +13,10 @@ Values mmcvNms(Builder& build, const Site& site) {
   Value* high = build.plus(build.slice(given, 1, 2, 4), site.real("offset", 0));
   Value* boxes = build.concat({low, build.op("Max", {low, high})}, 1);
   const float iou = std::min(site.real("iou_threshold", 0), 1.0F);
-  Value* rows =
-      build.op("NonMaxSuppression",
-               {build.unsqueeze(boxes, 0), build.unsqueeze(build.unsqueeze(site.wide(build, 1), 0), 0),
-                build.dim(boxes, 0), build.constant(Tensor::of<float>({1}, {iou}))});
+  Value* rows = build.op(
+      "NonMaxSuppression",
+      {build.unsqueeze(boxes, 0), build.unsqueeze(build.unsqueeze(site.wide(build, 1), 0), 0),
+       build.dim(boxes, 0), build.constant(Tensor::of<float>({1}, {iou}))});
   return {build.gather(rows, build.intScalar(2), 1)};
 }
 

@@ -69,8 +69,9 @@ Value* cornersOf(Builder& build, Value* low, Value* high) {
 Values mmcvRoiAlign(Builder& build, const Site& site) {
   Value* rois = site.wide(build, 1);
   Value* corners = cornersOf(build, build.slice(rois, 1, 1, 3), build.slice(rois, 1, 3, 5));
-  return {site.narrow(build, singleLevel(site).mmcv(build, site.wide(build, 0), corners, imagesOf(build, rois),
-                                 site.real("spatial_scale", 1)))};
+  return {site.narrow(
+      build, singleLevel(site).mmcv(build, site.wide(build, 0), corners, imagesOf(build, rois),
+                                    site.real("spatial_scale", 1)))};
 }
 
 Value* levelsOfBoxes(Builder& build, const Site& site, Value* sides, int64_t count) {

@@ -122,7 +122,8 @@ Values pluginAttention(Builder& build, const Site& site) {
 Values fusedAttention(Builder& build, const Site& site) {
   Values grids = {site.wide(build, 3)};
   for (size_t i = 4; i < site.node.inputs().size(); ++i) grids.push_back(site.wide(build, i));
-  return {site.narrow(build, attend(build, site.wide(build, 0), site.input(1), nullptr, site.wide(build, 2), grids))};
+  return {site.narrow(build, attend(build, site.wide(build, 0), site.input(1), nullptr,
+                                    site.wide(build, 2), grids))};
 }
 
 }  // namespace

@@ -57,16 +57,19 @@ Values gridPriors(Builder& build, const Site& site) {
   Value* cells = build.add(shifts(height, "stride_h", build.ints({1, 1, 1}), 0),
                            shifts(width, "stride_w", build.ints({1, 1}), 1));
   Value* rows = build.mul(build.mul(height, width), build.dim(site.input(0), 0));
-  return {site.narrow(build, shaped(build, build.add(cells, site.wide(build, 0)), {rows, build.ints({4})}))};
+  return {site.narrow(
+      build, shaped(build, build.add(cells, site.wide(build, 0)), {rows, build.ints({4})}))};
 }
 
 Values dotProductAttention(Builder& build, const Site& site) {
   Value* root = build.op("Sqrt", {build.cast(build.dim(site.input(0), 2), kFloat)});
   Value* scores = build.div(
-      build.op("MatMul", {site.wide(build, 0), build.transpose(site.wide(build, 1), {0, 2, 1})}), root);
+      build.op("MatMul", {site.wide(build, 0), build.transpose(site.wide(build, 1), {0, 2, 1})}),
+      root);
   if (Value* mask = site.wide(build, 3)) scores = build.add(scores, mask);
   Value* shares = build.op("Softmax", {scores}, {intAttribute("axis", 2)});
-  return {site.narrow(build, build.op("MatMul", {shares, site.wide(build, 2)})), site.narrow(build, shares)};
+  return {site.narrow(build, build.op("MatMul", {shares, site.wide(build, 2)})),
+          site.narrow(build, shares)};
 }
 
 Verdict checkCornerPool(const Site& site) {
@@ -97,9 +100,10 @@ Values cornerPool(Builder& build, const Site& site) {
   Value* one = build.ints({1});
   graph::Node& loop = rewriter.add({"Loop", {nullptr, build.less(one, size), x, one}, {}, 2});
   graph::Graph& outer = rewriter.enter(rewriter.addNested(loop, "body"));
-  const std::array types = {graph::tensorType(kBool, {1}),
-                            graph::tensorType(site.type(0) == kHalf ? kHalf : kFloat, Shape(4, kDynamic)),
-                            graph::tensorType(kInt64, {1})};
+  const std::array types = {
+      graph::tensorType(kBool, {1}),
+      graph::tensorType(site.type(0) == kHalf ? kHalf : kFloat, Shape(4, kDynamic)),
+      graph::tensorType(kInt64, {1})};
   rewriter.addInput(graph::tensorType(kInt64, {}));
   rewriter.addInput(types[0]);
   Value* map = &rewriter.addInput(types[1]);
