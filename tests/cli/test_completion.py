@@ -18,15 +18,18 @@ CASES = [
 ASK = {
     "bash": """read -ra COMP_WORDS <<< "$LINE."; COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
         COMP_WORDS[-1]=${COMP_WORDS[-1]%.}; _graft; echo ${COMPREPLY[*]}""",
-    "fish": 'complete -C "$LINE" | string split -f1 \\t',
+    "zsh": """compadd() { shift $@[(i)-]; print -l -- $@ }
+        words=("${(@s: :)LINE}"); CURRENT=$#words; _bash_complete -F _graft; true""",
+    "fish": 'complete -C "$LINE" | string split -f1 \\t; true',
 }
 
 
-@pytest.mark.parametrize("shell", ["bash", "fish"])
+@pytest.mark.parametrize("shell", ASK)
 def test_the_shell_completes(shell, tmp_path):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")
-    script = graft("completion", shell).stdout
+    start = "autoload -U compinit; compinit -uD\n" if shell == "zsh" else ""
+    script = start + graft("completion", shell).stdout
     for line, expected in CASES:
         settings = {"LINE": line, "HOME": str(tmp_path)}
         command = [shutil.which(shell), "-c", script + ASK[shell]]
