@@ -83,7 +83,7 @@ class Bf16Guard {
     report.error = result.relative;
     report.worstTensor = result.worst;
     graph::Model compiled = assembleWith(narrow_);
-    if (simd::hasBf16() && !narrow_.empty()) {
+    if (simd::gainsByBf16() && !narrow_.empty()) {
       report.speedup = speedupOf(assembleWith({}), compiled, batches_[0], ort);
     }
     return compiled;

@@ -38,7 +38,7 @@ Subject::Subject(const std::filesystem::path& file, runtime::SessionOptions opti
   settings = detect::readSettings(model);
   for (const graph::Node* engine : passes::findEngines(model)) passes::subgraphOf(*engine);
   // The engine says so too, but in ORT's log, which is off here.
-  if (session.onTargets && passes::usesBf16(model) && !simd::hasBf16()) {
+  if (session.onTargets && passes::usesBf16(model) && !simd::gainsByBf16()) {
     origin.warnings.emplace_back(engine_format::kNoBf16);
   }
   if (passes::needsTensorRt(model)) fitProfile();

@@ -10,6 +10,10 @@
 #if defined(GRAFT_X86) && defined(__GNUC__)
 #include <cpuid.h>
 #endif
+#ifdef GRAFT_SIMD_TILES
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 namespace graft::simd {
 namespace {
@@ -113,12 +117,25 @@ bool hasBf16() {
   return kHas && current() == Target::kAvx512;
 }
 
-bool hasBf16Tiles() {
-  static const bool kHas = hasAll(cpuid(7).d, {22});
-  return kHas && hasBf16() && hasAll(savedState(), {17, 18});
+bool gainsByBf16() {
+  static const bool kAmd = cpuid(0).b == 0x68747541;  // "Auth", of "AuthenticAMD"
+  return kAmd ? hasBf16() : hasBf16Tiles();
 }
 #else
 bool hasBf16() { return false; }
+bool gainsByBf16() { return false; }
+#endif
+
+#ifdef GRAFT_SIMD_TILES
+bool hasBf16Tiles() {
+  if (!hasBf16()) return false;
+  constexpr int kAskForState = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack
+  constexpr int kTileData = 18;
+  static const bool kHas = hasAll(cpuid(7).d, {22, 24}) && hasAll(savedState(), {17, kTileData}) &&
+                           syscall(SYS_arch_prctl, kAskForState, kTileData) == 0;
+  return kHas;
+}
+#else
 bool hasBf16Tiles() { return false; }
 #endif
 

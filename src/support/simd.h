@@ -22,6 +22,10 @@
 #define HWY_DISABLED_TARGETS HWY_ALL_SVE  // the kernels assume vectors of a fixed size
 #endif
 
+#if defined(__x86_64__) && defined(__linux__)
+#define GRAFT_SIMD_TILES
+#endif
+
 namespace graft::simd {
 
 enum class Target : uint8_t { kBaseline, kSse4, kAvx2, kAvx512 };
@@ -36,9 +40,11 @@ std::vector<Target> supported();
 Target current();
 
 /// Whether the current target is AVX-512 on a CPU that multiplies bfloat16 in vectors; or in AMX's
-/// tiles, if the system allows them.
+/// tiles, which the first call asks the system to allow to this process.
 bool hasBf16();
 bool hasBf16Tiles();
+/// Whether either is faster than float32. In vectors, that holds only for AMD's cores.
+bool gainsByBf16();
 
 /// Makes a supported target current, for tests.
 void select(Target target);

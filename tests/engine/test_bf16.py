@@ -41,7 +41,68 @@ def test_inputs_and_weights_are_rounded_and_sums_are_not(host, tmp_path, rng, op
     )
     assert report["bf16"]["layers"] == 1
     expected = engine_session(parse(text, w=rounded(w)))({"x": rounded(x)})
-    assert_within_range(host.run(file, {"x": x}, [ENGINE], bf16="force"), expected, 2e-6)
+    for way in "auto", "tiles":
+        outputs = host.run(file, {"x": x}, [ENGINE], bf16="force", convolution=way)
+        assert_within_range(outputs, expected, 2e-6)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GRAFT_SEEDS", 24))))
+def test_random_windows_between_slices_and_joins(tmp_path, seed):
+    """The layer reads a slice, adds a residual and writes into a Concat. The channels beside its
+    slice hold NaN, which must stay out of the padded sums."""
+    rng = np.random.default_rng(seed)
+    deep = seed % 8 == 0  # its weights exceed the cache
+    inputs, outputs = rng.integers(*((300, 400) if deep else (24, 100)), 2)
+    taps = np.int64([3, 3]) if deep else rng.choice([1, 1, 2, 3, 3, 5], 2)
+    strides, dilations = rng.choice([1, 1, 2, 3], 2), rng.choice([1, 1, 1, 2, 3, 7], 2)
+    window = f"strides={strides.tolist()}, dilations={dilations.tolist()}"
+    window += f", pads={rng.integers(0, 5, 4).tolist()}"
+    text = f"""g (float[n,{inputs + 3},h,w] x) => (float[n,?,?,?] y) {{
+        s = Slice(x, one, last, one) p = Conv<{window}>(s, w, bias)
+        thin = Slice(x, one, two, one) r = Conv<{window}>(thin, v)
+        q = Add(p, r) t = Relu(q) y = Concat<axis=1>(r, t) }}"""
+    w, v = (rng.standard_normal((outputs, n, *taps), "float32") for n in (inputs, 1))
+    rest = {"one": np.int64([1]), "two": np.int64([2]), "last": np.int64([inputs + 1]), "v": v}
+    rest["bias"] = rng.standard_normal(outputs, "float32")
+
+    def feeds(most):
+        sizes = (taps - 1) * dilations + rng.integers(1, most, 2)
+        x = rng.standard_normal((rng.integers(1, 4), inputs + 3, *sizes), "float32")
+        x[:, 1] = rounded(x[:, 1])  # the residual's layer is too thin for bfloat16
+        return {"x": x}
+
+    options = *BF16, *sample_files(tmp_path, [feeds(9)]), "--no-verify"
+    file, report = compile_model(parse(text, w=w, **rest), tmp_path, "cpu", *options)
+    assert report["bf16"]["layers"] == 1
+    oracle = engine_session(parse(text, w=rounded(w), **rest))
+    runs = [
+        engine_session(file, bf16="force", convolution=way, threads=threads)
+        for way, threads in [("tiles", 1), ("tiles", 5), ("auto", 2)]
+    ]
+    for most in 3, 12, 20 if deep else 70:
+        one = feeds(most)
+        expected = oracle({"x": rounded(one["x"])})
+        one["x"][:, [0, -2, -1]] = np.nan
+        alone, shared, chosen = (run(one) for run in runs)
+        np.testing.assert_array_equal(alone[0], shared[0])
+        assert_within_range(alone, expected, 4e-6)
+        assert_within_range(chosen, expected, 4e-6)
+
+
+def test_ort_finds_its_own_tiles_as_it_left_them(tmp_path, rng):
+    """With AMX, ORT's integer product sets the tiles up and may count on their staying so."""
+    text = """g (uint8[64,128] a, float[64,32] x) => (int32[64,64] p, float[64,32] y) {
+        p = MatMulInteger(a, b) y = MatMul(x, w) }"""
+    b, w = rng.integers(-60, 60, (128, 64), "int8"), rounded(rng.random((32, 32), "float32"))
+    a, x = rng.integers(0, 120, (64, 128), "uint8"), rounded(rng.random((64, 32), "float32"))
+    options = *BF16, *sample_files(tmp_path, [{"a": a, "x": x}])
+    file, report = compile_model(parse(text, b=b, w=w), tmp_path, "cpu", *options)
+    assert report["bf16"]["layers"] == 1
+    run = engine_session(file, bf16="force", threads=1)
+    for _ in range(3):
+        p, y = run({"a": a, "x": x})
+        np.testing.assert_array_equal(p, a.astype("int32") @ b)
+        np.testing.assert_allclose(y, x @ w, rtol=1e-5)
 
 
 def chain(rng, count=12, fragile=7):

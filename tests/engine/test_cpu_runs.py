@@ -96,7 +96,7 @@ def test_a_shape_that_does_not_fit_names_the_node(tmp_path, rng):
 
 
 def test_wrong_settings(compiled, tmp_path):
-    with pytest.raises(Exception, match="expected auto, direct, winograd or onednn"):
+    with pytest.raises(Exception, match="expected auto, direct, winograd, tiles or onednn"):
         engine_session(compiled, convolution="fft")
     with pytest.raises(Exception, match="cannot be written: No such file"):
         engine_session(compiled, profile=tmp_path / "missing/profile.tsv")

@@ -1,4 +1,5 @@
 add_library(graft_cpu_kernels STATIC
+  kernels/banded.cpp
   kernels/depthwise.cpp
   kernels/direct.cpp
   kernels/elementwise.cpp
@@ -10,6 +11,7 @@ add_library(graft_cpu_kernels STATIC
   kernels/spatial.cpp
   kernels/tensor.cpp
   kernels/threads.cpp
+  kernels/tiles.cpp
   kernels/winograd.cpp)
 # Without FMA, SSE4 has nothing for these kernels that the baseline lacks.
 target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SIMD_WITHOUT=HWY_SSE4)
@@ -22,6 +24,7 @@ add_library(graft_cpu STATIC
   layers/filter.cpp
   layers/method.cpp
   layers/onednn.cpp
+  layers/tiled.cpp
   layers/weights.cpp
   onednn/convolution.cpp
   onednn/library.cpp

@@ -5,7 +5,6 @@
 #include <memory_resource>
 
 #include "engine/cpu/caches.h"
-#include "engine/cpu/onednn/convolution.h"
 #include "engine/cpu/profile.h"
 #include "support/engine_format.h"
 #include "support/simd.h"
@@ -17,9 +16,9 @@ using cpu::Choices;
 
 Choices::Bf16 bf16Support(const Settings& settings) {
   if (settings.bf16 == "off") return Choices::Bf16::kNone;
-  if (simd::hasBf16Tiles() && cpu::onednn::hasTiles()) return Choices::Bf16::kTiles;
-  if (simd::hasBf16()) return Choices::Bf16::kVectors;
-  return settings.bf16 == "force" ? Choices::Bf16::kEmulated : Choices::Bf16::kNone;
+  if (simd::hasBf16Tiles()) return Choices::Bf16::kTiles;
+  if (!simd::gainsByBf16() && settings.bf16 != "force") return Choices::Bf16::kNone;
+  return simd::hasBf16() ? Choices::Bf16::kVectors : Choices::Bf16::kEmulated;
 }
 
 void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {

@@ -60,6 +60,11 @@ inline bool roundsItsInput(const Window& window) { return window.taps() == 1; }
 void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic arithmetic,
                       const Threads& threads);
 
+/// Each strip has 16 outputs. Its rows go by tap, and within a tap by pair of input channels,
+/// padded to a multiple of 16. So is the bias.
+void convolveInTiles(const Convolution& c, const Matrices& strips, int64_t outputs, bool emulated,
+                     const Threads& threads);
+
 /// `taps` has a row of channels, padded to whole vectors, for each tap.
 void convolveDepthwise(const Convolution& c, const float* taps, const Threads& threads);
 

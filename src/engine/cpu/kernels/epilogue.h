@@ -93,7 +93,8 @@ void finish(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t
 
 /// Where a layer writes: a row for each pixel.
 struct Destination {
-  Destination(Rows output, Rows added, const Epilogue& epilogue) : rows(output), residual(added) {
+  Destination(Rows output, Rows added, const Epilogue& epilogue)
+      : rows(output), residual(added), whole(epilogue) {
     std::tie(quick, rest) = epilogue.split();
   }
 
@@ -108,6 +109,8 @@ struct Destination {
 
   Rows rows;
   Rows residual;
+  Epilogue whole;
+  /// Its two parts.
   Quick quick;
   Epilogue rest;
 };

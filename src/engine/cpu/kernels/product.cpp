@@ -184,7 +184,7 @@ HWY_INLINE Vec paired(Vec first, Vec second) {
 }
 
 template <Arithmetic kArithmetic>
-void narrowWith(Rows from, Rows to, int64_t rows, int64_t length) {
+void narrowWith(Rows from, Rows to, int64_t rows, int64_t length, int64_t width) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* source = from.from(row, 0).data;
     float* target = to.from(row, 0).data;
@@ -193,21 +193,26 @@ void narrowWith(Rows from, Rows to, int64_t rows, int64_t length) {
       Whole::store(paired<kArithmetic>(Whole::load(source + i), Whole::load(source + i + kLanes)),
                    target + i / 2);
     }
-    if (i == length) continue;
-    const auto rest = static_cast<size_t>(length - i);
-    const Vec second =
-        rest > kLanes ? hn::LoadN(kFloats, source + i + kLanes, rest - kLanes) : splat(0);
-    hn::StoreN(paired<kArithmetic>(hn::LoadN(kFloats, source + i, rest), second), kFloats,
-               target + i / 2, (rest + 1) / 2);
+    const auto rest = [&](int64_t at) HWY_ATTR {
+      return at < length ? hn::LoadN(kFloats, source + at, static_cast<size_t>(length - at))
+                         : splat(0);
+    };
+    for (; i < 2 * width; i += 2 * kLanes) {
+      hn::StoreN(paired<kArithmetic>(rest(i), rest(i + kLanes)), kFloats, target + i / 2,
+                 static_cast<size_t>(width - i / 2));
+    }
   }
 }
 
-void narrowRows(Rows from, Rows to, int64_t rows, int64_t length) {
-  if (from.stride == length && 2 * to.stride == length) length *= std::exchange(rows, 1);
+void narrowRows(Rows from, Rows to, int64_t rows, int64_t length, int64_t width) {
+  if (from.stride == length && 2 * to.stride == length) {
+    length *= std::exchange(rows, 1);
+    width = length / 2;
+  }
 #if HWY_TARGET == HWY_AVX3
-  if (simd::hasBf16()) return narrowWith<Arithmetic::kBf16>(from, to, rows, length);
+  if (simd::hasBf16()) return narrowWith<Arithmetic::kBf16>(from, to, rows, length, width);
 #endif
-  narrowWith<Arithmetic::kBf16Emulated>(from, to, rows, length);
+  narrowWith<Arithmetic::kBf16Emulated>(from, to, rows, length, width);
 }
 
 int64_t lanesOfTarget() { return kLanes; }
@@ -244,8 +249,8 @@ void Panels::pack(const float* from, int64_t rowStride, int64_t columnStride) co
 
 void multiply(const Product& product) { GRAFT_SIMD_DISPATCH(multiplyAll)(product); }
 
-void narrow(Rows from, Rows to, int64_t rows, int64_t length) {
-  GRAFT_SIMD_DISPATCH(narrowRows)(from, to, rows, length);
+void narrow(Rows from, Rows to, int64_t rows, int64_t length, int64_t width) {
+  GRAFT_SIMD_DISPATCH(narrowRows)(from, to, rows, length, std::max(width, ceilDiv(length, 2)));
 }
 
 }  // namespace graft::engine::cpu

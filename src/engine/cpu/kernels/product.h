@@ -67,7 +67,8 @@ struct Product {
 /// out = left * right + bias, within the bounds.
 void multiply(const Product& product);
 
-/// Rounds each row's floats to bfloat16, two to a float. An odd row ends with a 0.
-void narrow(Rows from, Rows to, int64_t rows, int64_t length);
+/// Rounds each row's floats to bfloat16, two to a float. Zeros fill each row up to `width` floats,
+/// or else up to a whole one.
+void narrow(Rows from, Rows to, int64_t rows, int64_t length, int64_t width = 0);
 
 }  // namespace graft::engine::cpu

@@ -143,23 +143,24 @@ Work Dense::directly(const Layer& layer) const {
           .ahead = ahead};
 }
 
-// Where each output reads its own pixel alone, all pixels of an image can be one row.
-void flatten(Layer& layer) {
-  const auto isPoint = [](const Slide& s) {
-    return s.taps == 1 && s.stride == 1 && s.before + s.after == 0;
-  };
-  if (!isPoint(layer.window.y) || !isPoint(layer.window.x)) return;
-  const Dims& dims = layer.x.dims;
-  const int64_t pixels = layer.window.pixels();
-  if (const auto row =
-          layer.x.transposed(channelsLastOrder()).reshaped({dims[0], 1, pixels, dims[1]})) {
-    layer.x = row->transposed({0, 3, 1, 2});
-    layer.window = {{.outputs = 1}, {.outputs = pixels}};
-  }
+// Images in bfloat16. Each float of the result holds two channels.
+View narrowed(Planner& p, const View& x) {
+  const View out =
+      p.fresh({x.dims[0], ceilDiv(x.dims[1], 2), x.dims[2], x.dims[3]}, channelsLastOrder());
+  p.add({"to bfloat16", 0,
+         [](std::span<const Tensor> t, const Threads& threads) {
+           const int64_t length = t[1].dims[1];
+           threads.split(t[0].dims[0], length / 4 + 1, [&](int64_t first, int64_t last) {
+             narrow(Rows::of(t[1]).from(first, 0), Rows::of(t[0]).from(first, 0), last - first,
+                    length);
+           });
+         }},
+        {matrixOf(p, out, channelsLastOrder()), matrixOf(p, x, channelsLastOrder())});
+  return out;
 }
 
 void Dense::add(Planner& p, Layer layer) const {
-  flatten(layer);
+  layer.flatten();
   Work work;
   if (takesWinograd(layer.x.dims[0], layer.window)) {
     work = {.method = "Winograd",

@@ -17,16 +17,17 @@ std::shared_ptr<Filter> Filter::part(int64_t first, int64_t count, bool withBias
 }
 
 void Filter::pack(const Node& node, Choices choices) {
+  using Algorithm = Choices::Algorithm;
   using Bf16 = Choices::Bf16;
   const Weights weights = std::exchange(weights_, std::nullopt).value();
   const int64_t groups = form_.groups();
-  if (!node.bf16 || groups > 1 || form_.transposed ||
-      (choices.bf16 == Bf16::kTiles && form_.inputs() % 2 != 0)) {
-    choices.bf16 = Bf16::kNone;
-  }
-  if (choices.algorithm == Choices::Algorithm::kOneDnn || choices.bf16 == Bf16::kTiles ||
+  if (!node.bf16 || groups > 1 || form_.transposed) choices.bf16 = Bf16::kNone;
+  if (choices.algorithm == Algorithm::kOneDnn ||
       (form_.transposed && !hasWindowsSideBySide(node, form_))) {
-    method_ = makeOneDnn(weights, choices.bf16 == Bf16::kTiles);
+    method_ = makeOneDnn(weights);
+  } else if (choices.bf16 == Bf16::kTiles ||
+             (choices.bf16 != Bf16::kNone && choices.algorithm == Algorithm::kTiles)) {
+    method_ = makeTiled(weights, choices.bf16 != Bf16::kTiles);
   } else if (form_.transposed) {
     method_ = makePatches(weights, choices);
   } else if (groups > 1 && form_.inputs() == groups && form_.outputs() == groups) {

@@ -2,6 +2,19 @@
 
 namespace graft::engine::cpu {
 
+void Layer::flatten() {
+  const auto isPoint = [](const Slide& s) {
+    return s.taps == 1 && s.stride == 1 && s.before + s.after == 0;
+  };
+  if (!isPoint(window.y) || !isPoint(window.x)) return;
+  const int64_t pixels = window.pixels();
+  if (const auto row =
+          x.transposed(channelsLastOrder()).reshaped({x.dims[0], 1, pixels, x.dims[1]})) {
+    x = row->transposed({0, 3, 1, 2});
+    window = {{.outputs = 1}, {.outputs = pixels}};
+  }
+}
+
 std::vector<View> Layer::views() const {
   std::vector<View> all = {out, x};
   if (residual) all.push_back(*residual);
@@ -23,21 +36,6 @@ View matrixOf(Planner& p, const View& tensor, const Dims& order) {
   return same && same->isDenseAlong(1)
              ? *same
              : p.reshaped(p.arranged(moved, plainOrder(moved.rank())), dims);
-}
-
-View narrowed(Planner& p, const View& x) {
-  const View out =
-      p.fresh({x.dims[0], ceilDiv(x.dims[1], 2), x.dims[2], x.dims[3]}, channelsLastOrder());
-  p.add({"to bfloat16", 0,
-         [](std::span<const Tensor> t, const Threads& threads) {
-           const int64_t length = t[1].dims[1];
-           threads.split(t[0].dims[0], length / 4 + 1, [&](int64_t first, int64_t last) {
-             narrow(Rows::of(t[1]).from(first, 0), Rows::of(t[0]).from(first, 0), last - first,
-                    length);
-           });
-         }},
-        {matrixOf(p, out, channelsLastOrder()), matrixOf(p, x, channelsLastOrder())});
-  return out;
 }
 
 }  // namespace graft::engine::cpu

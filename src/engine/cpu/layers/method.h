@@ -9,7 +9,7 @@ namespace graft::engine::cpu {
 
 /// What the user has chosen, and what the CPU has.
 struct Choices {
-  enum class Algorithm : uint8_t { kAuto, kDirect, kWinograd, kOneDnn };
+  enum class Algorithm : uint8_t { kAuto, kDirect, kWinograd, kTiles, kOneDnn };
   enum class Bf16 : uint8_t { kNone, kEmulated, kVectors, kTiles };
 
   Algorithm algorithm = Algorithm::kAuto;
@@ -32,6 +32,8 @@ struct Layer {
   std::optional<View> residual;
   Epilogue epilogue;
 
+  /// Where each output reads its own pixel alone, makes one row of all pixels of an image.
+  void flatten();
   /// Of its step: the output, the input, and perhaps the residual.
   std::vector<View> views() const;
   /// These two take the tensors of those views.
@@ -53,11 +55,11 @@ std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices
 /// For a transposed convolution whose windows lie side by side.
 std::unique_ptr<Method> makePatches(const Weights& weights, const Choices& choices);
 std::unique_ptr<Method> makeDepthwise(const Weights& weights);
-std::unique_ptr<Method> makeOneDnn(const Weights& weights, bool bf16);
+/// In bfloat16, for a layer without groups.
+std::unique_ptr<Method> makeTiled(const Weights& weights, bool emulated);
+std::unique_ptr<Method> makeOneDnn(const Weights& weights);
 
 /// With a row for each pixel; `order` ends with the axis of the channels. It may be a copy.
 View matrixOf(Planner& p, const View& tensor, const Dims& order);
-/// Images in bfloat16. Each float of the result holds two channels.
-View narrowed(Planner& p, const View& x);
 
 }  // namespace graft::engine::cpu

@@ -7,17 +7,16 @@ namespace {
 
 class OneDnn final : public Method {
  public:
-  OneDnn(const Weights& weights, bool bf16)
+  explicit OneDnn(const Weights& weights)
       : form_(weights.form()),
-        bf16_(bf16),
-        weights_(form_.view.dims, weights.allLines(), weights.bias(), form_.transposed, bf16) {}
+        weights_(form_.view.dims, weights.allLines(), weights.bias(), form_.transposed) {}
 
   // It is fast on dense tensors alone. Seen as one axis, they cannot move into a Concat's output.
   void add(Planner& p, Layer layer) const override {
     const Dims in = layer.x.dims;
     const int64_t pixels = layer.out.dims[0];
     const int64_t channels = layer.out.dims[1];
-    View x = bf16_ ? narrowed(p, layer.x) : layer.x;
+    View x = layer.x;
     View dense = View::dense(x.dims, channelsLastOrder());
     dense.offset = x.offset;
     if (!x.liesAs(dense)) x = p.arranged(x, channelsLastOrder());
@@ -43,14 +42,13 @@ class OneDnn final : public Method {
 
  private:
   Form form_;
-  bool bf16_;
   onednn::Weights weights_;
 };
 
 }  // namespace
 
-std::unique_ptr<Method> makeOneDnn(const Weights& weights, bool bf16) {
-  return std::make_unique<OneDnn>(weights, bf16);
+std::unique_ptr<Method> makeOneDnn(const Weights& weights) {
+  return std::make_unique<OneDnn>(weights);
 }
 
 }  // namespace graft::engine::cpu

@@ -39,11 +39,11 @@ class Pool final : public dnnl::threadpool_interop::threadpool_iface {
   bool busy_ = false;
 };
 
-Description describe(const Dims& dims, dnnl_data_type_t type, dnnl_format_tag_t layout) {
+Description describe(const Dims& dims, dnnl_format_tag_t layout) {
   dnnl_dims_t sizes{};
   std::ranges::copy(dims, sizes);
   return create(GRAFT_DNNL(memory_desc_destroy), GRAFT_DNNL(memory_desc_create_with_tag),
-                static_cast<int>(dims.rank()), sizes, type, layout);
+                static_cast<int>(dims.rank()), sizes, dnnl_f32, layout);
 }
 
 class Primitive {
@@ -122,7 +122,6 @@ struct Weights::State {
   std::vector<float> weights;
   std::vector<float> bias;
   bool transposed;
-  dnnl_data_type_t type;
   std::mutex mutex;
   std::list<std::pair<Description, Floats>> packed;
 
@@ -132,7 +131,7 @@ struct Weights::State {
     for (const auto& [description, floats] : packed) {
       if (GRAFT_DNNL(memory_desc_equal)(description.get(), wanted) != 0) return floats.data();
     }
-    const Description plain = describe(dims, dnnl_f32, dims.rank() == 5 ? dnnl_gohwi : dnnl_ohwi);
+    const Description plain = describe(dims, dims.rank() == 5 ? dnnl_gohwi : dnnl_ohwi);
     check(GRAFT_DNNL(threadpool_interop_set_max_concurrency)(1));
     const Primitive reorder(create(GRAFT_DNNL(primitive_desc_destroy),
                                    GRAFT_DNNL(reorder_primitive_desc_create), plain.get(), engine(),
@@ -147,10 +146,10 @@ struct Weights::State {
 };
 
 Weights::Weights(const Dims& dims, std::vector<float> weights, std::vector<float> bias,
-                 bool transposed, bool bf16)
+                 bool transposed)
     : state_(
           new State{Dims{dims[0], dims[1], dims[4], dims[2], dims[3]}.part(dims[0] > 1 ? 0 : 1, 5),
-                    std::move(weights), std::move(bias), transposed, bf16 ? dnnl_bf16 : dnnl_f32}) {
+                    std::move(weights), std::move(bias), transposed}) {
   engine();  // a missing library fails the load, not the first run
 }
 
@@ -160,11 +159,10 @@ std::shared_ptr<const Convolution> Weights::prepare(const Dims& images, const Wi
                                                     int64_t threads) const {
   State& s = *state_;
   const auto outputs = std::ssize(s.bias);
-  const Description in = describe(images, s.type, dnnl_nhwc);
-  const Description weights = describe(s.dims, s.type, dnnl_format_tag_any);
-  const Description bias = describe({outputs}, dnnl_f32, dnnl_x);
-  const Description out =
-      describe({images[0], outputs, w.y.outputs, w.x.outputs}, dnnl_f32, dnnl_nhwc);
+  const Description in = describe(images, dnnl_nhwc);
+  const Description weights = describe(s.dims, dnnl_format_tag_any);
+  const Description bias = describe({outputs}, dnnl_x);
+  const Description out = describe({images[0], outputs, w.y.outputs, w.x.outputs}, dnnl_nhwc);
   const dnnl_dims_t strides = {w.y.stride, w.x.stride};
   const dnnl_dims_t gaps = {w.y.dilation - 1, w.x.dilation - 1};
   const dnnl_dims_t before = {w.y.before, w.x.before};
@@ -182,11 +180,6 @@ std::shared_ptr<const Convolution> Weights::prepare(const Dims& images, const Wi
                          after, options.get()));
   const float* packed = s.packedFor(layer);
   return std::make_shared<Prepared>(std::move(layer), packed, s.bias.data());
-}
-
-bool hasTiles() {
-  const dnnl_cpu_isa_t isa = GRAFT_DNNL(get_effective_cpu_isa)();
-  return (isa & dnnl_cpu_isa_avx512_core_amx) == dnnl_cpu_isa_avx512_core_amx;
 }
 
 }  // namespace graft::engine::cpu::onednn

@@ -22,10 +22,8 @@ class Convolution {
 
 class Weights {
  public:
-  /// `dims` is [groups, outputs, height, width, inputs], each of one group. With `bf16` the inputs
-  /// are bfloat16 too.
-  Weights(const Dims& dims, std::vector<float> weights, std::vector<float> bias, bool transposed,
-          bool bf16);
+  /// `dims` is [groups, outputs, height, width, inputs], each of one group.
+  Weights(const Dims& dims, std::vector<float> weights, std::vector<float> bias, bool transposed);
   ~Weights();
 
   /// It refers to these weights, which are packed once for each layout that oneDNN asks for.
@@ -36,8 +34,5 @@ class Weights {
   struct State;
   std::unique_ptr<State> state_;
 };
-
-/// Whether oneDNN may use AMX's tiles of bfloat16 here.
-bool hasTiles();
 
 }  // namespace graft::engine::cpu::onednn
