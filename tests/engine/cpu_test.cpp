@@ -1,5 +1,6 @@
 // The parts of the CPU back end that ONNX Runtime cannot show. Its results are tested from Python.
 #include <atomic>
+#include <numeric>
 
 #include "api/compilation.h"
 #include "engine/cpu/caches.h"
@@ -17,6 +18,13 @@ namespace {
 
 namespace cpu = engine::cpu;
 
+using Algorithm = cpu::Choices::Algorithm;
+constexpr auto kBf16 = cpu::Choices::Bf16::kEmulated;
+constexpr std::array<cpu::Choices, 4> kWays = {{{Algorithm::kDirect},
+                                                {Algorithm::kWinograd},
+                                                {Algorithm::kDirect, kBf16},
+                                                {Algorithm::kTiles, kBf16}}};
+
 // With a step of every kind but oneDNN's.
 onnx::ModelProto network() {
   return parseModel(R"(g (float[n,8,h,w] x) => (float[n,?] y) {
@@ -32,10 +40,12 @@ onnx::ModelProto network() {
       f = Softmax<axis=1>(o) g = ReduceMean<axes=[2]>(f) y = Flatten<axis=1>(g) })");
 }
 
-cpu::Program programOf(const std::string& bytes, cpu::Choices::Algorithm algorithm = {}) {
+cpu::Program programOf(const std::string& bytes, const cpu::Choices& choices = {}) {
   cpu::Subgraph graph = cpu::Subgraph::read(bytes, [](std::string_view) {});
   const std::vector<int64_t> flags(graph.inputs.size());
-  return {std::move(graph), flags, {}, {.algorithm = algorithm}};
+  std::vector<int64_t> allNodes(graph.nodes.size());
+  std::iota(allNodes.begin(), allNodes.end(), 0);
+  return {std::move(graph), flags, allNodes, choices};
 }
 
 // A plan with memory of exactly its size.
@@ -103,8 +113,8 @@ RC_GTEST_PROP(CpuEngine, ADamagedSubgraphRunsOrIsRefused, ()) {
     }
   }
   try {
-    const cpu::Program program =
-        programOf(pick(0, 3) == 0 ? damaged(bytes) : bytes, cpu::Choices::Algorithm::kWinograd);
+    const cpu::Program program = programOf(pick(0, 3) == 0 ? damaged(bytes) : bytes,
+                                           kWays[pick<size_t>(0, kWays.size() - 1)]);
     const std::vector<cpu::Feed> feeds(
         program.inputs().size(),
         {{pick<int64_t>(1, 2), 8, pick<int64_t>(1, 9), pick<int64_t>(1, 9)}});
@@ -124,9 +134,8 @@ TEST(CpuEngine, ASteadyRunAllocatesNothing) {
   static std::atomic<int> allocations = 0;
   __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) { ++allocations; },
                                             [](const volatile void*) {});
-  for (const auto algorithm :
-       {cpu::Choices::Algorithm::kDirect, cpu::Choices::Algorithm::kWinograd}) {
-    const cpu::Program program = programOf(network().SerializeAsString(), algorithm);
+  for (const cpu::Choices& choices : kWays) {
+    const cpu::Program program = programOf(network().SerializeAsString(), choices);
     const std::array feeds = {cpu::Feed{{4, 8, 64, 48}}};
     cpu::Plans plans;
     const Runner runner(plans.find(program, feeds, 1), feeds[0].dims);
