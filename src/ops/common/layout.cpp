@@ -166,9 +166,10 @@ void deinterleave(const float* pixels, int64_t pitch, int64_t count, Planes<floa
 
 void writeOut(const float* pixels, int64_t pitch, int64_t count, Planes<float> to, int64_t total) {
   constexpr int64_t kCached = int64_t{1} << 22;
-  alignas(64) std::array<float, 4096> planes;
+  constexpr int64_t kRoom = 4096;
+  alignas(64) std::array<float, kRoom> planes;
   const int64_t size = to.channels * count;
-  if (total <= kCached || count != to.stride || size > std::ssize(planes)) {
+  if (total <= kCached || count != to.stride || size > kRoom) {
     return deinterleave(pixels, pitch, count, to);
   }
   deinterleave(pixels, pitch, count, {planes.data(), to.channels, count});
