@@ -1,5 +1,6 @@
 """Stands in for Triton's ONNX Runtime back end, which PyPI's server lacks. It runs in that server's
-Python back end, and knows only what the configuration tells it."""
+Python back end, and knows only what the configuration tells it. Tensors pass by DLPack, since that
+server misreads the arrays of NumPy 2."""
 
 import json
 from pathlib import Path
@@ -22,11 +23,12 @@ class TritonPythonModel:
         names = [x["name"] for x in self.config["output"]]
         parts = {
             x["name"]: [
-                triton.get_input_tensor_by_name(one, x["name"]).as_numpy() for one in requests
+                np.from_dlpack(triton.get_input_tensor_by_name(one, x["name"])) for one in requests
             ]
             for x in self.config["input"]
         }
         outputs = self.session.run(names, {name: np.concatenate(x) for name, x in parts.items()})
         ends = np.cumsum([len(x) for x in next(iter(parts.values()))])[:-1]
         shares = zip(*(np.split(y, ends) for y in outputs), strict=True)
-        return [triton.InferenceResponse(list(map(triton.Tensor, names, x))) for x in shares]
+        tensor = triton.Tensor.from_dlpack
+        return [triton.InferenceResponse(list(map(tensor, names, x))) for x in shares]
