@@ -55,6 +55,8 @@ function(_graft_add_hip_object target source)
     COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(${target} PRIVATE "${source}.o")
   target_link_libraries(${target} PRIVATE "${GRAFT_HIP_RUNTIME}")
+  # A compiler with a sysroot of its own, like conda's, does not see what that runtime needs.
+  target_link_options(${target} PUBLIC $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
 endfunction()
 
