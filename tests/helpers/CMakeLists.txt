@@ -10,3 +10,4 @@ endforeach()
 
 add_executable(graft_list_ops EXCLUDE_FROM_ALL list_ops.cpp)
 target_link_libraries(graft_list_ops PRIVATE graft_kernels)
+target_link_options(graft_list_ops PRIVATE -static-libstdc++)  # as in libgraft_ops
