@@ -29,7 +29,7 @@ endif()
 target_precompile_headers(graft_tests PRIVATE ${GRAFT_SLOW_HEADERS} <gmock/gmock.h>)
 target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_tests PRIVATE
-  graft_api graft_backends graft_compile graft_detect graft_paddle graft_verify graft_kernels GTest::gtest_main GTest::gmock rapidcheck
+  graft_api graft_backends graft_compile graft_detect graft_paddle graft_verify graft_all_kernels GTest::gtest_main GTest::gmock rapidcheck
   nlohmann_json::nlohmann_json)
 
 # Only `make fuzz` links it, since that takes Clang.

@@ -29,12 +29,17 @@ endif()
 target_precompile_headers(graft_kernels PRIVATE "${PROJECT_SOURCE_DIR}/include/graft/op.h" <cmath>)
 target_link_libraries(graft_kernels PUBLIC graft_simd OnnxRuntime::headers)
 
+# The CPU engine takes a few of graft_kernels' functions, and must not link a GPU's runtime for them.
+add_library(graft_all_kernels INTERFACE)
+target_link_libraries(graft_all_kernels INTERFACE graft_kernels)
 if(NOT GRAFT_DEVICES STREQUAL "cpu")
   add_library(graft_gpu_kernels STATIC)
   graft_add_gpu_sources(graft_gpu_kernels ${gpu_sources})
   target_link_libraries(graft_gpu_kernels PUBLIC graft_headers)
-  target_link_libraries(graft_kernels PUBLIC graft_gpu_kernels)
+  target_compile_definitions(graft_kernels PRIVATE
+    $<TARGET_PROPERTY:graft_gpu_kernels,INTERFACE_COMPILE_DEFINITIONS>)
+  target_link_libraries(graft_all_kernels INTERFACE graft_gpu_kernels)
 endif()
 
 graft_op_library(graft_ops entry.cpp)
-target_link_libraries(graft_ops PRIVATE graft_kernels)
+target_link_libraries(graft_ops PRIVATE graft_all_kernels)

@@ -9,5 +9,5 @@ foreach(vendor NVIDIA AMD)
 endforeach()
 
 add_executable(graft_list_ops EXCLUDE_FROM_ALL list_ops.cpp)
-target_link_libraries(graft_list_ops PRIVATE graft_kernels)
+target_link_libraries(graft_list_ops PRIVATE graft_all_kernels)
 target_link_options(graft_list_ops PRIVATE -static-libstdc++)  # as in libgraft_ops
