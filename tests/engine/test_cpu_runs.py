@@ -11,7 +11,14 @@ import onnx
 import onnxruntime as ort
 import pytest
 
-from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, shape_flag
+from helpers.engines import (
+    ENGINE,
+    assert_within_range,
+    compile_model,
+    engine_session,
+    shape_flag,
+    steps_of,
+)
 from helpers.models import parse
 from helpers.product import ROOT, save
 
@@ -39,14 +46,6 @@ def block():
 def compiled(tmp_path_factory):
     size = shape_flag("x", (1, 3, 32, 32))
     return compile_model(block(), tmp_path_factory.mktemp("block"), "cpu", *size)[0]
-
-
-def steps_of(file, feeds, folder, **entries):
-    """The method of each step, from the profile."""
-    profile = folder / "profile.tsv"
-    profile.unlink(missing_ok=True)
-    engine_session(file, profile=profile, **entries)(feeds)
-    return [line.split("\t")[1].split()[0] for line in profile.read_text().splitlines()]
 
 
 def test_activations_residuals_splits_and_joins_take_no_step(compiled, tmp_path, rng):

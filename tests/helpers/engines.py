@@ -56,6 +56,14 @@ def engine_session(model, provider="cpu", optimise=True, threads=0, **entries):
     return lambda feeds: loaded.run(None, feeds)
 
 
+def steps_of(file, feeds, folder, **entries):
+    """The method of each step, from the profile."""
+    profile = folder / "profile.tsv"
+    profile.unlink(missing_ok=True)
+    engine_session(file, profile=profile, **entries)(feeds)
+    return [line.split("\t")[1] for line in profile.read_text().splitlines()]
+
+
 def assert_within_range(actual, expected, share=1e-4):
     """For the CPU engine: each output is within a share of its largest value."""
     for got, wanted in zip(actual, expected, strict=True):

@@ -1,5 +1,6 @@
 add_library(graft_cpu_kernels STATIC
   kernels/banded.cpp
+  kernels/chain.cpp
   kernels/depthwise.cpp
   kernels/direct.cpp
   kernels/elementwise.cpp
@@ -40,6 +41,7 @@ add_library(graft_cpu STATIC
   ops/shared.cpp
   ops/sizes.cpp
   ops/views.cpp
+  plan/chains.cpp
   plan/fuse.cpp
   plan/hoist.cpp
   plan/plan.cpp
@@ -59,4 +61,4 @@ if(GRAFT_SANITIZE)
   target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SANITIZED)
   target_compile_options(graft_cpu PRIVATE -O0)
 endif()
-set_target_properties(graft_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
+set_target_properties(graft_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)

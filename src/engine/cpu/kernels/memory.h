@@ -32,7 +32,16 @@ class Floats {
 /// Gives the whole pages among these bytes back to the system. Their contents are lost.
 void discard(std::string_view bytes);
 
-enum class Slot : uint8_t { kPointers, kOffsets, kPadding, kInputs, kOutputs, kLibrary, kCount };
+enum class Slot : uint8_t {
+  kPointers,
+  kOffsets,
+  kPadding,
+  kInputs,
+  kOutputs,
+  kChain,
+  kLibrary,
+  kCount
+};
 
 void* scratchBytes(Slot slot, int64_t bytes);
 

@@ -18,7 +18,7 @@ class Dense final : public Method {
  private:
   bool prefersWinograd(int64_t images, const Window& window) const;
   bool takesWinograd(int64_t images, const Window& window) const;
-  Work directly(const Layer& layer) const;
+  void addDirectly(Planner& p, const Layer& layer) const;
 
   Form form_;
   Choices choices_;
@@ -123,7 +123,7 @@ bool Dense::takesWinograd(int64_t images, const Window& window) const {
   return true;
 }
 
-Work Dense::directly(const Layer& layer) const {
+void Dense::addDirectly(Planner& p, const Layer& layer) const {
   const bool half = halves_.count > 0;
   const Matrices& weights = half ? halves_ : floats_;
   Arithmetic arithmetic = Arithmetic::kFloat;
@@ -131,16 +131,15 @@ Work Dense::directly(const Layer& layer) const {
     arithmetic = choices_.bf16 == Bf16::kVectors ? Arithmetic::kBf16 : Arithmetic::kBf16Emulated;
   }
   const auto ahead = std::make_shared<std::span<const float>>();
-  return {.method = half ? "direct, bfloat16" : "direct",
-          .kernel =
-              [this, layer, arithmetic, ahead, &weights](std::span<const Tensor> t,
-                                                         const Threads& threads) {
-                Convolution convolution = layer.convolutionOf(t, bias_);
-                convolution.ahead = *ahead;
-                convolveDirectly(convolution, weights, arithmetic, threads);
-              },
-          .weights = weights.all(),
-          .ahead = ahead};
+  layer.add(p,
+            {.method = half ? "direct, bfloat16" : "direct",
+             .flops = layer.flopsWith(form_.view.dims[4]),
+             .weights = weights.all(),
+             .ahead = ahead},
+            bias_, [arithmetic, ahead, &weights](Convolution c, const Threads& threads) {
+              c.ahead = *ahead;
+              convolveDirectly(c, weights, arithmetic, threads);
+            });
 }
 
 // Images in bfloat16. Each float of the result holds two channels.
@@ -160,22 +159,18 @@ View narrowed(Planner& p, const View& x) {
 }
 
 void Dense::add(Planner& p, Layer layer) const {
-  layer.flatten();
-  Work work;
-  if (takesWinograd(layer.x.dims[0], layer.window)) {
-    work = {.method = "Winograd",
-            .kernel =
-                [this, layer](std::span<const Tensor> t, const Threads& threads) {
-                  convolveByWinograd(layer.convolutionOf(t, bias_), winograd_, threads);
-                },
-            .weights = winograd_.all()};
-  } else {
+  if (!takesWinograd(layer.x.dims[0], layer.window)) {
     if (halves_.count > 0 && !roundsItsInput(layer.window)) layer.x = narrowed(p, layer.x);
-    work = directly(layer);
+    return addDirectly(p, layer);
   }
-  work.flops = 2 * static_cast<double>(layer.out.dims.count()) *
-               static_cast<double>(layer.window.taps() * form_.view.dims[4]);
-  p.add(std::move(work), layer.views());
+  p.add({.method = "Winograd",
+         .flops = layer.flopsWith(form_.view.dims[4]),
+         .kernel =
+             [this, layer](std::span<const Tensor> t, const Threads& threads) {
+               convolveByWinograd(layer.convolutionOf(t, bias_), winograd_, threads);
+             },
+         .weights = winograd_.all()},
+        layer.views());
 }
 
 // Each input pixel alone gives a patch of the output.

@@ -18,13 +18,10 @@ class Depthwise final : public Method {
   }
 
   void add(Planner& p, Layer layer) const override {
-    p.add(
-        {"depthwise",
-         2 * static_cast<double>(layer.out.dims.count()) * static_cast<double>(layer.window.taps()),
-         [this, layer](std::span<const Tensor> t, const Threads& threads) {
-           convolveDepthwise(layer.convolutionOf(t, bias_), taps_.data(), threads);
-         }},
-        layer.views());
+    layer.add(p, {"depthwise", layer.flopsWith(1)}, bias_,
+              [this](const Convolution& c, const Threads& threads) {
+                convolveDepthwise(c, taps_.data(), threads);
+              });
   }
 
  private:

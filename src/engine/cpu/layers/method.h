@@ -32,8 +32,13 @@ struct Layer {
   std::optional<View> residual;
   Epilogue epilogue;
 
-  /// Where each output reads its own pixel alone, makes one row of all pixels of an image.
-  void flatten();
+  /// Adds its step, with a kernel that can compute any rows of the output alone.
+  void add(Planner& p, Work work, const Floats& bias, const Convolver& convolve) const;
+  /// For outputs that each take this many channels.
+  double flopsWith(int64_t channels) const {
+    return 2 * static_cast<double>(out.dims.count()) *
+           static_cast<double>(window.taps() * channels);
+  }
   /// Of its step: the output, the input, and perhaps the residual.
   std::vector<View> views() const;
   /// These two take the tensors of those views.

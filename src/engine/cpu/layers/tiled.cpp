@@ -27,17 +27,13 @@ class Tiled final : public Method {
   }
 
   void add(Planner& p, Layer layer) const override {
-    layer.flatten();
-    p.add({.method = "tiles, bfloat16",
-           .flops = 2 * static_cast<double>(layer.out.dims.count()) *
-                    static_cast<double>(layer.window.taps() * form_.inputs()),
-           .kernel =
-               [this, layer](std::span<const Tensor> t, const Threads& threads) {
-                 convolveInTiles(layer.convolutionOf(t, bias_), strips_, form_.outputs(), emulated_,
-                                 threads);
-               },
-           .weights = strips_.all()},
-          layer.views());
+    layer.add(p,
+              {.method = "tiles, bfloat16",
+               .flops = layer.flopsWith(form_.inputs()),
+               .weights = strips_.all()},
+              bias_, [this](const Convolution& c, const Threads& threads) {
+                convolveInTiles(c, strips_, form_.outputs(), emulated_, threads);
+              });
   }
 
  private:

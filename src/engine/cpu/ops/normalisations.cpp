@@ -35,6 +35,28 @@ std::optional<View> asLines(const View& x, const Dims& order, const Chosen& chos
   return moved.reshaped(dims);
 }
 
+void addLines(Planner& p, LineOperation operation, float epsilon, const View& out, const View& x) {
+  p.add({"lines", 0,
+         [operation, epsilon](std::span<const Tensor> t, const Threads& threads) {
+           alongLines(operation, epsilon, t[0], t[1], threads);
+         }},
+        {out, x});
+}
+
+// For the mean of each channel of a map, [N,C,pixels]: those of equal runs of pixels. So a thread
+// reads the pixels that it has written, where it would read some channels of all threads' pixels.
+View meansOfRuns(Planner& p, const View& x) {
+  constexpr int64_t kFewestFloats = 1 << 14;
+  if (x.rank() != 3 || x.strides[1] != 1 || x.dims[1] * x.dims[2] < kFewestFloats) return x;
+  int64_t runs = std::min<int64_t>(x.dims[2] / 4 + 1, 16);
+  while (x.dims[2] % runs != 0) --runs;
+  if (runs == 1) return x;
+  const View means = p.fresh({x.dims[0], x.dims[1], runs, 1}, channelsLastOrder());
+  addLines(p, LineOperation::kMean, 0, means,
+           p.reshaped(x, {x.dims[0], x.dims[1], runs, x.dims[2] / runs}));
+  return p.reshaped(means, means.dims.part(0, 3));
+}
+
 View along(Planner& p, LineOperation operation, View x, const Chosen& chosen, float epsilon = 0) {
   Dims dims = x.dims;
   for (int64_t axis = 0; axis < x.rank() && operation < LineOperation::kSoftmax; ++axis) {
@@ -48,11 +70,9 @@ View along(Planner& p, LineOperation operation, View x, const Chosen& chosen, fl
   for (int64_t axis = 0; axis < x.rank(); ++axis) fits &= x.dims[axis] == 1 || x.strides[axis] > 0;
   if (!fits || !asLines(x, order, chosen)) x = p.arranged(x, order = chosenLast(order, chosen));
   const View out = p.fresh(dims, order);
-  p.add({"lines", 0,
-         [operation, epsilon](std::span<const Tensor> t, const Threads& threads) {
-           alongLines(operation, epsilon, t[0], t[1], threads);
-         }},
-        {asLines(out, order, chosen).value(), asLines(x, order, chosen).value()});
+  const View lines = asLines(x, order, chosen).value();
+  addLines(p, operation, epsilon, asLines(out, order, chosen).value(),
+           operation == LineOperation::kMean ? meansOfRuns(p, lines) : lines);
   return out;
 }
 

@@ -50,10 +50,11 @@ View combined(Planner& p, Operation operation, std::vector<View> inputs, const E
     input = input.broadcast(dims);
   }
   inputs.insert(inputs.begin(), out);
-  p.add({"element-wise", 0,
-         [operation, epilogue](std::span<const Tensor> tensors, const Threads& threads) {
-           combine(operation, epilogue, tensors, threads);
-         }},
+  p.add({.method = "element-wise",
+         .kernel = [operation, epilogue](
+                       std::span<const Tensor> tensors,
+                       const Threads& threads) { combine(operation, epilogue, tensors, threads); },
+         .inPlace = true},
         std::move(inputs));
   return out;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/cpu/kernels/threads.h"
+#include "engine/cpu/kernels/chain.h"
 #include "engine/cpu/plan/view.h"
 
 namespace graft::engine::cpu {
@@ -22,9 +22,14 @@ struct Work {
   Kernel kernel;
   /// Whether it may be run on equal parts of its tensors' first axes, one part at a time.
   bool divisible = true;
-  /// Of a layer. And, if its kernel can, where it looks for the weights to fetch for later layers.
+  /// Whether its output may be the same memory as an input that lies alike.
+  bool inPlace = false;
+  /// Of a dense layer. And, if its kernel can, where it looks for the weights to fetch for later
+  /// layers.
   std::span<const float> weights;
   std::shared_ptr<std::span<const float>> ahead;
+  /// Of a layer that may become part of a chain.
+  std::optional<Link> link;
 };
 
 struct Plan {
@@ -68,6 +73,12 @@ struct Plan {
     size_t last;
     int64_t parts = 1;
   };
+
+  /// Whether the view has as many elements as its buffer, and that is in the arena.
+  bool fills(const View& view) const {
+    const Buffer& buffer = buffers[view.buffer];
+    return buffer.place == Buffer::Place::kArena && buffer.size == view.dims.count();
+  }
 
   /// Adds each step's time to `seconds`, unless that is empty.
   void run(const Memory& memory, const Threads& threads, std::span<double> seconds) const;

@@ -2,6 +2,7 @@
 
 #include "engine/cpu/kernels/elementwise.h"
 #include "engine/cpu/ops/op.h"
+#include "engine/cpu/plan/chains.h"
 #include "engine/cpu/plan/schedule.h"
 #include "ops/common/half.h"
 
@@ -83,6 +84,7 @@ Plan Planner::finish(std::span<const Subgraph::Port> outputs, int64_t batch) {
       copy(plain, view);
     }
   }
+  joinChains(plan_, threads_);
   schedule(plan_, batch, threads_);
   return std::move(plan_);
 }

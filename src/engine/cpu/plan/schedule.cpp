@@ -1,11 +1,35 @@
 #include "engine/cpu/plan/schedule.h"
 
+#include <numeric>
 #include <ranges>
 
 namespace graft::engine::cpu {
 namespace {
 
 using Place = Plan::Buffer::Place;
+
+// A step that is the last to read a buffer writes over it, since that memory is in its cache.
+void overwriteInputs(Plan& plan) {
+  std::vector<const Plan::Step*> lastUses(plan.buffers.size());
+  for (const Plan::Step& step : plan.steps) {
+    for (const View& view : step.views) lastUses[view.buffer] = &step;
+  }
+  std::vector<int> homes(plan.buffers.size());
+  std::iota(homes.begin(), homes.end(), 0);
+  for (Plan::Step& step : plan.steps) {
+    const View& out = step.views[0];
+    const auto isFree = [&](const View& in) {
+      const auto differs = [&](const View& v) { return v.buffer == in.buffer && !v.liesAs(out); };
+      return lastUses[in.buffer] == &step && plan.fills(in) &&
+             std::ranges::none_of(step.views, differs);
+    };
+    if (step.work.inPlace && plan.fills(out)) {
+      const auto in = std::find_if(step.views.begin() + 1, step.views.end(), isFree);
+      if (in != step.views.end()) homes[out.buffer] = homes[in->buffer];
+    }
+    for (View& view : step.views) view.buffer = homes[view.buffer];
+  }
+}
 
 // Whether part k of the view lies in part k of its buffer. If that holds for all views of a stage,
 // no part depends on another, whatever the model means by its first axis.
@@ -138,6 +162,7 @@ void shareFetching(std::span<const Plan::Step> steps, int64_t parts) {
 }  // namespace
 
 void schedule(Plan& plan, int64_t batch, int64_t threads) {
+  overwriteInputs(plan);
   findStages(plan, batch, threads);
   const std::vector<Life> lives = livesOf(plan);
   plan.laneFloats = layOut(plan.buffers, lives, Place::kLane);
