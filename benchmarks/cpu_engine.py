@@ -170,6 +170,7 @@ def profile(model: Model) -> None:
     groups: dict[str, Array] = defaultdict(lambda: np.zeros(2, np.float32))
     for line in file.read_text().splitlines():
         _, method, _, _, flops, milliseconds = line.split("\t")
+        method = "chains" if "+" in method else method
         groups[method if float(flops) > 0 else "the rest"] += float(flops), float(milliseconds)
     cells = [
         f"{k} {ms:.1f} ms" + (f", {flops / ms / 1e6:.0f} GFLOP/s" if flops else "")
