@@ -148,6 +148,24 @@ TEST(CpuEngine, ASteadyRunAllocatesNothing) {
   }
 }
 
+// Its results are tested from Python; here the sanitizers watch the edges of the bands.
+TEST(CpuEngine, AChainNeedsNoArenaForWhatItHandsOn) {
+  const std::string bytes = parseModel(R"(g (float[n,8,h,w] x) => (float[n,8,?,?] y) {
+      s = Constant<value_ints=[50,8,1,1]>() wide = ConstantOfShape<value=float[1] {0.1}>(s)
+      t = Constant<value_ints=[50,1,3,3]>() each = ConstantOfShape<value=float[1] {0.1}>(t)
+      u = Constant<value_ints=[8,50,1,1]>() thin = ConstantOfShape<value=float[1] {0.1}>(u)
+      a = Conv(x, wide) b = Conv<group=50, pads=[4,1,3,0], strides=[2,1]>(a, each)
+      y = Conv(b, thin) })")
+                                .SerializeAsString();
+  const std::array feeds = {cpu::Feed{{1, 8, 61, 47}}};
+  for (const cpu::Choices& choices : kWays) {
+    const cpu::Program program = programOf(bytes, choices);
+    const auto plan = cpu::Plans().find(program, feeds, 1);
+    EXPECT_LT(plan->arenaFloats, 50 * 61 * 47 / 2);
+    Runner(plan, feeds[0].dims).run();
+  }
+}
+
 TEST(CpuEngine, KeepsThePlansThatWereUsedLast) {
   const cpu::Program program = programOf(network().SerializeAsString());
   cpu::Plans plans;

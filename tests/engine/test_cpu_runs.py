@@ -162,3 +162,38 @@ def test_version_1_keeps_working(host, rng):
     file, expected = ROOT / "tests/formats/v1-engine-cpu.onnx", engine_session(block())(feeds)
     assert_within_range(host.run(file, feeds, [ENGINE], bf16="off"), expected)
     assert_within_range(host.run(file, feeds, [ENGINE], bf16="force"), expected, 0.02)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b = Abs(a) c = Mul(b, b) y = Sub(c, x)",
+        "b = Abs(a) c = Sub(x, b) y = Mul(c, a)",
+        "t = Transpose<perm=[0,1,3,2]>(a) b = Sub(a, t) y = Softmax(b)",
+        "m = GlobalAveragePool(a) b = Sub(m, a) c = Max(b, a) y = Softmax(c)",
+        "p, q = Split<axis=1>(a) b = Sub(q, p) c = Abs(p) y = Concat<axis=1>(c, b)",
+    ],
+)
+def test_a_step_overwrites_only_what_nothing_reads_again(tmp_path, rng, body):
+    model = parse(
+        f"g (float[2,6,33,33] x) => (float[2,6,33,33] y) {{ s = Softmax(x) a = Sub(s, x) {body} }}"
+    )
+    file = compile_model(model, tmp_path, "cpu", "--no-verify")[0]
+    feeds = {"x": rng.standard_normal((2, 6, 33, 33), "float32")}
+    assert steps_of(file, feeds, tmp_path).count("element-wise") > 1
+    assert_within_range(engine_session(file)(feeds), engine_session(model)(feeds), 1e-5)
+
+
+def test_the_means_of_large_maps(tmp_path, rng):
+    """Their pixels part into equal runs, or are a prime number."""
+    model = parse(
+        """g (float[n,5,h,w] x) => (float[n,?,1,1] y) {
+        a = Conv(x, k) p, q = Split<axis=1>(a) y = GlobalAveragePool(q) }""",
+        k=rng.standard_normal((74, 5, 1, 1), "float32"),
+    )
+    file = compile_model(model, tmp_path, "cpu", *shape_flag("x", (1, 5, 8, 8)))[0]
+    run = engine_session(file)
+    for shape, steps in ((1, 5, 28, 28), 2), ((3, 5, 23, 39), 2), ((2, 5, 1, 997), 1):
+        feeds = {"x": rng.random(shape, "float32")}
+        assert steps_of(file, feeds, tmp_path).count("lines") == steps
+        assert_within_range(run(feeds), engine_session(model)(feeds), 1e-5)
