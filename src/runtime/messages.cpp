@@ -101,8 +101,7 @@ std::vector<KnownMessage> vagueMessages() {
           {"fell-back",
            {"Failed to create *ExecutionProvider", "Falling back to *CPUExecutionProvider"},
            "the provider is listed because it was compiled in, but it does not load, so the work "
-           "runs on "
-           "the CPU",
+           "runs on the CPU",
            kAskDoctor}};
 }
 
