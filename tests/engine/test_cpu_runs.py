@@ -50,9 +50,8 @@ def compiled(tmp_path_factory):
 
 def test_activations_residuals_splits_and_joins_take_no_step(compiled, tmp_path, rng):
     def steps(side, **entries):
-        return steps_of(
-            compiled, {"x": rng.random((2, 3, side, side), "float32")}, tmp_path, **entries
-        )
+        feeds = {"x": rng.random((2, 3, side, side), "float32")}
+        return [x.split()[0] for x in steps_of(compiled, feeds, tmp_path, **entries)]
 
     assert steps(40) == ["copy", "direct", "Winograd", "direct", "oneDNN", "copy"]
     assert steps(2)[2] == steps(40, convolution="direct")[2] == "direct"
