@@ -38,7 +38,7 @@ cpu::Node outlineOf(const graph::Node& node, int64_t opset) {
 }
 
 cpu::Operand operandFor(const graph::Value& value, const Facts& facts, const ValueSet& held) {
-  cpu::Operand operand{.type = static_cast<cpu::Element>(facts.type(value))};
+  cpu::Operand operand{.type = facts.type(value)};
   if (isSetting(value, facts)) operand.known = cpu::Known::kWithShapes;
   if (held.contains(&value)) operand.known = cpu::Known::kAlways;
   const Shape* fixed = facts.isConstant(value) ? facts.example().find(value) : nullptr;
@@ -59,7 +59,7 @@ Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts
   for (const graph::Value* output : node.outputs()) {
     if (output == nullptr) continue;
     const int64_t count = usualCount(*output, facts);
-    if (!cpu::isSupported(static_cast<cpu::Element>(facts.type(*output)))) {
+    if (!cpu::isSupported(facts.type(*output))) {
       return {"it works on a type other than float32 and float16"};
     }
     if (!evaluated && (facts.isConstant(*output) || isSetting(*output, facts))) {

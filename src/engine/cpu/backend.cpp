@@ -57,7 +57,7 @@ cpu::Subgraph takeSubgraph(Node& node) {
 }
 
 // Throws unless the tensor has this type.
-cpu::Dims dimsOf(const OrtApi& api, const OrtValue* value, cpu::Element type) {
+cpu::Dims dimsOf(const OrtApi& api, const OrtValue* value, ElementType type) {
   const auto info =
       create(api, api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, value);
   ONNXTensorElementDataType found{};

@@ -43,7 +43,7 @@ std::string refusalOf(const Site& site) {
     return "the CPU engine has this op for shapes and constants alone";
   }
   for (const auto& [index, input] : site.inputs) {
-    const Element type = input.type.value_or(Element::kFloat);
+    const ElementType type = input.type.value_or(ElementType::kFloat);
     if (index >= op.firstSetting && input.known == Known::kInRun) {
       return "a size, an index or a setting of it depends on the data";
     }

@@ -20,7 +20,7 @@ enum class Known : uint8_t { kAlways, kWithShapes, kInRun };
 struct Operand {
   Known known = Known::kInRun;
   /// These may be missing where they are not known; a size that is not is -1.
-  std::optional<Element> type;
+  std::optional<ElementType> type;
   std::optional<Dims> dims;
   /// Of a constant that is one float.
   std::optional<float> scalar;

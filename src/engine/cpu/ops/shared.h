@@ -36,7 +36,7 @@ inline constexpr Condition kPlainAutoPad = {
 
 /// A constant of `type` whose element i is at(i), as a float or an integer.
 template <class At>
-Constant computed(Element type, const Dims& dims, const At& at) {
+Constant computed(ElementType type, const Dims& dims, const At& at) {
   std::vector<std::invoke_result_t<At, int64_t>> numbers(computedCount(dims));
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = at(static_cast<int64_t>(i));
   if constexpr (std::is_same_v<decltype(at(0)), float>) {

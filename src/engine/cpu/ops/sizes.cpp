@@ -10,11 +10,11 @@ void convertConstant(Planner& p) {
   if (value.tensor) return p.give(0, *value.tensor);
   if (key == "value_float") return p.give(0, Constant({}, {p.node().real(key, 0)}));
   if (key == "value_int") {
-    return p.give(0, Constant(Element::kInt64, {}, {p.node().integer(key, 0)}));
+    return p.give(0, Constant(ElementType::kInt64, {}, {p.node().integer(key, 0)}));
   }
   p.give(0, key == "value_floats"
                 ? Constant({std::ssize(value.floats)}, value.floats)
-                : Constant(Element::kInt64, {std::ssize(value.ints)}, value.ints));
+                : Constant(ElementType::kInt64, {std::ssize(value.ints)}, value.ints));
 }
 
 void convertShape(Planner& p) {
@@ -25,7 +25,7 @@ void convertShape(Planner& p) {
   };
   const int64_t first = bound("start", 0);
   const Dims part = dims.part(first, std::max(first, bound("end", dims.rank())));
-  p.give(0, Constant(Element::kInt64, {part.rank()}, part.shape()));
+  p.give(0, Constant(ElementType::kInt64, {part.rank()}, part.shape()));
 }
 
 void convertConstantOfShape(Planner& p) {
@@ -37,9 +37,9 @@ void convertConstantOfShape(Planner& p) {
 }
 
 void convertCast(Planner& p) {
-  const auto to = static_cast<Element>(p.node().integer("to", 0));
+  const auto to = static_cast<ElementType>(p.node().integer("to", 0));
   if (!p.node().evaluated) {
-    return p.give(0, to == Element::kHalf ? p.roundedToHalf(p.view(0)) : p.view(0));
+    return p.give(0, to == ElementType::kHalf ? p.roundedToHalf(p.view(0)) : p.view(0));
   }
   const Constant& x = p.known(0);
   if (x.type == to) return p.give(0, x);
@@ -47,13 +47,13 @@ void convertCast(Planner& p) {
     return p.give(0, computed(to, x.dims, [&](int64_t i) {
                     const float number =
                         x.isFloat() ? x.floats()[i] : static_cast<float>(x.ints()[i]);
-                    return to == Element::kHalf ? static_cast<float>(Half(number)) : number;
+                    return to == ElementType::kHalf ? static_cast<float>(Half(number)) : number;
                   }));
   }
   p.give(0, computed(to, x.dims, [&](int64_t i) -> int64_t {
            if (!x.isFloat()) return x.ints()[i];
            const float number = x.floats()[i];
-           if (to == Element::kBool) return number == 0 ? 0 : 1;
+           if (to == ElementType::kBool) return number == 0 ? 0 : 1;
            return std::abs(number) < 0x1p63F ? static_cast<int64_t>(number) : INT64_MIN;
          }));
 }
@@ -71,7 +71,7 @@ void convertComparison(Planner& p) {
   const Dims dims = broadcastDims(p.dims(0), p.dims(1));
   const Constant a = spread(p, 0, dims);
   const Constant b = spread(p, 1, dims);
-  p.give(0, computed(Element::kBool, dims, [&](int64_t i) -> int64_t {
+  p.give(0, computed(ElementType::kBool, dims, [&](int64_t i) -> int64_t {
            return a.isFloat() ? Compare()(a.floats()[i], b.floats()[i])
                               : Compare()(a.ints()[i], b.ints()[i]);
          }));
@@ -124,7 +124,8 @@ void addSizes(OpTable& table) {
   add("Cast", convertCast,
       {{"it turns data into a type other than float32 and float16",
         [](const Site& site) {
-          return !isEvaluated(site) && !isReal(static_cast<Element>(site.node.integer("to", 0)));
+          return !isEvaluated(site) &&
+                 !isReal(static_cast<ElementType>(site.node.integer("to", 0)));
         }}})
       .means = Means::kBoth;
 }

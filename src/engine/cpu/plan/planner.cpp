@@ -47,8 +47,9 @@ void Planner::feed(int value, Constant known) {
 void Planner::feed(Subgraph::Port port, size_t input, const Dims& dims) {
   View view = View::plain(dims);
   view.buffer = addBuffer({Place::kInput, static_cast<int64_t>(input), dims.count()});
-  bind(port.value,
-       port.type == Element::kHalf ? readHalves(view.buffer, dims, plainOrder(dims.rank())) : view);
+  bind(port.value, port.type == ElementType::kHalf
+                       ? readHalves(view.buffer, dims, plainOrder(dims.rank()))
+                       : view);
 }
 
 void Planner::convert(const Node& node) {
@@ -63,10 +64,11 @@ Plan Planner::finish(std::span<const Subgraph::Port> outputs, int64_t batch) {
   for (const auto [value, type] : outputs) {
     const auto number = std::ssize(plan_.outputs);
     const Constant* constant = values_[value].known;
-    if (constant == nullptr ? !isReal(type) : constant->type != type && type != Element::kHalf) {
+    if (constant == nullptr ? !isReal(type)
+                            : constant->type != type && type != ElementType::kHalf) {
       fail("its output ", number, " has another type than its subgraph declares");
     }
-    if (constant != nullptr && type != Element::kHalf) {
+    if (constant != nullptr && type != ElementType::kHalf) {
       plan_.outputs.push_back({constant->dims, *constant});
       continue;
     }
@@ -74,7 +76,7 @@ Plan Planner::finish(std::span<const Subgraph::Port> outputs, int64_t batch) {
     View plain = View::plain(view.dims);
     const Plan::Buffer own{Place::kOutput, number, view.dims.count()};
     plan_.outputs.push_back({view.dims});
-    if (type == Element::kHalf) {
+    if (type == ElementType::kHalf) {
       writeHalves(addBuffer(own), view, plainOrder(view.rank()));
     } else if (Plan::Buffer& buffer = plan_.buffers[view.buffer];
                buffer.place == Place::kArena && buffer.size == own.size && view.liesAs(plain)) {

@@ -82,10 +82,10 @@ Constant readTensor(std::string_view message, void (*done)(std::string_view)) {
   std::vector<int64_t> ints;
   std::vector<float> floats;
   std::string_view raw;
-  Element type{};
+  ElementType type{};
   forFields(message, [&](Field field) {
     if (field.number == 1) field.appendTo(sizes);
-    if (field.number == 2) type = static_cast<Element>(field.integer());
+    if (field.number == 2) type = static_cast<ElementType>(field.integer());
     if (field.number == 4) field.appendTo(floats);
     if (field.number == 5 || field.number == 7) field.appendTo(ints);
     if (field.number == 9) raw = field.bytes;
@@ -93,7 +93,7 @@ Constant readTensor(std::string_view message, void (*done)(std::string_view)) {
   });
   const Dims dims(sizes);
   const std::vector<uint16_t> halves(ints.begin(),
-                                     type == Element::kHalf ? ints.end() : ints.begin());
+                                     type == ElementType::kHalf ? ints.end() : ints.begin());
   if (!halves.empty() && std::ssize(halves) == dims.count()) {
     return Constant::fromBytes(type, dims, halves.data());
   }
@@ -121,8 +121,8 @@ Attribute readAttribute(std::string_view message, void (*done)(std::string_view)
 
 std::string_view tensorTypeOf(std::string_view info) { return fieldOf(fieldOf(info, 2), 1); }
 
-Element elementOf(std::string_view info) {
-  return static_cast<Element>(Field{0, fieldOf(tensorTypeOf(info), 1)}.integer());
+ElementType elementOf(std::string_view info) {
+  return static_cast<ElementType>(Field{0, fieldOf(tensorTypeOf(info), 1)}.integer());
 }
 
 bool isStandard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }

@@ -22,15 +22,15 @@ void requireCount(const Dims& dims, size_t count) {
 
 }  // namespace
 
-int64_t bytesOf(Element type) {
+int64_t bytesOf(ElementType type) {
   if (!isSupported(type)) fail("a tensor has the element type number ", static_cast<int>(type));
-  if (type == Element::kBool) return 1;
-  if (type == Element::kHalf) return 2;
-  return type == Element::kInt64 ? 8 : 4;
+  if (type == ElementType::kBool) return 1;
+  if (type == ElementType::kHalf) return 2;
+  return type == ElementType::kInt64 ? 8 : 4;
 }
 
 Constant::Constant(const Dims& sizes, const void* floats, size_t count)
-    : type(Element::kFloat), dims(sizes) {
+    : type(ElementType::kFloat), dims(sizes) {
   requireCount(dims, count);
   floats_ = std::make_shared<const Floats>(dims.count());
   if (count > 0) std::memcpy(floats_->data(), floats, count * sizeof(float));
@@ -39,23 +39,23 @@ Constant::Constant(const Dims& sizes, const void* floats, size_t count)
 Constant::Constant(const Dims& sizes, const std::vector<float>& numbers)
     : Constant(sizes, numbers.data(), numbers.size()) {}
 
-Constant::Constant(Element element, const Dims& sizes, std::vector<int64_t> numbers)
+Constant::Constant(ElementType element, const Dims& sizes, std::vector<int64_t> numbers)
     : type(element), dims(sizes) {
   if (!isWhole(type)) {
     fail("integers have the type number ", static_cast<int>(type));
   }
   requireCount(dims, numbers.size());
   for (int64_t& number : numbers) {
-    if (type == Element::kInt32) number = static_cast<int32_t>(number);
-    if (type == Element::kBool) number = number == 0 ? 0 : 1;
+    if (type == ElementType::kInt32) number = static_cast<int32_t>(number);
+    if (type == ElementType::kBool) number = number == 0 ? 0 : 1;
   }
   ints_ = std::make_shared<const std::vector<int64_t>>(std::move(numbers));
 }
 
-Constant Constant::fromBytes(Element element, const Dims& sizes, const void* bytes) {
+Constant Constant::fromBytes(ElementType element, const Dims& sizes, const void* bytes) {
   const int64_t count = sizes.count();
-  if (element == Element::kFloat) return {sizes, bytes, static_cast<size_t>(count)};
-  if (element == Element::kHalf) {
+  if (element == ElementType::kFloat) return {sizes, bytes, static_cast<size_t>(count)};
+  if (element == ElementType::kHalf) {
     std::vector<Half> halves(count);
     if (count > 0) std::memcpy(halves.data(), bytes, count * sizeof(Half));
     std::vector<float> numbers(count);
@@ -69,9 +69,9 @@ Constant Constant::fromBytes(Element element, const Dims& sizes, const void* byt
 
 void Constant::toBytes(void* bytes) const {
   if (isFloat()) std::ranges::copy(floats(), static_cast<float*>(bytes));
-  if (type == Element::kInt64) std::ranges::copy(ints(), static_cast<int64_t*>(bytes));
-  if (type == Element::kInt32) std::ranges::copy(ints(), static_cast<int32_t*>(bytes));
-  if (type == Element::kBool) std::ranges::copy(ints(), static_cast<uint8_t*>(bytes));
+  if (type == ElementType::kInt64) std::ranges::copy(ints(), static_cast<int64_t*>(bytes));
+  if (type == ElementType::kInt32) std::ranges::copy(ints(), static_cast<int32_t*>(bytes));
+  if (type == ElementType::kBool) std::ranges::copy(ints(), static_cast<uint8_t*>(bytes));
 }
 
 std::span<const float> Constant::floats() const {

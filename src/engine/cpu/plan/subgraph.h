@@ -10,37 +10,29 @@
 
 #include "engine/cpu/kernels/epilogue.h"
 #include "engine/cpu/kernels/memory.h"
+#include "support/element_type.h"
 
 namespace graft::engine::cpu {
 
-/// ONNX's numbers. Kernels take float32 alone, which float16 is widened to; the others serve to
-/// compute shapes.
-// NOLINTNEXTLINE(performance-enum-size): a file may hold any 32-bit value.
-enum class Element : int32_t {
-  kNone = 0,
-  kFloat = 1,
-  kInt32 = 6,
-  kInt64 = 7,
-  kBool = 9,
-  kHalf = 10
-};
-
-inline bool isReal(Element type) { return type == Element::kFloat || type == Element::kHalf; }
-inline bool isWhole(Element type) {
-  return type == Element::kInt32 || type == Element::kInt64 || type == Element::kBool;
+/// Kernels take float32 alone, which float16 is widened to. Whole numbers serve to compute shapes.
+inline bool isReal(ElementType type) {
+  return type == ElementType::kFloat || type == ElementType::kHalf;
 }
-inline bool isSupported(Element type) { return isReal(type) || isWhole(type); }
+inline bool isWhole(ElementType type) {
+  return type == ElementType::kInt32 || type == ElementType::kInt64 || type == ElementType::kBool;
+}
+inline bool isSupported(ElementType type) { return isReal(type) || isWhole(type); }
 
 /// A tensor whose contents are known before any kernel runs. Copies share them.
 class Constant {
  public:
   Constant(const Dims& sizes, const std::vector<float>& numbers);
-  Constant(Element element, const Dims& sizes, std::vector<int64_t> numbers);
+  Constant(ElementType element, const Dims& sizes, std::vector<int64_t> numbers);
   /// From elements as ONNX stores them, which need no alignment. Float16 is widened.
-  static Constant fromBytes(Element element, const Dims& sizes, const void* bytes);
+  static Constant fromBytes(ElementType element, const Dims& sizes, const void* bytes);
   void toBytes(void* bytes) const;
 
-  bool isFloat() const { return type == Element::kFloat; }
+  bool isFloat() const { return type == ElementType::kFloat; }
   int64_t count() const { return dims.count(); }
   /// Each throws if the elements are of the other kind.
   std::span<const float> floats() const;
@@ -48,7 +40,7 @@ class Constant {
   /// The one element of a float tensor.
   float scalar() const;
 
-  Element type;
+  ElementType type;
   Dims dims;
 
  private:
@@ -58,7 +50,7 @@ class Constant {
   std::shared_ptr<const std::vector<int64_t>> ints_;
 };
 
-int64_t bytesOf(Element type);
+int64_t bytesOf(ElementType type);
 
 /// A single number is a list of one.
 struct Attribute {
@@ -122,7 +114,7 @@ using Constants = std::vector<std::optional<Constant>>;
 struct Subgraph {
   struct Port {
     int value;
-    Element type;
+    ElementType type;
   };
 
   /// Sorted: each value is defined once, before its uses.
