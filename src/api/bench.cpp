@@ -105,9 +105,7 @@ class Contender {
                      inputs.batch())
           .hint("convert it with --dynamic-batch");
     }
-    const std::optional<detect::Head> head = subject_.outputHeadIfAny();
-    const verify::Samples samples(inputs, subject_.preprocessFor(head ? &*head : nullptr),
-                                  options.samples);
+    const verify::Samples samples = subject_.samplesFrom(options.samples);
     const size_t count = samples.givenCount() > 0 ? samples.givenCount() : kGeneratedInputs;
     const auto size = static_cast<size_t>(batch);
     std::vector<runtime::Tensors> feeds;

@@ -7,6 +7,7 @@
 #include "api/inspection.h"
 #include "compile/cpu/marker.h"
 #include "passes/execution.h"
+#include "passes/half/half.h"
 #include "support/simd.h"
 #include "support/stopwatch.h"
 
@@ -40,24 +41,15 @@ class Bf16Guard {
       : facts_(facts),
         partition_(partition),
         assemble_(assemble),
-        batches_(batchesOf(
-            {subject.inputs(), subject.preprocessFor(headOf(subject)), options.samples}, 1)),
+        batches_(batchesOf(subject.samplesFrom(options.samples), 1)),
         check_(subject.model, subject.survey(), batches_,
                options.tolerance.value_or(verify::kHalfTolerance)) {
-    std::vector<std::string> unused = options.keepFp32;
+    const compiler::NodeSet asked = passes::nodesAskedFor(facts.model(), options.keepFp32);
     for (size_t i = 0; i < partition.nodes.size(); ++i) {
       const graph::Node& node = *partition.nodes[i];
-      const auto names = [&](const std::string& name) {
-        return name == node.name() || name == node.op();
-      };
-      std::erase_if(unused, names);
-      if (partition.engineOf[i] == compiler::kFallback || !compiler::gainsFromBf16(node, facts)) {
-        continue;
+      if (partition.engineOf[i] != compiler::kFallback && compiler::gainsFromBf16(node, facts)) {
+        (asked.contains(&node) ? kept_ : narrow_).push_back(i);
       }
-      (std::ranges::any_of(options.keepFp32, names) ? kept_ : narrow_).push_back(i);
-    }
-    if (!unused.empty()) {
-      throw badInput("--keep-fp32 names '{}', which is no node or op of this model", unused[0]);
     }
   }
 
@@ -91,11 +83,6 @@ class Bf16Guard {
 
  private:
   static constexpr size_t kRankingSamples = 4;
-
-  const detect::Head* headOf(Subject& subject) {
-    head_ = subject.outputHeadIfAny();
-    return head_ ? &*head_ : nullptr;
-  }
 
   graph::Model assembleWith(Places places) const {
     compiler::NodeSet nodes;
@@ -135,7 +122,6 @@ class Bf16Guard {
   const compiler::Facts& facts_;
   const compiler::Partition& partition_;
   const Assemble& assemble_;
-  std::optional<detect::Head> head_;
   std::vector<runtime::Tensors> batches_;
   verify::HalfCheck check_;
   std::vector<size_t> narrow_;

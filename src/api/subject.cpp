@@ -136,6 +136,11 @@ image::Preprocess Subject::preprocessFor(const detect::Head* head) const {
   return detect::preprocessNamed(detect::usualPreprocess(model, *head));
 }
 
+verify::Samples Subject::samplesFrom(std::span<const std::filesystem::path> files) {
+  const std::optional<detect::Head> head = outputHeadIfAny();
+  return {inputs(), preprocessFor(head ? &*head : nullptr), files};
+}
+
 std::optional<detect::NmsRules> Subject::nmsRules() const {
   if (settings.nms) return settings.nms;
   if (const auto plugins = detect::findPlugins(model); !plugins.empty()) return plugins[0].rules;

@@ -7,6 +7,7 @@
 #include "detect/settings.h"
 #include "graft/finding.h"
 #include "graft/tensor_info.h"
+#include "verify/samples.h"
 
 namespace graft::api {
 
@@ -33,6 +34,8 @@ class Subject {
   std::optional<detect::Head> outputHeadIfAny();
   /// The stored pre-processing, or else the one that is usual for the head.
   image::Preprocess preprocessFor(const detect::Head* head) const;
+  /// The user's files and then noise, prepared for the head that the outputs have, if any.
+  verify::Samples samplesFrom(std::span<const std::filesystem::path> files);
   /// The rules of the NMS inside, as far as the model shows them.
   std::optional<detect::NmsRules> nmsRules() const;
 

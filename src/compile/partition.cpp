@@ -30,7 +30,7 @@ class Partitioner {
       : facts_(facts),
         target_(target),
         options_(options),
-        worth_(facts),
+        worth_(target.isCpu() ? std::optional(CpuWorth(facts)) : std::nullopt),
         packed_(target.isCpu() ? packedWeights(facts) : ValueSet()),
         result_{.nodes = facts.model().graph().nodes(), .unusedOptions = options.disabled},
         count_(result_.nodes.size()),
@@ -162,8 +162,8 @@ class Partitioner {
       } else if (group.nodes.size() < options_.smallest) {
         group.refusal = {fmt::format("its group has fewer than {} nodes", options_.smallest),
                          "lower --min-subgraph-size"};
-      } else if (target_.isCpu()) {
-        group.refusal = worth_.judge(group.nodes);
+      } else if (worth_) {
+        group.refusal = worth_->judge(group.nodes);
       }
     }
     for (size_t i = 0; i < count_; ++i) {
@@ -225,7 +225,7 @@ class Partitioner {
   const Facts& facts_;
   const Target& target_;
   const PartitionOptions& options_;
-  CpuWorth worth_;
+  std::optional<CpuWorth> worth_;
   ValueSet packed_;
   Partition result_;
   size_t count_;

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "passes/measure.h"
@@ -34,8 +35,12 @@ using Ranges = std::unordered_map<std::string, float>;
 Ranges measureRanges(const graph::Model& model, const Survey& survey,
                      std::span<const runtime::Tensors> samples);
 
-/// `kept` has names of nodes, and op types. Throws if one of them matches no node. Tiny feature
-/// maps and weights may vanish without harm, which only a run shows; `careful` keeps them too.
+/// `kept` has names of nodes, and op types. Throws if one of them matches no node.
+std::unordered_set<const graph::Node*> nodesAskedFor(const graph::Model& model,
+                                                     std::span<const std::string> kept);
+
+/// `kept` is as above. Tiny feature maps and weights may vanish without harm, which only a run
+/// shows; `careful` keeps them too.
 HalfPlan planHalf(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges,
                   std::span<const std::string> kept, bool careful);
 

@@ -246,22 +246,31 @@ std::optional<HalfPorts> halfPorts(const Node& node, const graph::ShapeTable& ty
   return ports.inputs.empty() ? std::nullopt : std::optional(ports);
 }
 
-HalfPlan planHalf(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges,
-                  std::span<const std::string> kept, bool careful) {
-  const Planner planner(model, types, ranges, careful);
-  const std::set<std::string> asked(kept.begin(), kept.end());
-  std::set<std::string> unmatched = asked;
-  HalfPlan plan;
+Nodes nodesAskedFor(const graph::Model& model, std::span<const std::string> kept) {
+  const std::set<std::string> names(kept.begin(), kept.end());
+  std::set<std::string> unmatched = names;
+  Nodes nodes;
   for (const Node* node : model.graph().nodes()) {
-    plan.push_back(planner.of(*node));
     for (const std::string& name : {node->name(), node->op()}) {
-      if (asked.contains(name) && plan.back() == Precision::kHalf) plan.back() = Precision::kAsked;
+      if (names.contains(name)) nodes.insert(node);
       unmatched.erase(name);
     }
   }
   if (!unmatched.empty()) {
-    throw badInput("--keep-fp32 names '{}', which is neither a node nor an op of the model",
+    throw badInput("--keep-fp32 names '{}', which is no node or op of this model",
                    *unmatched.begin());
+  }
+  return nodes;
+}
+
+HalfPlan planHalf(const graph::Model& model, const graph::ShapeTable& types, const Ranges& ranges,
+                  std::span<const std::string> kept, bool careful) {
+  const Planner planner(model, types, ranges, careful);
+  const Nodes asked = nodesAskedFor(model, kept);
+  HalfPlan plan;
+  for (const Node* node : model.graph().nodes()) {
+    const Precision own = planner.of(*node);
+    plan.push_back(own == Precision::kHalf && asked.contains(node) ? Precision::kAsked : own);
   }
   return plan;
 }
