@@ -21,6 +21,8 @@ class Direct {
   Direct(const Convolution& c, const Matrices& groups, Arithmetic arithmetic,
          const Threads& threads)
       : c_(c),
+        out_(c.out),
+        added_(out_.takeEarlyResidual()),
         groups_(groups),
         arithmetic_(arithmetic),
         channels_(groups.depth / c.window.taps()),
@@ -56,7 +58,7 @@ class Direct {
                     .rows = count,
                     .length = groups_.depth / pieces_,
                     .pieces = pieces_,
-                    .quick = c_.out.quick,
+                    .quick = out_.quick,
                     .arithmetic = arithmetic_};
     const int64_t begin = groups_.count * panels * share / shares_;
     Fetchers fetchers(ceilDiv(count, kTileRows) * (last - begin));
@@ -75,11 +77,12 @@ class Direct {
       product.shift = group * channels_;
       product.right = groups_[group].part(column, std::min((last - panel) * width, kStretch));
       product.bias = c_.bias + group * roundUp(groups_.columns, vectorFloats()) + column;
-      product.out = c_.out.rows.from(first, channel);
+      product.added = added_.from(first, channel);
+      product.out = out_.rows.from(first, channel);
       panel += ceilDiv(product.right.columns, width);
       product.ahead = panel < last ? product.right.data + product.right.size() : nullptr;
       multiply(product);
-      c_.out.complete(first, count, channel, product.right.columns);
+      out_.complete(first, count, channel, product.right.columns);
     }
   }
 
@@ -115,8 +118,10 @@ class Direct {
                    count * area);
     }
     if (count * outputs > cacheFloats() / 4) return;
-    fetchers.add(c_.out.rows.from(next, 0), std::min(count, pixels_ - next), outputs);
-    fetchers.add(c_.out.residual.from(first, 0), count, outputs);
+    const int64_t coming = std::min(count, pixels_ - next);
+    fetchers.add(out_.rows.from(next, 0), coming, outputs);
+    if (added_.data != out_.rows.data) fetchers.add(added_.from(next, 0), coming, outputs);
+    fetchers.add(out_.residual.from(first, 0), count, outputs);
   }
 
   const float** pointersFor(int64_t first, int64_t count) const {
@@ -176,6 +181,8 @@ class Direct {
   }
 
   const Convolution& c_;
+  Destination out_;
+  Rows added_;
   const Matrices& groups_;
   Arithmetic arithmetic_;
   int64_t channels_;

@@ -98,6 +98,15 @@ struct Destination {
     std::tie(quick, rest) = epilogue.split();
   }
 
+  /// For a kernel that adds a residual itself, if that comes before the activation. The result is
+  /// the residual, and may be absent.
+  Rows takeEarlyResidual() {
+    if (whole.residual != Epilogue::Residual::kBefore) return {};
+    whole.residual = Epilogue::Residual::kNone;
+    std::tie(quick, rest) = whole.split();
+    return std::exchange(residual, {});
+  }
+
   /// Applies the rest to `count` rows that the kernel has written, which are `step` apart.
   void complete(int64_t row, int64_t count, int64_t column, int64_t length,
                 int64_t step = 1) const {

@@ -43,6 +43,7 @@ HWY_INLINE Vec accumulate(Vec a, Vec b, Vec sum) {
 struct Pass {
   const float* panel;
   const float* bias;
+  const float* added;
   float* out;
   /// Of the last vector; 0 if that is whole.
   size_t lanes;
@@ -61,6 +62,15 @@ HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& look
     const Vec bias = pass.bias == nullptr ? splat(0) : Whole::load(pass.bias + v * kLanes);
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) sums[r * kVectors + v] = bias;
+  }
+  if (pass.added != nullptr) {
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < kVectors * kLanes; i += kLineFloats) {
+        prefetchLine(pass.added + rowAt(r) * p.added.stride + i);
+      }
+    }
   }
   const float* right = pass.panel;
   uintptr_t ahead = lookahead.address;
@@ -92,26 +102,34 @@ HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& look
     } while (++k != 0);
   }
   lookahead.address = ahead;
-  applyQuick(p.quick, sums);
-  const int64_t stride = p.out.stride;
   const size_t lanes = pass.lanes;
-  HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r) {
-    float* out = pass.out + rowAt(r) * stride;
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) {
-      if (v + 1 < kVectors || HWY_LIKELY(lanes == 0)) {
-        Whole::store(sums[r * kVectors + v], out + v * kLanes);
-      } else {
-        Part{lanes}.store(sums[r * kVectors + v], out + v * kLanes);
+  const auto eachSum = [&](auto* data, int64_t stride, const auto& body) HWY_ATTR {
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      auto* line = data + rowAt(r) * stride;
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        if (v + 1 < kVectors || HWY_LIKELY(lanes == 0)) {
+          body(sums[r * kVectors + v], line + v * kLanes, Whole());
+        } else {
+          body(sums[r * kVectors + v], line + v * kLanes, Part{lanes});
+        }
       }
     }
+  };
+  if (pass.added != nullptr) {
+    eachSum(pass.added, p.added.stride, [](Vec& sum, const float* from, auto access) HWY_ATTR {
+      sum = hn::Add(sum, access.load(from));
+    });
   }
+  applyQuick(p.quick, sums);
+  eachSum(pass.out, p.out.stride,
+          [](Vec sum, float* to, auto access) HWY_ATTR { access.store(sum, to); });
 }
 
 // The tiles are as even as can be: fewer than four rows would wait for their own sums.
 template <Arithmetic kArithmetic, int kVectors>
-HWY_NOINLINE void multiplyPanel(const Product& p, const Pass& pass) {
+HWY_NOINLINE HWY_FLATTEN void multiplyPanel(const Product& p, const Pass& pass) {
   constexpr int64_t kRows = kArithmetic == Arithmetic::kBf16Emulated ? 4 : kTileRows;
   int64_t tiles = ceilDiv(p.rows, kRows);
   const int64_t turns = p.later == nullptr ? tiles : ceilDiv(tiles, 2);
@@ -147,6 +165,7 @@ void multiplyFrom(const Product& p, int64_t column) {
     multiplyPanel<kArithmetic, kVectors>(
         p, {.panel = panel,
             .bias = p.bias == nullptr ? nullptr : p.bias + column,
+            .added = p.added.from(0, column).data,
             .out = p.out.data + column,
             .lanes = static_cast<size_t>(beyond > 0 ? kLanes - beyond : 0),
             .ahead = reinterpret_cast<uintptr_t>(next == nullptr ? panel : next)});

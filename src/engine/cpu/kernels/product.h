@@ -57,6 +57,8 @@ struct Product {
   Lookahead* later = nullptr;
   /// Padded to whole vectors; may be null.
   const float* bias = nullptr;
+  /// It may be absent, or be `out`.
+  Rows added;
   Quick quick;
   Rows out;
   Arithmetic arithmetic = Arithmetic::kFloat;
@@ -64,7 +66,7 @@ struct Product {
   Fetchers* fetchers = nullptr;
 };
 
-/// out = left * right + bias, within the bounds.
+/// out = left * right + bias + added, within the bounds.
 void multiply(const Product& product);
 
 /// Rounds each row's floats to bfloat16, two to a float. Zeros fill each row up to `width` floats,

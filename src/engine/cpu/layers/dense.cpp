@@ -134,6 +134,7 @@ void Dense::addDirectly(Planner& p, const Layer& layer) const {
   layer.add(p,
             {.method = half ? "direct, bfloat16" : "direct",
              .flops = layer.flopsWith(form_.view.dims[4]),
+             .inPlace = layer.epilogue.residual == Epilogue::Residual::kBefore,
              .weights = weights.all(),
              .ahead = ahead},
             bias_, [arithmetic, ahead, &weights](Convolution c, const Threads& threads) {
