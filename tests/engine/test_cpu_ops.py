@@ -1,13 +1,15 @@
 """Each op of the CPU engine against ONNX Runtime, in every host; and each of its conditions."""
 
 import functools
+import itertools
 import re
 
 import numpy as np
 import pytest
 
 from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case
-from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session
+from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, shape_flag
+from helpers.models import parse
 from helpers.product import ROOT
 
 
@@ -47,6 +49,20 @@ def test_every_op_and_condition_has_a_case():
     reasons = {x for _, cell in rows for x in cell.split("; ") if x}
     missing = {x for x in reasons if not any(one.refusal in x for one in REFUSED.values())}
     assert missing == {"it is sparse"}  # Graft's graph cannot tell the type of such a constant
+
+
+def test_transposing_moves_each_element(tmp_path, rng):
+    """The sizes decide the blocks, their edges, and which side is taken four rows at a time."""
+    model = parse(
+        "g (float[n,a,b] x) => (float[n,b,a] y) { p = Relu(x) y = Transpose<perm=[0,2,1]>(p) }"
+    )
+    options = "--min-subgraph-size", 1, *shape_flag("x", (2, 3, 4))
+    file, report = compile_model(model, tmp_path, "cpu", *options)
+    assert len(report["engines"]) == 1
+    run = engine_session(file)
+    for sizes in itertools.product([1, 2, 3, 4, 7, 16, 21, 65, 66, 67, 128, 515], repeat=2):
+        x = rng.random((2, *sizes), "float32")
+        np.testing.assert_array_equal(run({"x": x})[0], x.transpose(0, 2, 1))
 
 
 def test_the_sigmoid_has_no_bias_of_its_own(tmp_path):

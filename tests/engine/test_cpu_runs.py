@@ -58,6 +58,21 @@ def test_activations_residuals_splits_and_joins_take_no_step(compiled, tmp_path,
     assert steps(2, convolution="winograd")[2] == "Winograd"
 
 
+def test_the_shape_decides_how_a_segmentation_head_runs(tmp_path, rng):
+    """Taps in the padding cost the direct way nothing, and the last Resize writes the output."""
+    model = parse(
+        """g (float[1,64,h,w] x) => (float[1,64,?,?] y) {
+        c = Conv<pads=[12,12,12,12], dilations=[12,12]>(x, k)
+        r = Resize<mode="linear">(c, "", scales) y = Sigmoid(r) }""",
+        k=np.float32(rng.normal(0, 0.05, (64, 64, 3, 3))),
+        scales=np.float32([1, 1, 2, 2]),
+    )
+    file = compile_model(model, tmp_path, "cpu", *shape_flag("x", (1, 64, 9, 9)))[0]
+    for side, method in (12, "direct"), (96, "Winograd"):
+        steps = steps_of(file, {"x": rng.random((1, 64, side, side), "float32")}, tmp_path)
+        assert steps == ["copy", method, "resize, planes", "element-wise"]
+
+
 def test_concurrent_runs_on_more_shapes_than_are_kept(compiled, rng):
     original, run = engine_session(block()), engine_session(compiled)
     feeds = [{"x": rng.random((1 + i % 4, 3, 24, 8 + i % 50), "float32")} for i in range(300)]

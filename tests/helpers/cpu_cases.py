@@ -169,6 +169,29 @@ TAKEN = {
         w=(4, 3, 3, 3),
         d=(3, 1, 3, 3),
     ),
+    "conv_taps_in_the_padding": case(
+        (2, 40, 9, 26),
+        "y = Conv<dilations=[12,12], pads=[12,12,12,12]>(x, w) "
+        "z = Conv<dilations=[5,20], pads=[5,20,5,20], group=2>(x, g)",
+        w=(21, 40, 3, 3),
+        g=(34, 20, 3, 3),
+    ),
+    "residual_is_overwritten": case(
+        MAP,
+        "a = Conv(x, w) b = Conv(x, v) p = Add(a, b) c = Relu(p) "
+        "d = Conv<pads=[1,1,1,1]>(c, k) q = Add(d, c) y = Conv(q, w) z = Conv(q, v)",
+        w=(19, 19, 1, 1),
+        v=(19, 19, 1, 1),
+        k=(19, 19, 3, 3),
+    ),
+    **{
+        f"pool_{channels}_channels": case(
+            (2, channels, 7, 37),
+            "y = MaxPool<kernel_shape=[3,5], pads=[1,2,1,4], dilations=[1,2]>(x) "
+            "z = AveragePool<kernel_shape=[2,4], pads=[0,3,1,1]>(x)",
+        )
+        for channels in (1, 3)
+    },
     "conv_computed_weights": case(
         MAP, "t = Transpose<perm=[3,2,0,1]>(w) i = Identity(t) y = Conv(x, i)", w=(3, 3, 19, 8)
     ),
@@ -188,6 +211,14 @@ TAKEN = {
         "y = Sigmoid(c)",
         w=(19, 5, 3, 3),
         b=(5,),
+    ),
+    "transposed_depthwise": case(
+        MAP,
+        "c = ConvTranspose<group=19, strides=[2,3], pads=[1,2,0,1], output_padding=[1,2]>(x, w, b) "
+        "y = Relu(c) d = ConvTranspose<group=19, dilations=[2,3], pads=[3,1,3,2]>(x, w) "
+        "p = Add(d, x) z = Tanh(p)",
+        w=(19, 1, 4, 2),
+        b=(19,),
     ),
     "transposed_groups": case(
         (2, 6, 5, 7),
@@ -290,6 +321,22 @@ TAKEN = {
         for mapping in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
         for mode, rule in [("linear", "floor")]
         + [("nearest", x) for x in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")]
+    },
+    **{
+        f"resize_planes_{mode}": case(
+            (2, 3, 29, 61),
+            f'r = Resize<mode="{mode}">(x, "", less) c = Conv(r, w) '
+            f'p = Resize<mode="{mode}">(c, "", more) y = Softmax<axis=1>(p) '
+            f's = Slice(x, last, first, axes, back) z = Resize<mode="{mode}">(s, "", more)',
+            w=(21, 3, 1, 1),
+            less=F([1, 1, 0.3, 0.45]),
+            more=F([1, 1, 3.5, 1.7]),
+            last=[-1, -1],
+            first=[0, 0],
+            axes=[2, 3],
+            back=[-1, -2],
+        )
+        for mode in ("linear", "nearest")
     },
     "resize_other_axes": case(
         MAP,

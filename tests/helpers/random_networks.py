@@ -75,9 +75,11 @@ class Network:
 
     def transposed(self, x, channels, size):
         taps, strides = self.pair(2, 2, 3, 4), self.pair(2, 2, 1)
-        outputs = int(self.rng.choice(CHANNELS))
-        weights = self.normal(channels, outputs, *taps, scale=channels**-0.5)
-        y = self.add("ConvTranspose", x, weights, self.normal(outputs), strides=strides)
+        groups = channels if self.rng.random() < 0.3 else 1
+        outputs = groups if groups > 1 else int(self.rng.choice(CHANNELS))
+        weights = self.normal(channels, outputs // groups, *taps, scale=(groups / channels) ** 0.5)
+        bias = self.normal(outputs)
+        y = self.add("ConvTranspose", x, weights, bias, strides=strides, group=groups)
         return self.add("MaxPool", y, kernel_shape=[1, 1], strides=strides), outputs, y
 
     def activation(self, x, channels, size):

@@ -1,6 +1,7 @@
 add_library(graft_cpu_kernels STATIC
   kernels/banded.cpp
   kernels/chain.cpp
+  kernels/copy.cpp
   kernels/depthwise.cpp
   kernels/direct.cpp
   kernels/elementwise.cpp
@@ -8,8 +9,9 @@ add_library(graft_cpu_kernels STATIC
   kernels/lines.cpp
   kernels/memory.cpp
   kernels/nest.cpp
+  kernels/pool.cpp
   kernels/product.cpp
-  kernels/spatial.cpp
+  kernels/resize.cpp
   kernels/tensor.cpp
   kernels/threads.cpp
   kernels/tiles.cpp

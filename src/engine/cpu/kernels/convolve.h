@@ -68,6 +68,10 @@ void convolveInTiles(const Convolution& c, const Matrices& strips, int64_t outpu
 /// `taps` has a row of channels, padded to whole vectors, for each tap.
 void convolveDepthwise(const Convolution& c, const float* taps, const Threads& threads);
 
+/// The same weights, transposed. The window is that of the convolution which leads back from the
+/// output to the input, but its `outputs` are those of this kernel.
+void spreadDepthwise(const Convolution& c, const float* taps, const Threads& threads);
+
 /// Winograd's algorithm serves 3x3 windows with both strides 1, or both 2 and no dilation. A tile
 /// has 4x4 outputs.
 bool suitsWinograd(const Window& window);

@@ -142,6 +142,56 @@ void convolveRows(const Convolution& c, const float* taps, int64_t begin, int64_
   }
 }
 
+// Calls visit(tap, input) for the inputs that reach an output of a transposed convolution.
+template <class Visit>
+HWY_INLINE void forSources(const Slide& s, int64_t output, int64_t size, const Visit& visit) {
+  const int64_t place = output + s.before;
+  for (int64_t input = std::min(place / s.stride, size - 1); input >= 0; --input) {
+    const int64_t gap = place - input * s.stride;
+    if (gap >= s.reach()) break;
+    if (s.dilation == 1) {
+      visit(gap, input);
+    } else if (gap % s.dilation == 0) {
+      visit(gap / s.dilation, input);
+    }
+  }
+}
+
+// The rows are counted through all images.
+void spreadRow(const Convolution& c, const float* taps, int64_t row) {
+  struct Term {
+    const float* pixel;
+    const float* weights;
+  };
+  const Images in = c.in;
+  const Window w = c.window;
+  const int64_t tapStride = roundUp(in.channels, kLanes);
+  Term* const lines = scratch<Term>(Slot::kPointers, w.y.taps + w.taps());
+  Term* terms = lines;
+  forSources(w.y, row % w.y.outputs, in.height, [&](int64_t tap, int64_t y) {
+    *terms++ = {in.at(row / w.y.outputs, y, 0), taps + tap * w.x.taps * tapStride};
+  });
+  for (int64_t output = 0; output < w.x.outputs; ++output) {
+    Term* end = terms;
+    forSources(w.x, output, in.width, [&](int64_t tap, int64_t x) {
+      for (const Term& line : std::span(lines, terms)) {
+        *end++ = {line.pixel + x * in.pixelStride, line.weights + tap * tapStride};
+      }
+    });
+    float* out = c.out.rows.from(row * w.x.outputs + output, 0).data;
+    forVectors(in.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+      Vec sum = Whole::load(c.bias + channel);
+      for (const Term& term : std::span(terms, end)) {
+        sum = madd(lanes.load(term.pixel + channel), Whole::load(term.weights + channel), sum);
+      }
+      lanes.store(sum, out + channel);
+    });
+  }
+  const Rows out = c.out.rows.from(row * w.x.outputs, 0);
+  finish(c.out.whole, out, c.out.residual.from(row * w.x.outputs, 0), out, w.x.outputs,
+         in.channels);
+}
+
 }  // namespace
 }  // namespace graft::engine::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -154,6 +204,15 @@ void convolveDepthwise(const Convolution& c, const float* taps, const Threads& t
   threads.split(
       c.in.count * w.y.outputs, w.x.outputs * c.in.channels * w.taps() / 8,
       [&](int64_t begin, int64_t end) { GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, begin, end); });
+}
+
+void spreadDepthwise(const Convolution& c, const float* taps, const Threads& threads) {
+  threads.split(c.in.count * c.window.y.outputs, c.window.x.outputs * (c.in.channels + 20),
+                [&](int64_t begin, int64_t end) {
+                  for (int64_t row = begin; row < end; ++row) {
+                    GRAFT_SIMD_DISPATCH(spreadRow)(c, taps, row);
+                  }
+                });
 }
 
 }  // namespace graft::engine::cpu

@@ -52,12 +52,14 @@ class Direct {
     const int64_t panels = ceilDiv(groups_.columns, width);
     const int64_t share = task / blocks_;
     const int64_t last = groups_.count * panels * (share + 1) / shares_;
-    const float** left = pointersFor(first, count);
+    const float* padding = zeros(c_.in.channels * (joined_ ? c_.window.x.taps : 1));
+    const float** left = pointersFor(first, count, padding);
     if (rounds()) roundRows(left, count);
     Product product{.left = left,
                     .rows = count,
                     .length = groups_.depth / pieces_,
                     .pieces = pieces_,
+                    .padding = padding,
                     .quick = out_.quick,
                     .arithmetic = arithmetic_};
     const int64_t begin = groups_.count * panels * share / shares_;
@@ -124,10 +126,9 @@ class Direct {
     fetchers.add(out_.residual.from(first, 0), count, outputs);
   }
 
-  const float** pointersFor(int64_t first, int64_t count) const {
+  const float** pointersFor(int64_t first, int64_t count, const float* padding) const {
     const Window& w = c_.window;
     const auto pointers = scratch<const float*>(Slot::kPointers, pieces_ * count);
-    const float* padding = zeros(c_.in.channels * (joined_ ? w.x.taps : 1));
     float* patch = joined_ ? scratch<float>(Slot::kInputs, count * groups_.depth) : nullptr;
     for (int64_t done = 0; done < count;) {
       const int64_t image = (first + done) / w.pixels();

@@ -17,7 +17,4 @@ enum class Operation : uint8_t { kTake, kAdd, kSub, kMul, kDiv, kMin, kMax, kPRe
 void combine(Operation operation, const Epilogue& epilogue, std::span<const Tensor> tensors,
              const Threads& threads);
 
-/// Between any strides.
-void copy(std::span<const Tensor> tensors, const Threads& threads);
-
 }  // namespace graft::engine::cpu

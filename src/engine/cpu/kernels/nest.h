@@ -5,12 +5,15 @@
 #include <span>
 
 #include "engine/cpu/kernels/tensor.h"
+#include "engine/cpu/kernels/threads.h"
 
 namespace graft::engine::cpu {
 
 /// Axes that follow each other in every tensor are joined, and there are at least two.
 struct Nest {
   static constexpr size_t kMostTensors = 4;
+  /// The floats of a block that the first cache holds with its inputs.
+  static constexpr int64_t kBlock = 2048;
   using Pointers = std::array<float*, kMostTensors>;
 
   explicit Nest(std::span<const Tensor> tensors);
@@ -19,6 +22,30 @@ struct Nest {
   void makeRows(int64_t axis);
   /// Where each tensor begins at place `index` of the axes before `axis`.
   Pointers at(int64_t index, int64_t axis) const;
+
+  /// Calls body(pointers, rows, length) on blocks of the last two axes, which have at most `floats`
+  /// in all and `longest` in a row.
+  template <class Body>
+  void forBlocks(int64_t floats, int64_t longest, const Threads& threads, const Body& body) const {
+    const int64_t rows = dims[-2];
+    const int64_t length = dims[-1];
+    const int64_t width = std::min(length, longest);
+    const int64_t height = std::min(rows, floats / width);
+    const int64_t across = ceilDiv(length, width);
+    const int64_t blocks = ceilDiv(rows, height) * across;
+    const int64_t outer = dims.count() / (rows * length);
+    threads.split(outer * blocks, width * height / 2 + 50, [&](int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t row = item % blocks / across * height;
+        const int64_t column = item % across * width;
+        Pointers first = at(item / blocks, dims.rank() - 2);
+        for (size_t t = 0; t < count; ++t) {
+          first[t] += row * strides[t][-2] + column * strides[t][-1];
+        }
+        body(first, std::min(height, rows - row), std::min(width, length - column));
+      }
+    });
+  }
 
   size_t count;
   Dims dims;

@@ -18,7 +18,15 @@ constexpr int kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 
 template <Arithmetic kArithmetic>
 HWY_INLINE Vec accumulate(Vec a, Vec b, Vec sum) {
-  if constexpr (kArithmetic == Arithmetic::kFloat) return madd(a, b, sum);
+  if constexpr (kArithmetic == Arithmetic::kFloat) {
+#if HWY_TARGET == HWY_AVX2 && defined(__GNUC__) && !defined(__clang__)
+    // GCC would reorder the unrolled rows, and run out of registers.
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    return sum;
+#else
+    return madd(a, b, sum);
+#endif
+  }
 #if HWY_TARGET == HWY_AVX3
   // As an intrinsic, it would take a SIMD target of its own for all kernels.
   if constexpr (kArithmetic == Arithmetic::kBf16) {
@@ -78,14 +86,22 @@ HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& look
   const int64_t end = p.shift + p.length;
   const float* const* pointers = p.left;
   for (int64_t piece = p.pieces; piece > 0; --piece, pointers += p.rows) {
+    if (HWY_UNLIKELY(pointers[row] == p.padding) &&
+        std::all_of(pointers + row, pointers + row + count,
+                    [&](const float* pointer) { return pointer == p.padding; })) {
+      right += p.length * kVectors * kLanes;
+      ahead += p.length * step;
+      continue;
+    }
     std::array<const float*, kRows> left;
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) left[r] = pointers[rowAt(r)] + end;
-    int64_t k = -p.length;
-    do {
+    const auto fetch = [&](uintptr_t rows) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the weights.
       prefetchLine<2>(reinterpret_cast<const void*>(ahead));
-      ahead += step;
+      ahead += rows * step;
+    };
+    const auto addRow = [&](int64_t k) HWY_ATTR {
       std::array<Vec, kVectors> columns;
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) columns[v] = Whole::load(right + v * kLanes);
@@ -99,7 +115,23 @@ HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& look
               accumulate<kArithmetic>(factor, columns[v], sums[r * kVectors + v]);
         }
       }
-    } while (++k != 0);
+    };
+    int64_t k = -p.length;
+    // With 16 registers, the loop's own instructions show if another thread shares the core.
+    if constexpr (HWY_REGISTERS < 32 && kRows > 4) {
+      for (; k <= -4; k += 4) {
+        fetch(2);
+        addRow(k);
+        addRow(k + 1);
+        fetch(2);
+        addRow(k + 2);
+        addRow(k + 3);
+      }
+    }
+    for (; k < 0; ++k) {
+      fetch(1);
+      addRow(k);
+    }
   }
   lookahead.address = ahead;
   const size_t lanes = pass.lanes;

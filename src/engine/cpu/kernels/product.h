@@ -50,6 +50,8 @@ struct Product {
   int64_t length;
   int64_t pieces = 1;
   int64_t shift = 0;
+  /// Zeros. A piece is left out where all rows of a tile point here. May be null.
+  const float* padding = nullptr;
   Panels right;
   /// The panels that come next, to be fetched meanwhile; may be null.
   const float* ahead = nullptr;

@@ -141,6 +141,14 @@ struct Slide {
     };
     return {reaching(low), reaching(high)};
   }
+
+  /// The same for the outputs whose `tap` lies in an input of this size.
+  std::pair<int64_t, int64_t> outputsWithin(int64_t tap, int64_t size) const {
+    const auto reaching = [&](int64_t place) {
+      return std::min(outputs, ceilDiv(std::max<int64_t>(place - input(0, tap), 0), stride));
+    };
+    return {reaching(0), reaching(size)};
+  }
 };
 
 struct Window {

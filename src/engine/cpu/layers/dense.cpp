@@ -16,8 +16,8 @@ class Dense final : public Method {
   void add(Planner& p, Layer layer) const override;
 
  private:
-  bool prefersWinograd(int64_t images, const Window& window) const;
-  bool takesWinograd(int64_t images, const Window& window) const;
+  bool prefersWinograd(const Dims& images, const Window& window) const;
+  bool takesWinograd(const Dims& images, const Window& window) const;
   void addDirectly(Planner& p, const Layer& layer) const;
 
   Form form_;
@@ -78,8 +78,20 @@ Dense::Dense(const Weights& weights, const Choices& choices)
   }
 }
 
+// Those that the direct way computes along one axis. An output stands for `pixels` that follow each
+// other, and where a run of them meets the padding, its tiles reach a little further.
+double shareOfTaps(const Slide& slide, int64_t size, int64_t pixels) {
+  const int64_t all = slide.outputs * pixels;
+  int64_t computed = 0;
+  for (int64_t tap = 0; tap < slide.taps; ++tap) {
+    const auto [low, high] = slide.outputsWithin(tap, size);
+    if (low < high) computed += std::min((high - low) * pixels + kTileRows - 1, all);
+  }
+  return static_cast<double>(computed) / static_cast<double>(all * slide.taps);
+}
+
 // By an estimate of the cycles, so that a model gives the same numbers in every process.
-bool Dense::prefersWinograd(int64_t images, const Window& window) const {
+bool Dense::prefersWinograd(const Dims& images, const Window& window) const {
   if (!suitsWinograd(window) || form_.groups() > 1 || floats_.count == 0 ||
       choices_.algorithm == Algorithm::kDirect) {
     return false;
@@ -90,14 +102,15 @@ bool Dense::prefersWinograd(int64_t images, const Window& window) const {
   const auto out = static_cast<double>(roundUp(form_.outputs(), vectorFloats()));
   const auto points = static_cast<double>(winogradPoints(window.x.stride));
   const auto tiles =
-      static_cast<double>(images * winogradTiles(window.y) * winogradTiles(window.x));
+      static_cast<double>(images[0] * winogradTiles(window.y) * winogradTiles(window.x));
   // A core does two multiply-adds of vectors in a cycle, and loses a few at each end of a sum.
   const auto cyclesFor = [&](double depth, double pieces) {
     return (depth + 5 * pieces) * out / (2 * lanes);
   };
   const double product = cyclesFor(in, 1);
   const double direct =
-      static_cast<double>(images * window.pixels()) *
+      static_cast<double>(images[0] * window.pixels()) *
+      shareOfTaps(window.y, images[2], window.x.outputs) * shareOfTaps(window.x, images[3], 1) *
       cyclesFor(halves_.count > 0 ? 4.5 * in : 9 * in, form_.inputs() <= kMostJoined ? 3 : 9);
   const double products = std::max(tiles, 4.0) * points * product;
   const double transforms = 5.5 * tiles * points * (std::ceil(in / lanes) + out / lanes);
@@ -109,7 +122,7 @@ bool Dense::prefersWinograd(int64_t images, const Window& window) const {
 }
 
 // The direct way's weights go if no batch size would use them.
-bool Dense::takesWinograd(int64_t images, const Window& window) const {
+bool Dense::takesWinograd(const Dims& images, const Window& window) const {
   const std::scoped_lock lock(mutex_);
   if (winograd_.count > 0 && floats_.count == 0) return true;
   if (!prefersWinograd(images, window)) {
@@ -118,7 +131,8 @@ bool Dense::takesWinograd(int64_t images, const Window& window) const {
   }
   if (winograd_.count == 0) {
     winograd_ = winogradWeights(floats_[0], window.x.stride);
-    if (choices_.fixedImages && !usedDirectly_ && prefersWinograd(1, window)) floats_ = {};
+    const Dims one = {1, images[1], images[2], images[3]};
+    if (choices_.fixedImages && !usedDirectly_ && prefersWinograd(one, window)) floats_ = {};
   }
   return true;
 }
@@ -160,7 +174,7 @@ View narrowed(Planner& p, const View& x) {
 }
 
 void Dense::add(Planner& p, Layer layer) const {
-  if (!takesWinograd(layer.x.dims[0], layer.window)) {
+  if (!takesWinograd(layer.x.dims, layer.window)) {
     if (halves_.count > 0 && !roundsItsInput(layer.window)) layer.x = narrowed(p, layer.x);
     return addDirectly(p, layer);
   }

@@ -7,7 +7,8 @@ namespace {
 class Depthwise final : public Method {
  public:
   explicit Depthwise(const Weights& weights)
-      : bias_(roundUp(weights.form().outputs(), vectorFloats())) {
+      : transposed_(weights.form().transposed),
+        bias_(roundUp(weights.form().outputs(), vectorFloats())) {
     const int64_t window = weights.form().taps().count();
     taps_ = Floats(window * bias_.size());
     for (int64_t i = 0; i < weights.form().outputs() * window; ++i) {
@@ -18,6 +19,15 @@ class Depthwise final : public Method {
   }
 
   void add(Planner& p, Layer layer) const override {
+    if (transposed_) {
+      const double flops =
+          2 * static_cast<double>(layer.x.dims.count()) * static_cast<double>(layer.window.taps());
+      return p.add({"depthwise, transposed", flops,
+                    [this, layer](std::span<const Tensor> t, const Threads& threads) {
+                      spreadDepthwise(layer.convolutionOf(t, bias_), taps_.data(), threads);
+                    }},
+                   layer.views());
+    }
     layer.add(p, {"depthwise", layer.flopsWith(1)}, bias_,
               [this](const Convolution& c, const Threads& threads) {
                 convolveDepthwise(c, taps_.data(), threads);
@@ -25,6 +35,7 @@ class Depthwise final : public Method {
   }
 
  private:
+  bool transposed_;
   Floats bias_;
   Floats taps_;
 };

@@ -22,16 +22,17 @@ void Filter::pack(const Node& node, Choices choices) {
   const Weights weights = std::exchange(weights_, std::nullopt).value();
   const int64_t groups = form_.groups();
   if (!node.bf16 || groups > 1 || form_.transposed) choices.bf16 = Bf16::kNone;
+  const bool depthwise = groups > 1 && form_.inputs() == groups && form_.outputs() == groups;
   if (choices.algorithm == Algorithm::kOneDnn ||
-      (form_.transposed && !hasWindowsSideBySide(node, form_))) {
+      (form_.transposed && !depthwise && !hasWindowsSideBySide(node, form_))) {
     method_ = makeOneDnn(weights);
+  } else if (depthwise) {
+    method_ = makeDepthwise(weights);
   } else if (choices.bf16 == Bf16::kTiles ||
              (choices.bf16 != Bf16::kNone && choices.algorithm == Algorithm::kTiles)) {
     method_ = makeTiled(weights, choices.bf16 != Bf16::kTiles);
   } else if (form_.transposed) {
     method_ = makePatches(weights, choices);
-  } else if (groups > 1 && form_.inputs() == groups && form_.outputs() == groups) {
-    method_ = makeDepthwise(weights);
   } else {
     method_ = makeDense(weights, choices);
   }

@@ -1,5 +1,5 @@
 // Pooling over windows. The global forms are among the reductions.
-#include "engine/cpu/kernels/spatial.h"
+#include "engine/cpu/kernels/pool.h"
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {

@@ -1,6 +1,6 @@
 // Nearest and linear resizing. Places are computed in float32, step by step as ORT does, since
 // rounding decides which input is the nearest.
-#include "engine/cpu/kernels/spatial.h"
+#include "engine/cpu/kernels/resize.h"
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {
@@ -85,16 +85,25 @@ std::array<Axis, 4> axesOf(const Planner& p) {
   return axes;
 }
 
+// A few channels would not fill a vector. Otherwise the layout changes where the tensor is smaller.
+bool goesByPlanes(const Planner& p, const View& x, const Axis& y, const Axis& across) {
+  if (across.to < 16) return false;
+  const bool grows = y.to * across.to > y.from * across.from;
+  return (x.isDenseAlong(3) && (x.dims[1] < 4 || !grows)) || (p.node().leaves && grows);
+}
+
 // Along the last two axes.
-View resized(Planner& p, View x, const Axis& y, const Axis& across) {
+View resized(Planner& p, View x, const Axis& y, const Axis& across, bool planes = false) {
   if (!y.changes() && !across.changes()) return x;
-  if (!x.isDenseAlong(1)) x = p.arranged(x, channelsLastOrder());
+  if (!planes && !x.isDenseAlong(1)) x = p.arranged(x, channelsLastOrder());
   const bool blend = p.node().text("mode", "nearest") != "nearest";
-  const View out = p.fresh({x.dims[0], x.dims[1], y.to, across.to}, channelsLastOrder());
-  p.add({"resize", 0,
-         [blend, ys = samplesOf(p.node(), y, blend), xs = samplesOf(p.node(), across, blend)](
+  const View out = p.fresh({x.dims[0], x.dims[1], y.to, across.to},
+                           planes ? plainOrder(4) : channelsLastOrder());
+  p.add({planes ? "resize, planes" : "resize", 0,
+         [=, ys = samplesOf(p.node(), y, blend), xs = samplesOf(p.node(), across, blend)](
              std::span<const Tensor> t, const Threads& threads) {
-           resize(ys, xs, blend, Images(t[0]), Images(t[1]), threads);
+           if (planes) return resizePlanes({ys, xs, blend}, t[0], t[1], threads);
+           resizePixels({ys, xs, blend}, Images(t[0]), Images(t[1]), threads);
          }},
         {out, x});
   return out;
@@ -110,7 +119,7 @@ void convertResize(Planner& p) {
     return p.give(
         0, resized(p, x.transposed({0, 3, 1, 2}), axes[1], axes[2]).transposed({0, 2, 3, 1}));
   }
-  x = resized(p, x, axes[2], axes[3]);
+  x = resized(p, x, axes[2], axes[3], goesByPlanes(p, x, axes[2], axes[3]));
   p.give(0, resized(p, x.transposed({2, 3, 0, 1}), axes[0], axes[1]).transposed({2, 3, 0, 1}));
 }
 

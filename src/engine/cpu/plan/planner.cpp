@@ -1,6 +1,6 @@
 #include "engine/cpu/plan/planner.h"
 
-#include "engine/cpu/kernels/elementwise.h"
+#include "engine/cpu/kernels/copy.h"
 #include "engine/cpu/ops/op.h"
 #include "engine/cpu/plan/chains.h"
 #include "engine/cpu/plan/schedule.h"

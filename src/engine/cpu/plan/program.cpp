@@ -1,5 +1,7 @@
 #include "engine/cpu/plan/program.h"
 
+#include <ranges>
+
 #include "engine/cpu/ops/op.h"
 #include "engine/cpu/plan/fuse.h"
 #include "engine/cpu/plan/hoist.h"
@@ -11,6 +13,19 @@ Operand operandOf(const Constant& constant) {
   Operand operand{Known::kAlways, constant.type, constant.dims};
   if (constant.isFloat() && constant.count() == 1) operand.scalar = constant.scalar();
   return operand;
+}
+
+void markLeaving(Subgraph& graph) {
+  std::vector<bool> leaving(graph.constants.size());
+  for (const Subgraph::Port& output : graph.outputs) leaving[output.value] = true;
+  for (Node& node : graph.nodes | std::views::reverse) {
+    node.leaves = node.outputs[0] != kAbsent && leaving[node.outputs[0]];
+    const bool keepsLayout = node.op->activation != nullptr || node.type == "Softmax";
+    if (node.leaves && keepsLayout && node.input(0) != kAbsent &&
+        node.op->means == Means::kKernel) {
+      leaving[node.input(0)] = true;
+    }
+  }
 }
 
 }  // namespace
@@ -35,6 +50,7 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
   }
   fuse(graph_);
   hoistAboveResize(graph_);
+  markLeaving(graph_);
   dropUnusedConstants();
   choices.fixedImages = graph_.hasFixedImages && std::ranges::count(shapeInputs_, 1) == 0;
   for (const Node& node : graph_.nodes) {

@@ -78,6 +78,8 @@ struct Node {
   const Op* op = nullptr;
   /// It is computed when a plan is made, and has no kernel.
   bool evaluated = false;
+  /// Its result becomes an output of the engine, perhaps through ops that keep its layout.
+  bool leaves = false;
   bool bf16 = false;
   int hostVersion = 0;
   std::shared_ptr<Filter> filter;

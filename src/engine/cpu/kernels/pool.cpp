@@ -1,4 +1,4 @@
-#include "engine/cpu/kernels/spatial.h"
+#include "engine/cpu/kernels/pool.h"
 
 #include <cfloat>
 
@@ -6,7 +6,7 @@
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/cpu/kernels/spatial.cpp"
+#define HWY_TARGET_INCLUDE "engine/cpu/kernels/pool.cpp"
 #include <hwy/foreach_target.h>
 
 #include "engine/cpu/kernels/lanes-inl.h"
@@ -58,40 +58,20 @@ void poolWith(Pooling pooling, const Window& w, const Images& out, const Images&
     fold<kMax>(in.at(image, down.first, x), w.y.dilation * in.rowStride, down.count,
                dense ? in.width * channels : channels, down.scale, folded + x * channels);
   }
-  for (int64_t x = 0; x < out.width; ++x) {
+  // Whole windows that follow each other make one run, which fills vectors with any channels.
+  const bool joins = w.x.stride == 1 && out.pixelStride == channels;
+  const int64_t lastWhole = w.x.outputsWithin(w.x.taps - 1, in.width).second;
+  for (int64_t x = 0; x < out.width;) {
     const Taps along(pooling, w.x, x, in.width);
-    fold<kMax>(folded + along.first * channels, w.x.dilation * channels, along.count, channels,
-               along.scale, out.at(image, row % out.height, x));
+    const int64_t run = joins && along.count == w.x.taps ? lastWhole - x : 1;
+    fold<kMax>(folded + along.first * channels, w.x.dilation * channels, along.count,
+               run * channels, along.scale, out.at(image, row % out.height, x));
+    x += run;
   }
 }
 
 void poolRow(Pooling pooling, const Window& w, const Images& out, const Images& in, int64_t row) {
   (pooling == Pooling::kMax ? poolWith<true> : poolWith<false>)(pooling, w, out, in, row);
-}
-
-HWY_INLINE Vec mix(Vec a, Vec b, float share) {
-  return madd(share, b, hn::Mul(splat(1 - share), a));
-}
-
-void resizeRow(Sample y, std::span<const Sample> xs, bool blend, Rows out, const Images& in,
-               int64_t image) {
-  const float* upper = in.at(image, y.first, 0);
-  const float* lower = in.at(image, y.second, 0);
-  const int64_t channels = in.channels;
-  const int64_t pitch = in.pixelStride;
-  for (size_t i = 0; i < xs.size(); ++i) {
-    const Sample x = xs[i];
-    float* to = out.data + static_cast<int64_t>(i) * out.stride;
-    forVectors(channels, [&](int64_t c, auto lanes) HWY_ATTR {
-      const auto along = [&](const float* row) HWY_ATTR {
-        return mix(lanes.load(row + x.first * pitch + c), lanes.load(row + x.second * pitch + c),
-                   x.share);
-      };
-      lanes.store(blend ? mix(along(upper), along(lower), y.share)
-                        : lanes.load(upper + x.first * pitch + c),
-                  to + c);
-    });
-  }
 }
 
 }  // namespace
@@ -109,19 +89,6 @@ void pool(Pooling pooling, const Window& window, const Images& out, const Images
       GRAFT_SIMD_DISPATCH(poolRow)(pooling, window, out, in, row);
     }
   });
-}
-
-void resize(std::span<const Sample> ys, std::span<const Sample> xs, bool blend, const Images& out,
-            const Images& in, const Threads& threads) {
-  threads.split(out.count * out.height, out.width * ceilDiv(out.channels, 8) * 4,
-                [&](int64_t begin, int64_t end) {
-                  for (int64_t row = begin; row < end; ++row) {
-                    const int64_t image = row / out.height;
-                    const int64_t y = row % out.height;
-                    GRAFT_SIMD_DISPATCH(resizeRow)(
-                        ys[y], xs, blend, {out.at(image, y, 0), out.pixelStride}, in, image);
-                  }
-                });
 }
 
 }  // namespace graft::engine::cpu

@@ -1,0 +1,121 @@
+#include "engine/cpu/kernels/copy.h"
+
+#include <bit>
+
+#include "engine/cpu/kernels/nest.h"
+#include "ops/common/layout.h"
+#include "support/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/cpu/kernels/copy.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/cpu/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graft::engine::cpu::HWY_NAMESPACE {
+namespace {
+
+// Two or three planes into dense pixels: a channel shuffle, or a picture. The last vector overlaps
+// the one before.
+void weave(Rows planes, int64_t channels, int64_t count, float* pixels) {
+  for (int64_t next = 0; next < count; next += kLanes) {
+    const int64_t i = std::min(next, count - kLanes);
+    const auto plane = [&](int64_t c) HWY_ATTR { return Whole::load(planes.from(c, i).data); };
+    if (channels == 2) {
+      hn::StoreInterleaved2(plane(0), plane(1), kFloats, pixels + 2 * i);
+    } else {
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), kFloats, pixels + 3 * i);
+    }
+  }
+}
+
+void unweave(const float* pixels, int64_t channels, int64_t count, Rows planes) {
+  for (int64_t next = 0; next < count; next += kLanes) {
+    const int64_t i = std::min(next, count - kLanes);
+    std::array<Vec, 3> v;
+    if (channels == 2) {
+      hn::LoadInterleaved2(kFloats, pixels + 2 * i, v[0], v[1]);
+    } else {
+      hn::LoadInterleaved3(kFloats, pixels + 3 * i, v[0], v[1], v[2]);
+      Whole::store(v[2], planes.from(2, i).data);
+    }
+    Whole::store(v[0], planes.from(0, i).data);
+    Whole::store(v[1], planes.from(1, i).data);
+  }
+}
+
+// Rows whose stride has many factors of two share a few sets of the cache. That side is taken four
+// rows at a time, and the last four overlap those before.
+void transpose(Rows from, Rows to, int64_t rows, int64_t length) {
+  const auto twos = [](Rows side) { return std::countr_zero(static_cast<uint64_t>(side.stride)); };
+  const bool byTarget = twos(to) > twos(from);
+  const auto part = [&](int64_t first, int64_t count) {
+    if (byTarget) {
+      ops::deinterleave(from.data + first, from.stride, length,
+                        {to.from(first, 0).data, count, to.stride});
+    } else {
+      ops::interleave({from.from(first, 0).data, count, from.stride}, rows, to.data + first,
+                      to.stride, count);
+    }
+  };
+  const int64_t all = byTarget ? rows : length;
+  part(0, all / 4 * 4);
+  if (all % 4 != 0) part(all - 4, 4);
+}
+
+void copyBlock(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t length) {
+  const int64_t toRow = nest.strides[0][-2];
+  const int64_t toStep = nest.strides[0][-1];
+  const int64_t fromRow = nest.strides[1][-2];
+  const int64_t fromStep = nest.strides[1][-1];
+  if (toStep == 1 && (fromStep == 1 || fromStep == 0)) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* from = at[1] + row * fromRow;
+      forVectors(length, [&](int64_t i, auto lanes) HWY_ATTR {
+        lanes.store(fromStep == 1 ? lanes.load(from + i) : splat(*from), at[0] + row * toRow + i);
+      });
+    }
+    return;
+  }
+  if (toStep == 1 && fromRow == 1) {
+    const Rows from{at[1], fromStep};
+    const Rows to{at[0], toRow};
+    if (rows >= 4 && length >= 4) return transpose(from, to, rows, length);
+    if (toRow == length && length > 1 && rows >= kLanes) return weave(from, length, rows, to.data);
+    if (fromStep == rows && length >= kLanes) return unweave(from.data, rows, length, to);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < length; ++i) {
+      at[0][row * toRow + i * toStep] = at[1][row * fromRow + i * fromStep];
+    }
+  }
+}
+
+}  // namespace
+}  // namespace graft::engine::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace graft::engine::cpu {
+
+// Where the source is dense along another axis, the blocks are transposed. They are square if the
+// tensors allow it.
+void copy(std::span<const Tensor> tensors, const Threads& threads) {
+  constexpr int64_t kSide = 64;
+  Nest nest(tensors);
+  const Dims& source = nest.strides[1];
+  const int64_t dense = std::ranges::find(source, 1) - source.begin();
+  int64_t longest = kSide * kSide;
+  if (source[-1] != 1 && source[-1] != 0 && dense < source.rank() && nest.dims[dense] > 1) {
+    nest.makeRows(dense);
+    longest = nest.dims[-2] < 8 ? 8 * kSide : kSide;
+  }
+  nest.forBlocks(kSide * kSide, longest, threads,
+                 [&](const Nest::Pointers& at, int64_t rows, int64_t length) {
+                   GRAFT_SIMD_DISPATCH(copyBlock)(nest, at, rows, length);
+                 });
+}
+
+}  // namespace graft::engine::cpu
+#endif

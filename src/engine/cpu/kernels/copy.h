@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "engine/cpu/kernels/tensor.h"
+#include "engine/cpu/kernels/threads.h"
+
+namespace graft::engine::cpu {
+
+/// Copies the second tensor to the first. They have equal sizes and any strides.
+void copy(std::span<const Tensor> tensors, const Threads& threads);
+
+}  // namespace graft::engine::cpu

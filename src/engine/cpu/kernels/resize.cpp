@@ -1,0 +1,143 @@
+#include "engine/cpu/kernels/resize.h"
+
+#include "engine/cpu/kernels/memory.h"
+#include "support/portable.h"
+#include "support/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/cpu/kernels/resize.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/cpu/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graft::engine::cpu::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vec mix(Vec a, Vec b, Vec share) {
+  return madd(share, b, hn::Mul(hn::Sub(splat(1), share), a));
+}
+
+void resizeRow(const Resizing& r, const Images& out, const Images& in, int64_t row) {
+  const int64_t image = row / out.height;
+  const Sample y = r.ys[row % out.height];
+  const float* upper = in.at(image, y.first, 0);
+  const float* lower = in.at(image, y.second, 0);
+  const int64_t channels = in.channels;
+  const int64_t pitch = in.pixelStride;
+  const bool blend = r.blend;
+  Rows to{out.at(image, row % out.height, 0), out.pixelStride};
+  for (const Sample x : r.xs) {
+    forVectors(channels, [&](int64_t c, auto lanes) HWY_ATTR {
+      const auto along = [&](const float* line) HWY_ATTR {
+        return mix(lanes.load(line + x.first * pitch + c), lanes.load(line + x.second * pitch + c),
+                   splat(x.share));
+      };
+      lanes.store(blend ? mix(along(upper), along(lower), splat(y.share))
+                        : lanes.load(upper + x.first * pitch + c),
+                  to.data + c);
+    });
+    to = to.from(1, 0);
+  }
+}
+
+// The two input rows that were last resized along their length. Neighbouring outputs share them.
+class Stretched {
+ public:
+  Stretched(const Resizing& r, int64_t step)
+      : r_(r),
+        step_(step),
+        pitch_(roundUp(std::ssize(r.xs), kLanes)),
+        data_(scratch<float>(Slot::kInputs, 4 * pitch_)) {
+    std::ranges::transform(r.xs, shares(), &Sample::share);
+  }
+
+  // What it has made of the row `kept` stays. It fetches the row `next` meanwhile.
+  const float* of(const float* row, const float* kept, const float* next) {
+    if (row != rows_[0] && row != rows_[1]) {
+      const int64_t slot = rows_[0] == kept ? 1 : 0;
+      rows_[slot] = row;
+      stretch(row, next, data_ + slot * pitch_);
+    }
+    return data_ + (row == rows_[0] ? 0 : pitch_);
+  }
+
+ private:
+  float* seconds() const { return data_ + 2 * pitch_; }
+  float* shares() const { return data_ + 3 * pitch_; }
+
+  void stretch(const float* row, const float* next, float* to) const {
+    const int64_t step = step_;
+    if (!r_.blend) {
+      for (const Sample& x : r_.xs) *to++ = row[x.first * step];
+      return;
+    }
+    float* first = to;
+    float* second = seconds();
+    for (const Sample& x : r_.xs) {
+      prefetchLine<2>(next + x.first * step);
+      *first++ = row[x.first * step];
+      *second++ = row[x.second * step];
+    }
+    for (int64_t i = 0; i < pitch_; i += kLanes) {
+      Whole::store(mix(Whole::load(to + i), Whole::load(seconds() + i), Whole::load(shares() + i)),
+                   to + i);
+    }
+  }
+
+  const Resizing& r_;
+  int64_t step_;
+  int64_t pitch_;
+  float* data_;
+  std::array<const float*, 2> rows_{};
+};
+
+// The rows are counted through all planes.
+void resizeRowsOfPlanes(const Resizing& r, const Tensor& out, const Tensor& in, int64_t begin,
+                        int64_t end) {
+  Stretched stretched(r, in.strides[3]);
+  const bool blend = r.blend;
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t plane = row / out.dims[2];
+    const auto rowOf = [&](const Tensor& t, int64_t index) {
+      return t.data + plane / t.dims[1] * t.strides[0] + plane % t.dims[1] * t.strides[1] +
+             index * t.strides[2];
+    };
+    const Sample y = r.ys[row % out.dims[2]];
+    const Sample next = r.ys[(row + 1) % out.dims[2]];
+    const float* first = rowOf(in, y.first);
+    const float* second = blend ? rowOf(in, y.second) : first;
+    const float* upper = stretched.of(first, second, rowOf(in, next.first));
+    const float* lower = stretched.of(second, first, rowOf(in, next.second));
+    float* to = rowOf(out, row % out.dims[2]);
+    forVectors(out.dims[3], [&](int64_t i, auto lanes) HWY_ATTR {
+      const Vec above = Whole::load(upper + i);
+      lanes.store(blend ? mix(above, Whole::load(lower + i), splat(y.share)) : above, to + i);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace graft::engine::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace graft::engine::cpu {
+
+void resizePixels(const Resizing& r, const Images& out, const Images& in, const Threads& threads) {
+  threads.split(out.count * out.height, out.width * ceilDiv(out.channels, 8) * 4,
+                [&](int64_t begin, int64_t end) {
+                  for (int64_t row = begin; row < end; ++row) {
+                    GRAFT_SIMD_DISPATCH(resizeRow)(r, out, in, row);
+                  }
+                });
+}
+
+void resizePlanes(const Resizing& r, const Tensor& out, const Tensor& in, const Threads& threads) {
+  threads.split(out.dims.part(0, 3).count(), out.dims[3] + 20, [&](int64_t begin, int64_t end) {
+    GRAFT_SIMD_DISPATCH(resizeRowsOfPlanes)(r, out, in, begin, end);
+  });
+}
+
+}  // namespace graft::engine::cpu
+#endif

@@ -1,0 +1,30 @@
+// Nearest and linear resizing of the last two axes.
+#pragma once
+
+#include <span>
+
+#include "engine/cpu/kernels/tensor.h"
+#include "engine/cpu/kernels/threads.h"
+
+namespace graft::engine::cpu {
+
+/// Where an output lies along one axis: `share` of the way from one input to another.
+struct Sample {
+  int64_t first;
+  int64_t second;
+  float share;
+};
+
+struct Resizing {
+  std::span<const Sample> ys;
+  std::span<const Sample> xs;
+  /// Without it, each output is its sample's first input.
+  bool blend;
+};
+
+void resizePixels(const Resizing& r, const Images& out, const Images& in, const Threads& threads);
+
+/// The same numbers for tensors [N,C,H,W] of which the output has dense rows.
+void resizePlanes(const Resizing& r, const Tensor& out, const Tensor& in, const Threads& threads);
+
+}  // namespace graft::engine::cpu
