@@ -54,3 +54,8 @@ def test_the_main_job(tmp_path):
     assert json_lines(run(graft, "doctor", "--json").stdout)[0]["ort"].startswith(str(home))
     run(graft, "new-op", tmp_path / "Mine")
     assert (tmp_path / "Mine/kit/include/graft/op.h").exists()
+
+    run(python, "-m", "pip", "uninstall", "--yes", "onnxruntime")
+    run(*install, "onnxruntime-gpu==1.32.0")
+    assert_finds_all_shapes(json_lines(run(python, "-c", JOB, cwd=tmp_path).stdout))
+    assert "onnxruntime==" not in run(python, "-m", "pip", "freeze").stdout
