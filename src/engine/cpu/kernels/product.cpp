@@ -59,105 +59,129 @@ struct Pass {
   uintptr_t ahead;
 };
 
-// If there are fewer than kRows, the last row is computed several times.
+// The sums of a few rows, in registers. If there are fewer than kRows, the last row is computed
+// several times.
 template <Arithmetic kArithmetic, int kVectors, int kRows>
-HWY_INLINE void multiplyTile(const Product& p, const Pass& pass, Lookahead& lookahead, int64_t row,
-                             int64_t count) {
-  const auto rowAt = [&](int64_t r) { return kRows > 4 ? row + r : row + std::min(r, count - 1); };
-  std::array<Vec, size_t{kRows} * kVectors> sums;
-  HWY_UNROLL(4)
-  for (int v = 0; v < kVectors; ++v) {
-    const Vec bias = pass.bias == nullptr ? splat(0) : Whole::load(pass.bias + v * kLanes);
-    HWY_UNROLL(6)
-    for (int r = 0; r < kRows; ++r) sums[r * kVectors + v] = bias;
+class Tile {
+ public:
+  HWY_INLINE Tile(int64_t row, int64_t count) : row_(row), count_(count) {}
+
+  HWY_INLINE void multiply(const Product& p, const Pass& pass, Lookahead& lookahead) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec bias = pass.bias == nullptr ? splat(0) : Whole::load(pass.bias + v * kLanes);
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) sums_[r * kVectors + v] = bias;
+    }
+    if (pass.added != nullptr) fetchRows(pass.added, p.added.stride);
+    Lookahead ahead = lookahead;
+    const float* right = pass.panel;
+    const float* const* pointers = p.left;
+    const auto isPadding = [&](const float* pointer) { return pointer == p.padding; };
+    for (int64_t piece = p.pieces; piece > 0; --piece, pointers += p.rows) {
+      if (HWY_UNLIKELY(isPadding(pointers[row_])) &&
+          std::all_of(pointers + row_, pointers + row_ + count_, isPadding)) {
+        right += p.length * kVectors * kLanes;
+        ahead.address += p.length * ahead.step;
+      } else {
+        addPiece(pointers, p.shift + p.length, p.length, right, ahead);
+      }
+    }
+    lookahead.address = ahead.address;
+    const size_t lanes = pass.lanes;
+    if (pass.added != nullptr) {
+      eachSum(pass.added, p.added.stride, lanes,
+              [](Vec& sum, const float* from, auto access)
+                  HWY_ATTR { sum = hn::Add(sum, access.load(from)); });
+    }
+    applyQuick(p.quick, sums_);
+    eachSum(pass.out, p.out.stride, lanes,
+            [](Vec sum, float* to, auto access) HWY_ATTR { access.store(sum, to); });
   }
-  if (pass.added != nullptr) {
+
+ private:
+  using Left = std::array<const float*, kRows>;
+
+  HWY_INLINE int64_t rowAt(int64_t r) const {
+    return kRows > 4 ? row_ + r : row_ + std::min(r, count_ - 1);
+  }
+
+  HWY_INLINE void fetchRows(const float* data, int64_t stride) const {
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) {
       HWY_UNROLL(4)
       for (int64_t i = 0; i < kVectors * kLanes; i += kLineFloats) {
-        prefetchLine(pass.added + rowAt(r) * p.added.stride + i);
+        prefetchLine(data + rowAt(r) * stride + i);
       }
     }
   }
-  const float* right = pass.panel;
-  uintptr_t ahead = lookahead.address;
-  const uintptr_t step = lookahead.step;
-  const int64_t end = p.shift + p.length;
-  const float* const* pointers = p.left;
-  for (int64_t piece = p.pieces; piece > 0; --piece, pointers += p.rows) {
-    if (HWY_UNLIKELY(pointers[row] == p.padding) &&
-        std::all_of(pointers + row, pointers + row + count,
-                    [&](const float* pointer) { return pointer == p.padding; })) {
-      right += p.length * kVectors * kLanes;
-      ahead += p.length * step;
-      continue;
+
+  // `right` moves on.
+  HWY_INLINE void addTerm(const Left& left, int64_t k, const float*& right) {
+    std::array<Vec, kVectors> columns;
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) columns[v] = Whole::load(right + v * kLanes);
+    right += kVectors * kLanes;
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      const Vec factor = splat(left[r][k]);
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        Vec& sum = sums_[r * kVectors + v];
+        sum = accumulate<kArithmetic>(factor, columns[v], sum);
+      }
     }
-    std::array<const float*, kRows> left;
+  }
+
+  HWY_INLINE void addPiece(const float* const* pointers, int64_t end, int64_t length,
+                           const float*& right, Lookahead& ahead) {
+    Left left;
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) left[r] = pointers[rowAt(r)] + end;
-    const auto fetch = [&](uintptr_t rows) {
+    const auto fetch = [&](uintptr_t terms) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the weights.
-      prefetchLine<2>(reinterpret_cast<const void*>(ahead));
-      ahead += rows * step;
+      prefetchLine<2>(reinterpret_cast<const void*>(ahead.address));
+      ahead.address += terms * ahead.step;
     };
-    const auto addRow = [&](int64_t k) HWY_ATTR {
-      std::array<Vec, kVectors> columns;
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) columns[v] = Whole::load(right + v * kLanes);
-      right += kVectors * kLanes;
-      HWY_UNROLL(6)
-      for (int r = 0; r < kRows; ++r) {
-        const Vec factor = splat(left[r][k]);
-        HWY_UNROLL(4)
-        for (int v = 0; v < kVectors; ++v) {
-          sums[r * kVectors + v] =
-              accumulate<kArithmetic>(factor, columns[v], sums[r * kVectors + v]);
-        }
-      }
-    };
-    int64_t k = -p.length;
+    int64_t k = -length;
     // With 16 registers, the loop's own instructions show if another thread shares the core.
     if constexpr (HWY_REGISTERS < 32 && kRows > 4) {
       for (; k <= -4; k += 4) {
         fetch(2);
-        addRow(k);
-        addRow(k + 1);
+        addTerm(left, k, right);
+        addTerm(left, k + 1, right);
         fetch(2);
-        addRow(k + 2);
-        addRow(k + 3);
+        addTerm(left, k + 2, right);
+        addTerm(left, k + 3, right);
       }
     }
     for (; k < 0; ++k) {
       fetch(1);
-      addRow(k);
+      addTerm(left, k, right);
     }
   }
-  lookahead.address = ahead;
-  const size_t lanes = pass.lanes;
-  const auto eachSum = [&](auto* data, int64_t stride, const auto& body) HWY_ATTR {
+
+  // Calls body(sum, place, access) for a matrix that lies as the output does.
+  template <class T, class Body>
+  HWY_INLINE void eachSum(T* data, int64_t stride, size_t lanes, const Body& body) {
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) {
-      auto* line = data + rowAt(r) * stride;
+      T* line = data + rowAt(r) * stride;
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
         if (v + 1 < kVectors || HWY_LIKELY(lanes == 0)) {
-          body(sums[r * kVectors + v], line + v * kLanes, Whole());
+          body(sums_[r * kVectors + v], line + v * kLanes, Whole());
         } else {
-          body(sums[r * kVectors + v], line + v * kLanes, Part{lanes});
+          body(sums_[r * kVectors + v], line + v * kLanes, Part{lanes});
         }
       }
     }
-  };
-  if (pass.added != nullptr) {
-    eachSum(pass.added, p.added.stride, [](Vec& sum, const float* from, auto access) HWY_ATTR {
-      sum = hn::Add(sum, access.load(from));
-    });
   }
-  applyQuick(p.quick, sums);
-  eachSum(pass.out, p.out.stride,
-          [](Vec sum, float* to, auto access) HWY_ATTR { access.store(sum, to); });
-}
+
+  int64_t row_;
+  int64_t count_;
+  std::array<Vec, size_t{kRows} * kVectors> sums_;
+};
 
 // The tiles are as even as can be: fewer than four rows would wait for their own sums.
 template <Arithmetic kArithmetic, int kVectors>
@@ -173,16 +197,16 @@ HWY_NOINLINE HWY_FLATTEN void multiplyPanel(const Product& p, const Pass& pass) 
     if (p.fetchers != nullptr) p.fetchers->step();
     if constexpr (kRows == 6) {
       if (left > 5 * tiles) {
-        multiplyTile<kArithmetic, kVectors, 6>(p, pass, lookahead, std::exchange(row, row + 6), 6);
+        Tile<kArithmetic, kVectors, 6>(std::exchange(row, row + 6), 6).multiply(p, pass, lookahead);
         continue;
       }
       if (left > 4 * tiles) {
-        multiplyTile<kArithmetic, kVectors, 5>(p, pass, lookahead, std::exchange(row, row + 5), 5);
+        Tile<kArithmetic, kVectors, 5>(std::exchange(row, row + 5), 5).multiply(p, pass, lookahead);
         continue;
       }
     }
-    multiplyTile<kArithmetic, kVectors, 4>(p, pass, lookahead, std::exchange(row, row + 4),
-                                           std::min<int64_t>(left, 4));
+    Tile<kArithmetic, kVectors, 4>(std::exchange(row, row + 4), std::min<int64_t>(left, 4))
+        .multiply(p, pass, lookahead);
   }
 }
 
