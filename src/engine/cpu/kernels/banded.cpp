@@ -22,11 +22,6 @@ struct BandAxis : Slide {
 
   int64_t offsetOf(int64_t tap) const { return (tap - tap % planes) * dilation / stride; }
 
-  // The first place of a plane whose input is at least `index`.
-  int64_t reaching(int64_t plane, int64_t index) const {
-    return ceilDiv(std::max<int64_t>(index - input(0, plane), 0), stride);
-  }
-
   int64_t planes;
   int64_t extra = 0;
   int64_t places = 0;
@@ -147,8 +142,8 @@ class Banded {
         for (int64_t px = 0; px < x_.planes; ++px) {
           const Rows to = band.from(place - first, (py * x_.planes + px) * plane);
           const bool inside = y >= 0 && y < c_.in.height;
-          const int64_t low = inside ? std::clamp(x_.reaching(px, 0), begin, end) : end;
-          const int64_t high = std::clamp(x_.reaching(px, c_.in.width), low, end);
+          const int64_t low = inside ? std::clamp(x_.outputReaching(px, 0), begin, end) : end;
+          const int64_t high = std::clamp(x_.outputReaching(px, c_.in.width), low, end);
           std::fill_n(to.data, (low - begin) * pitch_, 0.0F);
           std::fill_n(to.from(high - begin, 0).data, (end - high) * pitch_, 0.0F);
           if (low == high) continue;

@@ -73,8 +73,9 @@ namespace graft::engine::cpu {
 
 void combine(Operation operation, const Epilogue& epilogue, std::span<const Tensor> tensors,
              const Threads& threads) {
+  constexpr int64_t kBlock = 2048;  // floats, which the first cache holds with their inputs
   const Nest nest(tensors);
-  nest.forBlocks(Nest::kBlock, Nest::kBlock, threads,
+  nest.forBlocks(kBlock, kBlock, threads,
                  [&](const Nest::Pointers& at, int64_t rows, int64_t length) {
                    const Rows out{at[0], nest.strides[0][-2]};
                    if (operation == Operation::kTake) {

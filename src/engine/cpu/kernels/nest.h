@@ -12,8 +12,6 @@ namespace graft::engine::cpu {
 /// Axes that follow each other in every tensor are joined, and there are at least two.
 struct Nest {
   static constexpr size_t kMostTensors = 4;
-  /// The floats of a block that the first cache holds with its inputs.
-  static constexpr int64_t kBlock = 2048;
   using Pointers = std::array<float*, kMostTensors>;
 
   explicit Nest(std::span<const Tensor> tensors);

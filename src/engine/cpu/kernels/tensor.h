@@ -142,12 +142,15 @@ struct Slide {
     return {reaching(low), reaching(high)};
   }
 
-  /// The same for the outputs whose `tap` lies in an input of this size.
+  /// The first output whose `tap` lies at `place` or later. It may be past the last one.
+  int64_t outputReaching(int64_t tap, int64_t place) const {
+    return ceilDiv(std::max<int64_t>(place - input(0, tap), 0), stride);
+  }
+
+  /// The first output whose `tap` lies in an input of this size, and the one after the last.
   std::pair<int64_t, int64_t> outputsWithin(int64_t tap, int64_t size) const {
-    const auto reaching = [&](int64_t place) {
-      return std::min(outputs, ceilDiv(std::max<int64_t>(place - input(0, tap), 0), stride));
-    };
-    return {reaching(0), reaching(size)};
+    return {std::min(outputs, outputReaching(tap, 0)),
+            std::min(outputs, outputReaching(tap, size))};
   }
 };
 
