@@ -176,6 +176,17 @@ TAKEN = {
         w=(21, 40, 3, 3),
         g=(34, 20, 3, 3),
     ),
+    # The sums are taken in slices: of several taps, of part of a tap, and before a residual.
+    "conv_deep_sums": case(
+        {"x": (1, 1602, 5, 6), "u": (2, 37, 9, 10)},
+        "a = Conv(x, w) c = Conv<pads=[0,1,0,1], group=2>(x, g, b) p = Add(c, a) r = Relu(p) "
+        "y = MaxPool<kernel_shape=[1,2]>(r) z = Conv<pads=[3,3,3,3]>(u, k)",
+        w=(166, 1602, 1, 1),
+        g=(166, 801, 1, 3),
+        b=(166,),
+        k=(117, 37, 7, 7),
+    ),
+    "product_deep_sums": case({"x": (2, 13, 1601), "u": (2, 1601, 75)}, "y = MatMul(x, u)"),
     "residual_is_overwritten": case(
         MAP,
         "a = Conv(x, w) b = Conv(x, v) p = Add(a, b) c = Relu(p) "

@@ -44,11 +44,6 @@ struct Convolution {
   }
 };
 
-/// The first of `items` that part `index` of `parts` even ones has.
-inline int64_t firstOfPart(int64_t items, int64_t parts, int64_t index) {
-  return items * index / parts;
-}
-
 /// With this few channels, as in a first layer, a whole row of the window is one piece of a sum.
 inline constexpr int64_t kMostJoined = 32;
 

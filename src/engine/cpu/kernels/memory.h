@@ -38,6 +38,7 @@ enum class Slot : uint8_t {
   kPadding,
   kInputs,
   kOutputs,
+  kSums,
   kChain,
   kLibrary,
   kCount

@@ -15,6 +15,8 @@ namespace {
 
 // The sums of a tile take three quarters of the registers.
 constexpr int kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+// Of a panel, for the first cache.
+constexpr int64_t kSliceFloats = 1 << 13;
 
 template <Arithmetic kArithmetic>
 HWY_INLINE Vec accumulate(Vec a, Vec b, Vec sum) {
@@ -57,6 +59,8 @@ struct Pass {
   size_t lanes;
   /// In the next panel.
   uintptr_t ahead;
+  /// The sums of the slices before, which hold the bias; may be null.
+  const float* earlier = nullptr;
 };
 
 // The sums of a few rows, in registers. If there are fewer than kRows, the last row is computed
@@ -67,12 +71,7 @@ class Tile {
   HWY_INLINE Tile(int64_t row, int64_t count) : row_(row), count_(count) {}
 
   HWY_INLINE void multiply(const Product& p, const Pass& pass, Lookahead& lookahead) {
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) {
-      const Vec bias = pass.bias == nullptr ? splat(0) : Whole::load(pass.bias + v * kLanes);
-      HWY_UNROLL(6)
-      for (int r = 0; r < kRows; ++r) sums_[r * kVectors + v] = bias;
-    }
+    begin(pass);
     if (pass.added != nullptr) fetchRows(pass.added, p.added.stride);
     Lookahead ahead = lookahead;
     const float* right = pass.panel;
@@ -104,6 +103,20 @@ class Tile {
 
   HWY_INLINE int64_t rowAt(int64_t r) const {
     return kRows > 4 ? row_ + r : row_ + std::min(r, count_ - 1);
+  }
+
+  HWY_INLINE void begin(const Pass& pass) {
+    if (pass.earlier != nullptr) {
+      return eachSum(pass.earlier, kVectors * kLanes, 0,
+                     [](Vec& sum, const float* from, auto access)
+                         HWY_ATTR { sum = access.load(from); });
+    }
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec bias = pass.bias == nullptr ? splat(0) : Whole::load(pass.bias + v * kLanes);
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) sums_[r * kVectors + v] = bias;
+    }
   }
 
   HWY_INLINE void fetchRows(const float* data, int64_t stride) const {
@@ -210,6 +223,44 @@ HWY_NOINLINE HWY_FLATTEN void multiplyPanel(const Product& p, const Pass& pass) 
   }
 }
 
+// A deep panel would leave the caches before the next tile comes back to it, so all tiles take one
+// slice of it before the next. The sums wait in memory, and come out the same. A slice is several
+// pieces, or a part of one.
+template <Arithmetic kArithmetic, int kVectors>
+void multiplyInSlices(const Product& p, Pass last) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int64_t kTerms = kSliceFloats / kWidth;
+  const int64_t bundles = ceilDiv(p.pieces, std::max<int64_t>(kTerms / p.length, 1));
+  const int64_t cuts = ceilDiv(p.length, kTerms);
+  const Rows sums{scratch<float>(Slot::kSums, p.rows * kWidth), kWidth};
+  Product slice = p;
+  slice.quick = {};
+  slice.out = sums;
+  for (int64_t bundle = 0; bundle < bundles; ++bundle) {
+    const int64_t piece = firstOfPart(p.pieces, bundles, bundle);
+    slice.left = p.left + piece * p.rows;
+    slice.pieces = firstOfPart(p.pieces, bundles, bundle + 1) - piece;
+    for (int64_t cut = 0; cut < cuts; ++cut) {
+      const int64_t term = firstOfPart(p.length, cuts, cut);
+      slice.shift = p.shift + term;
+      slice.length = firstOfPart(p.length, cuts, cut + 1) - term;
+      if (bundle + 1 == bundles && cut + 1 == cuts) break;
+      const float* next = last.panel + slice.pieces * slice.length * kWidth;
+      multiplyPanel<kArithmetic, kVectors>(slice, {.panel = last.panel,
+                                                   .bias = last.bias,
+                                                   .out = sums.data,
+                                                   .ahead = reinterpret_cast<uintptr_t>(next),
+                                                   .earlier = last.earlier});
+      slice.fetchers = nullptr;
+      last.panel = next;
+      last.earlier = sums.data;
+    }
+  }
+  slice.quick = p.quick;
+  slice.out = p.out;
+  multiplyPanel<kArithmetic, kVectors>(slice, last);
+}
+
 template <Arithmetic kArithmetic, int kVectors = kMostVectors>
 void multiplyFrom(const Product& p, int64_t column) {
   constexpr int64_t kWidth = kVectors * kLanes;
@@ -218,13 +269,17 @@ void multiplyFrom(const Product& p, int64_t column) {
     const float* panel = right.data + column * right.depth;
     const int64_t beyond = column + kWidth - right.columns;
     const float* next = beyond < 0 ? panel + kWidth * right.depth : p.ahead;
-    multiplyPanel<kArithmetic, kVectors>(
-        p, {.panel = panel,
-            .bias = p.bias == nullptr ? nullptr : p.bias + column,
-            .added = p.added.from(0, column).data,
-            .out = p.out.data + column,
-            .lanes = static_cast<size_t>(beyond > 0 ? kLanes - beyond : 0),
-            .ahead = reinterpret_cast<uintptr_t>(next == nullptr ? panel : next)});
+    const Pass pass{.panel = panel,
+                    .bias = p.bias == nullptr ? nullptr : p.bias + column,
+                    .added = p.added.from(0, column).data,
+                    .out = p.out.data + column,
+                    .lanes = static_cast<size_t>(beyond > 0 ? kLanes - beyond : 0),
+                    .ahead = reinterpret_cast<uintptr_t>(next == nullptr ? panel : next)};
+    if (2 * right.depth * kWidth > 3 * kSliceFloats && p.rows > kTileRows) {
+      multiplyInSlices<kArithmetic, kVectors>(p, pass);
+    } else {
+      multiplyPanel<kArithmetic, kVectors>(p, pass);
+    }
   }
   if constexpr (kVectors > 1) {
     if (column < right.columns) multiplyFrom<kArithmetic, kVectors - 1>(p, column);

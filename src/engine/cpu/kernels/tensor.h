@@ -18,6 +18,11 @@ using op::fail;
 using ops::ceilDiv;
 using ops::roundUp;
 
+/// The first of `items` that part `index` of `parts` even ones has.
+inline int64_t firstOfPart(int64_t items, int64_t parts, int64_t index) {
+  return items * index / parts;
+}
+
 /// A number for each axis. It never allocates.
 class Dims {
  public:
