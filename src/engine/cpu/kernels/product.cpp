@@ -65,7 +65,7 @@ struct Pass {
 
 // The sums of a few rows, in registers. If there are fewer than kRows, the last row is computed
 // several times.
-template <Arithmetic kArithmetic, int kVectors, int kRows>
+template <Arithmetic kArithmetic, int kVectors, int kRows, int kStreams>
 class Tile {
  public:
   HWY_INLINE Tile(int64_t row, int64_t count) : row_(row), count_(count) {}
@@ -152,8 +152,11 @@ class Tile {
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) left[r] = pointers[rowAt(r)] + end;
     const auto fetch = [&](uintptr_t terms) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the weights.
-      prefetchLine<2>(reinterpret_cast<const void*>(ahead.address));
+      HWY_UNROLL(8)
+      for (uintptr_t stream = 0; stream < kStreams; ++stream) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the weights.
+        prefetchLine<2>(reinterpret_cast<const void*>(ahead.address + stream * ahead.gap));
+      }
       ahead.address += terms * ahead.step;
     };
     int64_t k = -length;
@@ -197,30 +200,48 @@ class Tile {
 };
 
 // The tiles are as even as can be: fewer than four rows would wait for their own sums.
-template <Arithmetic kArithmetic, int kVectors>
-HWY_NOINLINE HWY_FLATTEN void multiplyPanel(const Product& p, const Pass& pass) {
+template <Arithmetic kArithmetic, int kVectors, int kStreams>
+HWY_NOINLINE HWY_FLATTEN void multiplyTiles(const Product& p, const Pass& pass) {
   constexpr int64_t kRows = kArithmetic == Arithmetic::kBf16Emulated ? 4 : kTileRows;
   int64_t tiles = ceilDiv(p.rows, kRows);
   const int64_t turns = p.later == nullptr ? tiles : ceilDiv(tiles, 2);
-  Lookahead own{pass.ahead, static_cast<uintptr_t>(
-                                std::min<int64_t>(ceilDiv(kMostVectors * kLanes * 4, turns), 64))};
+  constexpr int64_t kBytes = kMostVectors * kLanes * 4 / kStreams;  // of a row, for each stream
+  Lookahead own{.address = pass.ahead,
+                .step = static_cast<uintptr_t>(std::min<int64_t>(ceilDiv(kBytes, turns), 64)),
+                .gap = static_cast<uintptr_t>(p.pieces * p.length * kBytes)};
   for (int64_t row = 0; tiles > 0; --tiles) {
     const int64_t left = p.rows - row;
     Lookahead& lookahead = p.later != nullptr && tiles % 2 == 0 ? *p.later : own;
     if (p.fetchers != nullptr) p.fetchers->step();
     if constexpr (kRows == 6) {
       if (left > 5 * tiles) {
-        Tile<kArithmetic, kVectors, 6>(std::exchange(row, row + 6), 6).multiply(p, pass, lookahead);
+        Tile<kArithmetic, kVectors, 6, kStreams>(std::exchange(row, row + 6), 6)
+            .multiply(p, pass, lookahead);
         continue;
       }
       if (left > 4 * tiles) {
-        Tile<kArithmetic, kVectors, 5>(std::exchange(row, row + 5), 5).multiply(p, pass, lookahead);
+        Tile<kArithmetic, kVectors, 5, kStreams>(std::exchange(row, row + 5), 5)
+            .multiply(p, pass, lookahead);
         continue;
       }
     }
-    Tile<kArithmetic, kVectors, 4>(std::exchange(row, row + 4), std::min<int64_t>(left, 4))
+    Tile<kArithmetic, kVectors, 4, kStreams>(std::exchange(row, row + 4),
+                                             std::min<int64_t>(left, 4))
         .multiply(p, pass, lookahead);
   }
+}
+
+// A few rows wait for their weights. Intel's servers get up to half as much again from memory if
+// they read at several places at once.
+template <Arithmetic kArithmetic, int kVectors>
+void multiplyPanel(const Product& p, const Pass& pass) {
+  if constexpr (kVectors * kLanes >= 4 * kLineFloats && kArithmetic != Arithmetic::kBf16Emulated) {
+    if (p.later == nullptr && p.rows <= 4 * kTileRows) {
+      return p.rows <= kTileRows ? multiplyTiles<kArithmetic, kVectors, 8>(p, pass)
+                                 : multiplyTiles<kArithmetic, kVectors, 4>(p, pass);
+    }
+  }
+  multiplyTiles<kArithmetic, kVectors, 1>(p, pass);
 }
 
 // A deep panel would leave the caches before the next tile comes back to it, so all tiles take one
@@ -275,7 +296,7 @@ void multiplyFrom(const Product& p, int64_t column) {
                     .out = p.out.data + column,
                     .lanes = static_cast<size_t>(beyond > 0 ? kLanes - beyond : 0),
                     .ahead = reinterpret_cast<uintptr_t>(next == nullptr ? panel : next)};
-    if (2 * right.depth * kWidth > 3 * kSliceFloats && p.rows > kTileRows) {
+    if (2 * right.depth * kWidth > 3 * kSliceFloats) {
       multiplyInSlices<kArithmetic, kVectors>(p, pass);
     } else {
       multiplyPanel<kArithmetic, kVectors>(p, pass);

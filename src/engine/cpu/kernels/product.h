@@ -41,6 +41,8 @@ struct Panels {
 struct Lookahead {
   uintptr_t address = 0;
   uintptr_t step = 0;
+  /// Between the places, if it asks at several.
+  uintptr_t gap = 0;
 };
 
 struct Product {
