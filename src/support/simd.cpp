@@ -117,14 +117,16 @@ bool hasBf16() {
   return kHas && current() == Target::kAvx512;
 }
 
-bool gainsByBf16() {
-  static const bool kAmd = cpuid(0).b == 0x68747541;  // "Auth", of "AuthenticAMD"
-  return kAmd ? hasBf16() : hasBf16Tiles();
+bool isIntelWithAvx512() {
+  static const bool kIntel = cpuid(0).b == 0x756E6547;  // "Genu", of "GenuineIntel"
+  return kIntel && current() == Target::kAvx512;
 }
 #else
 bool hasBf16() { return false; }
-bool gainsByBf16() { return false; }
+bool isIntelWithAvx512() { return false; }
 #endif
+
+bool gainsByBf16() { return isIntelWithAvx512() ? hasBf16Tiles() : hasBf16(); }
 
 #ifdef GRAFT_SIMD_TILES
 bool hasBf16Tiles() {

@@ -46,6 +46,9 @@ bool hasBf16Tiles();
 /// Whether either is faster than float32. In vectors, that holds only for AMD's cores.
 bool gainsByBf16();
 
+/// Those cores compute fast beside the rate of their second cache.
+bool isIntelWithAvx512();
+
 /// Makes a supported target current, for tests.
 void select(Target target);
 

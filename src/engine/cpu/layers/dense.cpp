@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "engine/cpu/layers/method.h"
+#include "support/simd.h"
 
 namespace graft::engine::cpu {
 namespace {
@@ -97,6 +98,8 @@ bool Dense::prefersWinograd(const Dims& images, const Window& window) const {
     return false;
   }
   if (choices_.algorithm == Algorithm::kWinograd) return true;
+  // With stride 2 the transforms cost more than they save there, even with 256 channels.
+  if (window.x.stride > 1 && simd::isIntelWithAvx512()) return false;
   const auto lanes = static_cast<double>(vectorFloats());
   const auto in = static_cast<double>(form_.inputs());
   const auto out = static_cast<double>(roundUp(form_.outputs(), vectorFloats()));
