@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case
-from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, shape_flag
+from helpers.engines import (
+    ENGINE,
+    assert_within_range,
+    compile_model,
+    engine_session,
+    shape_flag,
+    steps_of,
+)
 from helpers.models import parse
 from helpers.product import ROOT
 
@@ -84,3 +91,34 @@ def test_activations_over_the_whole_range(tmp_path, op):
     (got,), (wanted,) = (engine_session(m, optimise=False)({"x": x}) for m in (file, model))
     np.testing.assert_allclose(got[:-1], wanted[:-1], 2e-6, 1e-6)
     assert np.isnan(got[-1])
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_filters_on_a_few_channels(host, tmp_path, seed):
+    """A vector then holds several pixels. The layer reads a slice whose neighbours are NaN, and
+    writes into a Concat. Some pads are so wide that whole rows see nothing else."""
+    rng = np.random.default_rng(seed)
+    channels = [1, 1, 2, 3, 3, 4, 5, 8][seed % 8]
+    taps = rng.integers([1, 2], 8)
+    strides, dilations = rng.choice([1, 1, 1, 2, 3], (2, 2))
+    window = f"strides={strides.tolist()}, dilations={dilations.tolist()}"
+    window += f", pads={rng.integers(0, 10, 4).tolist()}, group={channels}"
+    example = case(
+        (2, channels + 2, *rng.integers(20, [80, 300]).tolist()),
+        f"m = MaxPool<kernel_shape=[1,1]>(x) s = Slice(m, one, back, one) "
+        f"c = Conv<{window}>(s, w, b) r = Relu(c) d = Conv<{window}>(s, v) p = Add(d, r) "
+        f"t = Tanh(p) j = Concat<axis=1>(t, r) y = AveragePool<kernel_shape=[1,1]>(j)",
+        one=[1],
+        back=[-1],
+        w=(channels, 1, *taps),
+        v=(channels, 1, *taps),
+        b=(channels,),
+    )
+    model, feeds = example.build()
+    file = compiled(example, tmp_path)[0]
+    if channels * strides[1] <= 2:  # which any SIMD target takes
+        assert steps_of(file, feeds, tmp_path).count("depthwise, thin") == 2
+    feeds["x"][:, [0, -1]] = np.nan
+    expected = engine_session(model, optimise=False)(feeds)
+    assert np.isfinite(expected[0]).all()
+    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)

@@ -13,6 +13,7 @@ add_library(graft_cpu_kernels STATIC
   kernels/product.cpp
   kernels/resize.cpp
   kernels/tensor.cpp
+  kernels/thin.cpp
   kernels/threads.cpp
   kernels/tiles.cpp
   kernels/winograd.cpp)

@@ -63,6 +63,12 @@ void convolveInTiles(const Convolution& c, const Matrices& strips, int64_t outpu
 /// `taps` has a row of channels, padded to whole vectors, for each tap.
 void convolveDepthwise(const Convolution& c, const float* taps, const Threads& threads);
 
+/// The same, for a layer of which a vector holds several pixels.
+void convolveThin(const Convolution& c, const float* taps, const Threads& threads);
+inline bool isThin(int64_t channels, const Window& window) {
+  return window.taps() > 1 && 2 * channels * window.x.stride <= vectorFloats();
+}
+
 /// The same weights, transposed. The window is that of the convolution which leads back from the
 /// output to the input, but its `outputs` are those of this kernel.
 void spreadDepthwise(const Convolution& c, const float* taps, const Threads& threads);

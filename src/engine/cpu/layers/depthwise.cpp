@@ -28,9 +28,10 @@ class Depthwise final : public Method {
                     }},
                    layer.views());
     }
-    layer.add(p, {"depthwise", layer.flopsWith(1)}, bias_,
-              [this](const Convolution& c, const Threads& threads) {
-                convolveDepthwise(c, taps_.data(), threads);
+    const bool thin = isThin(layer.x.dims[1], layer.window);
+    layer.add(p, {thin ? "depthwise, thin" : "depthwise", layer.flopsWith(1)}, bias_,
+              [this, thin](const Convolution& c, const Threads& threads) {
+                (thin ? convolveThin : convolveDepthwise)(c, taps_.data(), threads);
               });
   }
 
