@@ -93,32 +93,35 @@ def test_activations_over_the_whole_range(tmp_path, op):
     assert np.isnan(got[-1])
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_random_filters_on_a_few_channels(host, tmp_path, seed):
-    """A vector then holds several pixels. The layer reads a slice whose neighbours are NaN, and
-    writes into a Concat. Some pads are so wide that whole rows see nothing else."""
-    rng = np.random.default_rng(seed)
-    channels = [1, 1, 2, 3, 3, 4, 5, 8][seed % 8]
-    taps = rng.integers([1, 2], 8)
-    strides, dilations = rng.choice([1, 1, 1, 2, 3], (2, 2))
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("groups", "size"), [(1, 1), (2, 1), (3, 1), (5, 1), (8, 1), (11, 2), (9, 4), (5, 8), (3, 16)]
+)
+def test_random_filters_on_a_few_channels(host, tmp_path, groups, size, seed):
+    """A vector then holds several pixels, or several groups. The layer reads a slice whose
+    neighbours are NaN, and writes into a Concat. Some pads are so wide that whole rows see nothing
+    else."""
+    rng = np.random.default_rng([groups, seed])
+    taps, (strides, dilations) = rng.integers([1, 2], 8), rng.choice([1, 1, 2, 3], (2, 2))
+    if seed < 2:  # these have kernels of their own
+        taps[1], strides[1], dilations[1] = 3, seed + 1, 1
     window = f"strides={strides.tolist()}, dilations={dilations.tolist()}"
-    window += f", pads={rng.integers(0, 10, 4).tolist()}, group={channels}"
+    window += f", pads={rng.integers(0, 10, 4).tolist()}, group={groups}"
     example = case(
-        (2, channels + 2, *rng.integers(20, [80, 300]).tolist()),
-        f"m = MaxPool<kernel_shape=[1,1]>(x) s = Slice(m, one, back, one) "
+        (2, groups * size + 2, *rng.integers(20, [80, 20 + 300 // size]).tolist()),
+        "m = MaxPool<kernel_shape=[1,1]>(x) s = Slice(m, one, back, one) "
         f"c = Conv<{window}>(s, w, b) r = Relu(c) d = Conv<{window}>(s, v) p = Add(d, r) "
-        f"t = Tanh(p) j = Concat<axis=1>(t, r) y = AveragePool<kernel_shape=[1,1]>(j)",
+        "t = Tanh(p) j = Concat<axis=1>(t, r) y = AveragePool<kernel_shape=[1,1]>(j)",
         one=[1],
         back=[-1],
-        w=(channels, 1, *taps),
-        v=(channels, 1, *taps),
-        b=(channels,),
+        w=(groups * size, size, *taps),
+        v=(groups * size, size, *taps),
+        b=(groups * size,),
     )
-    model, feeds = example.build()
-    file = compiled(example, tmp_path)[0]
-    if channels * strides[1] <= 2:  # which any SIMD target takes
-        assert steps_of(file, feeds, tmp_path).count("depthwise, thin") == 2
+    file, _, feeds, expected = compiled(example, tmp_path)
     feeds["x"][:, [0, -1]] = np.nan
-    expected = engine_session(model, optimise=False)(feeds)
-    assert np.isfinite(expected[0]).all()
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
+    # Any SIMD target takes these.
+    if size == 2 or groups * size * strides[1] <= 2:
+        method = "small groups" if size == 2 else "depthwise, thin"
+        assert steps_of(file, feeds, tmp_path).count(method) == 2

@@ -60,16 +60,19 @@ void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic a
 void convolveInTiles(const Convolution& c, const Matrices& strips, int64_t outputs, bool emulated,
                      const Threads& threads);
 
-/// `taps` has a row of channels, padded to whole vectors, for each tap.
-void convolveDepthwise(const Convolution& c, const float* taps, const Threads& threads);
+/// A group has `turns` inputs and outputs: a power of two, and at most a vector. `taps` has rows of
+/// channels, padded to whole vectors, by the window's row, then the turn t, then the window's
+/// column. There, output i has its weight for input i ^ t.
+void convolveDepthwise(const Convolution& c, const float* taps, int64_t turns,
+                       const Threads& threads);
 
-/// The same, for a layer of which a vector holds several pixels.
+/// The same with one turn, for a layer of which a vector holds several pixels.
 void convolveThin(const Convolution& c, const float* taps, const Threads& threads);
 inline bool isThin(int64_t channels, const Window& window) {
   return window.taps() > 1 && 2 * channels * window.x.stride <= vectorFloats();
 }
 
-/// The same weights, transposed. The window is that of the convolution which leads back from the
+/// Those weights, transposed. The window is that of the convolution which leads back from the
 /// output to the input, but its `outputs` are those of this kernel.
 void spreadDepthwise(const Convolution& c, const float* taps, const Threads& threads);
 

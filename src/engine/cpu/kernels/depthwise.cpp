@@ -1,4 +1,5 @@
-// Convolutions in which each channel has a filter of its own.
+// Convolutions in which each channel has a filter of its own. Small groups are summed in the same
+// way, in several turns: in turn t, lane i takes the input of lane i ^ t.
 #include "engine/cpu/kernels/convolve.h"
 #include "support/simd.h"
 
@@ -25,10 +26,29 @@ struct Row {
   int64_t tapStride;
   const float* bias;
   int64_t channels;
+  int64_t turns;
   Slide x;
   Quick quick;
   Rows out;
 };
+
+// Loads with the lanes in the order of one turn.
+template <class Lanes>
+struct Turned {
+  HWY_INLINE Vec load(const float* from) const {
+    return hn::TableLookupLanes(lanes.load(from), order);
+  }
+
+  Lanes lanes;
+  decltype(hn::SetTableIndices(kFloats, std::declval<const int32_t*>())) order;
+};
+
+template <class Lanes>
+HWY_INLINE Turned<Lanes> turned(Lanes lanes, int64_t turn) {
+  const hn::RebindToSigned<decltype(kFloats)> ints;
+  const auto order = hn::Xor(hn::Iota(ints, 0), hn::Set(ints, static_cast<int32_t>(turn)));
+  return {lanes, hn::IndicesFromVec(kFloats, order)};
+}
 
 // With kTaps known, each input is loaded once for all the outputs that it serves.
 template <int kTaps, int kStride, int kRun, class Lanes>
@@ -60,7 +80,7 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
   }
 }
 
-template <int kTaps, int kStride, int kRun>
+template <int kTaps, int kStride, int kRun, bool kGroups = false>
 void convolveRow(const Row& given, Fetchers* next) {
   const Row row = given;
   for (int64_t first = 0; first < row.x.outputs; first += kRun) {
@@ -71,10 +91,16 @@ void convolveRow(const Row& given, Fetchers* next) {
       sums.fill(Whole::load(row.bias + channel));
       const float* const* pixels = row.pixels + first * row.x.stride;
       const float* taps = row.taps + channel;
-      for (int64_t y = 0; y < row.inputRows; ++y) {
-        addRow<std::is_same_v<Lanes, Whole> ? kTaps : 0, kStride, kRun>(
-            row, pixels + y * row.pixelStep, taps + y * row.x.taps * row.tapStride, channel, lanes,
-            sums);
+      constexpr int kKnown = std::is_same_v<Lanes, Whole> ? kTaps : 0;
+      const int64_t each = row.x.taps * row.tapStride;
+      for (int64_t y = 0; y < row.inputRows; ++y, pixels += row.pixelStep) {
+        addRow<kKnown, kStride, kRun>(row, pixels, taps, channel, lanes, sums);
+        taps += each;
+        if constexpr (kGroups) {
+          for (int64_t turn = 1; turn < row.turns; ++turn, taps += each) {
+            addRow<kKnown, kStride, kRun>(row, pixels, taps, channel, turned(lanes, turn), sums);
+          }
+        }
       }
       applyQuick(row.quick, sums);
       float* out = row.out.data + first * row.out.stride + channel;
@@ -87,7 +113,11 @@ void convolveRow(const Row& given, Fetchers* next) {
 }
 
 template <int kRun>
-auto kernelFor(const Slide& x) {
+auto kernelFor(const Slide& x, int64_t turns) {
+  if (turns > 1) {
+    if (x.dilation > 1 || x.stride > 2 || x.taps != 3) return convolveRow<0, 1, kRun, true>;
+    return x.stride == 1 ? convolveRow<3, 1, kRun, true> : convolveRow<3, 2, kRun, true>;
+  }
   if (x.dilation == 1 && x.stride <= 2) {
     if (x.taps == 3) return x.stride == 1 ? convolveRow<3, 1, kRun> : convolveRow<3, 2, kRun>;
     if (x.taps == 5) return x.stride == 1 ? convolveRow<5, 1, kRun> : convolveRow<5, 2, kRun>;
@@ -97,7 +127,8 @@ auto kernelFor(const Slide& x) {
 }
 
 // The rows are counted through all images.
-void convolveRows(const Convolution& c, const float* taps, int64_t begin, int64_t end) {
+void convolveRows(const Convolution& c, const float* taps, int64_t turns, int64_t begin,
+                  int64_t end) {
   constexpr int64_t kBand = 16;
   const Images in = c.in;
   const auto [y, x] = c.window;
@@ -105,7 +136,7 @@ void convolveRows(const Convolution& c, const float* taps, int64_t begin, int64_
   const int64_t columns = (roundUp(x.outputs, run) - 1) * x.stride + x.reach();
   const int64_t tapStride = roundUp(in.channels, kLanes);
   const float* padding = zeros(in.channels);
-  const auto kernel = run == 7 ? kernelFor<7>(x) : kernelFor<8>(x);
+  const auto kernel = run == 7 ? kernelFor<7>(x, turns) : kernelFor<8>(x, turns);
   while (begin < end) {
     const int64_t image = begin / y.outputs;
     const int64_t first = begin % y.outputs;
@@ -129,10 +160,11 @@ void convolveRows(const Convolution& c, const float* taps, int64_t begin, int64_
       kernel({.pixels = low < high ? pixels + (y.input(row, low) - top) * columns : pixels,
               .pixelStep = y.dilation * columns,
               .inputRows = high - low,
-              .taps = taps + low * x.taps * tapStride,
+              .taps = taps + low * turns * x.taps * tapStride,
               .tapStride = tapStride,
               .bias = c.bias,
               .channels = in.channels,
+              .turns = turns,
               .x = x,
               .quick = c.out.quick,
               .out = c.out.rows.from(begin * x.outputs, 0)},
@@ -199,11 +231,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-void convolveDepthwise(const Convolution& c, const float* taps, const Threads& threads) {
+void convolveDepthwise(const Convolution& c, const float* taps, int64_t turns,
+                       const Threads& threads) {
   const Window& w = c.window;
-  threads.split(
-      c.in.count * w.y.outputs, w.x.outputs * c.in.channels * w.taps() / 8,
-      [&](int64_t begin, int64_t end) { GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, begin, end); });
+  threads.split(c.in.count * w.y.outputs, w.x.outputs * c.in.channels * w.taps() * turns / 8,
+                [&](int64_t begin, int64_t end) {
+                  GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, turns, begin, end);
+                });
 }
 
 void spreadDepthwise(const Convolution& c, const float* taps, const Threads& threads) {

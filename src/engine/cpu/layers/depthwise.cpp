@@ -1,5 +1,8 @@
-// Layers in which each channel has a filter of its own.
+// Layers in which each channel has a filter of its own, or shares it with a few others.
+#include <bit>
+
 #include "engine/cpu/layers/method.h"
+#include "support/simd.h"
 
 namespace graft::engine::cpu {
 namespace {
@@ -8,12 +11,20 @@ class Depthwise final : public Method {
  public:
   explicit Depthwise(const Weights& weights)
       : transposed_(weights.form().transposed),
+        turns_(weights.form().view.dims[4]),
         bias_(roundUp(weights.form().outputs(), vectorFloats())) {
     const int64_t window = weights.form().taps().count();
-    taps_ = Floats(window * bias_.size());
-    for (int64_t i = 0; i < weights.form().outputs() * window; ++i) {
-      weights.writeLine(i / window, i % window,
-                        taps_.data() + i % window * bias_.size() + i / window);
+    const int64_t width = weights.form().taps()[1];
+    taps_ = Floats(window * turns_ * bias_.size());
+    std::vector<float> line(turns_);
+    for (int64_t output = 0; output < weights.form().outputs(); ++output) {
+      for (int64_t tap = 0; tap < window; ++tap) {
+        weights.writeLine(output, tap, line.data());
+        for (int64_t turn = 0; turn < turns_; ++turn) {
+          const int64_t row = (tap / width * turns_ + turn) * width + tap % width;
+          taps_.data()[row * bias_.size() + output] = line[(output ^ turn) % turns_];
+        }
+      }
     }
     std::ranges::copy(weights.bias(), bias_.data());
   }
@@ -28,20 +39,37 @@ class Depthwise final : public Method {
                     }},
                    layer.views());
     }
-    const bool thin = isThin(layer.x.dims[1], layer.window);
-    layer.add(p, {thin ? "depthwise, thin" : "depthwise", layer.flopsWith(1)}, bias_,
-              [this, thin](const Convolution& c, const Threads& threads) {
-                (thin ? convolveThin : convolveDepthwise)(c, taps_.data(), threads);
+    if (turns_ == 1 && isThin(layer.x.dims[1], layer.window)) {
+      return layer.add(p, {"depthwise, thin", layer.flopsWith(1)}, bias_,
+                       [this](const Convolution& c, const Threads& threads) {
+                         convolveThin(c, taps_.data(), threads);
+                       });
+    }
+    layer.add(p, {turns_ == 1 ? "depthwise" : "small groups", layer.flopsWith(turns_)}, bias_,
+              [this](const Convolution& c, const Threads& threads) {
+                convolveDepthwise(c, taps_.data(), turns_, threads);
               });
   }
 
  private:
   bool transposed_;
+  int64_t turns_;
   Floats bias_;
   Floats taps_;
 };
 
 }  // namespace
+
+// Groups as wide as a vector waste no lanes in the dense product. But that loads a number for each
+// multiply-add, of which Intel's AVX-512 then does one in a cycle, not two.
+bool suitsDepthwise(const Form& form) {
+  const int64_t size = form.view.dims[4];
+  const bool hasWindow = form.taps().count() > 1 && !form.transposed;
+  if (form.view.dims[1] != size) return false;
+  if (size == 1) return form.groups() > 1 || hasWindow;
+  return hasWindow && form.groups() > 1 && std::has_single_bit(static_cast<uint64_t>(size)) &&
+         size <= vectorFloats() / (simd::isIntelWithAvx512() ? 1 : 2);
+}
 
 std::unique_ptr<Method> makeDepthwise(const Weights& weights) {
   return std::make_unique<Depthwise>(weights);

@@ -22,8 +22,7 @@ void Filter::pack(const Node& node, Choices choices) {
   const Weights weights = std::exchange(weights_, std::nullopt).value();
   const int64_t groups = form_.groups();
   if (!node.bf16 || groups > 1 || form_.transposed) choices.bf16 = Bf16::kNone;
-  const bool depthwise = form_.inputs() == groups && form_.outputs() == groups &&
-                         (groups > 1 || (form_.taps().count() > 1 && !form_.transposed));
+  const bool depthwise = suitsDepthwise(form_);
   if (choices.algorithm == Algorithm::kOneDnn ||
       (form_.transposed && !depthwise && !hasWindowsSideBySide(node, form_))) {
     method_ = makeOneDnn(weights);

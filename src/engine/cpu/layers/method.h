@@ -59,6 +59,7 @@ class Method {
 std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices);
 /// For a transposed convolution whose windows lie side by side.
 std::unique_ptr<Method> makePatches(const Weights& weights, const Choices& choices);
+bool suitsDepthwise(const Form& form);
 std::unique_ptr<Method> makeDepthwise(const Weights& weights);
 /// In bfloat16, for a layer without groups.
 std::unique_ptr<Method> makeTiled(const Weights& weights, bool emulated);
