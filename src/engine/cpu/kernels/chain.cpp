@@ -34,9 +34,7 @@ class Descent {
   void compute(size_t index, int64_t first, int64_t last, Rows out, Rows residual) {
     const Link& link = links_[index];
     Window window = link.window;
-    const int64_t top = std::clamp<int64_t>(window.y.input(first), 0, link.height);
-    const int64_t bottom =
-        std::clamp(window.y.input(last - 1) + window.y.reach(), top, link.height);
+    const auto [top, bottom] = window.y.inputsOf(first, last, link.height);
     Images in = image_;
     window.y.before = -window.y.input(first);
     window.y.outputs = last - first;

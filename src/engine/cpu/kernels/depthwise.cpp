@@ -141,8 +141,7 @@ void convolveRows(const Convolution& c, const float* taps, int64_t turns, int64_
     const int64_t image = begin / y.outputs;
     const int64_t first = begin % y.outputs;
     const int64_t last = std::min({y.outputs, first + kBand, first + end - begin});
-    const int64_t top = std::clamp<int64_t>(y.input(first), 0, in.height);
-    const int64_t bottom = std::clamp<int64_t>(y.input(last - 1) + y.reach(), top, in.height);
+    const auto [top, bottom] = y.inputsOf(first, last, in.height);
     const auto pixels = scratch<const float*>(Slot::kPointers, (bottom - top) * columns);
     for (int64_t row = top; row < bottom; ++row) {
       const float** line = pixels + (row - top) * columns;

@@ -138,6 +138,12 @@ struct Slide {
     return output * stride + tap * dilation - before;
   }
 
+  /// The first input that the outputs [first, last) read, of `size`, and the one after the last.
+  std::pair<int64_t, int64_t> inputsOf(int64_t first, int64_t last, int64_t size) const {
+    const int64_t low = std::clamp<int64_t>(input(first), 0, size);
+    return {low, std::clamp(input(last - 1) + reach(), low, size)};
+  }
+
   /// The first tap that lies in [low, high), and the one after the last.
   std::pair<int64_t, int64_t> tapsWithin(int64_t output, int64_t low, int64_t high) const {
     const auto reaching = [&](int64_t place) {

@@ -32,8 +32,7 @@ class Band {
 
   void run(int64_t image, int64_t first, int64_t last) const {
     const auto [y, x] = c_.window;
-    const int64_t top = std::clamp<int64_t>(y.input(first), 0, c_.in.height);
-    const int64_t bottom = std::clamp<int64_t>(y.input(last - 1) + y.reach(), top, c_.in.height);
+    const auto [top, bottom] = y.inputsOf(first, last, c_.in.height);
     auto* inputs = scratch<float>(Slot::kInputs, (bottom - top) * pitch_);
     auto* sums = scratch<float>(Slot::kOutputs, length_ + kLanes);
     for (int64_t row = top; row < bottom; ++row) {
