@@ -21,6 +21,8 @@ struct Settings {
   /// 0 lets ORT choose.
   int threads = 0;
   bool optimise = true;
+  /// The outer session's "session.intra_op.allow_spinning".
+  bool maySpin = true;
   /// The outer session's "session.x64quantprecision", which changes results.
   std::string quantPrecision;
   /// For the CPU back end: one of kConvolutions, one of kBf16Modes, and a file. Each may be empty.

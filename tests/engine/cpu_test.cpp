@@ -1,6 +1,7 @@
 // The parts of the CPU back end that ONNX Runtime cannot show. Its results are tested from Python.
 #include <atomic>
 #include <numeric>
+#include <thread>
 
 #include "api/compilation.h"
 #include "engine/cpu/caches.h"
@@ -168,6 +169,74 @@ TEST(CpuEngine, AChainNeedsNoArenaForWhatItHandsOn) {
     EXPECT_LT(plan->arenaFloats, 50 * 61 * 47 / 2);
     Runner(plan, feeds[0].dims).run();
   }
+}
+
+// Here the sanitizers watch the rows' edges.
+RC_GTEST_PROP(CpuEngine, AFirstLayerTakesThePictureAsItLies, ()) {
+  const std::string bytes = parseModel(fmt::format(R"(g (float[n,3,h,w] x) => (float[n,?,?,?] y) {{
+      s = Constant<value_ints=[{},3,{},{}]>() k = ConstantOfShape<value=float[1] {{0.1}}>(s)
+      y = Conv<pads=[{},{},{},{}], strides=[{},{}], dilations=[{},{}]>(x, k) }})",
+                                                   4 * pick(1, 5), pick(2, 4), pick(1, 7),
+                                                   pick(0, 9), pick(0, 9), pick(0, 9), pick(0, 9),
+                                                   pick(1, 3), pick(1, 2), pick(1, 2), pick(1, 2)))
+                                .SerializeAsString();
+  const cpu::Program program = programOf(bytes);
+  const std::array feeds = {cpu::Feed{{2, 3, pick<int64_t>(7, 12), pick<int64_t>(46, 130)}}};
+  const auto plan = cpu::Plans().find(program, feeds, 1);
+  RC_ASSERT(plan->steps[0].work.method == "planar");
+  Runner(plan, feeds[0].dims).run();
+}
+
+// Returns the errors that came out.
+template <class Lead>
+int joinFrom(int threads, cpu::Team& team, const Lead& lead) {
+  std::atomic<int> errors = 0;
+  std::vector<std::jthread> all(threads);
+  for (std::jthread& thread : all) {
+    thread = std::jthread([&] {
+      try {
+        team.join(lead);
+      } catch (const std::length_error&) {
+        ++errors;
+      }
+    });
+  }
+  all.clear();
+  return errors;
+}
+
+RC_GTEST_PROP(CpuTeam, DoesEachTaskOnceBeforeTheNextJob, ()) {
+  cpu::Team team(pick(1, 40));
+  const auto most = pick<int64_t>(1, 70);
+  std::vector<int64_t> done(most);
+  std::vector<int64_t> expected(most);
+  bool agreed = true;
+  const int errors = joinFrom(pick(1, 5), team, [&] {
+    const auto count = [&](int64_t task) { ++done[task]; };
+    for (int64_t job = 0; job < 300; ++job) {
+      team.run(job % (most + 1), cpu::Job::of(count));
+      for (int64_t task = 0; task < job % (most + 1); ++task) ++expected[task];
+      agreed &= done == expected;
+    }
+  });
+  RC_ASSERT(errors == 0 && agreed && done[0] > 0);
+}
+
+TEST(CpuTeam, AHelpersErrorReachesTheLeaderAndEndsTheTeam) {
+  cpu::Team team(2);
+  EXPECT_EQ(joinFrom(2, team,
+                     [&] {
+                       std::atomic<bool> helped = false;
+                       const auto task = [&, leader = std::this_thread::get_id()](int64_t) {
+                         if (std::this_thread::get_id() != leader) {
+                           helped = true;
+                           throw std::length_error("no memory");
+                         }
+                         while (!helped) std::this_thread::yield();
+                       };
+                       team.run(2, cpu::Job::of(task));
+                     }),
+            1);
 }
 
 TEST(CpuEngine, KeepsThePlansThatWereUsedLast) {

@@ -5,6 +5,7 @@ import itertools
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case
@@ -125,3 +126,48 @@ def test_random_filters_on_a_few_channels(host, tmp_path, groups, size, seed):
     if size == 2 or groups * size * strides[1] <= 2:
         method = "small groups" if size == 2 else "depthwise, thin"
         assert steps_of(file, feeds, tmp_path).count(method) == 2
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_first_layers(host, tmp_path, seed):
+    """They read planes, here those of a crop whose surroundings are NaN, and write into a Concat.
+    Some pads are so wide that whole rows see nothing else."""
+    rng = np.random.default_rng(seed)
+    channels, outputs, taps = 1 + seed % 4, 4 * rng.integers(1, 16), rng.integers([2, 1], 8)
+    strides, dilations = [rng.integers(1, 4), 1 + seed // 4 % 2], rng.choice([1, 1, 2, 3], 2)
+    window = f"strides={np.int64(strides).tolist()}, dilations={dilations.tolist()}"
+    window += f", pads={rng.integers(0, 10, 4).tolist()}"
+    example = case(
+        (2, channels + 2, *rng.integers([22, 56], [40, 200]).tolist()),
+        f"s = Slice(x, one, back, axes) c = Conv<{window}>(s, w, b) r = HardSwish(c) "
+        f"d = Conv<{window}>(s, v) p = Add(d, r) t = Tanh(p) y = Concat<axis=1>(t, r)",
+        one=[1, 1, 1],
+        back=[-1, -1, -1],
+        axes=[1, 2, 3],
+        w=(outputs, channels, *taps),
+        v=(outputs, channels, *taps),
+        b=(outputs,),
+    )
+    file, _, feeds, expected = compiled(example, tmp_path)
+    x = feeds["x"]
+    x[:, [0, -1]] = x[:, :, [0, -1]] = x[..., [0, -1]] = np.nan
+    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
+    assert steps_of(file, feeds, tmp_path).count("planar") == 2
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 17, 900, 1601])
+def test_a_narrow_product_keeps_an_infinity_to_its_row(host, tmp_path, depth):
+    """It takes its terms in pairs, and the last of an odd number alone."""
+    example = case((13, depth), "y = MatMul(x, w)", w=(depth, 3))
+    file, _, feeds, (expected,) = compiled(example, tmp_path)
+    feeds["x"][4, -1] = feeds["x"][8, 0] = np.inf
+    signs = np.sign(onnx.numpy_helper.to_array(example.build()[0].graph.initializer[0]))
+    expected[[4, 8]] = signs[[-1, 0]] * np.inf
+    assert_within_range(host.run(file, feeds, [ENGINE]), [expected], 1e-5)
+
+
+def test_a_product_and_a_sum_in_one_step_keep_their_roundings(tmp_path):
+    example = case(dict.fromkeys("xuv", (50, 77)), "p = Mul(x, u) y = Add(p, v)")
+    file, _, feeds, expected = compiled(example, tmp_path)
+    assert steps_of(file, feeds, tmp_path) == ["element-wise"]
+    np.testing.assert_equal(engine_session(file)(feeds), expected)

@@ -73,8 +73,9 @@ def test_the_shape_decides_how_a_segmentation_head_runs(tmp_path, rng):
         assert steps == ["copy", method, "resize, planes", "element-wise"]
 
 
-def test_concurrent_runs_on_more_shapes_than_are_kept(compiled, rng):
-    original, run = engine_session(block()), engine_session(compiled)
+@pytest.mark.parametrize("threads", [0, 2, 5])
+def test_concurrent_runs_on_more_shapes_than_are_kept(compiled, rng, threads):
+    original, run = engine_session(block()), engine_session(compiled, threads=threads)
     feeds = [{"x": rng.random((1 + i % 4, 3, 24, 8 + i % 50), "float32")} for i in range(300)]
     with ThreadPoolExecutor(8) as pool:
         for one, outputs in zip(feeds, pool.map(run, feeds), strict=True):
@@ -88,8 +89,34 @@ def test_own_kernels_give_the_same_bits_on_any_threads(tmp_path, rng):
     file = compile_model(model, tmp_path, "cpu", "--no-verify", *shape_flag("x", (1, 3, 8, 8)))[0]
     for batch in 1, 3, 8:
         feeds = {"x": rng.random((batch, 3, 61, 47), "float32")}
-        first, *others = (engine_session(file, threads=n)(feeds) for n in (1, 2, 5))
-        np.testing.assert_equal(others, [first, first])
+        first, *others = (engine_session(file, threads=n)(feeds) for n in (1, 0, 2, 5))
+        np.testing.assert_equal(others, [first] * 3)
+
+
+@pytest.mark.parametrize(("threads", "told"), [(2, 40), (6, 2)])
+def test_a_pool_of_another_size_than_it_was_told(compiled, rng, monkeypatch, threads, told):
+    monkeypatch.setenv("GRAFT_ENGINE_THREADS", str(told))
+    run, feeds = engine_session(compiled, threads=threads), {"x": rng.random((1, 3, 50, 60), "f")}
+    expected = engine_session(block())(feeds)
+    for _ in range(20):
+        assert_within_range(run(feeds), expected)
+
+
+def test_a_feature_pyramid_passes_over_each_map_once(tmp_path, rng):
+    """Its first layer takes the picture as it lies."""
+    model = parse(
+        """g (float[1,3,40,72] x) => (float[1,20,10,18] y) {
+        a = Conv<pads=[1,1,1,1], strides=[2,2]>(x, stem) b = Conv<strides=[2,2]>(a, mix)
+        g = GlobalMaxPool(a) m = Mul(a, g) e = Add(a, m)
+        r = Resize(b, "", scales) s = Add(e, r) t = Relu(s) y = Conv<strides=[2,2]>(t, mix) }""",
+        stem=rng.standard_normal((20, 3, 3, 3), "float32"),
+        mix=rng.standard_normal((20, 20, 1, 1), "float32"),
+        scales=np.float32([1, 1, 2, 2]),
+    )
+    file, feeds = compile_model(model, tmp_path, "cpu")[0], {"x": rng.random((1, 3, 40, 72), "f")}
+    expected = ["planar", "direct", "lines", "element-wise", "resize", "direct", "copy"]
+    assert sorted(steps_of(file, feeds, tmp_path)) == sorted(expected)
+    assert_within_range(engine_session(file)(feeds), engine_session(model)(feeds), 1e-5)
 
 
 def test_a_shape_that_does_not_fit_names_the_node(tmp_path, rng):
@@ -181,6 +208,7 @@ def test_version_1_keeps_working(host, rng):
 @pytest.mark.parametrize(
     "body",
     [
+        "b = Softmax(a) c = Mul(b, a) d = Add(c, a) y = Sub(d, b)",
         "b = Abs(a) c = Mul(b, b) y = Sub(c, x)",
         "b = Abs(a) c = Sub(x, b) y = Mul(c, a)",
         "t = Transpose<perm=[0,1,3,2]>(a) b = Sub(a, t) y = Softmax(b)",

@@ -100,6 +100,9 @@ FUSED = {
     "adds_an_axis": "y = Mul(c, deep)",
     "per_column": "y = Add(c, columns)",
     "per_channel": "p = Mul(c, channels) y = Add(channels, p)",
+    "excite_and_add": "m = GlobalAveragePool(c) p = Mul(c, m) q = Add(c, p) y = Relu(q)",
+    "product_and_wider": "m = GlobalAveragePool(c) p = Mul(m, channels) y = Sum(x, p)",
+    "product_and_number": "p = Mul(c, x) q = Add(p, one) y = Add(q, deep)",
     "squeeze_excite": (
         "m = GlobalAveragePool(c) e = Conv<pads=[1,1,1,1]>(m, w) g = HardSigmoid(e) y = Mul(c, g)"
     ),
@@ -348,6 +351,26 @@ TAKEN = {
             back=[-1, -2],
         )
         for mode in ("linear", "nearest")
+    },
+    **{
+        f"pyramid_{mode}_{name}": case(
+            {"x": (2, 19, 4, 9), "u": (2, 19, 8, 18)},
+            f'c = Conv(x, w) d = Conv(u, w) e = Softmax(d) r = Resize<mode="{mode}">(c, "", s) '
+            f"{body} t = Tanh(p) y = Conv(t, w)",
+            w=(19, 19, 1, 1),
+            s=F(scales),
+        )
+        for mode in ("linear", "nearest")
+        for name, scales, body in [
+            ("in_place", [1, 1, 2, 2], "p = Add(e, r)"),
+            ("kept", [1, 1, 2, 2], "p = Add(r, e) z = Neg(e)"),
+            ("joined", [1, 1, 2, 2], "p = Add(r, e) z = Concat<axis=1>(e, d)"),
+            ("planes", [1, 1, 2, 2], "p = Add(r, u) z = Neg(e)"),
+            ("broadcast", [1, 1, 2, 2], "m = GlobalMaxPool(e) p = Add(r, m)"),
+            ("activation", [1, 1, 2, 2], "p = Elu(r) z = Neg(e)"),
+            ("output", [1, 1, 2, 2], "z = Add(r, e) p = Neg(e)"),
+            ("same_size", [1, 1, 1, 1], "p = Add(r, c) z = Neg(e)"),
+        ]
     },
     "resize_other_axes": case(
         MAP,

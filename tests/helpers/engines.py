@@ -37,10 +37,12 @@ def sample_files(folder, feeds):
 
 
 def engine_session(model, provider="cpu", optimise=True, threads=0, **entries):
-    """A function from feeds to the outputs. `entries` are the engines' settings."""
+    """A function from feeds to the outputs. `entries` are the engines' settings. Threads spin
+    only where several are asked for, as they would slow the tests that run beside these."""
     options = ort.SessionOptions()
     options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(threads > 1)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("graft.engine.provider", provider)
     options.intra_op_num_threads = threads
     for key, value in entries.items():

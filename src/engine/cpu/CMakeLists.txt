@@ -9,9 +9,11 @@ add_library(graft_cpu_kernels STATIC
   kernels/lines.cpp
   kernels/memory.cpp
   kernels/nest.cpp
+  kernels/planar.cpp
   kernels/pool.cpp
   kernels/product.cpp
   kernels/resize.cpp
+  kernels/team.cpp
   kernels/tensor.cpp
   kernels/thin.cpp
   kernels/threads.cpp
@@ -28,6 +30,7 @@ add_library(graft_cpu STATIC
   layers/filter.cpp
   layers/method.cpp
   layers/onednn.cpp
+  layers/planar.cpp
   layers/tiled.cpp
   layers/weights.cpp
   onednn/convolution.cpp

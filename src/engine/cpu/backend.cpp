@@ -79,6 +79,7 @@ class CpuBackend final : public Backend {
         program_(takeSubgraph(node), node.shapeInputs, node.bf16Nodes, choices),
         profile_(settings.profile.empty() ? nullptr
                                           : std::make_unique<cpu::Profile>(settings.profile)),
+        maySpin_(settings.maySpin),
         poolSize_(settings.threads) {}
 
   void run(OrtKernelContext* context, std::span<const OrtValue* const> inputs) const override {
@@ -97,7 +98,14 @@ class CpuBackend final : public Backend {
 
     const cpu::Arenas::Loan arena(*arenas_, plan->arenaFloats);
     std::vector<double> seconds(profile_ ? plan->steps.size() : 0);
-    plan->run({arena.data(), sources, targets}, threads, seconds);
+    const auto steps = [&](const cpu::Threads& chosen) {
+      plan->run({arena.data(), sources, targets}, chosen, seconds);
+    };
+    if (maySpin_ && threads.count() > 1 && plan->isWorthATeam()) {
+      threads.together(steps);
+    } else {
+      steps(threads);
+    }
     if (profile_) profile_->add(*plan, seconds);
   }
 
@@ -116,6 +124,7 @@ class CpuBackend final : public Backend {
   cpu::Program program_;
   std::unique_ptr<cpu::Profile> profile_;
   std::shared_ptr<cpu::Arenas> arenas_ = cpu::Arenas::shared();
+  bool maySpin_;
   mutable cpu::Plans plans_;
   mutable cpu::PoolSize poolSize_;
 };

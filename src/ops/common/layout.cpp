@@ -10,51 +10,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/common/blocks-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace graft::ops::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 // Only four planes are touched at a time: their strides are often powers of two, and more would
 // evict each other from the cache.
-
-// Transposes 4x4 floats in each 128-bit block.
-template <class D, class V = hn::Vec<D>>
-HWY_INLINE void transposeBlocks(D d, V& a, V& b, V& c, V& e) {
-  const hn::Repartition<uint64_t, D> pairs;
-  const auto ab0 = hn::BitCast(pairs, hn::InterleaveLower(d, a, b));
-  const auto ab1 = hn::BitCast(pairs, hn::InterleaveUpper(d, a, b));
-  const auto ce0 = hn::BitCast(pairs, hn::InterleaveLower(d, c, e));
-  const auto ce1 = hn::BitCast(pairs, hn::InterleaveUpper(d, c, e));
-  a = hn::BitCast(d, hn::InterleaveLower(pairs, ab0, ce0));
-  b = hn::BitCast(d, hn::InterleaveUpper(pairs, ab0, ce0));
-  c = hn::BitCast(d, hn::InterleaveLower(pairs, ab1, ce1));
-  e = hn::BitCast(d, hn::InterleaveUpper(pairs, ab1, ce1));
-}
-
-// The blocks of a vector lie four pixels apart.
-template <class D>
-HWY_INLINE void storeBlocks(hn::Vec<D> v, D d, float* to, int64_t pitch) {
-  if constexpr (hn::MaxLanes(d) == 4) {
-    hn::StoreU(v, d, to);
-  } else {
-    const hn::Half<D> half;
-    storeBlocks(hn::LowerHalf(half, v), half, to, pitch);
-    storeBlocks(hn::UpperHalf(half, v), half, to + int64_t{hn::MaxLanes(half)} * pitch, pitch);
-  }
-}
-
-template <class D>
-HWY_INLINE hn::Vec<D> loadBlocks(D d, const float* from, int64_t pitch) {
-  if constexpr (hn::MaxLanes(d) == 4) {
-    return hn::LoadU(d, from);
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, loadBlocks(half, from + int64_t{hn::MaxLanes(half)} * pitch, pitch),
-                       loadBlocks(half, from, pitch));
-  }
-}
 
 // The last vector overlaps the one before. Fewer pixels than one take a narrower vector.
 template <class D>

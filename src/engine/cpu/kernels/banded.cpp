@@ -177,7 +177,7 @@ class Banded {
 
   // Where the next block writes. Inputs are read in long runs, which the CPU fetches by itself.
   void addNext(Fetchers& fetchers, int64_t block) const {
-    if (shares_ > 1 || block + 1 == blocks_ || !c_.isLarge(outputs_, 1)) return;
+    if (shares_ > 1 || block + 1 == blocks_ || !c_.isLarge(outputs_)) return;
     const auto [first, last] = placesOf(block + 1);
     const int64_t next = pixelsBefore(first);
     const int64_t count = pixelsBefore(last) - next;

@@ -1,8 +1,9 @@
-// The kernels of convolutions and matrix products. All work channels-last.
+// The kernels of convolutions and matrix products. All write channels-last.
 #pragma once
 
 #include "engine/cpu/kernels/product.h"
 #include "engine/cpu/kernels/threads.h"
+#include "support/simd.h"
 
 namespace graft::engine::cpu {
 
@@ -37,10 +38,11 @@ struct Convolution {
   std::span<const float> ahead;
 
   int64_t pixels() const { return in.count * window.pixels(); }
-  /// Whether the tensors are several times as large as the second cache.
-  bool isLarge(int64_t outputs, int64_t times = 4) const {
+  /// Whether the tensors are worth fetching ahead; with `times`, by that margin. On Intel's servers
+  /// that begins where the second cache ends, as their third is slow.
+  bool isLarge(int64_t outputs, int64_t times = 1) const {
     return in.count * in.height * in.width * in.channels + pixels() * outputs >
-           times * cacheFloats();
+           times * (simd::isIntelWithAvx512() ? 1 : 4) * cacheFloats();
   }
 };
 
@@ -59,6 +61,16 @@ void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic a
 /// padded to a multiple of 16. So is the bias.
 void convolveInTiles(const Convolution& c, const Matrices& strips, int64_t outputs, bool emulated,
                      const Threads& threads);
+
+/// For an input whose rows are dense, not its channels. A strip has planarChannels() outputs, and
+/// rows of that length: by the window's row, then the input channel, then the window's column.
+/// `outputs` is a multiple of 4.
+void convolvePlanes(const Convolution& c, const Matrices& strips, int64_t outputs,
+                    const Threads& threads);
+int64_t planarChannels();
+inline bool suitsPlanes(const Window& window) {
+  return window.x.stride <= 2 && window.x.outputs > vectorFloats();
+}
 
 /// A group has `turns` inputs and outputs: a power of two, and at most a vector. `taps` has rows of
 /// channels, padded to whole vectors, by the window's row, then the turn t, then the window's

@@ -51,7 +51,7 @@ class Direct {
     const int64_t width = panelColumns();
     const int64_t panels = ceilDiv(groups_.columns, width);
     const int64_t share = task / blocks_;
-    const int64_t last = groups_.count * panels * (share + 1) / shares_;
+    const int64_t last = firstOfPart(groups_.count * panels, shares_, share + 1);
     const float* padding = zeros(c_.in.channels * (joined_ ? c_.window.x.taps : 1));
     const float** left = pointersFor(first, count, padding);
     if (rounds()) roundRows(left, count);
@@ -62,7 +62,7 @@ class Direct {
                     .padding = padding,
                     .quick = out_.quick,
                     .arithmetic = arithmetic_};
-    const int64_t begin = groups_.count * panels * share / shares_;
+    const int64_t begin = firstOfPart(groups_.count * panels, shares_, share);
     Fetchers fetchers(ceilDiv(count, kTileRows) * (last - begin));
     addNext(fetchers, first, count);
     const auto [from, floats] = rowsOfBlock(std::ssize(c_.ahead), tasks(), task);
@@ -112,7 +112,7 @@ class Direct {
     const int64_t outputs = groups_.count * groups_.columns;
     const int64_t next = first + count;
     // With short sums the asking itself shows, so it must save trips to main memory.
-    if (shares_ > 1 || next == pixels_ || !c_.isLarge(outputs, groups_.depth < 32 ? 16 : 4)) return;
+    if (shares_ > 1 || next == pixels_ || !c_.isLarge(outputs, groups_.depth < 32 ? 4 : 1)) return;
     if (w.y.taps >= w.y.stride) {
       const int64_t row = w.y.input(next / w.x.outputs % w.y.outputs) + w.y.reach() - w.y.stride;
       const int64_t area = w.y.stride * w.x.stride;

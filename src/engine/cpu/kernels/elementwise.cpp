@@ -31,7 +31,7 @@ HWY_INLINE Vec operate(Vec a, Vec b, Vec c) {
     case Operation::kPRelu:
       return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);
     default:
-      return madd(a, b, c);
+      return hn::Add(hn::Mul(a, b), c);
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace graft::engine::cpu {
 
-/// Of one, two or three inputs.
+/// Of one, two or three inputs. kMulAdd rounds twice, as the two ops would: a Floor may follow.
 enum class Operation : uint8_t { kTake, kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu, kMulAdd };
 
 /// Along the output's innermost axis, each input has the stride 1 or 0; that of kTake has 1. The

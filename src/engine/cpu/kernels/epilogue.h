@@ -74,6 +74,8 @@ struct Epilogue {
     return activation.isIdentity() && !isScaled() && residual == Residual::kNone;
   }
 
+  Epilogue withoutResidual() const { return {activation, scale, shift}; }
+
   /// The part that a kernel applies itself, in its registers, and the rest, which is for finish().
   std::pair<Quick, Epilogue> split() const {
     const Activation& a = activation;
@@ -102,7 +104,7 @@ struct Destination {
   /// the residual, and may be absent.
   Rows takeEarlyResidual() {
     if (whole.residual != Epilogue::Residual::kBefore) return {};
-    whole.residual = Epilogue::Residual::kNone;
+    whole = whole.withoutResidual();
     std::tie(quick, rest) = whole.split();
     return std::exchange(residual, {});
   }

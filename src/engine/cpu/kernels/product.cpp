@@ -1,5 +1,7 @@
 #include "engine/cpu/kernels/product.h"
 
+#include <cstring>
+
 #include "ops/common/layout.h"
 #include "support/simd.h"
 
@@ -65,13 +67,20 @@ struct Pass {
 
 // The sums of a few rows, in registers. If there are fewer than kRows, the last row is computed
 // several times.
+//
+// With one vector for a row, each multiply-add would load a number and wait for the one before. So
+// a row then takes two terms at a time, side by side in the lanes of two vectors.
 template <Arithmetic kArithmetic, int kVectors, int kRows, int kStreams>
 class Tile {
  public:
   HWY_INLINE Tile(int64_t row, int64_t count) : row_(row), count_(count) {}
 
   HWY_INLINE void multiply(const Product& p, const Pass& pass, Lookahead& lookahead) {
-    begin(pass);
+    if constexpr (kVectors == 1) {
+      pairs_.fill(splat(0));
+    } else {
+      begin(pass);
+    }
     if (pass.added != nullptr) fetchRows(pass.added, p.added.stride);
     Lookahead ahead = lookahead;
     const float* right = pass.panel;
@@ -87,6 +96,13 @@ class Tile {
       }
     }
     lookahead.address = ahead.address;
+    if constexpr (kVectors == 1) {
+      begin(pass);
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) {
+        sums_[r] = hn::Add(sums_[r], hn::PairwiseAdd128(kFloats, pairs_[2 * r], pairs_[2 * r + 1]));
+      }
+    }
     const size_t lanes = pass.lanes;
     if (pass.added != nullptr) {
       eachSum(pass.added, p.added.stride, lanes,
@@ -146,33 +162,52 @@ class Tile {
     }
   }
 
+  // Without a second term, zeros take its place.
+  template <bool kBoth>
+  HWY_INLINE void addPair(const Left& left, int64_t k, const float*& right) {
+    const Vec first = Whole::load(right);
+    const Vec second = kBoth ? Whole::load(right + kLanes) : splat(0);
+    const Vec lower = hn::InterleaveLower(kFloats, first, second);
+    const Vec upper = hn::InterleaveUpper(kFloats, first, second);
+    right += kBoth ? 2 * kLanes : kLanes;
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      double both = 0;
+      std::memcpy(&both, left[r] + k, kBoth ? sizeof(both) : sizeof(float));
+      const Vec factors =
+          hn::BitCast(kFloats, hn::Set(hn::Repartition<double, decltype(kFloats)>(), both));
+      pairs_[2 * r] = accumulate<kArithmetic>(factors, lower, pairs_[2 * r]);
+      pairs_[2 * r + 1] = accumulate<kArithmetic>(factors, upper, pairs_[2 * r + 1]);
+    }
+  }
+
   HWY_INLINE void addPiece(const float* const* pointers, int64_t end, int64_t length,
                            const float*& right, Lookahead& ahead) {
     Left left;
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) left[r] = pointers[rowAt(r)] + end;
-    const auto fetch = [&](uintptr_t terms) {
-      HWY_UNROLL(8)
-      for (uintptr_t stream = 0; stream < kStreams; ++stream) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the weights.
-        prefetchLine<2>(reinterpret_cast<const void*>(ahead.address + stream * ahead.gap));
-      }
-      ahead.address += terms * ahead.step;
-    };
     int64_t k = -length;
+    if constexpr (kVectors == 1) {
+      for (; k <= -2; k += 2) {
+        ahead.fetch(kStreams, 2);
+        addPair<true>(left, k, right);
+      }
+      if (k < 0) addPair<false>(left, k, right);
+      return;
+    }
     // With 16 registers, the loop's own instructions show if another thread shares the core.
     if constexpr (HWY_REGISTERS < 32 && kRows > 4) {
       for (; k <= -4; k += 4) {
-        fetch(2);
+        ahead.fetch(kStreams, 2);
         addTerm(left, k, right);
         addTerm(left, k + 1, right);
-        fetch(2);
+        ahead.fetch(kStreams, 2);
         addTerm(left, k + 2, right);
         addTerm(left, k + 3, right);
       }
     }
     for (; k < 0; ++k) {
-      fetch(1);
+      ahead.fetch(kStreams);
       addTerm(left, k, right);
     }
   }
@@ -197,6 +232,7 @@ class Tile {
   int64_t row_;
   int64_t count_;
   std::array<Vec, size_t{kRows} * kVectors> sums_;
+  std::array<Vec, kVectors == 1 ? 2 * kRows : 0> pairs_;
 };
 
 // The tiles are as even as can be: fewer than four rows would wait for their own sums.

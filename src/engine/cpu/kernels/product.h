@@ -43,6 +43,14 @@ struct Lookahead {
   uintptr_t step = 0;
   /// Between the places, if it asks at several.
   uintptr_t gap = 0;
+
+  GRAFT_ALWAYS_INLINE void fetch(uintptr_t places = 1, uintptr_t steps = 1) {
+    for (uintptr_t place = 0; place < places; ++place) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      prefetchLine<2>(reinterpret_cast<const void*>(address + place * gap));
+    }
+    address += steps * step;
+  }
 };
 
 struct Product {

@@ -18,27 +18,40 @@ HWY_INLINE Vec mix(Vec a, Vec b, Vec share) {
   return madd(share, b, hn::Mul(hn::Sub(splat(1), share), a));
 }
 
-void resizeRow(const Resizing& r, const Images& out, const Images& in, int64_t row) {
-  const int64_t image = row / out.height;
-  const Sample y = r.ys[row % out.height];
+// It fetches the next row's outputs meanwhile, which may be a slice of a Concat.
+void resizeRow(const Resizing& r, const Epilogue& epilogue, std::span<const Tensor> tensors,
+               int64_t row) {
+  const Images in(tensors[1]);
+  const int64_t height = std::ssize(r.ys);
+  const int64_t image = row / height;
+  const Sample y = r.ys[row % height];
+  const auto rowOf = [&](size_t tensor, int64_t index) {
+    if (tensor >= tensors.size()) return Rows();
+    return Rows{Images(tensors[tensor]).at(image, index, 0), tensors[tensor].strides[3]};
+  };
   const float* upper = in.at(image, y.first, 0);
   const float* lower = in.at(image, y.second, 0);
   const int64_t channels = in.channels;
   const int64_t pitch = in.pixelStride;
   const bool blend = r.blend;
-  Rows to{out.at(image, row % out.height, 0), out.pixelStride};
-  for (const Sample x : r.xs) {
+  const Rows out = rowOf(0, row % height);
+  const int64_t next = row % height + 1 < height ? tensors[0].strides[2] : 0;
+  const Rows added = rowOf(2, row % height);
+  for (int64_t i = 0; const Sample x : r.xs) {
+    float* to = out.from(i, 0).data;
+    const float* other = added.from(i++, 0).data;
     forVectors(channels, [&](int64_t c, auto lanes) HWY_ATTR {
       const auto along = [&](const float* line) HWY_ATTR {
         return mix(lanes.load(line + x.first * pitch + c), lanes.load(line + x.second * pitch + c),
                    splat(x.share));
       };
-      lanes.store(blend ? mix(along(upper), along(lower), splat(y.share))
-                        : lanes.load(upper + x.first * pitch + c),
-                  to.data + c);
+      prefetchLine<2>(to + next + c);
+      const Vec value = blend ? mix(along(upper), along(lower), splat(y.share))
+                              : lanes.load(upper + x.first * pitch + c);
+      lanes.store(other == nullptr ? value : hn::Add(value, lanes.load(other + c)), to + c);
     });
-    to = to.from(1, 0);
   }
+  finish(epilogue, out, {}, out, std::ssize(r.xs), channels);
 }
 
 // The two input rows that were last resized along their length. Neighbouring outputs share them.
@@ -124,11 +137,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-void resizePixels(const Resizing& r, const Images& out, const Images& in, const Threads& threads) {
+void resizePixels(const Resizing& r, const Epilogue& epilogue, std::span<const Tensor> tensors,
+                  const Threads& threads) {
+  const Images out(tensors[0]);
   threads.split(out.count * out.height, out.width * ceilDiv(out.channels, 8) * 4,
                 [&](int64_t begin, int64_t end) {
                   for (int64_t row = begin; row < end; ++row) {
-                    GRAFT_SIMD_DISPATCH(resizeRow)(r, out, in, row);
+                    GRAFT_SIMD_DISPATCH(resizeRow)(r, epilogue, tensors, row);
                   }
                 });
 }

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "engine/cpu/kernels/tensor.h"
+#include "engine/cpu/kernels/epilogue.h"
 #include "engine/cpu/kernels/threads.h"
 
 namespace graft::engine::cpu {
@@ -22,7 +22,10 @@ struct Resizing {
   bool blend;
 };
 
-void resizePixels(const Resizing& r, const Images& out, const Images& in, const Threads& threads);
+/// The tensors are the output, the input and perhaps a residual, all with dense channels. That may
+/// be the output, and is added before the epilogue, which has none of its own.
+void resizePixels(const Resizing& r, const Epilogue& epilogue, std::span<const Tensor> tensors,
+                  const Threads& threads);
 
 /// The same numbers for tensors [N,C,H,W] of which the output has dense rows.
 void resizePlanes(const Resizing& r, const Tensor& out, const Tensor& in, const Threads& threads);

@@ -98,7 +98,7 @@ struct Rows {
   }
 };
 
-/// A tensor [N,C,H,W] whose channels are dense.
+/// A tensor [N,C,H,W] whose channels are dense, unless a kernel says otherwise.
 struct Images {
   explicit Images(const Tensor& t)
       : data(t.data),
@@ -107,6 +107,7 @@ struct Images {
         height(t.dims[2]),
         width(t.dims[3]),
         imageStride(t.strides[0]),
+        channelStride(t.strides[1]),
         rowStride(t.strides[2]),
         pixelStride(t.strides[3]) {}
 
@@ -121,7 +122,7 @@ struct Images {
 
   float* data;
   int64_t count, channels, height, width;
-  int64_t imageStride, rowStride, pixelStride;
+  int64_t imageStride, channelStride, rowStride, pixelStride;
 };
 
 /// How a convolution or a pooling moves along one axis.

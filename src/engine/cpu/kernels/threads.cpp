@@ -26,16 +26,20 @@ int64_t PoolSize::find(const OrtApi& api, OrtKernelContext* context) {
 }
 
 int64_t Threads::tasksFor(int64_t items, int64_t cycles) const {
-  constexpr double kLeastCycles = 8000;  // below this, handing a task over costs more than it saves
-  const double worth = static_cast<double>(items) * static_cast<double>(cycles) / kLeastCycles;
+  // Below this, handing a task over costs more than it saves.
+  const double least = team_ == nullptr ? 8000 : 3000;
+  const double worth = static_cast<double>(items) * static_cast<double>(cycles) / least;
   return std::min(items,
                   static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(enoughTasks()))));
 }
 
-void Threads::run(int64_t tasks, const void* body, void (*call)(const void*, int64_t)) const {
-  for (int64_t task = 0; context_ == nullptr && task < tasks; ++task) call(body, task);
-  if (context_ != nullptr) {
-    op::detail::parallelFor(api_, context_, tasks, [&](int64_t task) { call(body, task); });
+void Threads::run(int64_t tasks, Job job) const {
+  if (context_ == nullptr || tasks <= 1) {
+    for (int64_t task = 0; task < tasks; ++task) job.call(job.body, task);
+  } else if (team_ != nullptr) {
+    team_->run(tasks, job);
+  } else {
+    op::detail::parallelFor(api_, context_, tasks, [&](int64_t task) { job.call(job.body, task); });
   }
 }
 

@@ -5,7 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "graft/op/base.h"
+#include "engine/cpu/kernels/team.h"
+#include "engine/cpu/kernels/tensor.h"
 
 namespace graft::engine::cpu {
 
@@ -34,6 +35,15 @@ class Threads {
   /// For use within a task: the calling thread does everything.
   Threads alone() const { return {api_, nullptr, 1}; }
 
+  /// Calls body(threads) with threads that wait, spinning, for its tasks until it returns.
+  template <class Body>
+  void together(const Body& body) const {
+    Team team(count_);
+    Threads joined = *this;
+    joined.team_ = &team;
+    forEach(count_, [&](int64_t) { team.join([&] { body(joined); }); });
+  }
+
   int64_t count() const { return count_; }
   /// The fewest tasks that keep all threads busy to about the end.
   int64_t enoughTasks() const { return count_ == 1 ? 1 : 4 * count_; }
@@ -41,25 +51,27 @@ class Threads {
   /// Calls body(0) to body(tasks - 1), and waits.
   template <class Body>
   void forEach(int64_t tasks, const Body& body) const {
-    run(tasks, &body,
-        [](const void* own, int64_t task) { (*static_cast<const Body*>(own))(task); });
+    run(tasks, Job::of(body));
   }
 
   /// Calls body(first, last) on ranges that cover `items`, each of which takes about `cycles`.
   template <class Body>
   void split(int64_t items, int64_t cycles, const Body& body) const {
     const int64_t tasks = tasksFor(items, cycles);
-    forEach(tasks, [&](int64_t task) { body(items * task / tasks, items * (task + 1) / tasks); });
+    forEach(tasks, [&](int64_t task) {
+      body(firstOfPart(items, tasks, task), firstOfPart(items, tasks, task + 1));
+    });
   }
 
   int64_t tasksFor(int64_t items, int64_t cycles) const;
 
  private:
-  void run(int64_t tasks, const void* body, void (*call)(const void*, int64_t)) const;
+  void run(int64_t tasks, Job job) const;
 
   const OrtApi& api_;
   OrtKernelContext* context_;
   int64_t count_;
+  Team* team_ = nullptr;
 };
 
 }  // namespace graft::engine::cpu

@@ -32,6 +32,9 @@ constexpr int64_t kSide = (kTile - 1) * kStride + 3;
 template <int kStride>
 using Line = std::array<Vec, kSide<kStride>>;
 
+// A vector between the two passes of a transform. GCC would store an array of Vec twice.
+using Stored = std::array<float, kLanes>;
+
 // Four values from the polynomials that vanish at all of +-a and +-b but one.
 HWY_INLINE std::array<Vec, 4> atPairs(Vec d0, Vec d1, Vec d2, Vec d3) {
   const Vec oddA = madd(-kB2, d0, d2);
@@ -218,19 +221,21 @@ class Block {
       }
     }
     forVectors(in.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      std::array<Line<kStride>, kN> rows;
+      alignas(Vec) std::array<std::array<Stored, kN>, kN> rows;
       HWY_UNROLL(1)
       for (int64_t y = 0; y < kN; ++y) {
         Line<kStride> d;
         HWY_UNROLL(9)
         for (int64_t x = 0; x < kN; ++x) d[x] = lanes.load(pixels[y * kN + x] + channel);
-        rows[y] = spread<kStride>(d);
+        d = spread<kStride>(d);
+        HWY_UNROLL(9)
+        for (int64_t x = 0; x < kN; ++x) Whole::store(d[x], rows[y][x].data());
       }
       HWY_UNROLL(1)
       for (int64_t x = 0; x < kN; ++x) {
         Line<kStride> d;
         HWY_UNROLL(9)
-        for (int64_t y = 0; y < kN; ++y) d[y] = rows[y][x];
+        for (int64_t y = 0; y < kN; ++y) d[y] = Whole::load(rows[y][x].data());
         d = spread<kStride>(d);
         HWY_UNROLL(9)
         for (int64_t y = 0; y < kN; ++y) Whole::store(d[y], to + (y * kN + x) * stride + channel);
@@ -270,19 +275,21 @@ class Block {
     const int64_t rowStride = c_.window.y.dilation * c_.window.x.outputs * to.stride;
     const int64_t pixelStride = c_.window.x.dilation * to.stride;
     forVectors(extent.columns, [&](int64_t channel, auto lanes) HWY_ATTR {
-      std::array<std::array<Vec, kTile>, kN> columns;
+      alignas(Vec) std::array<std::array<Stored, kTile>, kN> columns;
       HWY_UNROLL(1)
       for (int64_t x = 0; x < kN; ++x) {
         Line<kStride> m;
         HWY_UNROLL(9)
         for (int64_t y = 0; y < kN; ++y) m[y] = Whole::load(from + (y * kN + x) * stride + channel);
-        columns[x] = gather<kStride>(m);
+        const auto column = gather<kStride>(m);
+        HWY_UNROLL(4)
+        for (int64_t y = 0; y < kTile; ++y) Whole::store(column[y], columns[x][y].data());
       }
       const Vec bias = Whole::load(biases + channel);
       for (int64_t y = 0; y < extent.height; ++y) {
         Line<kStride> m;
         HWY_UNROLL(9)
-        for (int64_t x = 0; x < kN; ++x) m[x] = columns[x][y];
+        for (int64_t x = 0; x < kN; ++x) m[x] = Whole::load(columns[x][y].data());
         auto row = gather<kStride>(m);
         HWY_UNROLL(4)
         for (int64_t x = 0; x < kTile; ++x) row[x] = hn::Add(row[x], bias);

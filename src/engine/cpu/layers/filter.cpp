@@ -35,6 +35,10 @@ void Filter::pack(const Node& node, Choices choices) {
     method_ = makePatches(weights, choices);
   } else {
     method_ = makeDense(weights, choices);
+    if (suitsPlanar(form_) && choices.bf16 == Bf16::kNone &&
+        choices.algorithm != Algorithm::kWinograd) {
+      planar_ = makePlanar(weights);
+    }
   }
 }
 
@@ -45,6 +49,7 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   }
   if (x.dims.count() == 0 && dims.count() > 0) fail("its input has the shape ", x.dims.shape());
   const Node& node = p.node();
+  const Method& method = takesPlanes(x, window) ? *planar_ : *method_;
   const View out = p.fresh(dims, order);
   Layer layer{.x = x, .window = window, .out = matrixOf(p, out, order), .epilogue = node.epilogue};
   // A residual that broadcasts takes a step of its own, with what follows it.
@@ -52,7 +57,7 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   Epilogue later;
   if (node.residual != kAbsent) {
     const View residual = p.viewOf(node.residual);
-    if (residual.dims == dims && method_->takesResidual()) {
+    if (residual.dims == dims && method.takesResidual()) {
       layer.residual = matrixOf(p, residual, order);
     } else {
       apart = residual;
@@ -60,7 +65,7 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
       if (node.epilogue.residual == Epilogue::Residual::kBefore) std::swap(layer.epilogue, later);
     }
   }
-  if (dims.count() > 0) method_->add(p, layer);
+  if (dims.count() > 0) method.add(p, layer);
   return apart ? combined(p, Operation::kAdd, {out, *apart}, later) : out;
 }
 

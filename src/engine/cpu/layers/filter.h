@@ -19,7 +19,12 @@ class Filter {
   /// Chooses the method, and lets go of the original weights.
   void pack(const Node& node, Choices choices);
 
-  /// Adds the layer with its node's epilogue. `x` has dense channels, and the output has `dims`.
+  /// Whether it takes these images as they lie, with dense rows.
+  bool takesPlanes(const View& x, const Window& window) const {
+    return planar_ && x.strides[3] == 1 && suitsPlanes(window);
+  }
+  /// Adds the layer with its node's epilogue. Any other `x` has dense channels, and the output has
+  /// `dims`.
   View apply(Planner& p, const View& x, const Window& window, const Dims& dims,
              const Dims& order) const;
 
@@ -27,6 +32,8 @@ class Filter {
   Form form_;
   std::optional<Weights> weights_;
   std::unique_ptr<Method> method_;
+  /// May be null.
+  std::unique_ptr<Method> planar_;
 };
 
 }  // namespace graft::engine::cpu

@@ -24,7 +24,7 @@ struct Choices {
 
 /// One use of a layer.
 struct Layer {
-  /// Images with dense channels.
+  /// Images with dense channels; or with dense rows, for the planar method.
   View x;
   Window window;
   /// These two have a row for each pixel.
@@ -59,6 +59,9 @@ class Method {
 std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices);
 /// For a transposed convolution whose windows lie side by side.
 std::unique_ptr<Method> makePatches(const Weights& weights, const Choices& choices);
+/// For a few input channels, whose rows are dense. The window must suit convolvePlanes().
+bool suitsPlanar(const Form& form);
+std::unique_ptr<Method> makePlanar(const Weights& weights);
 bool suitsDepthwise(const Form& form);
 std::unique_ptr<Method> makeDepthwise(const Weights& weights);
 /// In bfloat16, for a layer without groups.

@@ -46,6 +46,10 @@ template <Operation kOperation>
 void convertArithmetic(Planner& p) {
   if (p.node().evaluated) return evaluate<kOperation>(p);
   View result = p.view(0);
+  if (const int residual = p.node().residual; residual != kAbsent) {
+    return p.give(0, combined(p, Operation::kMulAdd, {result, p.view(1), p.viewOf(residual)},
+                              p.node().epilogue.withoutResidual()));
+  }
   const size_t count = p.node().inputs.size();
   if (count == 1) result = combined(p, Operation::kTake, {result}, p.node().epilogue);
   for (size_t input = 1; input < count; ++input) {
@@ -79,7 +83,8 @@ Op basic() {
   return {.convert = convertArithmetic<kOperation>,
           .means = Means::kBoth,
           .activation = asLine<kOperation>,
-          .hasEpilogue = true};
+          .hasEpilogue = true,
+          .takesResidual = kOperation == Operation::kMul};
 }
 
 template <Operation kOperation>

@@ -47,10 +47,11 @@ void convertConvolution(Planner& p) {
   const Filter& filter = *node.filter;
   const int64_t axes = filter.form().rank - 2;
   if (p.dims(0).rank() != axes + 2) fail("its input has the shape ", p.dims(0).shape());
-  const View x = p.images(0);
+  View x = p.asImages(0);
   const Window window = filter.form().transposed
                             ? transposedWindow(node, filter.form().taps(), axes, x.dims)
                             : windowOf(node, filter.form().taps().part(2 - axes, 2), x.dims);
+  if (!filter.takesPlanes(x, window)) x = p.images(0);
   const int64_t count = x.dims[0];
   p.give(0, axes == 2
                 ? filter.apply(p, x, window,

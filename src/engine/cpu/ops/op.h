@@ -61,6 +61,8 @@ struct Op {
   std::shared_ptr<Filter> (*filter)(const Node& node, const Constants& constants) = nullptr;
   /// Its converter applies the node's epilogue.
   bool hasEpilogue = false;
+  /// That may begin with a residual, as it may for any layer with weights.
+  bool takesResidual = false;
 };
 
 using OpTable = std::map<std::string, Op, std::less<>>;

@@ -92,35 +92,62 @@ bool goesByPlanes(const Planner& p, const View& x, const Axis& y, const Axis& ac
   return (x.isDenseAlong(3) && (x.dims[1] < 4 || !grows)) || (p.node().leaves && grows);
 }
 
+struct Manner {
+  bool planes = false;
+  /// These two are for pixels alone. The residual has the output's sizes and dense channels.
+  std::optional<View> residual;
+  Epilogue epilogue;
+};
+
 // Along the last two axes.
-View resized(Planner& p, View x, const Axis& y, const Axis& across, bool planes = false) {
+View resized(Planner& p, View x, const Axis& y, const Axis& across, const Manner& manner = {}) {
   if (!y.changes() && !across.changes()) return x;
+  const bool planes = manner.planes;
   if (!planes && !x.isDenseAlong(1)) x = p.arranged(x, channelsLastOrder());
   const bool blend = p.node().text("mode", "nearest") != "nearest";
   const View out = p.fresh({x.dims[0], x.dims[1], y.to, across.to},
                            planes ? plainOrder(4) : channelsLastOrder());
-  p.add({planes ? "resize, planes" : "resize", 0,
-         [=, ys = samplesOf(p.node(), y, blend), xs = samplesOf(p.node(), across, blend)](
-             std::span<const Tensor> t, const Threads& threads) {
-           if (planes) return resizePlanes({ys, xs, blend}, t[0], t[1], threads);
-           resizePixels({ys, xs, blend}, Images(t[0]), Images(t[1]), threads);
-         }},
-        {out, x});
+  std::vector<View> views = {out, x};
+  if (manner.residual) views.push_back(*manner.residual);
+  p.add({.method = planes ? "resize, planes" : "resize",
+         .kernel =
+             [=, epilogue = manner.epilogue, ys = samplesOf(p.node(), y, blend),
+              xs = samplesOf(p.node(), across, blend)](std::span<const Tensor> t,
+                                                       const Threads& threads) {
+               if (planes) return resizePlanes({ys, xs, blend}, t[0], t[1], threads);
+               resizePixels({ys, xs, blend}, epilogue, t, threads);
+             },
+         .inPlace = manner.residual.has_value()},
+        std::move(views));
   return out;
 }
 
+// Without the node's epilogue.
+View resizedAnyhow(Planner& p, View x, const std::array<Axis, 4>& axes) {
+  if (std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; })) return x;
+  if (axes[1].changes() && !axes[0].changes() && !axes[3].changes()) {  // the model is NHWC
+    return resized(p, x.transposed({0, 3, 1, 2}), axes[1], axes[2]).transposed({0, 2, 3, 1});
+  }
+  x = resized(p, x, axes[2], axes[3], {goesByPlanes(p, x, axes[2], axes[3])});
+  return resized(p, x.transposed({2, 3, 0, 1}), axes[0], axes[1]).transposed({2, 3, 0, 1});
+}
+
+// A feature pyramid adds the enlarged map to another, which is then one step.
 void convertResize(Planner& p) {
   const auto axes = axesOf(p);
-  View x = p.view(0);
-  if (std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; })) {
-    return p.give(0, x);
+  const View x = p.view(0);
+  const Dims dims = {x.dims[0], x.dims[1], axes[2].to, axes[3].to};
+  Manner manner{.epilogue = p.node().epilogue.withoutResidual()};
+  if (p.node().residual != kAbsent) manner.residual = p.viewOf(p.node().residual);
+  const std::optional<View>& residual = manner.residual;
+  if (dims != x.dims && !axes[0].changes() && !axes[1].changes() &&
+      !goesByPlanes(p, x, axes[2], axes[3]) &&
+      (!residual || (residual->dims == dims && residual->isDenseAlong(1)))) {
+    return p.give(0, resized(p, x, axes[2], axes[3], manner));
   }
-  if (axes[1].changes() && !axes[0].changes() && !axes[3].changes()) {  // the model is NHWC
-    return p.give(
-        0, resized(p, x.transposed({0, 3, 1, 2}), axes[1], axes[2]).transposed({0, 2, 3, 1}));
-  }
-  x = resized(p, x, axes[2], axes[3], goesByPlanes(p, x, axes[2], axes[3]));
-  p.give(0, resized(p, x.transposed({2, 3, 0, 1}), axes[0], axes[1]).transposed({2, 3, 0, 1}));
+  const View y = resizedAnyhow(p, x, axes);
+  if (residual) return p.give(0, combined(p, Operation::kAdd, {y, *residual}, manner.epilogue));
+  p.give(0, manner.epilogue.isIdentity() ? y : combined(p, Operation::kTake, {y}, manner.epilogue));
 }
 
 }  // namespace
@@ -138,8 +165,11 @@ void addResizing(OpTable& table) {
          return mapping == "tf_crop_and_resize" || mapping == "half_pixel_symmetric" ||
                 site.node.text("keep_aspect_ratio_policy", "stretch") != "stretch";
        }}};
-  table["Resize"] =
-      table["Upsample"] = {.convert = convertResize, .conditions = conditions, .firstSetting = 1};
+  table["Resize"] = table["Upsample"] = {.convert = convertResize,
+                                         .conditions = conditions,
+                                         .firstSetting = 1,
+                                         .hasEpilogue = true,
+                                         .takesResidual = true};
 }
 
 }  // namespace graft::engine::cpu

@@ -105,7 +105,7 @@ class Fuser {
     rank_ = layer.filter ? layer.filter->form().rank : 0;
     while (layer.filter && foldIntoWeights(layer)) {
     }
-    if (layer.filter) takeResidual(layer, Residual::kBefore);
+    if (layer.filter || layer.op->takesResidual) takeResidual(layer, Residual::kBefore);
     if (!takeActivation(layer) || !layer.filter) return;
     for (size_t user = soleUser(layer.outputs[0]); user != kOutside;
          user = soleUser(layer.outputs[0])) {

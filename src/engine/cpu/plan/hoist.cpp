@@ -59,7 +59,7 @@ class Hoister {
     const Node* resize = value == kAbsent ? nullptr : producers_[value];
     if (resize == nullptr || users_[value].size() != 1 || resize->input(0) == kAbsent ||
         resize->input(3) != kAbsent || (resize->type != "Resize" && resize->type != "Upsample") ||
-        resize->find("axes") != nullptr) {
+        resize->find("axes") != nullptr || !resize->epilogue.isIdentity()) {
       return 0;
     }
     const Constant* scales = constantOf(*resize, resize->opset < 11 ? 1 : 2, graph_.constants);

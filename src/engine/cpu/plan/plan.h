@@ -80,6 +80,9 @@ struct Plan {
     return buffer.place == Buffer::Place::kArena && buffer.size == view.dims.count();
   }
 
+  /// Otherwise waking the threads would cost more than it saves.
+  bool isWorthATeam() const { return steps.size() > 2 && arenaFloats >= 1 << 15; }
+
   /// Adds each step's time to `seconds`, unless that is empty.
   void run(const Memory& memory, const Threads& threads, std::span<double> seconds) const;
 

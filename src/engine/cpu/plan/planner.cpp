@@ -118,14 +118,18 @@ View Planner::viewOf(Constant constant) {
   return view;
 }
 
-View Planner::images(size_t input) {
+View Planner::asImages(size_t input) {
   const View given = view(input);
   if (given.rank() != 3 && given.rank() != 4) fail("its input has the shape ", given.dims.shape());
   const Dims& d = given.dims;
-  View tensor = reshaped(given, {d[0], d[1], given.rank() == 4 ? d[2] : 1, d[-1]});
+  return reshaped(given, {d[0], d[1], given.rank() == 4 ? d[2] : 1, d[-1]});
+}
+
+View Planner::images(size_t input) {
+  View tensor = asImages(input);
   if (tensor.isDenseAlong(1)) return tensor;
   tensor = arranged(tensor, channelsLastOrder());
-  bind(valueOf(input), reshaped(tensor, d));
+  bind(valueOf(input), reshaped(tensor, dims(input)));
   return tensor;
 }
 

@@ -36,8 +36,9 @@ class Planner {
   View view(size_t input) { return viewOf(valueOf(input)); }
   View viewOf(int value);
   View viewOf(Constant constant);
-  /// With dense channels, for which it may be copied; later users then find the copy. A tensor
-  /// [N,C,W] gets a height of 1.
+  /// A tensor [N,C,W] gets a height of 1.
+  View asImages(size_t input);
+  /// The same with dense channels, for which it may be copied; later users then find the copy.
   View images(size_t input);
 
   /// For ops that only look at their input anew: its view, even if it is known, and the output from
