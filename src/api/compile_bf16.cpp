@@ -60,6 +60,7 @@ class Bf16Guard {
       const std::optional<Kept> kept = keepSensitive(
           {.places = narrow_,
            .stretches = 24,
+           .tolerance = check_.tolerance(),
            .errorOf = [&](Places part) { return measure(part, kRankingSamples).relative; },
            .costOf = [&](Places part) { return gainOf(part) / gainOf(narrow_); },
            .measureWithout = [&](Places part) { return measure(without(part)); }});

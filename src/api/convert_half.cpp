@@ -41,6 +41,7 @@ class Guard {
     const std::optional<Kept> kept = keepSensitive(
         {.places = places,
          .stretches = 12,
+         .tolerance = check_.tolerance(),
          .errorOf =
              [&](Places part) {
                return errorOf(with(none, part, Precision::kHalf), {}, 1).relative;

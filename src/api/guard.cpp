@@ -33,22 +33,36 @@ std::vector<Stretch> rankStretches(const Narrowing& narrowing) {
 
 }  // namespace
 
+// First the shortest run of the ranking that will do. Errors do not add up evenly, so that run may
+// end in one stretch that spoils the others: each before it that passes alone gets a second try.
 std::optional<Kept> keepSensitive(const Narrowing& narrowing) {
-  const std::vector<Stretch> stretches = rankStretches(narrowing);
+  std::vector<Stretch> stretches = rankStretches(narrowing);
   std::optional<Kept> best;
-  for (size_t low = 1, high = stretches.size(); low < high;) {
-    const size_t count = (low + high) / 2;
+  const auto willDo = [&](std::span<const Stretch> wide) {
     Kept tried;
-    for (const Stretch& stretch : std::span(stretches).first(count)) {
+    for (const Stretch& stretch : wide) {
       tried.places.insert(tried.places.end(), stretch.places.begin(), stretch.places.end());
     }
     tried.result = narrowing.measureWithout(tried.places);
-    if (tried.result.found.empty()) {
-      best = std::move(tried);
-      high = count;
+    if (!tried.result.found.empty()) return false;
+    best = std::move(tried);
+    return true;
+  };
+  size_t enough = stretches.size();
+  for (size_t low = 1; low < enough;) {
+    const size_t count = (low + enough) / 2;
+    if (willDo(std::span(stretches).first(count))) {
+      enough = count;
     } else {
       low = count + 1;
     }
+  }
+  stretches.resize(enough);
+  for (auto i = std::ssize(stretches) - 2; i >= 0; --i) {
+    if (stretches[i].error > narrowing.tolerance) continue;
+    std::vector<Stretch> others = stretches;
+    others.erase(others.begin() + i);
+    if (willDo(others)) stretches = std::move(others);
   }
   return best;
 }

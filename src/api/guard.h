@@ -19,6 +19,7 @@ struct Narrowing {
   Places places;
   /// They are measured in at most this many stretches.
   size_t stretches;
+  double tolerance;
   /// The relative error with these nodes alone narrow, and what it costs to give them up.
   std::function<double(Places)> errorOf;
   std::function<double(Places)> costOf;

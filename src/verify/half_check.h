@@ -26,6 +26,8 @@ class HalfCheck {
   /// Its values have the original's names. Throws if it does not load or run.
   Result measure(graph::Model version, bool optimise, size_t samples = SIZE_MAX) const;
 
+  double tolerance() const { return tolerance_; }
+
   /// Outputs that come from a plugin's choices, which cannot be handed over.
   const std::vector<std::string>& unchecked() const { return unchecked_; }
 
