@@ -98,6 +98,7 @@ class Contender {
  private:
   std::vector<runtime::Tensors> makeFeeds(const BenchOptions& options) {
     subject_.chooseSize({options.imageHeight, options.imageWidth});
+    subject_.followSamples(options.samples);
     const passes::Inputs& inputs = subject_.inputs();
     const int64_t batch = options.batch > 0 ? options.batch : inputs.batch();
     if (!inputs.hasOpenBatch() && batch != inputs.batch()) {
@@ -105,17 +106,18 @@ class Contender {
                      inputs.batch())
           .hint("convert it with --dynamic-batch");
     }
-    const verify::Samples samples = subject_.samplesFrom(options.samples);
-    const size_t count = samples.givenCount() > 0 ? samples.givenCount() : kGeneratedInputs;
     const auto size = static_cast<size_t>(batch);
     std::vector<runtime::Tensors> feeds;
-    for (size_t first = 0; first < std::min(count, kMostInputs); first += size) {
-      std::vector<size_t> indices(size);
-      std::iota(indices.begin(), indices.end(), first);
-      if (samples.givenCount() > 0) {
-        for (size_t& index : indices) index %= count;
+    for (const verify::Samples& group : subject_.samplesFrom(options.samples).groups()) {
+      const size_t count = group.givenCount() > 0 ? group.givenCount() : kGeneratedInputs;
+      for (size_t first = 0; first < count && feeds.size() * size < kMostInputs; first += size) {
+        std::vector<size_t> indices(size);
+        std::iota(indices.begin(), indices.end(), first);
+        if (group.givenCount() > 0) {
+          for (size_t& index : indices) index %= count;
+        }
+        feeds.push_back(group.batch(indices));
       }
-      feeds.push_back(samples.batch(indices));
     }
     return feeds;
   }

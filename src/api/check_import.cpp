@@ -43,9 +43,10 @@ Feeds feedsFor(Conversion& conversion, std::vector<int64_t>& batchSizes) {
     return indices.size();
   };
   if (!conversion.options.samples.empty()) {
-    const verify::Samples samples = conversion.samples();
-    for (size_t first = 0; first < samples.givenCount();) {
-      first += add(samples, first, first == 0 ? 1 : 2);
+    for (const verify::Samples& group : conversion.samples().groups()) {
+      for (size_t first = 0; first < group.givenCount();) {
+        first += add(group, first, first == 0 ? 1 : 2);
+      }
     }
     return feeds;
   }

@@ -174,6 +174,7 @@ class Compilation {
       const size_t first = image::heightAxis(input->shape);
       conversion_.chooseSize({shape[first], shape[first + 1]});
     }
+    conversion_.followSamples(options_.samples);
   }
 
   void convertToHalf(const compiler::Trial& usual) {

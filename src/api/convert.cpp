@@ -222,6 +222,7 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   const bool hadSettings = conversion.settings.preprocess.has_value();
   if (options.verify) runtime::loadLibrary(options.ort);
   conversion.chooseSize({options.imageHeight, options.imageWidth});
+  if (options.verify || options.fp16) conversion.followSamples(options.samples);
   const bool imported = conversion.origin.isPaddle;
   conversion.report.warnings = conversion.origin.warnings;
   if (imported && options.verify) api::checkImport(conversion);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace graft::api {
 namespace {
@@ -71,11 +72,14 @@ std::vector<runtime::Tensors> batchesOf(const verify::Samples& samples, size_t l
   constexpr size_t kMostImages = 64;
   const auto size = static_cast<size_t>(samples.inputs().batch());
   std::vector<runtime::Tensors> batches;
-  for (size_t first = 0; first < std::clamp(samples.givenCount(), least, kMostImages);
-       first += size) {
-    std::vector<size_t> indices(size);
-    std::iota(indices.begin(), indices.end(), first);
-    batches.push_back(samples.batch(indices));
+  size_t generated = least - std::min(least, samples.givenCount());
+  for (const verify::Samples& group : samples.groups()) {
+    const size_t count = group.givenCount() + std::exchange(generated, 0);
+    for (size_t first = 0; first < count && batches.size() * size < kMostImages; first += size) {
+      std::vector<size_t> indices(size);
+      std::iota(indices.begin(), indices.end(), first);
+      batches.push_back(group.batch(indices));
+    }
   }
   return batches;
 }

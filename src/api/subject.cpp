@@ -4,9 +4,11 @@
 
 #include "detect/plugins/plugin.h"
 #include "passes/engines.h"
+#include "passes/feeds.h"
 #include "passes/repair.h"
 #include "passes/shape_ranges.h"
 #include "support/engine_format.h"
+#include "support/numpy_files.h"
 #include "support/simd.h"
 
 namespace graft::api {
@@ -63,7 +65,7 @@ void Subject::fitProfile() {
 
 const passes::Inputs& Subject::inputs() {
   if (inputs_) return *inputs_;
-  return inputs_.emplace(model, settings.head.imageSize.value_or(passes::ImageSize{}));
+  return inputs_.emplace(model, settings.head.imageSize.value_or(passes::ImageSize{}), example_);
 }
 
 const passes::Survey& Subject::survey() {
@@ -89,6 +91,16 @@ void Subject::chooseSize(passes::ImageSize size) {
     throw badInput("--imgsz is {}x{}, but the model's input is fixed at {}x{}", size.height,
                    size.width, actual->height, actual->width);
   }
+}
+
+void Subject::followSamples(std::span<const std::filesystem::path> files) {
+  const auto file = std::ranges::find_if(files, isNumpyFile);
+  if (file != files.end()) followExample(passes::shapesOf(passes::readArrays(*file, inputs())));
+}
+
+void Subject::followExample(graph::InputShapes shapes) {
+  example_ = std::move(shapes);
+  changed();
 }
 
 std::vector<Finding> Subject::mendRowCounts() {

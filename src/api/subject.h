@@ -26,6 +26,10 @@ class Subject {
   /// The size of an open height and width, from --imgsz. Throws if the model is fixed at another.
   void chooseSize(passes::ImageSize size);
 
+  /// Open sizes that depend on each other cannot be guessed, so the user's arrays give them.
+  void followSamples(std::span<const std::filesystem::path> files);
+  void followExample(graph::InputShapes shapes);
+
   /// Opens the declared number of rows after a standard NMS, if a run shows it to be untrue.
   std::vector<Finding> mendRowCounts();
 
@@ -50,6 +54,7 @@ class Subject {
  private:
   void fitProfile();
 
+  graph::InputShapes example_;
   std::optional<passes::Inputs> inputs_;
   std::optional<passes::Survey> survey_;
 };

@@ -67,14 +67,8 @@ passes::ShapeRanges storedRanges(const graph::Model& model, const passes::Inputs
   return ranges;
 }
 
-graph::InputShapes shapesOfFeeds(const runtime::Tensors& feeds) {
-  graph::InputShapes shapes;
-  for (const auto& [name, tensor] : feeds) shapes[name] = tensor.shape();
-  return shapes;
-}
-
 Trial trialOf(std::string name, const runtime::Tensors& arrays) {
-  Trial trial{std::move(name), shapesOfFeeds(arrays), [arrays] { return arrays; }};
+  Trial trial{std::move(name), passes::shapesOf(arrays), [arrays] { return arrays; }};
   for (const auto& [input, tensor] : arrays) trial.given.push_back(input);
   return trial;
 }

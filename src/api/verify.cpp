@@ -84,18 +84,49 @@ std::string prototypesOf(const std::optional<detect::Head>& head) {
   return head ? head->extras.prototypes : "";
 }
 
+bool isNarrow(const graph::Model& model) {
+  return passes::isHalf(model) || passes::usesBf16(model) ||
+         std::ranges::any_of(passes::findEngines(model), [](const graph::Node* engine) {
+           return passes::isHalf(passes::subgraphOf(*engine));
+         });
+}
+
+// Gives both models the sizes of the user's arrays, which suit the one that fixes more and have the
+// names of its inputs. Returns that one.
+size_t chooseLead(std::array<Subject, 2>& subjects, const Pairs& inputs,
+                  const VerifyOptions& options) {
+  const size_t lead =
+      subjects[0].inputs().hasOpenSize() && !subjects[1].inputs().hasOpenSize() ? 1 : 0;
+  subjects[lead].followSamples(options.samples);
+  const Names& own = lead == 0 ? inputs.first : inputs.second;
+  const Names& others = lead == 0 ? inputs.second : inputs.first;
+  graph::InputShapes renamed;
+  for (const auto& [name, shape] : subjects[lead].inputs().example()) {
+    renamed[others.at(std::ranges::find(own, name) - own.begin())] = shape;
+  }
+  subjects[1 - lead].followExample(std::move(renamed));
+  return lead;
+}
+
+struct Batch {
+  const verify::Samples* samples;
+  Indices indices;
+};
+
 class Duel {
  public:
   Duel(std::array<Subject, 2>& subjects, const std::array<std::string, 2>& titles,
        const VerifyOptions& options)
       : inputs_(matchInputs(subjects)),
+        lead_(chooseLead(subjects, inputs_, options)),
         heads_{subjects[0].outputHeadIfAny(), subjects[1].outputHeadIfAny()},
-        lead_(subjects[0].inputs().hasOpenSize() && !subjects[1].inputs().hasOpenSize() ? 1 : 0),
-        samples_(subjects[lead_].inputs(), preprocessOf(subjects, heads_), options.samples),
+        groups_(verify::Samples(subjects[lead_].inputs(), preprocessOf(subjects, heads_),
+                                options.samples)
+                    .groups()),
         tolerance_(options.tolerance) {
     for (const Subject& subject : subjects) {
       reordered_ |= passes::hasNativeEngine(subject.model);
-      if (!tolerance_ && (passes::isHalf(subject.model) || passes::usesBf16(subject.model))) {
+      if (!tolerance_ && isNarrow(subject.model)) {
         tolerance_ = verify::kHalfTolerance;
       }
     }
@@ -121,7 +152,7 @@ class Duel {
     VerifyReport report;
     session_ = options;
     const bool rows = givesRows(heads_[0]) && givesRows(heads_[1]);
-    std::optional<Indices> failed = rows ? compareRows(report) : compareOutputs(report);
+    std::optional<Batch> failed = rows ? compareRows(report) : compareOutputs(report);
     if (!failed && rows) failed = compareBeforeNms(report);
     report.agree = !failed;
     if (failed) {
@@ -153,17 +184,20 @@ class Duel {
   }
 
   // One batch above any export's where a model takes that, a smaller one, and the user's samples.
-  std::vector<Indices> batches() const {
+  std::vector<Batch> batches() const {
     const passes::Inputs& a = sides_[0].survey.inputs;
     const passes::Inputs& b = sides_[1].survey.inputs;
     const bool open = a.hasOpenBatch() || b.hasOpenBatch();
     const auto largest = static_cast<size_t>(std::max(a.batch(), b.batch()));
     const size_t size = open ? std::max<size_t>(3, largest + 1) : largest;
-    std::vector<Indices> all;
-    if (open) all.push_back({size - 1});
-    for (size_t first = 0; first < std::max<size_t>(3, samples_.givenCount()); first += size) {
-      Indices& indices = all.emplace_back(size);
-      std::iota(indices.begin(), indices.end(), first);
+    std::vector<Batch> all;
+    if (open) all.push_back({groups_.data(), {size - 1}});
+    for (const verify::Samples& group : groups_) {
+      const size_t count = std::max<size_t>(&group == groups_.data() ? 3 : 0, group.givenCount());
+      for (size_t first = 0; first < count; first += size) {
+        all.push_back({&group, Indices(size)});
+        std::iota(all.back().indices.begin(), all.back().indices.end(), first);
+      }
     }
     return all;
   }
@@ -175,17 +209,19 @@ class Duel {
   }
 
   // Each of these returns the batch on which the models differ.
-  std::optional<Indices> compareValues(const Pairs& pairs, const std::vector<Indices>& all,
-                                       VerifyReport& report) const {
+  std::optional<Batch> compareValues(const Pairs& pairs, const std::vector<Batch>& all,
+                                     VerifyReport& report) const {
     if (pairs.first.empty()) return std::nullopt;
-    verify::Reference first = sides_[0].reference(pairs.first, all.back().size(), session_);
-    verify::Reference second = sides_[1].reference(pairs.second, all.back().size(), session_);
-    for (const Indices& indices : all) {
+    verify::Reference first = sides_[0].reference(pairs.first, all.back().indices.size(), session_);
+    verify::Reference second =
+        sides_[1].reference(pairs.second, all.back().indices.size(), session_);
+    for (const Batch& batch : all) {
+      const Indices& indices = batch.indices;
       std::array<runtime::Tensors, 2> values;
       const auto runSide = [&](size_t side) {
-        values[side] = (side == 0 ? first : second).expected(samples_, indices);
+        values[side] = (side == 0 ? first : second).expected(*batch.samples, indices);
       };
-      if (!runBoth(indices, report, runSide)) return indices;
+      if (!runBoth(indices, report, runSide)) return batch;
       for (size_t i = 0; i < pairs.first.size(); ++i) {
         const Tensor& expected = values[0].at(pairs.first[i]);
         const Tensor& actual = values[1].at(pairs.second[i]);
@@ -197,7 +233,7 @@ class Duel {
                         indices.size(), pairs.second[i], difference.found, difference.expected);
         const graph::Node* node = sides_[1].model.graph().find(pairs.second[i])->producer();
         if (node != nullptr) report.node = node->describe();
-        return indices;
+        return batch;
       }
       first.forget();
       second.forget();
@@ -229,7 +265,7 @@ class Duel {
     return true;
   }
 
-  std::optional<Indices> compareOutputs(VerifyReport& report) const {
+  std::optional<Batch> compareOutputs(VerifyReport& report) const {
     const std::optional<Pairs> pairs = pairUp(outputs_[0], outputs_[1]);
     if (!pairs) {
       report.difference = fmt::format("their outputs do not correspond: {}; and {}",
@@ -249,7 +285,8 @@ class Duel {
 
   std::vector<detect::Rows> rowsOf(size_t side, const detect::Head& head,
                                    const verify::Reference::Runner& runner,
-                                   const Indices& indices) const {
+                                   const Batch& batch) const {
+    const Indices& indices = batch.indices;
     const passes::Inputs& inputs = sides_[side].survey.inputs;
     const size_t size =
         inputs.hasOpenBatch() ? indices.size() : static_cast<size_t>(inputs.batch());
@@ -257,13 +294,14 @@ class Duel {
     for (size_t first = 0; first < indices.size(); first += size) {
       Indices group(size);
       std::iota(group.begin(), group.end(), indices[first]);
-      std::ranges::move(detect::readRows(runner(samples_.batch(group)), head, std::ssize(group)),
-                        std::back_inserter(rows));
+      std::ranges::move(
+          detect::readRows(runner(batch.samples->batch(group)), head, std::ssize(group)),
+          std::back_inserter(rows));
     }
     return rows;
   }
 
-  std::optional<Indices> compareRows(VerifyReport& report) const {
+  std::optional<Batch> compareRows(VerifyReport& report) const {
     constexpr double kRounding = 2e-3;
     const std::array<detect::Head, 2> heads = {heads_[0].value_or(detect::Head{}),
                                                heads_[1].value_or(detect::Head{})};
@@ -278,12 +316,13 @@ class Duel {
     const Shape& shape = sides_[0].survey.shapes.of(
         *sides_[0].model.graph().find(heads[0].sources[heads[0].sources.size() >= 4 ? 1 : 0]));
     allowance.maxDetections = shape[shape.size() - 2];
-    for (const Indices& indices : batches()) {
+    for (const Batch& batch : batches()) {
+      const Indices& indices = batch.indices;
       std::array<std::vector<detect::Rows>, 2> rows;
       if (!runBoth(indices, report, [&](size_t side) {
-            rows[side] = rowsOf(side, heads[side], runners[side], indices);
+            rows[side] = rowsOf(side, heads[side], runners[side], batch);
           })) {
-        return indices;
+        return batch;
       }
       for (size_t image = 0; image < indices.size(); ++image) {
         const detect::Matching matching =
@@ -295,14 +334,14 @@ class Duel {
                                         indices.size(), *matching.fault);
         const graph::Node* nms = detect::findNms(sides_[1].model);
         if (nms != nullptr) report.node = nms->describe();
-        return indices;
+        return batch;
       }
     }
     return std::nullopt;
   }
 
   // Mask prototypes are not in the rows. And without detections, the rows have shown nothing.
-  std::optional<Indices> compareBeforeNms(VerifyReport& report) const {
+  std::optional<Batch> compareBeforeNms(VerifyReport& report) const {
     Pairs pairs;
     if (report.detections == 0) {
       pairs = verify::lastOf(verify::innerPairs(sides_[0], sides_[1]), sides_[0]);
@@ -317,9 +356,9 @@ class Duel {
   }
 
   Pairs inputs_;
+  size_t lead_;
   Heads heads_;
-  size_t lead_;  // the samples suit the model that fixes more
-  verify::Samples samples_;
+  std::vector<verify::Samples> groups_;
   std::optional<double> tolerance_;
   std::array<Names, 2> outputs_;
   bool reordered_ = false;

@@ -44,6 +44,12 @@ runtime::Tensors readArrays(const std::filesystem::path& file, const Inputs& inp
   return whole;
 }
 
+graph::InputShapes shapesOf(const runtime::Tensors& feeds) {
+  graph::InputShapes shapes;
+  for (const auto& [name, tensor] : feeds) shapes[name] = tensor.shape();
+  return shapes;
+}
+
 std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs) {
   runtime::Tensors whole = readArrays(file, inputs);
   std::optional<int64_t> count;

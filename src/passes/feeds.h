@@ -13,6 +13,8 @@ namespace graft::passes {
 /// The array for each input in a NumPy file, as it is. See readFeeds().
 runtime::Tensors readArrays(const std::filesystem::path& file, const Inputs& inputs);
 
+graph::InputShapes shapesOf(const runtime::Tensors& feeds);
+
 /// Splits the arrays of a NumPy file into images. A .npz file names the inputs, unless there is
 /// only one. The batch axis may have any size, or be left out.
 std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const Inputs& inputs);

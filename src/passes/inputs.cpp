@@ -25,10 +25,30 @@ bool namesImages(const graph::Value& value, int depth = 0) {
              });
 }
 
+bool hasOpenSizeOfItsOwn(const Input& input) {
+  return std::count(input.declared.begin() + (input.batched ? 1 : 0), input.declared.end(),
+                    kDynamic) > 0;
+}
+
+// An open first axis need not be the batch: it may count tokens, or boxes.
+bool countsSomethingElse(const graph::Declaration& feed, const graph::Declaration& main,
+                         const graph::InputShapes& example) {
+  const auto firstOf = [](const graph::Declaration& input) {
+    return input.proto.type().tensor_type().shape().dim(0);
+  };
+  const auto own = example.find(feed.value->name());
+  const auto data = example.find(main.value->name());
+  return own != example.end() && data != example.end() && own->second.at(0) != data->second.at(0) &&
+         (firstOf(feed).dim_param().empty() ||
+          firstOf(feed).dim_param() != firstOf(main).dim_param());
+}
+
 }  // namespace
 
-Inputs::Inputs(const graph::Model& model, ImageSize size) {
-  for (const graph::Declaration* feed : model.graph().feeds()) {
+Inputs::Inputs(const graph::Model& model, ImageSize size, graph::InputShapes example)
+    : example_(std::move(example)) {
+  const auto feeds = model.graph().feeds();
+  for (const graph::Declaration* feed : feeds) {
     const std::optional<Shape> shape = feed->shape();
     if (!shape || sizeOf(feed->type()) == 0) {
       throw badInput("the input '{}' is not declared as a tensor of numbers with a known rank",
@@ -49,12 +69,33 @@ Inputs::Inputs(const graph::Model& model, ImageSize size) {
     openBatch_ = first == kDynamic;
     batch_ = openBatch_ ? 1 : first;
     if (batch_ == 0) throw badInput("the input '{}' has a batch size of 0", main->name);
-    for (Input& input : inputs_) {
-      input.batched =
-          !input.declared.empty() && (input.declared[0] == first || input.declared[0] == kDynamic);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const Shape& declared = inputs_[i].declared;
+      if (declared.empty()) continue;
+      inputs_[i].batched =
+          declared[0] == kDynamic
+              ? !countsSomethingElse(*feeds[i], *feeds[main - inputs_.begin()], example_)
+              : declared[0] == first;
     }
   }
   fill(size, kOtherSize);
+  followExample();
+}
+
+// A picture alone keeps the size that was asked for.
+void Inputs::followExample() {
+  if (std::ranges::all_of(inputs_, [&](const Input& input) {
+        return &input == image() || !hasOpenSizeOfItsOwn(input);
+      })) {
+    return;
+  }
+  for (Input& input : inputs_) {
+    const auto given = example_.find(input.name);
+    if (given == example_.end() || given->second.size() != input.shape.size()) continue;
+    for (size_t axis = input.batched ? 1 : 0; axis < input.shape.size(); ++axis) {
+      if (input.declared[axis] == kDynamic) input.shape[axis] = given->second[axis];
+    }
+  }
 }
 
 void Inputs::fill(ImageSize size, int64_t other) {
@@ -91,12 +132,7 @@ std::optional<ImageSize> Inputs::imageSize() const {
   return ImageSize{input->shape[first], input->shape[first + 1]};
 }
 
-bool Inputs::hasOpenSize() const {
-  return std::ranges::any_of(inputs_, [](const Input& input) {
-    return std::count(input.declared.begin() + (input.batched ? 1 : 0), input.declared.end(),
-                      kDynamic) > 0;
-  });
-}
+bool Inputs::hasOpenSize() const { return std::ranges::any_of(inputs_, hasOpenSizeOfItsOwn); }
 
 Inputs Inputs::resized() const {
   // Multiples of 64 suit the coarsest stride of any detector. Not square, to tell the axes apart.

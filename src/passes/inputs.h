@@ -32,7 +32,9 @@ struct Input {
 class Inputs {
  public:
   /// `size` fills an open height and width. Throws for an input that is no tensor of known rank.
-  Inputs(const graph::Model& model, ImageSize size);
+  /// Where the open sizes may depend on each other, `example` gives them, and shows which inputs
+  /// have the batch. It may be empty.
+  Inputs(const graph::Model& model, ImageSize size, graph::InputShapes example = {});
 
   const std::vector<Input>& all() const { return inputs_; }
   /// The first input that is a batch of pictures, or null.
@@ -41,6 +43,7 @@ class Inputs {
 
   /// The size that fills an open height and width.
   ImageSize fillSize() const { return size_; }
+  const graph::InputShapes& example() const { return example_; }
 
   /// The batch size of the export: 1 if it is open.
   int64_t batch() const { return batch_; }
@@ -56,9 +59,11 @@ class Inputs {
 
  private:
   void fill(ImageSize size, int64_t other);
+  void followExample();
 
   std::vector<Input> inputs_;
   ImageSize size_;
+  graph::InputShapes example_;
   int64_t batch_ = 1;
   bool openBatch_ = false;
 };

@@ -84,25 +84,45 @@ Samples Samples::resized() const {
   return other;
 }
 
+bool Samples::shareABatch(const runtime::Tensors& a, const runtime::Tensors& b) const {
+  return std::ranges::all_of(inputs_.all(), [&](const passes::Input& input) {
+    const Tensor& one = a.at(input.name);
+    const Tensor& other = b.at(input.name);
+    return one.shape() == other.shape() &&
+           (input.batched || std::ranges::equal(one.bytes(), other.bytes()));
+  });
+}
+
+std::vector<Samples> Samples::groups() const {
+  Samples empty = *this;
+  empty.given_.clear();
+  std::vector<Samples> all = {empty};
+  std::vector<const runtime::Tensors*> firsts;
+  for (const Given& given : given_) {
+    size_t group = 0;
+    if (given.picture.empty()) {
+      while (group < firsts.size() && !shareABatch(*firsts[group], given.arrays)) ++group;
+      if (group == firsts.size()) firsts.push_back(&given.arrays);
+      if (group == all.size()) all.push_back(empty);
+    }
+    all[group].given_.push_back(given);
+  }
+  return all;
+}
+
 runtime::Tensors Samples::sample(size_t index) const {
+  if (index < given_.size() && given_[index].picture.empty()) return given_[index].arrays;
   // Arrays decide the open sizes, so that all samples can share a batch, and the inputs without
   // one.
   const auto arrays =
       std::ranges::find_if(given_, [](const Given& given) { return given.picture.empty(); });
-  const Given* given = index < given_.size() ? &given_[index] : nullptr;
   runtime::Tensors feeds;
   for (const passes::Input& input : inputs_.all()) {
     Shape shape = input.shape;
     if (input.batched) shape[0] = 1;
     if (arrays != given_.end()) shape = arrays->arrays.at(input.name).shape();
-    Tensor& tensor = feeds[input.name];
-    if (arrays != given_.end() && !input.batched) {
-      tensor = arrays->arrays.at(input.name);
-    } else if (given != nullptr && given->picture.empty()) {
-      tensor = given->arrays.at(input.name);
-    } else {
-      tensor = generated(input, shape, index);
-    }
+    feeds[input.name] = arrays != given_.end() && !input.batched ? arrays->arrays.at(input.name)
+                                                                 : generated(input, shape, index);
   }
   return feeds;
 }

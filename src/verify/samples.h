@@ -26,7 +26,12 @@ class Samples {
   /// The same pictures at other sizes of the open dimensions.
   Samples resized() const;
 
-  /// A batch of these samples. Past the given ones they are generated, the same on every call.
+  /// Samples share a batch if their arrays have equal shapes, and equal contents where they have no
+  /// batch axis. The first group also has the pictures, and may be empty.
+  std::vector<Samples> groups() const;
+
+  /// A batch of one group's samples. Past the given ones they are generated, the same on every
+  /// call.
   runtime::Tensors batch(std::span<const size_t> indices) const;
   /// Pictures and noise of these shapes, which need not share a batch size.
   runtime::Tensors shaped(const graph::InputShapes& shapes) const;
@@ -38,6 +43,7 @@ class Samples {
     runtime::Tensors arrays;
   };
 
+  bool shareABatch(const runtime::Tensors& a, const runtime::Tensors& b) const;
   runtime::Tensors sample(size_t index) const;
   Tensor generated(const passes::Input& input, const Shape& shape, size_t index) const;
 

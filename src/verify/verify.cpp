@@ -4,6 +4,7 @@
 #include <future>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "graph/shapes.h"
 #include "passes/execution.h"
@@ -53,7 +54,9 @@ class Verifier {
     opened_.session = std::async(std::launch::async, [this, inner] { return openResult(inner); });
   }
 
-  Verification verify(const Samples& samples) {
+  Verification verify(const Samples& all) {
+    const std::vector<Samples> groups = all.groups();
+    const Samples& samples = groups[0];
     const passes::Inputs& inputs = samples.inputs();
     const bool fixed = comparison_.batchSize != kDynamic;
     const bool anyBatch = !fixed && (comparison_.batch != nullptr || inputs.hasOpenBatch());
@@ -68,10 +71,12 @@ class Verifier {
     Reference reference = referenceFor(comparison_.compared, samples);
     for (Attempt& attempt : attempts) check(std::move(attempt), reference);
 
-    for (size_t first = anyBatch ? batch : 2 * batch; first < samples.givenCount();
-         first += batch) {
-      reference.forget();
-      check(start(opened_, samples, run(first, batch)), reference);
+    size_t done = anyBatch ? batch : 2 * batch;
+    for (const Samples& group : groups) {
+      for (size_t first = std::exchange(done, 0); first < group.givenCount(); first += batch) {
+        reference.forget();
+        check(start(opened_, group, run(first, batch)), reference);
+      }
     }
     if (inputs.hasOpenSize()) {
       checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch), reference);

@@ -110,6 +110,13 @@ def test_only_the_region_that_needs_it_runs_in_a_loop(tmp_path, rng, opset, heig
     assert_as_alone(original, path, rng.random((3, 4, 6), np.float32), axes=0, tolerance=1e-4)
 
 
+def test_a_list_with_one_row_for_each_image_is_no_batch(tmp_path):
+    original = parse("g (float[n,1] x) => (int64[2,k] y) { y = NonZero(x) }")
+    path, _ = convert(original, tmp_path, "--dynamic-batch")
+    places, counts = session(path)(np.float32([[3], [0], [1]]))
+    assert (places.tolist(), counts.tolist()) == ([[0, 0], [0, 0]], [1, 0, 1])
+
+
 def test_a_branch_that_each_image_decides(tmp_path, rng):
     original = parse(
         """g (float[1,4,6] x) => (float[1,4,6] y) { m = ReduceMean<keepdims=0>(x)

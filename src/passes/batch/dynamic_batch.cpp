@@ -27,6 +27,20 @@ bool wasFreedBefore(const graph::Model& model) {
                              [](const Node* node) { return node->name().starts_with(kPrefix); });
 }
 
+bool isUncountedList(batch::Tracker& tracker, const Value& output) {
+  const auto at = tracker.find(&output);
+  return at && at->list != 0 && !batch::hasCountOutput(tracker.rewriter().model(), output);
+}
+
+// A list may have one row for each image on the inputs that were tried, and so pass for a batch.
+bool givesUncountedRows(batch::Tracker& tracker, const batch::Analysis& analysis) {
+  const graph::Model& model = tracker.rewriter().model();
+  return analysis.stuck.empty() &&
+         std::ranges::any_of(model.graph().outputs(), [&](const graph::Declaration& output) {
+           return isUncountedList(tracker, *output.value);
+         });
+}
+
 // Applies the analysis, and gives each list of rows its counts.
 BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis,
                     const batch::Region& region) {
@@ -34,10 +48,10 @@ BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis,
   BatchResult result{.loopedNodes = region.size(), .loopReason = analysis.stuckReason};
   std::vector<std::pair<std::string, Value*>> uncounted;  // null where the Loop will count
   for (const graph::Declaration& output : model.graph().outputs()) {
-    const auto at = tracker.find(output.value);
-    if (!at || at->list == 0 || batch::hasCountOutput(model, *output.value)) continue;
+    if (!isUncountedList(tracker, *output.value)) continue;
+    const BatchAxis at = tracker.find(output.value).value();
     const bool looped = region.contains(output.value->producer());
-    uncounted.emplace_back(output.value->name(), looped ? nullptr : tracker.list(at->list).counts);
+    uncounted.emplace_back(output.value->name(), looped ? nullptr : tracker.list(at.list).counts);
   }
   for (const auto& [rows, counts] : uncounted) {
     if (counts != nullptr) result.counts[batch::addCountOutput(tracker, rows, *counts)] = rows;
@@ -63,7 +77,7 @@ std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, in
   graph::Rewriter rewriter(model, kPrefix);
   batch::Tracker tracker(rewriter, survey);
   const batch::Analysis analysis = batch::analyse(tracker);
-  if (!asItIs.fault && !analysis.mixing) {
+  if (!asItIs.fault && !analysis.mixing && !givesUncountedRows(tracker, analysis)) {
     tracker.sweep();
     batch::declareBatch(rewriter, survey, asItIs.axes, size, /*sizesAreFixed=*/false);
     return BatchResult{.axes = asItIs.axes};
@@ -104,9 +118,10 @@ BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t 
     throw badInput("the batch cannot be made dynamic: the model has no input with an axis");
   }
   const auto again = [&] {
-    return makeBatchDynamic(model,
-                            passes::survey(model, Inputs(model, inputs.fillSize()), survey.options),
-                            size, warnings);
+    return makeBatchDynamic(
+        model,
+        passes::survey(model, Inputs(model, inputs.fillSize(), inputs.example()), survey.options),
+        size, warnings);
   };
   if (inputs.batch() > 1 && wasFreedBefore(model)) {  // only its declarations hold the size
     BatchAxes axes;
