@@ -132,6 +132,16 @@ TAKEN = {
         op: case({"x": (2, 1, 5, 19), "u": (3, 5, 1)}, f"y = {op}(x, u) z = {op}(u, x)")
         for op in "Add Sub Mul Div Min Max Sum".split()
     },
+    "anchor_head": after_layer(
+        "r = Reshape(c, split) t = Transpose<perm=[0,1,3,4,2]>(r) s = Sigmoid(t) "
+        "p, q, u = Split<axis=4>(s, parts) e = Mul(p, p) f = Add(e, grid) g = Div(q, anchor) "
+        "h = Tanh(g) j = Concat<axis=4>(f, h, u) y = Reshape(j, rows) z = Elu(q)",
+        split=[2, 1, 19, 9, 11],
+        parts=[2, 1, 16],
+        grid=(9, 11, 2),
+        anchor=F([[0.5]] * 11),
+        rows=[2, -1, 19],
+    ),
     "variadic": case((3, 37), "p = Sum(x) q = Max(p, a, b) y = Relu(q)", a=(37,), b=(3, 1)),
     "scalars": case((), "p = Mul(x, x) y = Sigmoid(p)"),
     **in_both_layouts("prelu", "y = PRelu(c, slope)", slope=(19, 1, 1)),

@@ -1,5 +1,6 @@
 #include "engine/cpu/kernels/elementwise.h"
 
+#include "engine/cpu/kernels/fetchers.h"
 #include "engine/cpu/kernels/nest.h"
 #include "support/simd.h"
 
@@ -12,6 +13,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
+
+// Rows of each tensor. One that is not dense repeats a number along each row.
+struct Block {
+  Nest::Pointers at;
+  std::array<int64_t, Nest::kMostTensors> steps{};
+  std::array<bool, Nest::kMostTensors> dense{};
+  int64_t rows;
+  int64_t length;
+};
 
 template <Operation kOperation>
 HWY_INLINE Vec operate(Vec a, Vec b, Vec c) {
@@ -36,16 +46,17 @@ HWY_INLINE Vec operate(Vec a, Vec b, Vec c) {
 }
 
 template <Operation kOperation>
-void combineWith(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t length) {
+void combineWith(const Block& block) {
+  const Nest::Pointers at = block.at;
+  const auto steps = block.steps;
+  const auto dense = block.dense;
+  const int64_t rows = block.rows;
+  const int64_t length = block.length;
   constexpr size_t kInputs = kOperation == Operation::kMulAdd ? 3 : 2;
-  std::array<int64_t, kInputs + 1> steps;
-  std::array<bool, kInputs + 1> dense;
-  for (size_t t = 0; t <= kInputs; ++t) {
-    steps[t] = nest.strides[t][-2];
-    dense[t] = nest.strides[t][-1] != 0;
-  }
   for (int64_t row = 0; row < rows; ++row) {
     forVectors(length, [&](int64_t i, auto lanes) HWY_ATTR {
+      // The output may be a slice of a Concat, whose rows the core does not foresee.
+      if (rows > 1) fetchAt(reinterpret_cast<uintptr_t>(at[0]) + 4 * ((row + 16) * steps[0] + i));
       const auto input = [&](size_t t) HWY_ATTR {
         return dense[t] ? lanes.load(at[t] + row * steps[t] + i) : splat(at[t][row * steps[t]]);
       };
@@ -55,13 +66,48 @@ void combineWith(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t leng
   }
 }
 
-void combineBlock(Operation operation, const Nest& nest, Nest::Pointers at, int64_t rows,
-                  int64_t length) {
+void combineBlock(Operation operation, const Block& block) {
   static constexpr std::array kTable = {
       combineWith<Operation::kAdd>,   combineWith<Operation::kSub>,   combineWith<Operation::kMul>,
       combineWith<Operation::kDiv>,   combineWith<Operation::kMin>,   combineWith<Operation::kMax>,
       combineWith<Operation::kPRelu>, combineWith<Operation::kMulAdd>};
-  kTable[static_cast<size_t>(operation) - 1](nest, at, rows, length);
+  kTable[static_cast<size_t>(operation) - 1](block);
+}
+
+void finishBlock(Operation operation, const Epilogue& epilogue, const Block& block) {
+  const size_t source = operation == Operation::kTake ? 1 : 0;
+  if (source == 0) combineBlock(operation, block);
+  finish(epilogue, {block.at[source], block.steps[source]}, {}, {block.at[0], block.steps[0]},
+         block.rows, block.length);
+}
+
+// Rows as short as a box's two coordinates are gathered into one.
+void runBlock(Operation operation, const Epilogue& epilogue, const Nest& nest,
+              const Nest::Pointers& at, int64_t rows, int64_t length) {
+  Block block{.at = at, .rows = rows, .length = length};
+  for (size_t t = 0; t < nest.count; ++t) {
+    block.steps[t] = nest.strides[t][-2];
+    block.dense[t] = nest.strides[t][-1] != 0;
+  }
+  if (length > 4) return finishBlock(operation, epilogue, block);
+  Block row{.rows = 1, .length = rows * length};
+  auto* data = scratch<float>(Slot::kInputs, std::ssize(at) * row.length);
+  for (size_t t = 0; t < nest.count; ++t, data += row.length) {
+    row.at[t] = data;
+    row.dense[t] = true;
+    for (int64_t i = 0; t > 0 && i < length; ++i) {
+      const float* from = at[t] + (block.dense[t] ? i : 0);
+      for (int64_t r = 0, step = block.steps[t]; r < rows; ++r) {
+        data[r * length + i] = from[r * step];
+      }
+    }
+  }
+  finishBlock(operation, epilogue, row);
+  for (int64_t i = 0; i < length; ++i) {
+    for (int64_t r = 0, step = block.steps[0]; r < rows; ++r) {
+      at[0][r * step + i] = row.at[0][r * length + i];
+    }
+  }
 }
 
 }  // namespace
@@ -77,12 +123,7 @@ void combine(Operation operation, const Epilogue& epilogue, std::span<const Tens
   const Nest nest(tensors);
   nest.forBlocks(kBlock, kBlock, threads,
                  [&](const Nest::Pointers& at, int64_t rows, int64_t length) {
-                   const Rows out{at[0], nest.strides[0][-2]};
-                   if (operation == Operation::kTake) {
-                     return finish(epilogue, {at[1], nest.strides[1][-2]}, {}, out, rows, length);
-                   }
-                   GRAFT_SIMD_DISPATCH(combineBlock)(operation, nest, at, rows, length);
-                   finish(epilogue, out, {}, out, rows, length);
+                   GRAFT_SIMD_DISPATCH(runBlock)(operation, epilogue, nest, at, rows, length);
                  });
 }
 

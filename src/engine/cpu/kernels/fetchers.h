@@ -8,6 +8,11 @@
 
 namespace graft::engine::cpu {
 
+/// The address may be anywhere.
+GRAFT_ALWAYS_INLINE void fetchAt(uintptr_t address) {
+  prefetchLine<2>(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 class Fetchers {
  public:
   /// All is fetched after this many steps.

@@ -45,10 +45,7 @@ struct Lookahead {
   uintptr_t gap = 0;
 
   GRAFT_ALWAYS_INLINE void fetch(uintptr_t places = 1, uintptr_t steps = 1) {
-    for (uintptr_t place = 0; place < places; ++place) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      prefetchLine<2>(reinterpret_cast<const void*>(address + place * gap));
-    }
+    for (uintptr_t place = 0; place < places; ++place) fetchAt(address + place * gap);
     address += steps * step;
   }
 };

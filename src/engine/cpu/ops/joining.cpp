@@ -39,10 +39,19 @@ Constant joinedKnown(std::span<const View> pieces, int64_t axis, const Dims& dim
                          : Constant(first.type, dims, join(&Constant::ints));
 }
 
+const View& largestOf(std::span<const View> pieces) {
+  return *std::ranges::max_element(pieces, {}, [](const View& v) { return v.dims.count(); });
+}
+
+// Such a piece goes into ONNX's order at no further cost, and a Reshape that follows is then free.
+bool isCopiedByRows(const Planner& p, const View& piece) {
+  return piece.buffer != kAbsent && piece.dims.count() < p.sizeOf(piece.buffer) &&
+         piece.dims[-1] >= kLineFloats && piece.isDenseAlong(-1);
+}
+
 // That of the largest piece, whose axes of size 1 go where they would be in its kind of layout.
 Dims orderOfJoin(std::span<const View> pieces, const Dims& dims) {
-  const View& largest =
-      *std::ranges::max_element(pieces, {}, [](const View& v) { return v.dims.count(); });
+  const View& largest = largestOf(pieces);
   const auto sameOrder = [&](const Dims& order) {
     return View::dense(largest.dims, order).order() == largest.order();
   };
@@ -87,7 +96,8 @@ void convertConcat(Planner& p) {
     return p.give(0, joinedKnown(pieces, axis, dims,
                                  [&](size_t i) -> const Constant& { return p.known(i); }));
   }
-  const Dims order = orderOfJoin(pieces, dims);
+  const Dims order =
+      isCopiedByRows(p, largestOf(pieces)) ? plainOrder(dims.rank()) : orderOfJoin(pieces, dims);
   const View out = p.fresh(dims, order);
   int64_t place = 0;
   for (size_t i = 0, moved = 0; i < pieces.size(); place += pieces[i++].dims[axis]) {
