@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from helpers.engines import (
+    ENGINE,
     assert_within_range,
     compile_model,
     engine_session,
@@ -81,3 +82,32 @@ def test_only_what_is_handed_on_as_it_is_joins(tmp_path, rng, between, outputs, 
     feeds = {"x": rng.standard_normal((2, 8, 72, 72), "float32")}
     assert max(x.count("+") for x in steps_of(file, feeds, tmp_path, threads=1)) == links - 1
     assert_within_range(engine_session(file)(feeds), engine_session(model)(feeds), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("channels", "body", "shapes", "method"),
+    [
+        (
+            3,
+            "a = Conv<pads=[40,1,1,1], strides=[2,2]>(x, k) y = Conv<group=16>(a, m)",
+            {"k": (16, 3, 3, 3), "m": (16, 1, 3, 3)},
+            "planar + depthwise",
+        ),
+        (
+            1,
+            "a = Conv(x, k) y = Conv<pads=[700,1,500,1]>(a, m)",
+            {"k": (1, 1, 3, 3), "m": (4, 1, 3, 3)},
+            "depthwise, thin + planar",
+        ),
+    ],
+)
+def test_a_layer_on_planes_joins_a_chain(host, tmp_path, rng, channels, body, shapes, method):
+    """Whole bands of the second case see only padding."""
+    graph = f"g (float[2,{channels},600,301] x) => ({OPEN} y) {{ {body} }}"
+    model, feeds = (
+        parse(graph, **weights(rng, **shapes)),
+        {"x": rng.random((2, channels, 600, 301), "f")},
+    )
+    file = compile_model(model, tmp_path, "cpu", "--min-subgraph-size", 1)[0]
+    assert method in steps_of(file, feeds, tmp_path, threads=1)
+    assert_within_range(host.run(file, feeds, [ENGINE]), engine_session(model)(feeds), 1e-5)

@@ -173,6 +173,8 @@ void convolveRows(const Convolution& c, const Matrices& strips, int64_t outputs,
     const auto [low, high] = y.tapsWithin(at % y.outputs, 0, in.height);
     const float** last = terms;
     for (int64_t tap = low; tap < high; ++tap) rows.pointAt(image, top + tap * y.dilation, last);
+    // Within a chain, there may be no input row at all.
+    const int64_t coming = std::max<int64_t>(std::min(top + y.reach(), in.height - 1), 0);
     const Row row{.terms = {terms, last},
                   .weights = strips.memory.data() + low * perRow * kChannels,
                   .strips = strips,
@@ -181,7 +183,7 @@ void convolveRows(const Convolution& c, const Matrices& strips, int64_t outputs,
                   .width = x.outputs,
                   .quick = c.out.quick,
                   .out = c.out.rows.from(at * x.outputs, 0),
-                  .next = {in.at(image, std::clamp<int64_t>(top + y.reach(), 0, in.height - 1), 0),
+                  .next = {in.at(image, coming, 0),
                            c.out.rows.from(std::min(at + 1, end - 1) * x.outputs, 0).data}};
     const auto* parts = fetching;
     for (int64_t run = 0; run < runs; ++run) {
