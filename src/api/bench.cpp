@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <numeric>
 
 #include "api/subject.h"
 #include "passes/execution.h"
@@ -108,16 +107,14 @@ class Contender {
     }
     const auto size = static_cast<size_t>(batch);
     std::vector<runtime::Tensors> feeds;
-    for (const verify::Samples& group : subject_.samplesFrom(options.samples).groups()) {
-      const size_t count = group.givenCount() > 0 ? group.givenCount() : kGeneratedInputs;
-      for (size_t first = 0; first < count && feeds.size() * size < kMostInputs; first += size) {
-        std::vector<size_t> indices(size);
-        std::iota(indices.begin(), indices.end(), first);
-        if (group.givenCount() > 0) {
-          for (size_t& index : indices) index %= count;
-        }
-        feeds.push_back(group.batch(indices));
+    const verify::Samples samples = subject_.samplesFrom(options.samples);
+    const bool given = samples.givenCount() > 0;
+    for (verify::Samples::Batch& next : samples.batches(size, given ? 0 : kGeneratedInputs)) {
+      if (feeds.size() * size >= kMostInputs) break;
+      if (given) {
+        for (size_t& index : next.indices) index %= next.group->givenCount();
       }
+      feeds.push_back(next.feeds());
     }
     return feeds;
   }

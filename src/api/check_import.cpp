@@ -1,7 +1,6 @@
 // What can be checked of an import without Paddle: that it loads and runs, at two sizes and
 // batches, and that folding into its convolutions has changed nothing.
 #include <future>
-#include <numeric>
 
 #include "api/conversion.h"
 #include "passes/probe.h"
@@ -34,8 +33,8 @@ Feeds feedsFor(Conversion& conversion, std::vector<int64_t>& batchSizes) {
   Feeds feeds;
   const auto add = [&](const verify::Samples& samples, size_t first, int64_t wanted) {
     const passes::Inputs& inputs = samples.inputs();
-    std::vector<size_t> indices(inputs.hasOpenBatch() ? wanted : inputs.batch());
-    std::iota(indices.begin(), indices.end(), first);
+    const std::vector<size_t> indices =
+        verify::indicesFrom(first, inputs.hasOpenBatch() ? wanted : inputs.batch());
     feeds.push_back(samples.batch(indices));
     if (std::ranges::count(batchSizes, std::ssize(indices)) == 0) {
       batchSizes.push_back(std::ssize(indices));

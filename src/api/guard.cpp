@@ -1,7 +1,6 @@
 #include "api/guard.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace graft::api {
@@ -72,14 +71,8 @@ std::vector<runtime::Tensors> batchesOf(const verify::Samples& samples, size_t l
   constexpr size_t kMostImages = 64;
   const auto size = static_cast<size_t>(samples.inputs().batch());
   std::vector<runtime::Tensors> batches;
-  size_t generated = least - std::min(least, samples.givenCount());
-  for (const verify::Samples& group : samples.groups()) {
-    const size_t count = group.givenCount() + std::exchange(generated, 0);
-    for (size_t first = 0; first < count && batches.size() * size < kMostImages; first += size) {
-      std::vector<size_t> indices(size);
-      std::iota(indices.begin(), indices.end(), first);
-      batches.push_back(group.batch(indices));
-    }
+  for (const verify::Samples::Batch& batch : samples.batches(size, least)) {
+    if (batches.size() * size < kMostImages) batches.push_back(batch.feeds());
   }
   return batches;
 }

@@ -50,6 +50,8 @@ class Subject {
   graph::Model model;
   runtime::SessionOptions session;
   detect::Settings settings;
+  /// Whether an engine of the file holds float16 nodes.
+  bool hadHalfEngine = false;
 
  private:
   void fitProfile();

@@ -1,7 +1,6 @@
 #include "graft/verify.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "api/subject.h"
 #include "detect/matching.h"
@@ -18,6 +17,7 @@ using api::Subject;
 using verify::Names;
 using verify::Pairs;
 using Heads = std::array<std::optional<detect::Head>, 2>;
+using Batch = verify::Samples::Batch;
 using Indices = std::vector<size_t>;
 
 // By name if all of the first are among the second, else by place. `second` may have more.
@@ -84,11 +84,8 @@ std::string prototypesOf(const std::optional<detect::Head>& head) {
   return head ? head->extras.prototypes : "";
 }
 
-bool isNarrow(const graph::Model& model) {
-  return passes::isHalf(model) || passes::usesBf16(model) ||
-         std::ranges::any_of(passes::findEngines(model), [](const graph::Node* engine) {
-           return passes::isHalf(passes::subgraphOf(*engine));
-         });
+bool isNarrow(const Subject& subject) {
+  return passes::isHalf(subject.model) || passes::usesBf16(subject.model) || subject.hadHalfEngine;
 }
 
 // Gives both models the sizes of the user's arrays, which suit the one that fixes more and have the
@@ -108,11 +105,6 @@ size_t chooseLead(std::array<Subject, 2>& subjects, const Pairs& inputs,
   return lead;
 }
 
-struct Batch {
-  const verify::Samples* samples;
-  Indices indices;
-};
-
 class Duel {
  public:
   Duel(std::array<Subject, 2>& subjects, const std::array<std::string, 2>& titles,
@@ -120,13 +112,11 @@ class Duel {
       : inputs_(matchInputs(subjects)),
         lead_(chooseLead(subjects, inputs_, options)),
         heads_{subjects[0].outputHeadIfAny(), subjects[1].outputHeadIfAny()},
-        groups_(verify::Samples(subjects[lead_].inputs(), preprocessOf(subjects, heads_),
-                                options.samples)
-                    .groups()),
+        samples_(subjects[lead_].inputs(), preprocessOf(subjects, heads_), options.samples),
         tolerance_(options.tolerance) {
     for (const Subject& subject : subjects) {
       reordered_ |= passes::hasNativeEngine(subject.model);
-      if (!tolerance_ && isNarrow(subject.model)) {
+      if (!tolerance_ && isNarrow(subject)) {
         tolerance_ = verify::kHalfTolerance;
       }
     }
@@ -190,15 +180,8 @@ class Duel {
     const bool open = a.hasOpenBatch() || b.hasOpenBatch();
     const auto largest = static_cast<size_t>(std::max(a.batch(), b.batch()));
     const size_t size = open ? std::max<size_t>(3, largest + 1) : largest;
-    std::vector<Batch> all;
-    if (open) all.push_back({groups_.data(), {size - 1}});
-    for (const verify::Samples& group : groups_) {
-      const size_t count = std::max<size_t>(&group == groups_.data() ? 3 : 0, group.givenCount());
-      for (size_t first = 0; first < count; first += size) {
-        all.push_back({&group, Indices(size)});
-        std::iota(all.back().indices.begin(), all.back().indices.end(), first);
-      }
-    }
+    std::vector<Batch> all = samples_.batches(size, 3);
+    if (open) all.insert(all.begin(), {all[0].group, {size - 1}});
     return all;
   }
 
@@ -219,7 +202,7 @@ class Duel {
       const Indices& indices = batch.indices;
       std::array<runtime::Tensors, 2> values;
       const auto runSide = [&](size_t side) {
-        values[side] = (side == 0 ? first : second).expected(*batch.samples, indices);
+        values[side] = (side == 0 ? first : second).expected(*batch.group, indices);
       };
       if (!runBoth(indices, report, runSide)) return batch;
       for (size_t i = 0; i < pairs.first.size(); ++i) {
@@ -292,10 +275,9 @@ class Duel {
         inputs.hasOpenBatch() ? indices.size() : static_cast<size_t>(inputs.batch());
     std::vector<detect::Rows> rows;
     for (size_t first = 0; first < indices.size(); first += size) {
-      Indices group(size);
-      std::iota(group.begin(), group.end(), indices[first]);
+      const Indices part = verify::indicesFrom(indices[first], size);
       std::ranges::move(
-          detect::readRows(runner(batch.samples->batch(group)), head, std::ssize(group)),
+          detect::readRows(runner(batch.group->batch(part)), head, std::ssize(part)),
           std::back_inserter(rows));
     }
     return rows;
@@ -358,7 +340,7 @@ class Duel {
   Pairs inputs_;
   size_t lead_;
   Heads heads_;
-  std::vector<verify::Samples> groups_;
+  verify::Samples samples_;
   std::optional<double> tolerance_;
   std::array<Names, 2> outputs_;
   bool reordered_ = false;

@@ -1,7 +1,9 @@
 #include "verify/samples.h"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
+#include <utility>
 
 #include "image/codecs.h"
 #include "image/folders.h"
@@ -55,6 +57,12 @@ Tensor noise(ElementType type, const Shape& shape, float top, std::mt19937& rand
 
 }  // namespace
 
+std::vector<size_t> indicesFrom(size_t first, size_t count) {
+  std::vector<size_t> indices(count);
+  std::iota(indices.begin(), indices.end(), first);
+  return indices;
+}
+
 Samples::Samples(passes::Inputs inputs, const image::Preprocess& preprocess,
                  std::span<const std::filesystem::path> files)
     : inputs_(std::move(inputs)), preprocess_(preprocess) {
@@ -106,6 +114,19 @@ std::vector<Samples> Samples::groups() const {
       if (group == all.size()) all.push_back(empty);
     }
     all[group].given_.push_back(given);
+  }
+  return all;
+}
+
+std::vector<Samples::Batch> Samples::batches(size_t size, size_t least) const {
+  std::vector<Batch> all;
+  size_t generated = least - std::min(least, givenCount());
+  for (Samples& own : groups()) {
+    const auto group = std::make_shared<const Samples>(std::move(own));
+    const size_t count = group->givenCount() + std::exchange(generated, 0);
+    for (size_t first = 0; first < count; first += size) {
+      all.push_back({group, indicesFrom(first, size)});
+    }
   }
   return all;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -11,8 +12,18 @@
 
 namespace graft::verify {
 
+/// The `count` numbers from `first` on.
+std::vector<size_t> indicesFrom(size_t first, size_t count);
+
 class Samples {
  public:
+  struct Batch {
+    std::shared_ptr<const Samples> group;
+    std::vector<size_t> indices;
+
+    runtime::Tensors feeds() const { return group->batch(indices); }
+  };
+
   /// The user's files come first: pictures, folders of them, or NumPy files.
   Samples(passes::Inputs inputs, const image::Preprocess& preprocess,
           std::span<const std::filesystem::path> files);
@@ -29,6 +40,9 @@ class Samples {
   /// Samples share a batch if their arrays have equal shapes, and equal contents where they have no
   /// batch axis. The first group also has the pictures, and may be empty.
   std::vector<Samples> groups() const;
+  /// All the given samples, group by group. Generated ones fill each group's last batch, and join
+  /// the first group until there are `least` samples in all.
+  std::vector<Batch> batches(size_t size, size_t least = 0) const;
 
   /// A batch of one group's samples. Past the given ones they are generated, the same on every
   /// call.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <future>
-#include <numeric>
 #include <set>
 #include <utility>
 
@@ -19,12 +18,6 @@ namespace {
 
 using Indices = std::vector<size_t>;
 using Names = std::vector<std::string>;
-
-Indices run(size_t first, size_t count) {
-  Indices indices(count);
-  std::iota(indices.begin(), indices.end(), first);
-  return indices;
-}
 
 // Values that differ, as opposed to a model that does not load or run.
 struct Disagreement : Error {
@@ -55,31 +48,30 @@ class Verifier {
   }
 
   Verification verify(const Samples& all) {
-    const std::vector<Samples> groups = all.groups();
-    const Samples& samples = groups[0];
-    const passes::Inputs& inputs = samples.inputs();
+    const passes::Inputs& inputs = all.inputs();
     const bool fixed = comparison_.batchSize != kDynamic;
     const bool anyBatch = !fixed && (comparison_.batch != nullptr || inputs.hasOpenBatch());
     const auto exported = static_cast<size_t>(fixed ? comparison_.batchSize : inputs.batch());
     // Larger than the export's batch: an unrolled loop gives nothing for the images past that.
     const size_t batch = anyBatch ? std::max<size_t>(3, exported + 1) : exported;
+    const std::vector<Samples::Batch> batches = all.batches(batch, 1);
+    const Samples& samples = *batches[0].group;
 
     std::vector<Attempt> attempts;
-    attempts.push_back(start(opened_, samples, run(0, batch)));
-    attempts.push_back(start(written_, samples, anyBatch ? Indices{batch - 1} : run(batch, batch)));
+    attempts.push_back(start(opened_, samples, batches[0].indices));
+    attempts.push_back(start(written_, samples, anyBatch ? Indices{batch - 1} : indicesFrom(batch, batch)));
     if (anyBatch) attempts.push_back(start(written_, samples, {1, 0}));
     Reference reference = referenceFor(comparison_.compared, samples);
     for (Attempt& attempt : attempts) check(std::move(attempt), reference);
 
-    size_t done = anyBatch ? batch : 2 * batch;
-    for (const Samples& group : groups) {
-      for (size_t first = std::exchange(done, 0); first < group.givenCount(); first += batch) {
-        reference.forget();
-        check(start(opened_, group, run(first, batch)), reference);
-      }
+    const size_t done = anyBatch ? batch : 2 * batch;
+    for (const auto& [group, indices] : batches) {
+      if (group == batches[0].group && indices[0] < done) continue;
+      reference.forget();
+      check(start(opened_, *group, indices), reference);
     }
     if (inputs.hasOpenSize()) {
-      checkOtherSize(samples.resized(), run(0, anyBatch ? 2 : batch), reference);
+      checkOtherSize(samples.resized(), indicesFrom(0, anyBatch ? 2 : batch), reference);
     }
     return {.done = true,
             .batchSizes = {batchSizes_.begin(), batchSizes_.end()},

@@ -27,9 +27,13 @@ bool wasFreedBefore(const graph::Model& model) {
                              [](const Node* node) { return node->name().starts_with(kPrefix); });
 }
 
-bool isUncountedList(batch::Tracker& tracker, const Value& output) {
+// Nothing if the output is no list of rows, or has its counts.
+std::optional<BatchAxis> uncountedList(batch::Tracker& tracker, const Value& output) {
   const auto at = tracker.find(&output);
-  return at && at->list != 0 && !batch::hasCountOutput(tracker.rewriter().model(), output);
+  if (!at || at->list == 0 || batch::hasCountOutput(tracker.rewriter().model(), output)) {
+    return std::nullopt;
+  }
+  return at;
 }
 
 // A list may have one row for each image on the inputs that were tried, and so pass for a batch.
@@ -37,7 +41,7 @@ bool givesUncountedRows(batch::Tracker& tracker, const batch::Analysis& analysis
   const graph::Model& model = tracker.rewriter().model();
   return analysis.stuck.empty() &&
          std::ranges::any_of(model.graph().outputs(), [&](const graph::Declaration& output) {
-           return isUncountedList(tracker, *output.value);
+           return uncountedList(tracker, *output.value).has_value();
          });
 }
 
@@ -48,10 +52,10 @@ BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis,
   BatchResult result{.loopedNodes = region.size(), .loopReason = analysis.stuckReason};
   std::vector<std::pair<std::string, Value*>> uncounted;  // null where the Loop will count
   for (const graph::Declaration& output : model.graph().outputs()) {
-    if (!isUncountedList(tracker, *output.value)) continue;
-    const BatchAxis at = tracker.find(output.value).value();
+    const std::optional<BatchAxis> at = uncountedList(tracker, *output.value);
+    if (!at) continue;
     const bool looped = region.contains(output.value->producer());
-    uncounted.emplace_back(output.value->name(), looped ? nullptr : tracker.list(at.list).counts);
+    uncounted.emplace_back(output.value->name(), looped ? nullptr : tracker.list(at->list).counts);
   }
   for (const auto& [rows, counts] : uncounted) {
     if (counts != nullptr) result.counts[batch::addCountOutput(tracker, rows, *counts)] = rows;
