@@ -276,9 +276,8 @@ class Duel {
     std::vector<detect::Rows> rows;
     for (size_t first = 0; first < indices.size(); first += size) {
       const Indices part = verify::indicesFrom(indices[first], size);
-      std::ranges::move(
-          detect::readRows(runner(batch.group->batch(part)), head, std::ssize(part)),
-          std::back_inserter(rows));
+      std::ranges::move(detect::readRows(runner(batch.group->batch(part)), head, std::ssize(part)),
+                        std::back_inserter(rows));
     }
     return rows;
   }

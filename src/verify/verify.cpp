@@ -59,7 +59,8 @@ class Verifier {
 
     std::vector<Attempt> attempts;
     attempts.push_back(start(opened_, samples, batches[0].indices));
-    attempts.push_back(start(written_, samples, anyBatch ? Indices{batch - 1} : indicesFrom(batch, batch)));
+    attempts.push_back(
+        start(written_, samples, anyBatch ? Indices{batch - 1} : indicesFrom(batch, batch)));
     if (anyBatch) attempts.push_back(start(written_, samples, {1, 0}));
     Reference reference = referenceFor(comparison_.compared, samples);
     for (Attempt& attempt : attempts) check(std::move(attempt), reference);

@@ -42,7 +42,12 @@ onnx::ModelProto network() {
       pads = Constant<value_ints=[0,0,1,2,0,0,1,0]>() u = Pad<mode="reflect">(r, pads)
       one = Constant<value_ints=[1]>() far = Constant<value_ints=[99]>() axis = Constant<value_ints=[3]>()
       v = Slice(u, one, far, axis, one) t = Transpose<perm=[0,1,3,2]>(v) o = MatMul(v, t)
-      f = Softmax<axis=1>(o) g = ReduceMean<axes=[2]>(f) y = Flatten<axis=1>(g) })");
+      groups = Constant<value_ints=[0,4,-1]>() four = Constant<value_floats=[1.0,2.0,3.0,4.0]>()
+      up = ConvTranspose<strides=[2,4], pads=[1,0,1,1]>(e, k) full = Shape(up) flat = Reshape(up, groups)
+      norm = InstanceNormalization(flat, four, four) back = Reshape(norm, full) top = GlobalMaxPool(back)
+      fours = Constant<value_ints=[4,2,3,3]>() few = ConstantOfShape<value=float[1] {0.1}>(fours)
+      planes = Conv<group=4, pads=[1,1,1,1]>(x, few) mean = ReduceMean(planes) low = Sub(top, mean)
+      all = Add(o, low) f = Softmax<axis=1>(all) g = ReduceMean<axes=[2]>(f) y = Flatten<axis=1>(g) })");
 }
 
 cpu::Program programOf(const std::string& bytes, const cpu::Choices& choices = {}) {
@@ -173,17 +178,20 @@ TEST(CpuEngine, AChainNeedsNoArenaForWhatItHandsOn) {
 
 // Here the sanitizers watch the rows' edges.
 RC_GTEST_PROP(CpuEngine, AFirstLayerTakesThePictureAsItLies, ()) {
-  const std::string bytes = parseModel(fmt::format(R"(g (float[n,3,h,w] x) => (float[n,?,?,?] y) {{
+  const bool toPlanes = pick(0, 1) == 0;
+  const std::string bytes =
+      parseModel(fmt::format(R"(g (float[n,3,h,w] x) => (float[n,?,?,?] y) {{
       s = Constant<value_ints=[{},3,{},{}]>() k = ConstantOfShape<value=float[1] {{0.1}}>(s)
-      y = Conv<pads=[{},{},{},{}], strides=[{},{}], dilations=[{},{}]>(x, k) }})",
-                                                   4 * pick(1, 5), pick(2, 4), pick(1, 7),
-                                                   pick(0, 9), pick(0, 9), pick(0, 9), pick(0, 9),
-                                                   pick(1, 3), pick(1, 2), pick(1, 2), pick(1, 2)))
-                                .SerializeAsString();
+      c = Conv<pads=[{},{},{},{}], strides=[{},{}], dilations=[{},{}]>(x, k)
+      y = MaxPool<kernel_shape=[1,1]>(c) }})",
+                             toPlanes ? pick(1, 7) : 4 * pick(2, 5), pick(2, 4), pick(1, 7),
+                             pick(0, 9), pick(0, 9), pick(0, 9), pick(0, 9), pick(1, 3), pick(1, 2),
+                             pick(1, 2), pick(1, 2)))
+          .SerializeAsString();
   const cpu::Program program = programOf(bytes);
   const std::array feeds = {cpu::Feed{{2, 3, pick<int64_t>(7, 12), pick<int64_t>(46, 130)}}};
   const auto plan = cpu::Plans().find(program, feeds, 1);
-  RC_ASSERT(plan->steps[0].work.method == "planar");
+  RC_ASSERT(plan->steps[0].work.method == (toPlanes ? "planar, to planes" : "planar"));
   Runner(plan, feeds[0].dims).run();
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case
+from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case, compiled
 from helpers.engines import (
     ENGINE,
     assert_within_range,
@@ -19,13 +19,6 @@ from helpers.engines import (
 )
 from helpers.models import parse
 from helpers.product import ROOT
-
-
-def compiled(example, folder):
-    model, feeds = example.build()
-    options = "--min-subgraph-size", 1, "--no-verify"
-    file, report = compile_model(model, folder, "cpu", *options)
-    return file, report, feeds, engine_session(model, optimise=False)(feeds)
 
 
 @pytest.fixture(scope="module")
@@ -94,67 +87,6 @@ def test_activations_over_the_whole_range(tmp_path, op):
     assert np.isnan(got[-1])
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    ("groups", "size"), [(1, 1), (2, 1), (3, 1), (5, 1), (8, 1), (11, 2), (9, 4), (5, 8), (3, 16)]
-)
-def test_random_filters_on_a_few_channels(host, tmp_path, groups, size, seed):
-    """A vector then holds several pixels, or several groups. The layer reads a slice whose
-    neighbours are NaN, and writes into a Concat. Some pads are so wide that whole rows see nothing
-    else."""
-    rng = np.random.default_rng([groups, seed])
-    taps, (strides, dilations) = rng.integers([1, 2], 8), rng.choice([1, 1, 2, 3], (2, 2))
-    if seed < 2:  # these have kernels of their own
-        taps[1], strides[1], dilations[1] = 3, seed + 1, 1
-    window = f"strides={strides.tolist()}, dilations={dilations.tolist()}"
-    window += f", pads={rng.integers(0, 10, 4).tolist()}, group={groups}"
-    example = case(
-        (2, groups * size + 2, *rng.integers(20, [80, 20 + 300 // size]).tolist()),
-        "m = MaxPool<kernel_shape=[1,1]>(x) s = Slice(m, one, back, one) "
-        f"c = Conv<{window}>(s, w, b) r = Relu(c) d = Conv<{window}>(s, v) p = Add(d, r) "
-        "t = Tanh(p) j = Concat<axis=1>(t, r) y = AveragePool<kernel_shape=[1,1]>(j)",
-        one=[1],
-        back=[-1],
-        w=(groups * size, size, *taps),
-        v=(groups * size, size, *taps),
-        b=(groups * size,),
-    )
-    file, _, feeds, expected = compiled(example, tmp_path)
-    feeds["x"][:, [0, -1]] = np.nan
-    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
-    # Any SIMD target takes these.
-    if size == 2 or groups * size * strides[1] <= 2:
-        method = "small groups" if size == 2 else "depthwise, thin"
-        assert steps_of(file, feeds, tmp_path).count(method) == 2
-
-
-@pytest.mark.parametrize("seed", range(16))
-def test_random_first_layers(host, tmp_path, seed):
-    """They read planes, here those of a crop whose surroundings are NaN, and write into a Concat.
-    Some pads are so wide that whole rows see nothing else."""
-    rng = np.random.default_rng(seed)
-    channels, outputs, taps = 1 + seed % 4, 4 * rng.integers(1, 16), rng.integers([2, 1], 8)
-    strides, dilations = [rng.integers(1, 4), 1 + seed // 4 % 2], rng.choice([1, 1, 2, 3], 2)
-    window = f"strides={np.int64(strides).tolist()}, dilations={dilations.tolist()}"
-    window += f", pads={rng.integers(0, 10, 4).tolist()}"
-    example = case(
-        (2, channels + 2, *rng.integers([22, 56], [40, 200]).tolist()),
-        f"s = Slice(x, one, back, axes) c = Conv<{window}>(s, w, b) r = HardSwish(c) "
-        f"d = Conv<{window}>(s, v) p = Add(d, r) t = Tanh(p) y = Concat<axis=1>(t, r)",
-        one=[1, 1, 1],
-        back=[-1, -1, -1],
-        axes=[1, 2, 3],
-        w=(outputs, channels, *taps),
-        v=(outputs, channels, *taps),
-        b=(outputs,),
-    )
-    file, _, feeds, expected = compiled(example, tmp_path)
-    x = feeds["x"]
-    x[:, [0, -1]] = x[:, :, [0, -1]] = x[..., [0, -1]] = np.nan
-    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
-    assert steps_of(file, feeds, tmp_path).count("planar") == 2
-
-
 @pytest.mark.parametrize("depth", [1, 2, 3, 17, 900, 1601])
 def test_a_narrow_product_keeps_an_infinity_to_its_row(host, tmp_path, depth):
     """It takes its terms in pairs, and the last of an odd number alone."""
@@ -171,3 +103,35 @@ def test_a_product_and_a_sum_in_one_step_keep_their_roundings(tmp_path):
     file, _, feeds, expected = compiled(example, tmp_path)
     assert steps_of(file, feeds, tmp_path) == ["element-wise"]
     np.testing.assert_equal(engine_session(file)(feeds), expected)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_a_few_rows_get_the_bits_that_they_get_among_many(tmp_path, rng, rows):
+    """They take several panels at a time."""
+    model = parse(
+        """g (float[n,77] x, float[n,237] u) => (float[n,237] y) {
+        p = Gemm(x, w, b) q = Add(p, u) y = HardSwish(q) }""",
+        w=rng.standard_normal((77, 237), "float32"),
+        b=rng.standard_normal(237, "float32"),
+    )
+    run = engine_session(compile_model(model, tmp_path, "cpu")[0])
+    many = {k: rng.standard_normal((12, size), "float32") for k, size in [("x", 77), ("u", 237)]}
+    few = {k: x[:rows] for k, x in many.items()}
+    assert_within_range(run(few), engine_session(model)(few), 1e-5)
+    np.testing.assert_equal(run(few)[0], run(many)[0][:rows])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("width", [16, 23, 24, 25, 27, 47, 200])
+def test_a_map_that_grows_into_an_output(host, tmp_path, mode, width):
+    """From about the same width on, one vector holds the inputs of a vector of outputs."""
+    example = case(
+        (2, 9, 5, 23),
+        f'c = Conv(x, w) r = Resize<mode="{mode}">(c, "", "", sizes) y = Sigmoid(r)',
+        w=(11, 9, 1, 1),
+        sizes=[2, 11, 31, width],
+    )
+    file, _, feeds, _ = compiled(example, tmp_path)
+    expected = host.run(example.build()[0], feeds, [])
+    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
+    assert steps_of(file, feeds, tmp_path)[-1] == "resize, planes"

@@ -53,7 +53,8 @@ def test_activations_residuals_splits_and_joins_take_no_step(compiled, tmp_path,
         feeds = {"x": rng.random((2, 3, side, side), "float32")}
         return [x.split()[0] for x in steps_of(compiled, feeds, tmp_path, **entries)]
 
-    assert steps(40) == ["copy", "direct", "Winograd", "direct", "oneDNN", "copy"]
+    assert steps(40)[:5] == ["copy", "direct", "Winograd", "direct", "direct"]
+    assert set(steps(40)[5:]) <= {"direct", "copy"}  # the transposed layer's phases
     assert steps(2)[2] == steps(40, convolution="direct")[2] == "direct"
     assert steps(2, convolution="winograd")[2] == "Winograd"
 
@@ -70,7 +71,7 @@ def test_the_shape_decides_how_a_segmentation_head_runs(tmp_path, rng):
     file = compile_model(model, tmp_path, "cpu", *shape_flag("x", (1, 64, 9, 9)))[0]
     for side, method in (12, "direct"), (96, "Winograd"):
         steps = steps_of(file, {"x": rng.random((1, 64, side, side), "float32")}, tmp_path)
-        assert steps == ["copy", method, "resize, planes", "element-wise"]
+        assert steps == ["copy", method, "copy", "resize, planes"]
 
 
 @pytest.mark.parametrize("threads", [0, 2, 5])
@@ -145,6 +146,7 @@ def test_wrong_settings(compiled, tmp_path):
 def test_a_missing_onednn_fails_the_load(compiled, tmp_path):
     options = ort.SessionOptions()
     options.log_severity_level = 4
+    options.add_session_config_entry("graft.engine.convolution", "onednn")
     options.register_custom_ops_library(shutil.copy(ENGINE, tmp_path))
     with pytest.raises(Exception, match="it needs oneDNN, which belongs beside libgraft_engine"):
         ort.InferenceSession(compiled, options)
@@ -169,6 +171,7 @@ for name in {order!r}.split() + ["run"]:
         __import__(name)
         continue
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("graft.engine.convolution", "onednn")
     options.register_custom_ops_library({str(ENGINE)!r})
     feeds = {{"x": numpy.ones((1, 3, 8, 8), "float32")}}
     total = onnxruntime.InferenceSession({str(compiled)!r}, options).run(None, feeds)[0].sum()

@@ -9,6 +9,7 @@ add_library(graft_cpu_kernels STATIC
   kernels/lines.cpp
   kernels/memory.cpp
   kernels/nest.cpp
+  kernels/moments.cpp
   kernels/planar.cpp
   kernels/pool.cpp
   kernels/product.cpp
@@ -32,6 +33,7 @@ add_library(graft_cpu STATIC
   layers/onednn.cpp
   layers/planar.cpp
   layers/tiled.cpp
+  layers/transposed.cpp
   layers/weights.cpp
   onednn/convolution.cpp
   onednn/library.cpp
@@ -43,12 +45,14 @@ add_library(graft_cpu STATIC
   ops/op.cpp
   ops/pooling.cpp
   ops/products.cpp
+  ops/reductions.cpp
   ops/resizing.cpp
   ops/shared.cpp
   ops/sizes.cpp
   ops/views.cpp
   plan/chains.cpp
   plan/fuse.cpp
+  plan/group_norms.cpp
   plan/hoist.cpp
   plan/plan.cpp
   plan/planner.cpp

@@ -68,9 +68,20 @@ void convolveInTiles(const Convolution& c, const Matrices& strips, int64_t outpu
 void convolvePlanes(const Convolution& c, const Matrices& strips, int64_t outputs,
                     const Threads& threads);
 int64_t planarChannels();
-inline bool suitsPlanes(const Window& window) {
-  return window.x.stride <= 2 && window.x.outputs > vectorFloats();
-}
+
+/// Both tensors have dense rows. The epilogue has no residual.
+struct PlanarConvolution {
+  Images in;
+  Window window;
+  const float* bias;
+  Images out;
+  Epilogue epilogue;
+};
+
+/// The same with planes as the result, and with groups, of which each begins a strip. A row has
+/// more outputs than a vector.
+void convolveToPlanes(const PlanarConvolution& c, const Matrices& strips, int64_t groups,
+                      const Threads& threads);
 
 /// A group has `turns` inputs and outputs: a power of two, and at most a vector. `taps` has rows of
 /// channels, padded to whole vectors, by the window's row, then the turn t, then the window's

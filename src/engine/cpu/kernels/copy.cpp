@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "engine/cpu/kernels/fetchers.h"
 #include "engine/cpu/kernels/nest.h"
 #include "ops/common/layout.h"
 #include "support/simd.h"
@@ -46,8 +47,9 @@ void unweave(const float* pixels, int64_t channels, int64_t count, Rows planes) 
 }
 
 // Rows whose stride has many factors of two share a few sets of the cache. That side is taken four
-// rows at a time, and the last four overlap those before.
-void transpose(Rows from, Rows to, int64_t rows, int64_t length) {
+// rows at a time, and the last four overlap those before. There are more rows than the core
+// foresees, so it fetches the next block meanwhile.
+void transpose(Rows from, Rows to, int64_t rows, int64_t length, const Nest::Block& next) {
   const auto twos = [](Rows side) { return std::countr_zero(static_cast<uint64_t>(side.stride)); };
   const bool byTarget = twos(to) > twos(from);
   const auto part = [&](int64_t first, int64_t count) {
@@ -60,11 +62,24 @@ void transpose(Rows from, Rows to, int64_t rows, int64_t length) {
     }
   };
   const int64_t all = byTarget ? rows : length;
-  part(0, all / 4 * 4);
+  const int64_t strips = std::min(rows, length) > 16 ? std::min<int64_t>(all / 4, 8) : 1;
+  Fetchers fetchers(strips);
+  if (strips > 1) {
+    fetchers.add({next.at[1], from.stride}, next.length, next.rows);
+    fetchers.add({next.at[0], to.stride}, next.rows, next.length);
+  }
+  for (int64_t strip = 0; strip < strips; ++strip) {
+    const int64_t first = firstOfPart(all / 4, strips, strip);
+    fetchers.step();
+    part(4 * first, 4 * (firstOfPart(all / 4, strips, strip + 1) - first));
+  }
   if (all % 4 != 0) part(all - 4, 4);
 }
 
-void copyBlock(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t length) {
+void copyBlock(const Nest& nest, const Nest::Block& block, const Nest::Block& next) {
+  const Nest::Pointers at = block.at;
+  const int64_t rows = block.rows;
+  const int64_t length = block.length;
   const int64_t toRow = nest.strides[0][-2];
   const int64_t toStep = nest.strides[0][-1];
   const int64_t fromRow = nest.strides[1][-2];
@@ -81,7 +96,7 @@ void copyBlock(const Nest& nest, Nest::Pointers at, int64_t rows, int64_t length
   if (toStep == 1 && fromRow == 1) {
     const Rows from{at[1], fromStep};
     const Rows to{at[0], toRow};
-    if (rows >= 4 && length >= 4) return transpose(from, to, rows, length);
+    if (rows >= 4 && length >= 4) return transpose(from, to, rows, length, next);
     if (toRow == length && length > 1 && rows >= kLanes) return weave(from, length, rows, to.data);
     if (fromStep == rows && length >= kLanes) return unweave(from.data, rows, length, to);
   }
@@ -99,22 +114,25 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-// Where the source is dense along another axis, the blocks are transposed. They are square if the
-// tensors allow it.
+// Where the source is dense along another axis, the blocks are transposed. They take all of the
+// shorter side if they can, so that one tensor is passed in its own order.
 void copy(std::span<const Tensor> tensors, const Threads& threads) {
-  constexpr int64_t kSide = 64;
+  constexpr int64_t kBlock = 4096;
   Nest nest(tensors);
   const Dims& source = nest.strides[1];
   const int64_t dense = std::ranges::find(source, 1) - source.begin();
-  int64_t longest = kSide * kSide;
+  int64_t floats = kBlock;
+  int64_t longest = kBlock;
   if (source[-1] != 1 && source[-1] != 0 && dense < source.rank() && nest.dims[dense] > 1) {
     nest.makeRows(dense);
-    longest = nest.dims[-2] < 8 ? 8 * kSide : kSide;
+    const int64_t narrow = std::min({nest.dims[-2], nest.dims[-1], int64_t{256}});
+    const int64_t wide = std::clamp<int64_t>(kBlock / narrow / kLineFloats, 2, 32) * kLineFloats;
+    longest = nest.dims[-1] > nest.dims[-2] ? wide : narrow;
+    floats = std::max(kBlock, narrow * wide);
   }
-  nest.forBlocks(kSide * kSide, longest, threads,
-                 [&](const Nest::Pointers& at, int64_t rows, int64_t length) {
-                   GRAFT_SIMD_DISPATCH(copyBlock)(nest, at, rows, length);
-                 });
+  nest.forBlocks(floats, longest, threads, [&](const Nest::Block& block, const Nest::Block& next) {
+    GRAFT_SIMD_DISPATCH(copyBlock)(nest, block, next);
+  });
 }
 
 }  // namespace graft::engine::cpu

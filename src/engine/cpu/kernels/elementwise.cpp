@@ -81,28 +81,44 @@ void finishBlock(Operation operation, const Epilogue& epilogue, const Block& blo
          block.rows, block.length);
 }
 
-// Rows as short as a box's two coordinates are gathered into one.
+// Makes one row of a tensor's rows.
+void gatherRows(const Block& block, size_t tensor, float* to) {
+  const int64_t step = block.steps[tensor];
+  const int64_t length = block.length;
+  // A row that repeats is doubled.
+  const int64_t rows = step == 0 ? 1 : block.rows;
+  for (int64_t i = 0; i < length; ++i) {
+    const float* from = block.at[tensor] + (block.dense[tensor] ? i : 0);
+    for (int64_t r = 0; r < rows; ++r) to[r * length + i] = from[r * step];
+  }
+  for (int64_t done = rows * length, all = block.rows * length; done < all; done *= 2) {
+    std::copy_n(to, std::min(done, all - done), to + done);
+  }
+}
+
+// Short rows become one: always if they are as short as a box's two coordinates, and otherwise if
+// they only need a row to be repeated, such as a number for each channel.
 void runBlock(Operation operation, const Epilogue& epilogue, const Nest& nest,
-              const Nest::Pointers& at, int64_t rows, int64_t length) {
+              const Nest::Block& part) {
+  const auto [at, rows, length] = part;
   Block block{.at = at, .rows = rows, .length = length};
   for (size_t t = 0; t < nest.count; ++t) {
     block.steps[t] = nest.strides[t][-2];
     block.dense[t] = nest.strides[t][-1] != 0;
   }
-  if (length > 4) return finishBlock(operation, epilogue, block);
+  const auto isOneRow = [&](size_t t) { return block.dense[t] && block.steps[t] == length; };
+  bool repeats = rows > 8 && length < 4 * kLanes && length % kLanes != 0;
+  for (size_t t = 0; t < nest.count; ++t) repeats &= isOneRow(t) || block.steps[t] == 0;
+  if (length > 4 && !repeats) return finishBlock(operation, epilogue, block);
   Block row{.rows = 1, .length = rows * length};
   auto* data = scratch<float>(Slot::kInputs, std::ssize(at) * row.length);
   for (size_t t = 0; t < nest.count; ++t, data += row.length) {
-    row.at[t] = data;
+    row.at[t] = isOneRow(t) ? at[t] : data;
     row.dense[t] = true;
-    for (int64_t i = 0; t > 0 && i < length; ++i) {
-      const float* from = at[t] + (block.dense[t] ? i : 0);
-      for (int64_t r = 0, step = block.steps[t]; r < rows; ++r) {
-        data[r * length + i] = from[r * step];
-      }
-    }
+    if (t > 0 && !isOneRow(t)) gatherRows(block, t, data);
   }
   finishBlock(operation, epilogue, row);
+  if (isOneRow(0)) return;
   for (int64_t i = 0; i < length; ++i) {
     for (int64_t r = 0, step = block.steps[0]; r < rows; ++r) {
       at[0][r * step + i] = row.at[0][r * length + i];
@@ -122,8 +138,8 @@ void combine(Operation operation, const Epilogue& epilogue, std::span<const Tens
   constexpr int64_t kBlock = 2048;  // floats, which the first cache holds with their inputs
   const Nest nest(tensors);
   nest.forBlocks(kBlock, kBlock, threads,
-                 [&](const Nest::Pointers& at, int64_t rows, int64_t length) {
-                   GRAFT_SIMD_DISPATCH(runBlock)(operation, epilogue, nest, at, rows, length);
+                 [&](const Nest::Block& block, const Nest::Block& /*next*/) {
+                   GRAFT_SIMD_DISPATCH(runBlock)(operation, epilogue, nest, block);
                  });
 }
 

@@ -21,8 +21,15 @@ struct Nest {
   /// Where each tensor begins at place `index` of the axes before `axis`.
   Pointers at(int64_t index, int64_t axis) const;
 
-  /// Calls body(pointers, rows, length) on blocks of the last two axes, which have at most `floats`
-  /// in all and `longest` in a row.
+  /// A part of the last two axes.
+  struct Block {
+    Pointers at{};
+    int64_t rows = 0;
+    int64_t length = 0;
+  };
+
+  /// Calls body(block, next) on blocks that have at most `floats` in all and `longest` in a row.
+  /// `next` is the one that the thread takes after it, and may have no rows.
   template <class Body>
   void forBlocks(int64_t floats, int64_t longest, const Threads& threads, const Body& body) const {
     const int64_t rows = dims[-2];
@@ -32,15 +39,21 @@ struct Nest {
     const int64_t across = ceilDiv(length, width);
     const int64_t blocks = ceilDiv(rows, height) * across;
     const int64_t outer = dims.count() / (rows * length);
+    const auto blockAt = [&](int64_t item) {
+      const int64_t row = item % blocks / across * height;
+      const int64_t column = item % across * width;
+      Block block{at(item / blocks, dims.rank() - 2), std::min(height, rows - row),
+                  std::min(width, length - column)};
+      for (size_t t = 0; t < count; ++t) {
+        block.at[t] += row * strides[t][-2] + column * strides[t][-1];
+      }
+      return block;
+    };
     threads.split(outer * blocks, width * height / 2 + 50, [&](int64_t begin, int64_t end) {
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t row = item % blocks / across * height;
-        const int64_t column = item % across * width;
-        Pointers first = at(item / blocks, dims.rank() - 2);
-        for (size_t t = 0; t < count; ++t) {
-          first[t] += row * strides[t][-2] + column * strides[t][-1];
-        }
-        body(first, std::min(height, rows - row), std::min(width, length - column));
+      Block next = blockAt(begin);
+      for (int64_t item = begin + 1; item <= end; ++item) {
+        const Block block = std::exchange(next, item < end ? blockAt(item) : Block());
+        body(block, next);
       }
     });
   }

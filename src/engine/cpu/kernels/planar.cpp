@@ -1,5 +1,6 @@
-// A first layer, which reads a picture's planes as they lie. A vector holds pixels of one row, so
-// it is full with any number of channels, and the sums are transposed as they are stored.
+// Layers that read a few planes as they lie, such as a picture's. A vector holds pixels of one row,
+// so it is full with any number of channels. The sums are transposed as they are stored, or stay in
+// planes.
 #include "engine/cpu/kernels/convolve.h"
 #include "support/simd.h"
 
@@ -18,8 +19,8 @@ namespace {
 constexpr int64_t kChannels = HWY_REGISTERS >= 32 ? 8 : 4;
 constexpr int64_t kMostVectors = 3;
 
-// Copies of the input rows under the window, with their padding. With stride 2, the even and the
-// odd columns lie apart, so that each tap reads a dense run.
+// Copies of the input rows under the window, with their padding. With a stride, each phase
+// of the columns lies apart, so that each tap reads a dense run.
 class InputRows {
  public:
   InputRows(const Images& in, const Window& window)
@@ -48,7 +49,9 @@ class InputRows {
  private:
   // Of a column, counted from the padding's edge.
   int64_t placeOf(int64_t column) const {
-    return x_.stride == 1 ? column : column % 2 * pitch_ + column / 2;
+    return x_.stride == 1   ? column
+           : x_.stride == 2 ? column % 2 * pitch_ + column / 2
+                            : column % x_.stride * pitch_ + column / x_.stride;
   }
 
   void take(const float* from, float* copy) const {
@@ -56,6 +59,13 @@ class InputRows {
     float* even = copy + placeOf(x_.before);
     if (x_.stride == 1) {
       std::copy_n(from, width, even);
+      return;
+    }
+    if (const int64_t stride = x_.stride; stride > 2) {
+      for (int64_t phase = 0; phase < stride; ++phase) {
+        float* to = copy + placeOf(x_.before + phase);
+        for (int64_t i = phase; i < width; i += stride) *to++ = from[i];
+      }
       return;
     }
     float* odd = copy + placeOf(x_.before + 1);
@@ -89,6 +99,7 @@ struct Row {
   int64_t channels;
   int64_t width;
   Quick quick;
+  /// A row for each pixel, or for each plane.
   Rows out;
   /// The inputs and the outputs of the row that follows.
   std::array<const float*, 2> next;
@@ -112,8 +123,8 @@ HWY_INLINE void storeFour(const std::array<Vec, kChannels * kVectors>& sums,
 }
 
 // One strip of channels, for some vectors of pixels. A row's last vector overlaps the one before.
-// It fetches `parts` of the next row meanwhile.
-template <size_t kVectors>
+// Unless it writes planes, it fetches `parts` of the next row meanwhile.
+template <size_t kVectors, bool kToPlanes = false>
 HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_t channel,
                                            std::array<Lookahead, 2> parts) {
   std::array<int64_t, kVectors> places;
@@ -124,7 +135,9 @@ HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_
   const float* weights = row.weights + channel / kChannels * row.strips.each;
   for (size_t i = 0; i < 2; ++i) parts[i].address += reinterpret_cast<uintptr_t>(row.next[i]);
   for (const float* term : row.terms) {
-    for (Lookahead& part : parts) part.fetch();
+    if constexpr (!kToPlanes) {
+      for (Lookahead& part : parts) part.fetch();
+    }
     std::array<Vec, kVectors> inputs;
     HWY_UNROLL(3)
     for (size_t v = 0; v < kVectors; ++v) inputs[v] = Whole::load(term + places[v]);
@@ -136,6 +149,15 @@ HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_
   }
   applyQuick(row.quick, sums);
   const Rows out = row.out;
+  if constexpr (kToPlanes) {
+    const int64_t count = row.channels - channel;
+    HWY_UNROLL(24)
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const auto own = static_cast<int64_t>(i / kVectors);
+      if (own < count) Whole::store(sums[i], out.from(channel + own, places[i % kVectors]).data);
+    }
+    return;
+  }
   storeFour<0>(sums, places, out.from(0, channel));
   if constexpr (kChannels == 8) {
     if (channel + 4 < row.channels) storeFour<4>(sums, places, out.from(0, channel + 4));
@@ -197,6 +219,45 @@ void convolveRows(const Convolution& c, const Matrices& strips, int64_t outputs,
   }
 }
 
+// `c` has the planes of one group. Each strip takes the whole row, so that few planes
+// are written at a time.
+void convolveRowsToPlanes(const PlanarConvolution& c, const Matrices& strips, int64_t group,
+                          int64_t begin, int64_t end) {
+  const auto [y, x] = c.window;
+  const int64_t vectors = ceilDiv(x.outputs, kLanes);
+  const int64_t runs = ceilDiv(vectors, kMostVectors);
+  const int64_t perRow = c.in.channels * x.taps;
+  const int64_t strip = group * ceilDiv(c.out.channels, kChannels);
+  const auto terms = scratch<const float*>(Slot::kPointers, y.taps * perRow);
+  const auto [quick, rest] = c.epilogue.split();
+  InputRows rows(c.in, c.window);
+  for (int64_t at = begin; at < end; ++at) {
+    const int64_t image = at / y.outputs;
+    const auto [low, high] = y.tapsWithin(at % y.outputs, 0, c.in.height);
+    const float** last = terms;
+    for (int64_t tap = low; tap < high; ++tap) {
+      rows.pointAt(image, y.input(at % y.outputs, tap), last);
+    }
+    const Row row{.terms = {terms, last},
+                  .weights = strips[strip].data + low * perRow * kChannels,
+                  .strips = strips,
+                  .bias = c.bias + strip * kChannels,
+                  .channels = c.out.channels,
+                  .width = x.outputs,
+                  .quick = quick,
+                  .out = {c.out.at(image, at % y.outputs, 0), c.out.channelStride}};
+    for (int64_t channel = 0; channel < row.channels; channel += kChannels) {
+      for (int64_t first = 0, left = runs; left > 0; --left) {
+        const bool three = vectors - first > 2 * left;
+        (three ? convolveTile<3, true> : convolveTile<2, true>)(row, first, channel, {});
+        first += three ? 3 : 2;
+      }
+      const Rows done = row.out.from(channel, 0);
+      finish(rest, done, {}, done, std::min(kChannels, row.channels - channel), x.outputs);
+    }
+  }
+}
+
 int64_t channelsOfTarget() { return kChannels; }
 
 }  // namespace
@@ -205,6 +266,47 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace graft::engine::cpu {
+namespace {
+
+// One group's planes, and of those the output columns [first, last).
+PlanarConvolution partOf(PlanarConvolution c, int64_t groups, int64_t group, int64_t first,
+                         int64_t last) {
+  Slide& x = c.window.x;
+  const auto [low, high] = x.inputsOf(first, last, c.in.width);
+  const int64_t span = x.input(last - 1) + x.reach() - x.input(first);
+  x.before = std::clamp<int64_t>(low - x.input(first), 0, span);
+  x.after = span - x.before - (high - low);
+  x.outputs = last - first;
+  c.in.width = high - low;
+  c.in.channels /= groups;
+  c.in.data += group * c.in.channels * c.in.channelStride + low;
+  c.out.channels /= groups;
+  c.out.data += group * c.out.channels * c.out.channelStride + first;
+  return c;
+}
+
+}  // namespace
+
+// Long rows are cut, for the first cache and for the threads.
+void convolveToPlanes(const PlanarConvolution& c, const Matrices& strips, int64_t groups,
+                      const Threads& threads) {
+  const int64_t width = c.window.x.outputs;
+  const int64_t cuts = ceilDiv(width, 1024);
+  const int64_t rows = c.in.count * c.window.y.outputs;
+  const int64_t cycles = width / cuts * strips.count / groups * (strips.depth + 4) / 4;
+  threads.split(groups * cuts * rows, cycles, [&](int64_t begin, int64_t end) {
+    while (begin < end) {
+      const int64_t cut = begin / rows % cuts;
+      const int64_t group = begin / rows / cuts;
+      const int64_t count = std::min(rows - begin % rows, end - begin);
+      GRAFT_SIMD_DISPATCH(convolveRowsToPlanes)(
+          partOf(c, groups, group, firstOfPart(width, cuts, cut),
+                 firstOfPart(width, cuts, cut + 1)),
+          strips, group, begin % rows, begin % rows + count);
+      begin += count;
+    }
+  });
+}
 
 int64_t planarChannels() { return GRAFT_SIMD_DISPATCH(channelsOfTarget)(); }
 

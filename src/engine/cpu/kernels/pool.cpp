@@ -15,18 +15,33 @@ HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
 
-// Combines `count` runs of floats that lie `stride` apart.
+// Combines `count` runs of floats that lie `stride` apart. Several vectors at a time hide the wait
+// for each step of one.
 template <bool kMax>
 HWY_INLINE void fold(const float* from, int64_t stride, int64_t count, int64_t length, float scale,
                      float* to) {
-  forVectors(length, [&](int64_t i, auto lanes) HWY_ATTR {
-    Vec all = count > 0 ? lanes.load(from + i) : splat(kMax ? -FLT_MAX : 0);
-    for (int64_t k = 1; k < count; ++k) {
-      const Vec one = lanes.load(from + k * stride + i);
-      all = kMax ? hn::Max(all, one) : hn::Add(all, one);
+  const auto step = [&]<size_t kCount>(int64_t i, auto lanes,
+                                       std::array<Vec, kCount> all) HWY_ATTR {
+    HWY_UNROLL(4)
+    for (size_t v = 0; v < kCount; ++v) {
+      all[v] = count > 0 ? lanes.load(from + i + v * kLanes) : splat(kMax ? -FLT_MAX : 0);
     }
-    lanes.store(kMax ? all : hn::Mul(all, splat(scale)), to + i);
-  });
+    for (int64_t k = 1; k < count; ++k) {
+      HWY_UNROLL(4)
+      for (size_t v = 0; v < kCount; ++v) {
+        const Vec one = lanes.load(from + k * stride + i + v * kLanes);
+        all[v] = kMax ? hn::Max(all[v], one) : hn::Add(all[v], one);
+      }
+    }
+    HWY_UNROLL(4)
+    for (size_t v = 0; v < kCount; ++v) {
+      lanes.store(kMax ? all[v] : hn::Mul(all[v], splat(scale)), to + i + v * kLanes);
+    }
+  };
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= length; i += 4 * kLanes) step(i, Whole(), std::array<Vec, 4>());
+  forVectors(length - i,
+             [&](int64_t at, auto lanes) HWY_ATTR { step(i + at, lanes, std::array<Vec, 1>()); });
 }
 
 // The taps of an output that lie in the input, and the reciprocal of the number that a mean counts.
@@ -58,15 +73,32 @@ void poolWith(Pooling pooling, const Window& w, const Images& out, const Images&
     fold<kMax>(in.at(image, down.first, x), w.y.dilation * in.rowStride, down.count,
                dense ? in.width * channels : channels, down.scale, folded + x * channels);
   }
-  // Whole windows that follow each other make one run, which fills vectors with any channels.
-  const bool joins = w.x.stride == 1 && out.pixelStride == channels;
+  // Whole windows that follow each other make one run, which fills vectors with any channels. With
+  // few of those, that is worth computing the windows between the outputs too.
+  const int64_t step = w.x.stride * channels;
+  const bool direct = w.x.stride == 1 && out.pixelStride == channels;
   const int64_t lastWhole = w.x.outputsWithin(w.x.taps - 1, in.width).second;
   for (int64_t x = 0; x < out.width;) {
     const Taps along(pooling, w.x, x, in.width);
-    const int64_t run = joins && along.count == w.x.taps ? lastWhole - x : 1;
-    fold<kMax>(folded + along.first * channels, w.x.dilation * channels, along.count,
-               run * channels, along.scale, out.at(image, row % out.height, x));
+    const int64_t run = along.count == w.x.taps ? lastWhole - x : 1;
+    const float* from = folded + along.first * channels;
+    float* to = out.at(image, row % out.height, x);
+    const auto foldAlong = [&](const float* first, int64_t length, float* target) HWY_ATTR {
+      fold<kMax>(first, w.x.dilation * channels, along.count, length, along.scale, target);
+    };
     x += run;
+    if (direct) {
+      foldAlong(from, run * channels, to);
+    } else if (run > 1 && channels < kLanes && step <= 2 * kLanes) {
+      auto* all = scratch<float>(Slot::kOutputs, run * step);
+      foldAlong(from, (run - 1) * step + channels, all);
+      for (int64_t c = 0; c < channels; ++c) {
+        for (int64_t i = 0; i < run; ++i) to[i * out.pixelStride + c] = all[i * step + c];
+      }
+    } else {
+      for (int64_t i = 0; i < run; ++i)
+        foldAlong(from + i * step, channels, to + i * out.pixelStride);
+    }
   }
 }
 

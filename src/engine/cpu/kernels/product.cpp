@@ -318,6 +318,63 @@ void multiplyInSlices(const Product& p, Pass last) {
   multiplyPanel<kArithmetic, kVectors>(slice, last);
 }
 
+// With so few rows, a panel of two vectors has too few sums to keep a core busy. So they take
+// several panels at a time, each sum in the order of a tile's. Returns the column that is next.
+template <int kRows, int kPanels>
+HWY_NOINLINE HWY_FLATTEN int64_t multiplyFewRows(const Product& p, int64_t column) {
+  constexpr int kVectors = kPanels * kMostVectors;
+  constexpr int64_t kWidth = kMostVectors * kLanes;
+  const int64_t gap = kWidth * p.right.depth;
+  for (; column + kVectors * kLanes <= p.right.columns; column += kVectors * kLanes) {
+    std::array<Vec, size_t{kRows} * kVectors> sums;
+    const auto eachSum = [&](const auto& body) HWY_ATTR {
+      HWY_UNROLL(12)
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        body(sums[i], i / kVectors, column + i % kVectors * kLanes);
+      }
+    };
+    eachSum([&](Vec& sum, int, int64_t at)
+                HWY_ATTR { sum = p.bias == nullptr ? splat(0) : Whole::load(p.bias + at); });
+    std::array<const float*, kRows> left;
+    for (int r = 0; r < kRows; ++r) left[r] = p.left[r] + p.shift;
+    const float* right = p.right.data + column * p.right.depth;
+    for (int64_t k = 0, length = p.length; k < length; ++k, right += kWidth) {
+      std::array<Vec, kRows> factors;
+      HWY_UNROLL(3)
+      for (int r = 0; r < kRows; ++r) factors[r] = splat(left[r][k]);
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) {
+        const float* from = right + v / kMostVectors * gap + v % kMostVectors * kLanes;
+        if (v % kMostVectors == 0) fetchAt(reinterpret_cast<uintptr_t>(from) + 1024);
+        const Vec weights = Whole::load(from);
+        HWY_UNROLL(3)
+        for (int r = 0; r < kRows; ++r) {
+          Vec& sum = sums[r * kVectors + v];
+          sum = accumulate<Arithmetic::kFloat>(factors[r], weights, sum);
+        }
+      }
+    }
+    if (p.added.data != nullptr) {
+      eachSum([&](Vec& sum, int r, int64_t at)
+                  HWY_ATTR { sum = hn::Add(sum, Whole::load(p.added.from(r, at).data)); });
+    }
+    applyQuick(p.quick, sums);
+    eachSum([&](Vec& sum, int r, int64_t at)
+                HWY_ATTR { Whole::store(sum, p.out.from(r, at).data); });
+  }
+  return column;
+}
+
+int64_t multiplyIfFewRows(const Product& p) {
+  if constexpr (kMostVectors == 2) {
+    if (p.pieces > 1) return 0;
+    if (p.rows == 1) return multiplyFewRows<1, 2>(p, multiplyFewRows<1, 4>(p, 0));
+    if (p.rows == 2) return multiplyFewRows<2, 2>(p, 0);
+    if (p.rows == 3) return multiplyFewRows<3, 2>(p, 0);
+  }
+  return 0;
+}
+
 template <Arithmetic kArithmetic, int kVectors = kMostVectors>
 void multiplyFrom(const Product& p, int64_t column) {
   constexpr int64_t kWidth = kVectors * kLanes;
@@ -344,7 +401,9 @@ void multiplyFrom(const Product& p, int64_t column) {
 }
 
 void multiplyAll(const Product& p) {
-  if (p.arithmetic == Arithmetic::kFloat) return multiplyFrom<Arithmetic::kFloat>(p, 0);
+  if (p.arithmetic == Arithmetic::kFloat) {
+    return multiplyFrom<Arithmetic::kFloat>(p, multiplyIfFewRows(p));
+  }
 #if HWY_TARGET == HWY_AVX3
   if (p.arithmetic == Arithmetic::kBf16) return multiplyFrom<Arithmetic::kBf16>(p, 0);
 #endif

@@ -57,12 +57,24 @@ void resizeRow(const Resizing& r, const Epilogue& epilogue, std::span<const Tens
 // The two input rows that were last resized along their length. Neighbouring outputs share them.
 class Stretched {
  public:
-  Stretched(const Resizing& r, int64_t step)
+  Stretched(const Resizing& r, const Tensor& in)
       : r_(r),
-        step_(step),
+        step_(in.strides[3]),
+        width_(in.dims[3]),
         pitch_(roundUp(std::ssize(r.xs), kLanes)),
-        data_(scratch<float>(Slot::kInputs, 4 * pitch_)) {
+        data_(scratch<float>(Slot::kInputs, 4 * pitch_)),
+        places_(scratch<int32_t>(Slot::kOffsets, 2 * pitch_)),
+        permutes_(in.strides[3] == 1) {
     std::ranges::transform(r.xs, shares(), &Sample::share);
+    for (int64_t i = 0; i < pitch_ && permutes_; ++i) {
+      const Sample& x = r.xs[std::min(i, std::ssize(r.xs) - 1)];
+      const int64_t origin = r.xs[i - i % kLanes].first;
+      const int64_t second = r.blend ? x.second : x.first;
+      permutes_ =
+          std::min(x.first, second) >= origin && std::max(x.first, second) < origin + kLanes;
+      places_[i] = static_cast<int32_t>(x.first - origin);
+      places_[pitch_ + i] = static_cast<int32_t>(second - origin);
+    }
   }
 
   // What it has made of the row `kept` stays. It fetches the row `next` meanwhile.
@@ -79,7 +91,25 @@ class Stretched {
   float* seconds() const { return data_ + 2 * pitch_; }
   float* shares() const { return data_ + 3 * pitch_; }
 
+  // Where a dense row grows, one vector holds the inputs of a vector of outputs.
+  void permute(const float* row, float* to) const {
+    const bool blend = r_.blend;
+    for (int64_t i = 0; i < pitch_; i += kLanes) {
+      const int64_t origin = r_.xs[i].first;
+      const Vec inputs = origin + kLanes <= width_
+                             ? Whole::load(row + origin)
+                             : Part{static_cast<size_t>(width_ - origin)}.load(row + origin);
+      const auto picked = [&](int64_t at) HWY_ATTR {
+        return hn::TableLookupLanes(inputs, hn::SetTableIndices(kFloats, places_ + at));
+      };
+      Whole::store(
+          blend ? mix(picked(i), picked(pitch_ + i), Whole::load(shares() + i)) : picked(i),
+          to + i);
+    }
+  }
+
   void stretch(const float* row, const float* next, float* to) const {
+    if (permutes_) return permute(row, to);
     const int64_t step = step_;
     if (!r_.blend) {
       for (const Sample& x : r_.xs) *to++ = row[x.first * step];
@@ -100,33 +130,47 @@ class Stretched {
 
   const Resizing& r_;
   int64_t step_;
+  int64_t width_;
   int64_t pitch_;
   float* data_;
+  /// For permute(): the lanes of each output's first input, and then those of its second.
+  int32_t* places_;
+  bool permutes_;
   std::array<const float*, 2> rows_{};
 };
 
 // The rows are counted through all planes.
-void resizeRowsOfPlanes(const Resizing& r, const Tensor& out, const Tensor& in, int64_t begin,
-                        int64_t end) {
-  Stretched stretched(r, in.strides[3]);
+void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tensor& out,
+                        const Tensor& in, int64_t begin, int64_t end) {
+  constexpr int64_t kBand = 2048;  // floats, which the first cache holds for the epilogue
+  Stretched stretched(r, in);
   const bool blend = r.blend;
-  for (int64_t row = begin; row < end; ++row) {
-    const int64_t plane = row / out.dims[2];
-    const auto rowOf = [&](const Tensor& t, int64_t index) {
-      return t.data + plane / t.dims[1] * t.strides[0] + plane % t.dims[1] * t.strides[1] +
-             index * t.strides[2];
+  const int64_t height = out.dims[2];
+  const int64_t width = out.dims[3];
+  while (begin < end) {
+    const auto planeOf = [plane = begin / height](const Tensor& t) {
+      return Rows{t.data + plane / t.dims[1] * t.strides[0] + plane % t.dims[1] * t.strides[1],
+                  t.strides[2]};
     };
-    const Sample y = r.ys[row % out.dims[2]];
-    const Sample next = r.ys[(row + 1) % out.dims[2]];
-    const float* first = rowOf(in, y.first);
-    const float* second = blend ? rowOf(in, y.second) : first;
-    const float* upper = stretched.of(first, second, rowOf(in, next.first));
-    const float* lower = stretched.of(second, first, rowOf(in, next.second));
-    float* to = rowOf(out, row % out.dims[2]);
-    forVectors(out.dims[3], [&](int64_t i, auto lanes) HWY_ATTR {
-      const Vec above = Whole::load(upper + i);
-      lanes.store(blend ? mix(above, Whole::load(lower + i), splat(y.share)) : above, to + i);
-    });
+    const Rows from = planeOf(in);
+    const int64_t top = begin % height;
+    const Rows band = planeOf(out).from(top, 0);
+    const int64_t rows = std::min({height - top, end - begin, ceilDiv(kBand, width)});
+    for (int64_t row = 0; row < rows; ++row) {
+      const Sample y = r.ys[top + row];
+      const Sample next = r.ys[std::min(top + row + 1, height - 1)];
+      const float* first = from.from(y.first, 0).data;
+      const float* second = blend ? from.from(y.second, 0).data : first;
+      const float* upper = stretched.of(first, second, from.from(next.first, 0).data);
+      const float* lower = stretched.of(second, first, from.from(next.second, 0).data);
+      float* to = band.from(row, 0).data;
+      forVectors(width, [&](int64_t i, auto lanes) HWY_ATTR {
+        const Vec above = Whole::load(upper + i);
+        lanes.store(blend ? mix(above, Whole::load(lower + i), splat(y.share)) : above, to + i);
+      });
+    }
+    finish(epilogue, band, {}, band, rows, width);
+    begin += rows;
   }
 }
 
@@ -148,9 +192,10 @@ void resizePixels(const Resizing& r, const Epilogue& epilogue, std::span<const T
                 });
 }
 
-void resizePlanes(const Resizing& r, const Tensor& out, const Tensor& in, const Threads& threads) {
+void resizePlanes(const Resizing& r, const Epilogue& epilogue, const Tensor& out, const Tensor& in,
+                  const Threads& threads) {
   threads.split(out.dims.part(0, 3).count(), out.dims[3] + 20, [&](int64_t begin, int64_t end) {
-    GRAFT_SIMD_DISPATCH(resizeRowsOfPlanes)(r, out, in, begin, end);
+    GRAFT_SIMD_DISPATCH(resizeRowsOfPlanes)(r, epilogue, out, in, begin, end);
   });
 }
 

@@ -28,6 +28,7 @@ void resizePixels(const Resizing& r, const Epilogue& epilogue, std::span<const T
                   const Threads& threads);
 
 /// The same numbers for tensors [N,C,H,W] of which the output has dense rows.
-void resizePlanes(const Resizing& r, const Tensor& out, const Tensor& in, const Threads& threads);
+void resizePlanes(const Resizing& r, const Epilogue& epilogue, const Tensor& out, const Tensor& in,
+                  const Threads& threads);
 
 }  // namespace graft::engine::cpu

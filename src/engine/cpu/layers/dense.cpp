@@ -39,16 +39,14 @@ int64_t groupsToJoin(int64_t groups, int64_t outputs) {
   return count;
 }
 
-// For patches, each tap has columns of its own. In groups that are joined, an output has weights of
-// 0 for the inputs of the others.
+// In groups that are joined, an output has weights of 0 for the inputs of the others.
 Dense::Dense(const Weights& weights, const Choices& choices)
     : form_(weights.form()), choices_(choices) {
-  const bool patches = form_.transposed;
   const int64_t joined = groupsToJoin(form_.groups(), form_.outputs() / form_.groups());
   const int64_t count = form_.groups() / joined;
-  const int64_t window = patches ? 1 : form_.taps().count();
+  const int64_t window = form_.taps().count();
   const int64_t channels = form_.inputs() / count;
-  const int64_t columns = form_.outputs() / count * form_.taps().count() / window;
+  const int64_t columns = form_.outputs() / count;
   const int64_t pairs = ceilDiv(channels, 2);
   if (choices_.bf16 == Bf16::kNone || (window == 9 && !choices_.forceBf16)) {
     floats_ = Matrices(count, window * channels, columns);
@@ -63,11 +61,11 @@ Dense::Dense(const Weights& weights, const Choices& choices)
     for (int64_t first = 0; first < columns; first += width) {
       if (joined > 1) std::fill_n(lines.data(), lines.size(), 0.0F);
       for (int64_t column = first; column < std::min(first + width, columns); ++column) {
-        const int64_t output = (group * columns + column) % form_.outputs();
+        const int64_t output = group * columns + column;
         float* to = lines.data() + (column - first) * window * channels +
                     output / form_.view.dims[1] % joined * form_.view.dims[4];
         for (int64_t tap = 0; tap < window; ++tap) {
-          weights.writeLine(output, patches ? column / form_.outputs() : tap, to + tap * channels);
+          weights.writeLine(output, tap, to + tap * channels);
         }
         bias_.data()[group * padded + column] = weights.bias()[output];
       }
@@ -191,39 +189,10 @@ void Dense::add(Planner& p, Layer layer) const {
         layer.views());
 }
 
-// Each input pixel alone gives a patch of the output.
-class Patches final : public Method {
- public:
-  Patches(const Weights& weights, const Choices& choices)
-      : taps_(weights.form().taps()), dense_(weights, choices) {}
-
-  bool takesResidual() const override { return false; }
-
-  void add(Planner& p, Layer layer) const override {
-    const Dims& d = layer.x.dims;
-    const int64_t outputs = layer.out.dims[1];
-    const View patches = p.fresh({d[0], d[2], d[3], taps_[0], taps_[1], outputs}, plainOrder(6));
-    dense_.add(p, {.x = layer.x,
-                   .window = {{.outputs = d[2]}, {.outputs = d[3]}},
-                   .out = p.reshaped(patches, {d[0] * d[2] * d[3], taps_.count() * outputs}),
-                   .epilogue = layer.epilogue});
-    p.copy(p.reshaped(layer.out, {d[0], d[2], taps_[0], d[3], taps_[1], outputs}),
-           patches.transposed({0, 1, 3, 2, 4, 5}));
-  }
-
- private:
-  Dims taps_;
-  Dense dense_;
-};
-
 }  // namespace
 
 std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices) {
   return std::make_unique<Dense>(weights, choices);
-}
-
-std::unique_ptr<Method> makePatches(const Weights& weights, const Choices& choices) {
-  return std::make_unique<Patches>(weights, choices);
 }
 
 }  // namespace graft::engine::cpu

@@ -5,9 +5,10 @@
 namespace graft::engine::cpu {
 namespace {
 
-bool hasWindowsSideBySide(const Node& node, const Form& form) {
-  return form.groups() == 1 && perAxis(node, "strides", form.rank - 2, 1) == form.taps() &&
-         node.isAll("dilations", 1) && node.isAll("pads", 0) && node.isAll("output_padding", 0);
+Window stepsOf(const Node& node, const Form& form) {
+  const Dims strides = perAxis(node, "strides", form.rank - 2, 1);
+  const Dims dilations = perAxis(node, "dilations", form.rank - 2, 1);
+  return {{form.taps()[0], strides[0], dilations[0]}, {form.taps()[1], strides[1], dilations[1]}};
 }
 
 }  // namespace
@@ -22,23 +23,21 @@ void Filter::pack(const Node& node, Choices choices) {
   const Weights weights = std::exchange(weights_, std::nullopt).value();
   const int64_t groups = form_.groups();
   if (!node.bf16 || groups > 1 || form_.transposed) choices.bf16 = Bf16::kNone;
-  const bool depthwise = suitsDepthwise(form_);
-  if (choices.algorithm == Algorithm::kOneDnn ||
-      (form_.transposed && !depthwise && !hasWindowsSideBySide(node, form_))) {
+  if (choices.algorithm == Algorithm::kOneDnn) {
     method_ = makeOneDnn(weights);
-  } else if (depthwise) {
+  } else if (form_.transposed) {
+    method_ = makeTransposed(weights, stepsOf(node, form_), choices);
+  } else if (suitsDepthwise(form_)) {
     method_ = makeDepthwise(weights);
   } else if (choices.bf16 == Bf16::kTiles ||
              (choices.bf16 != Bf16::kNone && choices.algorithm == Algorithm::kTiles)) {
     method_ = makeTiled(weights, choices.bf16 != Bf16::kTiles);
-  } else if (form_.transposed) {
-    method_ = makePatches(weights, choices);
   } else {
     method_ = makeDense(weights, choices);
-    if (suitsPlanar(form_) && choices.bf16 == Bf16::kNone &&
-        choices.algorithm != Algorithm::kWinograd) {
-      planar_ = makePlanar(weights);
-    }
+  }
+  if (form_.rank > 2 && Planar::suits(form_) && choices.bf16 == Bf16::kNone &&
+      choices.algorithm != Algorithm::kWinograd && choices.algorithm != Algorithm::kOneDnn) {
+    planar_ = std::make_unique<Planar>(weights);
   }
 }
 
@@ -49,15 +48,20 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   }
   if (x.dims.count() == 0 && dims.count() > 0) fail("its input has the shape ", x.dims.shape());
   const Node& node = p.node();
-  const Method& method = takesPlanes(x, window) ? *planar_ : *method_;
-  const View out = p.fresh(dims, order);
-  Layer layer{.x = x, .window = window, .out = matrixOf(p, out, order), .epilogue = node.epilogue};
+  const Planar::Result planar = planarResult(p, x, window);
+  const bool toPlanes = planar == Planar::Result::kPlanes;
+  const Method& method = planar == Planar::Result::kNone ? *method_ : *planar_;
+  const View out = p.fresh(dims, toPlanes ? plainOrder(dims.rank()) : order);
+  Layer layer{.x = x, .window = window, .epilogue = node.epilogue};
+  layer.out = toPlanes
+                  ? p.reshaped(out, {dims[0], form_.outputs(), window.y.outputs, window.x.outputs})
+                  : matrixOf(p, out, order);
   // A residual that broadcasts takes a step of its own, with what follows it.
   std::optional<View> apart;
   Epilogue later;
   if (node.residual != kAbsent) {
     const View residual = p.viewOf(node.residual);
-    if (residual.dims == dims && method.takesResidual()) {
+    if (residual.dims == dims && method.takesResidual() && !toPlanes) {
       layer.residual = matrixOf(p, residual, order);
     } else {
       apart = residual;
@@ -65,7 +69,13 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
       if (node.epilogue.residual == Epilogue::Residual::kBefore) std::swap(layer.epilogue, later);
     }
   }
-  if (dims.count() > 0) method.add(p, layer);
+  if (dims.count() > 0) {
+    if (toPlanes) {
+      planar_->addToPlanes(p, layer);
+    } else {
+      method.add(p, layer);
+    }
+  }
   return apart ? combined(p, Operation::kAdd, {out, *apart}, later) : out;
 }
 

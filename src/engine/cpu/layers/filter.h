@@ -1,7 +1,7 @@
 // A node's weights through their life: gathered, folded, packed for a method, and applied.
 #pragma once
 
-#include "engine/cpu/layers/method.h"
+#include "engine/cpu/layers/planar.h"
 
 namespace graft::engine::cpu {
 
@@ -20,20 +20,24 @@ class Filter {
   void pack(const Node& node, Choices choices);
 
   /// Whether it takes these images as they lie, with dense rows.
-  bool takesPlanes(const View& x, const Window& window) const {
-    return planar_ && x.strides[3] == 1 && suitsPlanes(window);
+  bool takesPlanes(const Planner& p, const View& x, const Window& window) const {
+    return planarResult(p, x, window) != Planar::Result::kNone;
   }
   /// Adds the layer with its node's epilogue. Any other `x` has dense channels, and the output has
-  /// `dims`.
+  /// `dims`. Unless it is planes, it has `order`.
   View apply(Planner& p, const View& x, const Window& window, const Dims& dims,
              const Dims& order) const;
 
  private:
+  Planar::Result planarResult(const Planner& p, const View& x, const Window& window) const {
+    return planar_ ? planar_->resultFor(x, window, p.node().leaves) : Planar::Result::kNone;
+  }
+
   Form form_;
   std::optional<Weights> weights_;
   std::unique_ptr<Method> method_;
   /// May be null.
-  std::unique_ptr<Method> planar_;
+  std::unique_ptr<Planar> planar_;
 };
 
 }  // namespace graft::engine::cpu

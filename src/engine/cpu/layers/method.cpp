@@ -1,29 +1,24 @@
 #include "engine/cpu/layers/method.h"
 
 namespace graft::engine::cpu {
-namespace {
 
-// Where each output reads its own pixel alone, all pixels of an image make one row.
-Layer flattened(Layer layer) {
-  View& x = layer.x;
-  Window& window = layer.window;
+Layer Layer::flattened() const {
+  Layer layer = *this;
   const auto isPoint = [](const Slide& s) {
-    return s.taps == 1 && s.stride == 1 && s.before + s.after == 0;
+    return s.taps == 1 && s.stride == 1 && s.before == 0 && s.after == 0;
   };
   if (!isPoint(window.y) || !isPoint(window.x)) return layer;
   const int64_t pixels = window.pixels();
   if (const auto row =
           x.transposed(channelsLastOrder()).reshaped({x.dims[0], 1, pixels, x.dims[1]})) {
-    x = row->transposed({0, 3, 1, 2});
-    window = {{.outputs = 1}, {.outputs = pixels}};
+    layer.x = row->transposed({0, 3, 1, 2});
+    layer.window = {{.outputs = 1}, {.outputs = pixels}};
   }
   return layer;
 }
 
-}  // namespace
-
 void Layer::add(Planner& p, Work work, const Floats& bias, const Convolver& convolve) const {
-  const Layer flat = flattened(*this);
+  const Layer flat = flattened();
   work.link = {x.dims[2], x.dims[3], window, out.dims[1], bias.data(), epilogue, convolve};
   work.kernel = [flat, &bias, convolve](std::span<const Tensor> t, const Threads& threads) {
     convolve(flat.convolutionOf(t, bias), threads);

@@ -32,6 +32,8 @@ struct Layer {
   std::optional<View> residual;
   Epilogue epilogue;
 
+  /// Where each output reads its own pixel alone, all pixels of an image make one row.
+  Layer flattened() const;
   /// Adds its step, with a kernel that can compute any rows of the output alone.
   void add(Planner& p, Work work, const Floats& bias, const Convolver& convolve) const;
   /// For outputs that each take this many channels.
@@ -57,11 +59,9 @@ class Method {
 
 /// The direct way or Winograd's, whichever suits the shape.
 std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices);
-/// For a transposed convolution whose windows lie side by side.
-std::unique_ptr<Method> makePatches(const Weights& weights, const Choices& choices);
-/// For a few input channels, whose rows are dense. The window must suit convolvePlanes().
-bool suitsPlanar(const Form& form);
-std::unique_ptr<Method> makePlanar(const Weights& weights);
+/// Of the window, the taps, strides and dilations count.
+std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& window,
+                                       const Choices& choices);
 bool suitsDepthwise(const Form& form);
 std::unique_ptr<Method> makeDepthwise(const Weights& weights);
 /// In bfloat16, for a layer without groups.

@@ -1,54 +1,83 @@
-// First layers, for pictures that come as planes.
-#include "engine/cpu/layers/method.h"
+#include "engine/cpu/layers/planar.h"
 
 namespace graft::engine::cpu {
 namespace {
 
-class Planar final : public Method {
- public:
-  explicit Planar(const Weights& weights) : form_(weights.form()) {
-    const int64_t channels = form_.inputs();
-    const int64_t width = form_.taps()[1];
-    const int64_t strip = planarChannels();
-    strips_ = Matrices(ceilDiv(form_.outputs(), strip), form_.taps().count() * channels, strip);
-    bias_ = Floats(strips_.count * strip);
-    std::ranges::copy(weights.bias(), bias_.data());
-    std::vector<float> line(channels);
-    for (int64_t output = 0; output < form_.outputs(); ++output) {
-      for (int64_t tap = 0; tap < form_.taps().count(); ++tap) {
-        weights.writeLine(output, tap, line.data());
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          const int64_t term = (tap / width * channels + channel) * width + tap % width;
-          strips_[output / strip].data[term * strip + output % strip] = line[channel];
-        }
-      }
-    }
-  }
-
-  void add(Planner& p, Layer layer) const override {
-    layer.add(
-        p, {.method = "planar", .flops = layer.flopsWith(form_.inputs()), .weights = strips_.all()},
-        bias_, [this](const Convolution& c, const Threads& threads) {
-          convolvePlanes(c, strips_, form_.outputs(), threads);
-        });
-  }
-
- private:
-  Form form_;
-  Matrices strips_;
-  Floats bias_;
-};
+// So few channels would leave much of a channels-last vector empty.
+constexpr int64_t kFewChannels = 8;
 
 }  // namespace
 
-// With more outputs the dense product is as fast, and the copy that it needs hardly shows.
-bool suitsPlanar(const Form& form) {
-  return !form.transposed && form.groups() == 1 && form.inputs() <= 4 && form.taps()[0] > 1 &&
-         form.outputs() % 4 == 0 && form.outputs() < 64;
+bool Planar::suits(const Form& form) { return !form.transposed && form.inputs() <= kFewChannels; }
+
+Planar::Planar(const Weights& weights) : form_(weights.form()) {
+  const int64_t channels = form_.view.dims[4];
+  const int64_t outputs = form_.view.dims[1];
+  const int64_t width = form_.taps()[1];
+  const int64_t strip = planarChannels();
+  strips_ =
+      Matrices(form_.groups() * ceilDiv(outputs, strip), form_.taps().count() * channels, strip);
+  bias_ = Floats(strips_.count * strip);
+  std::vector<float> line(channels);
+  for (int64_t output = 0; output < form_.outputs(); ++output) {
+    const int64_t place = output / outputs * roundUp(outputs, strip) + output % outputs;
+    bias_.data()[place] = weights.bias()[output];
+    for (int64_t tap = 0; tap < form_.taps().count(); ++tap) {
+      weights.writeLine(output, tap, line.data());
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const int64_t term = (tap / width * channels + channel) * width + tap % width;
+        strips_[place / strip].data[term * strip + place % strip] = line[channel];
+      }
+    }
+  }
 }
 
-std::unique_ptr<Method> makePlanar(const Weights& weights) {
-  return std::make_unique<Planar>(weights);
+// With more outputs the dense product is as fast, and the copy that it needs hardly shows; but a
+// dilation would cut its sums into pieces of a few terms.
+Planar::Result Planar::resultFor(const View& x, const Window& window, bool leavesEngine) const {
+  if (x.strides[3] != 1 || window.x.stride > 8 || window.x.outputs <= vectorFloats()) {
+    return Result::kNone;
+  }
+  const int64_t outputs = form_.outputs();
+  // One filter for each channel fills only one row of a strip.
+  if (outputs == form_.groups() && outputs == form_.inputs() && window.taps() > 1 &&
+      (window.x.stride < 3 || outputs > kFewChannels / 2)) {
+    return Result::kNone;
+  }
+  // The copy to planes takes as long as about 16 terms, which a row's last vector may waste too.
+  const int64_t wasted = roundUp(window.x.outputs, vectorFloats()) - window.x.outputs;
+  if (outputs < kFewChannels || (leavesEngine && wasted * strips_.depth <= 16 * window.x.outputs)) {
+    return Result::kPlanes;
+  }
+  if (form_.groups() == 1 && form_.inputs() <= 4 && window.y.taps > 1 && window.x.stride <= 2 &&
+      outputs % 4 == 0 && (outputs < 64 || window.x.dilation > 1)) {
+    return Result::kPixels;
+  }
+  return outputs == kFewChannels || form_.groups() > 1 ? Result::kPlanes : Result::kNone;
+}
+
+void Planar::add(Planner& p, Layer layer) const {
+  layer.add(
+      p, {.method = "planar", .flops = layer.flopsWith(form_.inputs()), .weights = strips_.all()},
+      bias_, [this](const Convolution& c, const Threads& threads) {
+        convolvePlanes(c, strips_, form_.outputs(), threads);
+      });
+}
+
+void Planar::addToPlanes(Planner& p, const Layer& layer) const {
+  const Layer flat = layer.flattened();
+  const View& out = layer.out;
+  p.add({.method = "planar, to planes",
+         .flops = flat.flopsWith(form_.view.dims[4]),
+         .kernel =
+             [this, window = flat.window, epilogue = layer.epilogue](std::span<const Tensor> t,
+                                                                     const Threads& threads) {
+               convolveToPlanes({Images(t[1]), window, bias_.data(), Images(t[0]), epilogue},
+                                strips_, form_.groups(), threads);
+             },
+         .weights = strips_.all()},
+        {p.reshaped(out, {out.dims[0], out.dims[1], flat.window.y.outputs, flat.window.x.outputs}),
+         flat.x});
 }
 
 }  // namespace graft::engine::cpu

@@ -46,11 +46,12 @@ template <Operation kOperation>
 void convertArithmetic(Planner& p) {
   if (p.node().evaluated) return evaluate<kOperation>(p);
   View result = p.view(0);
+  const size_t count = p.node().inputs.size();
   if (const int residual = p.node().residual; residual != kAbsent) {
+    if (count != 2) fail("it has ", count, " inputs");
     return p.give(0, combined(p, Operation::kMulAdd, {result, p.view(1), p.viewOf(residual)},
                               p.node().epilogue.withoutResidual()));
   }
-  const size_t count = p.node().inputs.size();
   if (count == 1) result = combined(p, Operation::kTake, {result}, p.node().epilogue);
   for (size_t input = 1; input < count; ++input) {
     result = combined(p, kOperation, {result, p.view(input)},

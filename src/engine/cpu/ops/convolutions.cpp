@@ -51,7 +51,7 @@ void convertConvolution(Planner& p) {
   const Window window = filter.form().transposed
                             ? transposedWindow(node, filter.form().taps(), axes, x.dims)
                             : windowOf(node, filter.form().taps().part(2 - axes, 2), x.dims);
-  if (!filter.takesPlanes(x, window)) x = p.images(0);
+  if (!filter.takesPlanes(p, x, window)) x = p.images(0);
   const int64_t count = x.dims[0];
   p.give(0, axes == 2
                 ? filter.apply(p, x, window,

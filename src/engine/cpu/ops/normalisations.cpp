@@ -1,156 +1,157 @@
-// Reductions, softmax and the normalisations.
-#include "engine/cpu/kernels/lines.h"
+// Layer, instance, group and batch normalisation.
+#include "engine/cpu/kernels/moments.h"
 #include "engine/cpu/layers/weights.h"
 #include "engine/cpu/ops/shared.h"
+#include "engine/cpu/plan/group_norms.h"
 
 namespace graft::engine::cpu {
 namespace {
 
-// For each axis, 1 if the op works along it.
-using Chosen = Dims;
-
-Chosen axesFrom(const Dims& dims, int64_t first) {
-  Chosen chosen = Dims::filled(dims.rank(), 0);
-  std::fill(chosen.begin() + std::min(first, dims.rank()), chosen.end(), 1);
-  return chosen;
-}
-
-// `order`, with the chosen axes moved to its end.
-Dims chosenLast(const Dims& order, const Chosen& chosen) {
-  Dims moved;
-  for (const int64_t wanted : {0, 1}) {
-    for (const int64_t axis : order) {
-      if (chosen[axis] == wanted) moved.append(axis);
-    }
-  }
-  return moved;
-}
-
-// With the chosen axes as one last axis.
-std::optional<View> asLines(const View& x, const Dims& order, const Chosen& chosen) {
-  const View moved = x.transposed(chosenLast(order, chosen));
-  const int64_t kept = std::ranges::count(chosen, 0);
-  Dims dims = moved.dims.part(0, kept);
-  dims.append(moved.dims.part(kept, x.rank()).count());
-  return moved.reshaped(dims);
-}
-
-void addLines(Planner& p, LineOperation operation, float epsilon, const View& out, const View& x) {
-  p.add({"lines", 0,
-         [operation, epsilon](std::span<const Tensor> t, const Threads& threads) {
-           alongLines(operation, epsilon, t[0], t[1], threads);
-         }},
-        {out, x});
-}
-
-// For the mean of each channel of a map, [N,C,pixels]: those of equal runs of pixels. So a thread
-// reads the pixels that it has written, where it would read some channels of all threads' pixels.
-View meansOfRuns(Planner& p, const View& x) {
-  constexpr int64_t kFewestFloats = 1 << 14;
-  if (x.rank() != 3 || x.strides[1] != 1 || x.dims[1] * x.dims[2] < kFewestFloats) return x;
-  int64_t runs = std::min<int64_t>(x.dims[2] / 4 + 1, 16);
-  while (x.dims[2] % runs != 0) --runs;
-  if (runs == 1) return x;
-  const View means = p.fresh({x.dims[0], x.dims[1], runs, 1}, channelsLastOrder());
-  addLines(p, LineOperation::kMean, 0, means,
-           p.reshaped(x, {x.dims[0], x.dims[1], runs, x.dims[2] / runs}));
-  return p.reshaped(means, means.dims.part(0, 3));
-}
-
-View along(Planner& p, LineOperation operation, View x, const Chosen& chosen, float epsilon = 0) {
-  Dims dims = x.dims;
-  for (int64_t axis = 0; axis < x.rank() && operation < LineOperation::kSoftmax; ++axis) {
-    if (chosen[axis] != 0) dims[axis] = 1;
-  }
-  Dims order = x.order();
-  if (x.dims.count() == 0) {
-    return filled(p, dims, order, operation == LineOperation::kMax ? -INFINITY : 0);
-  }
-  bool fits = x.rank() == 0 || x.isDenseAlong(order[-1]);
-  for (int64_t axis = 0; axis < x.rank(); ++axis) fits &= x.dims[axis] == 1 || x.strides[axis] > 0;
-  if (!fits || !asLines(x, order, chosen)) x = p.arranged(x, order = chosenLast(order, chosen));
-  const View out = p.fresh(dims, order);
-  const View lines = asLines(x, order, chosen).value();
-  addLines(p, operation, epsilon, asLines(out, order, chosen).value(),
-           operation == LineOperation::kMean ? meansOfRuns(p, lines) : lines);
-  return out;
-}
-
-template <LineOperation kOperation>
-void convertReduction(Planner& p) {
-  const View x = p.view(0);
-  const std::span<const int64_t> axes = p.integers("axes", 1);
-  if (axes.empty() && p.node().integer("noop_with_empty_axes", 0) != 0) return p.give(0, x);
-  Chosen chosen = Dims::filled(x.rank(), axes.empty() ? 1 : 0);
-  for (const int64_t axis : axes) chosen[axis] = 1;
-  const View out = along(p, kOperation, x, chosen);
-  Dims dims;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (chosen[axis] == 0 || p.node().integer("keepdims", 1) != 0) dims.append(out.dims[axis]);
-  }
-  p.give(0, p.reshaped(out, dims));
-}
-
-template <LineOperation kOperation>
-void convertGlobalPool(Planner& p) {
-  p.give(0, along(p, kOperation, p.view(0), axesFrom(p.dims(0), 2)));
-}
-
-// Before opset 13 it works along all axes from the given one on.
-void convertSoftmax(Planner& p) {
-  const Dims dims = p.dims(0);
-  const bool single = p.node().opset >= 13;
-  const int64_t axis = dims.place(p.node().integer("axis", single ? -1 : 1));
-  Chosen chosen = axesFrom(dims, single ? dims.rank() : axis);
-  chosen[axis] = 1;
-  p.give(0, along(p, LineOperation::kSoftmax, p.view(0), chosen));
-}
-
-void giveScaled(Planner& p, const View& x, const View& scale, const std::optional<View>& shift) {
-  const Epilogue& epilogue = p.node().epilogue;
+View scaled(Planner& p, const View& x, const View& scale, const std::optional<View>& shift,
+            const Epilogue& epilogue) {
   for (const View& other : {scale, shift.value_or(scale)}) other.broadcast(x.dims);  // it may throw
-  p.give(0, shift ? combined(p, Operation::kMulAdd, {x, scale, *shift}, epilogue)
-                  : combined(p, Operation::kMul, {x, scale}, epilogue));
+  return shift ? combined(p, Operation::kMulAdd, {x, scale, *shift}, epilogue)
+               : combined(p, Operation::kMul, {x, scale}, epilogue);
 }
 
-View standardised(Planner& p, const View& x, int64_t first) {
-  return along(p, LineOperation::kStandardise, x, axesFrom(x.dims, first),
-               p.node().real("epsilon", 1e-5F));
-}
+float epsilonOf(const Planner& p) { return p.node().real("epsilon", 1e-5F); }
 
 void convertLayerNorm(Planner& p) {
-  const View x = standardised(p, p.view(0), p.dims(0).place(p.node().integer("axis", -1)));
-  giveScaled(p, x, p.view(1), p.has(2) ? std::optional(p.view(2)) : std::nullopt);
+  const View x =
+      standardised(p, p.view(0), p.dims(0).place(p.node().integer("axis", -1)), epsilonOf(p));
+  p.give(0, scaled(p, x, p.view(1), p.has(2) ? std::optional(p.view(2)) : std::nullopt,
+                   p.node().epilogue));
 }
 
-// A vector, shaped to broadcast along the channels of input 0.
-View perChannel(Planner& p, const View& vector) {
-  Dims dims = Dims::filled(std::max<int64_t>(p.dims(0).rank() - 1, 1), 1);
-  dims[0] = vector.dims.count();
-  return p.reshaped(vector, dims);
+// With these two vectors along the channels.
+View scaledByChannel(Planner& p, const View& x, const View& scale, const View& shift,
+                     const Epilogue& epilogue) {
+  const auto shaped = [&](const View& vector) {
+    Dims dims = Dims::filled(std::max<int64_t>(x.rank() - 1, 1), 1);
+    dims[0] = vector.dims.count();
+    return p.reshaped(vector, dims);
+  };
+  return scaled(p, x, shaped(scale), shaped(shift), epilogue);
 }
 
-void convertInstanceNorm(Planner& p) {
-  giveScaled(p, standardised(p, p.view(0), 2), perChannel(p, p.view(1)), perChannel(p, p.view(2)));
+// As [N,C,pixels], if it is channels-last.
+std::optional<View> asPixels(const View& x) {
+  if (x.rank() < 3 || x.dims.count() == 0 || x.dims[1] == 1 || x.strides[1] != 1) {
+    return std::nullopt;
+  }
+  return x.reshaped({x.dims[0], x.dims[1], x.dims.part(2, x.rank()).count()});
+}
+
+// The node's scale and bias, repeated for each channel of a group, if they are known.
+std::optional<Affine> affineOfGroups(const Planner& p, int64_t channels, int64_t groups) {
+  Affine affine;
+  for (const size_t input : {1, 2}) {
+    const Constant* given = p.has(input) ? p.knownValue(p.node().inputs[input]) : nullptr;
+    if (given == nullptr || given->count() != groups || channels % groups != 0) return std::nullopt;
+    for (int64_t c = 0; c < channels; ++c) {
+      (input == 1 ? affine.scale : affine.shift)
+          .push_back(given->floats()[c / (channels / groups)]);
+    }
+  }
+  return affine;
+}
+
+// `x` suits asPixels().
+View normalisedPixels(Planner& p, const View& x, int64_t groups, const Affine& affine,
+                      const Epilogue& epilogue) {
+  const View pixels = asPixels(x).value();
+  const Dims& d = pixels.dims;
+  const View moments = p.fresh({d[0], momentRuns(d[1], d[2]), 2, d[1]}, plainOrder(4));
+  p.add({"moments", 0,
+         [](std::span<const Tensor> t, const Threads& threads) {
+           momentsOfRuns(t[0], t[1], threads);
+         }},
+        {moments, pixels});
+  const View lines = p.fresh({d[0], 2, d[1]}, plainOrder(3));
+  p.add({"moments", 0,
+         [affine, groups, count = d[2], epsilon = epsilonOf(p)](std::span<const Tensor> t,
+                                                                const Threads& threads) {
+           linesOfMoments({count, groups, epsilon, affine.scale, affine.shift}, t[0], t[1],
+                          threads);
+         }},
+        {lines, moments});
+  Dims dims = Dims::filled(x.rank(), 1);
+  std::copy_n(d.begin(), 2, dims.begin());
+  return scaled(p, x, p.reshaped(lines.sliced(1, 0, 1), dims),
+                p.reshaped(lines.sliced(1, 1, 1), dims), epilogue);
+}
+
+View instanceNorm(Planner& p, const View& x, const Epilogue& epilogue) {
+  if (const auto affine = asPixels(x) ? affineOfGroups(p, x.dims[1], x.dims[1]) : std::nullopt) {
+    return normalisedPixels(p, x, x.dims[1], *affine, epilogue);
+  }
+  return scaledByChannel(p, standardised(p, x, 2, epsilonOf(p)), p.view(1), p.view(2), epilogue);
+}
+
+void convertInstanceNorm(Planner& p) { p.give(0, instanceNorm(p, p.view(0), p.node().epilogue)); }
+
+// Takes in the factor and the term that follow. False unless they go by channel.
+bool foldByChannel(const Planner& p, const Dims& dims, Affine& affine) {
+  Dims channels = Dims::filled(dims.rank(), 1);
+  channels[1] = dims[1];
+  for (const size_t input : {kFactor, kTerm}) {
+    if (!p.has(input)) continue;
+    if (broadcastDims(p.dims(input), dims) != dims ||
+        broadcastDims(p.dims(input), channels) != channels) {
+      return false;
+    }
+    const Constant numbers = spread(p, input, channels);
+    for (size_t c = 0; const float number : numbers.floats()) {
+      if (!std::isfinite(number)) return false;
+      if (input == kFactor) affine.scale[c] *= number;
+      affine.shift[c] = input == kFactor ? affine.shift[c] * number : affine.shift[c] + number;
+      ++c;
+    }
+  }
+  return true;
+}
+
+// Where the shapes turn out to mean something else, its nodes run one by one.
+void convertGroupNorm(Planner& p) {
+  const View x = p.view(0);
+  const std::span<const int64_t> allowsZero = p.node().integers("allowzero");
+  const Dims grouped = reshapedDims(x.dims, p.known(kGroupedShape), allowsZero[0] != 0);
+  const Dims result = reshapedDims(grouped, p.known(kResultShape), allowsZero[1] != 0);
+  if (asPixels(x) && result == x.dims && grouped.rank() > 2 && grouped[0] == x.dims[0] &&
+      grouped.count() == result.count()) {
+    if (auto affine = affineOfGroups(p, x.dims[1], grouped[1]);
+        affine && foldByChannel(p, result, *affine)) {
+      return p.give(0, normalisedPixels(p, x, grouped[1], *affine, p.node().epilogue));
+    }
+  }
+  const Epilogue& last = p.node().epilogue;
+  const bool more = p.has(kFactor) || p.has(kTerm);
+  View y = p.reshaped(instanceNorm(p, p.reshaped(x, grouped), more ? Epilogue() : last), result);
+  if (p.has(kFactor) && p.has(kTerm)) {
+    y = combined(p, Operation::kMulAdd, {y, p.view(kFactor), p.view(kTerm)}, last);
+  } else if (more) {
+    y = p.has(kFactor) ? combined(p, Operation::kMul, {y, p.view(kFactor)}, last)
+                       : combined(p, Operation::kAdd, {y, p.view(kTerm)}, last);
+  }
+  p.give(0, y);
 }
 
 void convertBatchNorm(Planner& p) {
   const auto [scale, shift] =
       affineOfNorm(p.node(), {&p.known(1), &p.known(2), &p.known(3), &p.known(4)});
   const Dims dims{std::ssize(scale)};
-  giveScaled(p, p.view(0), perChannel(p, p.viewOf(Constant(dims, scale))),
-             perChannel(p, p.viewOf(Constant(dims, shift))));
+  p.give(0, scaledByChannel(p, p.view(0), p.viewOf(Constant(dims, scale)),
+                            p.viewOf(Constant(dims, shift)), p.node().epilogue));
 }
 
 }  // namespace
 
+const Op& groupNormOp() {
+  static const Op kOp = {.convert = convertGroupNorm, .hasEpilogue = true};
+  return kOp;
+}
+
 void addNormalisations(OpTable& table) {
-  table["ReduceSum"] = {.convert = convertReduction<LineOperation::kSum>, .firstSetting = 1};
-  table["ReduceMean"] = {.convert = convertReduction<LineOperation::kMean>, .firstSetting = 1};
-  table["ReduceMax"] = {.convert = convertReduction<LineOperation::kMax>, .firstSetting = 1};
-  table["GlobalAveragePool"] = {convertGlobalPool<LineOperation::kMean>};
-  table["GlobalMaxPool"] = {convertGlobalPool<LineOperation::kMax>};
-  table["Softmax"] = {convertSoftmax};
   table["LayerNormalization"] = {.convert = convertLayerNorm, .hasEpilogue = true};
   table["InstanceNormalization"] = {.convert = convertInstanceNorm, .hasEpilogue = true};
   table["BatchNormalization"] = {.convert = convertBatchNorm,

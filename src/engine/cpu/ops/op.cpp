@@ -17,7 +17,7 @@ const OpTable& opTable() {
     OpTable table;
     for (const auto add :
          {addActivations, addArithmetic, addConvolutions, addJoining, addNormalisations, addPooling,
-          addProducts, addResizing, addSizes, addViews}) {
+          addProducts, addReductions, addResizing, addSizes, addViews}) {
       add(table);
     }
     return table;

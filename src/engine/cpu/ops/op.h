@@ -68,6 +68,8 @@ struct Op {
 using OpTable = std::map<std::string, Op, std::less<>>;
 
 const OpTable& opTable();
+/// For the nodes that joinGroupNorms() makes.
+const Op& groupNormOp();
 
 /// Why the back end cannot take a node; empty if it can.
 std::string refusalOf(const Site& site);
@@ -84,6 +86,7 @@ void addJoining(OpTable& table);
 void addNormalisations(OpTable& table);
 void addPooling(OpTable& table);
 void addProducts(OpTable& table);
+void addReductions(OpTable& table);
 void addResizing(OpTable& table);
 void addSizes(OpTable& table);
 void addViews(OpTable& table);

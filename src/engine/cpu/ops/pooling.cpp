@@ -7,7 +7,13 @@ namespace {
 
 void convertPooling(Planner& p) {
   const Node& node = p.node();
-  const View x = p.images(0);
+  const View given = p.asImages(0);
+  const Dims& d = given.dims;
+  // A few planes are pooled as images of one channel.
+  const std::optional<View> planes = d[1] <= 8 && given.strides[3] == 1
+                                         ? given.reshaped({d[0] * d[1], 1, d[2], d[3]})
+                                         : std::nullopt;
+  const View x = planes ? *planes : p.images(0);
   const int64_t axes = p.dims(0).rank() - 2;
   if (node.integers("kernel_shape").empty()) fail("it has no `kernel_shape`");
   const Window window =
@@ -22,7 +28,7 @@ void convertPooling(Planner& p) {
            pool(pooling, window, Images(t[0]), Images(t[1]), threads);
          }},
         {out, x});
-  giveImages(p, out);
+  giveImages(p, p.reshaped(out, {d[0], d[1], window.y.outputs, window.x.outputs}));
 }
 
 }  // namespace

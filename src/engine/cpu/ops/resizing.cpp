@@ -94,7 +94,7 @@ bool goesByPlanes(const Planner& p, const View& x, const Axis& y, const Axis& ac
 
 struct Manner {
   bool planes = false;
-  /// These two are for pixels alone. The residual has the output's sizes and dense channels.
+  /// For pixels alone. It has the output's sizes and dense channels.
   std::optional<View> residual;
   Epilogue epilogue;
 };
@@ -104,6 +104,7 @@ View resized(Planner& p, View x, const Axis& y, const Axis& across, const Manner
   if (!y.changes() && !across.changes()) return x;
   const bool planes = manner.planes;
   if (!planes && !x.isDenseAlong(1)) x = p.arranged(x, channelsLastOrder());
+  if (planes && !x.isDenseAlong(3)) x = p.arranged(x, plainOrder(4));
   const bool blend = p.node().text("mode", "nearest") != "nearest";
   const View out = p.fresh({x.dims[0], x.dims[1], y.to, across.to},
                            planes ? plainOrder(4) : channelsLastOrder());
@@ -114,7 +115,7 @@ View resized(Planner& p, View x, const Axis& y, const Axis& across, const Manner
              [=, epilogue = manner.epilogue, ys = samplesOf(p.node(), y, blend),
               xs = samplesOf(p.node(), across, blend)](std::span<const Tensor> t,
                                                        const Threads& threads) {
-               if (planes) return resizePlanes({ys, xs, blend}, t[0], t[1], threads);
+               if (planes) return resizePlanes({ys, xs, blend}, epilogue, t[0], t[1], threads);
                resizePixels({ys, xs, blend}, epilogue, t, threads);
              },
          .inPlace = manner.residual.has_value()},
@@ -137,12 +138,12 @@ void convertResize(Planner& p) {
   const auto axes = axesOf(p);
   const View x = p.view(0);
   const Dims dims = {x.dims[0], x.dims[1], axes[2].to, axes[3].to};
-  Manner manner{.epilogue = p.node().epilogue.withoutResidual()};
+  Manner manner{.planes = goesByPlanes(p, x, axes[2], axes[3]),
+                .epilogue = p.node().epilogue.withoutResidual()};
   if (p.node().residual != kAbsent) manner.residual = p.viewOf(p.node().residual);
   const std::optional<View>& residual = manner.residual;
   if (dims != x.dims && !axes[0].changes() && !axes[1].changes() &&
-      !goesByPlanes(p, x, axes[2], axes[3]) &&
-      (!residual || (residual->dims == dims && residual->isDenseAlong(1)))) {
+      (!residual || (!manner.planes && residual->dims == dims && residual->isDenseAlong(1)))) {
     return p.give(0, resized(p, x, axes[2], axes[3], manner));
   }
   const View y = resizedAnyhow(p, x, axes);

@@ -59,6 +59,23 @@ View combined(Planner& p, Operation operation, std::vector<View> inputs, const E
   return out;
 }
 
+Dims reshapedDims(const Dims& given, const Constant& target, bool allowsZero) {
+  Dims dims(target.ints());
+  for (int64_t axis = 0; axis < dims.rank() && !allowsZero; ++axis) {
+    if (dims[axis] == 0) dims[axis] = given[axis];
+  }
+  if (int64_t* open = std::ranges::find(dims, -1); open != dims.end()) {
+    *open = 1;
+    // As in ORT, the size of an empty tensor's open axis comes from the axes that are not empty.
+    const auto product = [](Dims sizes) {
+      std::ranges::replace(sizes, 0, 1);
+      return sizes.count();
+    };
+    *open = dims.count() > 0 ? given.count() / dims.count() : product(given) / product(dims);
+  }
+  return dims;
+}
+
 View filled(Planner& p, const Dims& dims, const Dims& order, float number) {
   const View out = p.fresh(dims, order);
   p.copy(out, p.viewOf(Constant({}, {number})));

@@ -11,8 +11,14 @@ namespace graft::engine::cpu {
 View combined(Planner& p, Operation operation, std::vector<View> inputs,
               const Epilogue& epilogue = {});
 
+/// With mean 0 and variance 1 over the axes from `first` on.
+View standardised(Planner& p, const View& x, int64_t first, float epsilon);
+
 /// A new tensor that holds one number everywhere.
 View filled(Planner& p, const Dims& dims, const Dims& order, float number);
+
+/// What a Reshape makes of a shape, if the two have as many elements.
+Dims reshapedDims(const Dims& given, const Constant& target, bool allowsZero);
 
 /// From the attributes of a convolution or a pooling. `taps` has one or two sizes.
 Window windowOf(const Node& node, const Dims& taps, const Dims& images);

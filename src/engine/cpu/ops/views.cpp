@@ -9,21 +9,7 @@ void giveReshaped(Planner& p, const Dims& dims) { p.giveView(0, p.reshaped(p.sha
 void convertIdentity(Planner& p) { p.giveView(0, p.shapeOf(0)); }
 
 void convertReshape(Planner& p) {
-  const Dims given = p.dims(0);
-  Dims dims(p.known(1).ints());
-  for (int64_t axis = 0; axis < dims.rank() && p.node().integer("allowzero", 0) == 0; ++axis) {
-    if (dims[axis] == 0) dims[axis] = given[axis];
-  }
-  if (int64_t* open = std::ranges::find(dims, -1); open != dims.end()) {
-    *open = 1;
-    // As in ORT, the size of an empty tensor's open axis comes from the axes that are not empty.
-    const auto product = [](Dims sizes) {
-      std::ranges::replace(sizes, 0, 1);
-      return sizes.count();
-    };
-    *open = dims.count() > 0 ? given.count() / dims.count() : product(given) / product(dims);
-  }
-  giveReshaped(p, dims);
+  giveReshaped(p, reshapedDims(p.dims(0), p.known(1), p.node().integer("allowzero", 0) != 0));
 }
 
 void convertFlatten(Planner& p) {

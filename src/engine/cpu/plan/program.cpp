@@ -4,6 +4,7 @@
 
 #include "engine/cpu/ops/op.h"
 #include "engine/cpu/plan/fuse.h"
+#include "engine/cpu/plan/group_norms.h"
 #include "engine/cpu/plan/hoist.h"
 
 namespace graft::engine::cpu {
@@ -17,13 +18,15 @@ Operand operandOf(const Constant& constant) {
 
 void markLeaving(Subgraph& graph) {
   std::vector<bool> leaving(graph.constants.size());
+  std::vector<bool> staying(graph.constants.size());
   for (const Subgraph::Port& output : graph.outputs) leaving[output.value] = true;
   for (Node& node : graph.nodes | std::views::reverse) {
-    node.leaves = node.outputs[0] != kAbsent && leaving[node.outputs[0]];
+    const int result = node.outputs[0];
+    node.leaves = result != kAbsent && leaving[result] && !staying[result];
     const bool keepsLayout = node.op->activation != nullptr || node.type == "Softmax";
-    if (node.leaves && keepsLayout && node.input(0) != kAbsent &&
-        node.op->means == Means::kKernel) {
-      leaving[node.input(0)] = true;
+    const bool handsOn = node.leaves && keepsLayout && node.op->means == Means::kKernel;
+    for (const int value : node.inputs) {
+      if (value != kAbsent && !node.evaluated) (handsOn ? leaving : staying)[value] = true;
     }
   }
 }
@@ -48,6 +51,7 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
     }
     if (node.filter) node.inputs.resize(1);
   }
+  joinGroupNorms(graph_);
   fuse(graph_);
   hoistAboveResize(graph_);
   markLeaving(graph_);

@@ -78,7 +78,7 @@ struct Node {
   const Op* op = nullptr;
   /// It is computed when a plan is made, and has no kernel.
   bool evaluated = false;
-  /// Its result becomes an output of the engine, perhaps through ops that keep its layout.
+  /// Its result only becomes an output of the engine, perhaps through ops that keep its layout.
   bool leaves = false;
   bool bf16 = false;
   int hostVersion = 0;
