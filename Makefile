@@ -156,6 +156,7 @@ bench: bench-engine
 	@$(PROVISION) oracles paddle paddle2onnx
 	test -d .deps/mmdeploy || $(ORACLES) -m pip install --quiet --no-deps --target .deps/mmdeploy mmdeploy==1.3.1
 	$(ORACLES) benchmarks/other_models.py
+	$(ORACLES) benchmarks/random_layers.py
 	$(ORACLES) benchmarks/operators.py --chart out/operators.svg
 	$(ORACLES) benchmarks/fused_models.py
 	$(ORACLES) benchmarks/postprocess.py

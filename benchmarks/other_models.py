@@ -65,10 +65,16 @@ def odd_layers() -> dict[str, tuple[list[nn.Module], tuple[int, ...]]]:
         "groups of 4": (thrice(lambda: conv(128, 128, 3, 1, 1, 1, 32)), (128, 56, 56)),
         "groups of 24": (thrice(lambda: conv(168, 168, 3, 1, 1, 1, 7)), (168, 28, 28)),
         "depthwise 31x31": (thrice(lambda: conv(128, 128, 31, 1, 15, 1, 128)), (128, 14, 14)),
+        "depthwise 9x9 of 1024": (
+            thrice(lambda: conv(1024, 1024, 9, 1, 4, 1, 1024)),
+            (1024, 16, 16),
+        ),
         "patches of 16": ([conv(3, 384, 16, 16), *after_mixing(384, 384)], (3, 224, 224)),
         "dilated 1-D": (thrice(lambda: nn.Conv1d(64, 64, 7, 1, 9, 3)), (64, 4000)),
         "transposed 4x4": (thrice(lambda: up(64, 64, 4, 2, 1)), (64, 8, 8)),
         "transposed 32x32": (after_mixing(64, 21, up(21, 21, 32, 16, 8)), (64, 14, 14)),
+        "transposed to one": (after_mixing(12, 56, up(56, 1, 9, 3, 4, 2)), (12, 128, 128)),
+        "transposed dilated": (thrice(lambda: up(32, 32, 3, 2, 2, 1, 1, True, 2)), (32, 16, 16)),
         "transposed depthwise": (thrice(lambda: up(64, 64, 4, 2, 1, 0, 64)), (64, 16, 16)),
         "Resize at the end": (
             after_mixing(32, 21, nn.Upsample(scale_factor=8, mode="bilinear")),
@@ -94,9 +100,10 @@ def network(name: str) -> nn.Module:
     return calibrated
 
 
-def compare(name: str, model: nn.Module, shape: tuple[int, ...], seconds: float) -> None:
+def times_of(model: nn.Module, shape: tuple[int, ...], seconds: float) -> list[tuple[float, float]]:
+    """The milliseconds of ORT and of Graft, on one thread and on two."""
     inputs = [np.random.default_rng(seed).random((1, *shape), np.float32) for seed in range(3)]
-    cells = []
+    times = []
     with tempfile.TemporaryDirectory() as work:
         plain, fast = Path(work) / "plain.onnx", Path(work) / "fast.onnx"
         example = (torch.from_numpy(inputs[0]),)
@@ -109,7 +116,15 @@ def compare(name: str, model: nn.Module, shape: tuple[int, ...], seconds: float)
             interleaved(runners, inputs, 1)
             rounds = max(3, round(2 * seconds / (time.perf_counter() - start)))
             before, after = interleaved(runners, inputs, rounds).values()
-            cells.append(f"ORT {before:.2f} ms, Graft {after:.2f} ms ({before / after:.2f}x)")
+            times.append((before, after))
+    return times
+
+
+def compare(name: str, model: nn.Module, shape: tuple[int, ...], seconds: float) -> None:
+    cells = [
+        f"ORT {before:.2f} ms, Graft {after:.2f} ms ({before / after:.2f}x)"
+        for before, after in times_of(model, shape, seconds)
+    ]
     print(name, *cells, sep=" | ", flush=True)
 
 

@@ -100,7 +100,8 @@ graft_room(serve
   USES graft_passes)
 
 graft_room(verify
-  SOURCES choices.cpp difference.cpp half_check.cpp parting.cpp reference.cpp samples.cpp verify.cpp
+  SOURCES choices.cpp difference.cpp exact_norms.cpp half_check.cpp parting.cpp reference.cpp samples.cpp
+          verify.cpp
   USES graft_passes)
 
 graft_room(api

@@ -9,6 +9,7 @@
 #include "passes/half/half.h"
 #include "verify/choices.h"
 #include "verify/difference.h"
+#include "verify/exact_norms.h"
 
 namespace graft::api {
 namespace {
@@ -206,10 +207,20 @@ class EngineCheck {
   double lookCloser(const Trial& trial, const runtime::Tensors& feeds) {
     const bool half = passes::isHalf(plain_);
     const bool native = passes::hasNativeEngine(compiled_);
+    const std::optional<graph::Model> exact =
+        native ? verify::withExactNorms(plain_, compiled_) : std::nullopt;
+    if (exact) {
+      skip(
+          "agreement with ONNX Runtime's own InstanceNormalization, which loses digits on large "
+          "maps; the original ran with its sums in float64");
+      const Pair pair(*exact, compiled_, outputs(), options_);
+      const auto [name, difference] = pair.compare(trial, feeds, pair.expected(feeds));
+      if (name.empty()) return difference.largest;
+    }
     const auto compare = [&](bool inner) -> std::pair<std::string, verify::Difference> {
       const Names names = comparable(inner, half, native);
       if (names.empty()) return {};
-      const Pair pair(plain_, compiled_, names,
+      const Pair pair(exact ? *exact : plain_, compiled_, names,
                       {.ort = options_.ort, .threads = native ? 0 : 1, .optimise = false});
       return pair.compare(trial, feeds, pair.expected(feeds),
                           native ? pair.expected(nudged(feeds)) : runtime::Tensors());

@@ -135,3 +135,27 @@ def test_a_map_that_grows_into_an_output(host, tmp_path, mode, width):
     expected = host.run(example.build()[0], feeds, [])
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
     assert steps_of(file, feeds, tmp_path)[-1] == "resize, planes"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_depthwise_layers_on_pixels_that_share_cache_sets(host, tmp_path, seed):
+    """They take copies of a few channels at a time, here of a slice whose neighbours are NaN."""
+    rng = np.random.default_rng(seed)
+    channels, size = 2 * int(rng.integers(17, 60)), 1 + seed % 2
+    taps = [int(rng.integers(3, 8)), [3, 4, 6, 7, 8, 9, 10, 11, 13, 5, 3, 31][seed]]
+    window = f"strides={[1 + seed % 3, 1 + (seed in (9, 10))]}, dilations=[{1 + seed // 6},1]"
+    window += f", pads={rng.integers(0, 8, 4).tolist()}, group={channels // size}"
+    example = case(
+        (2, 512, *rng.integers([13, 31], 45).tolist()),
+        "m = MaxPool<kernel_shape=[1,1]>(x) s = Slice(m, one, last, one) "
+        f"c = Conv<{window}>(s, w, b) r = Relu(c) d = Conv<{window}>(s, v) p = Add(d, r) "
+        "y = Tanh(p)",
+        one=[1],
+        last=[channels + 1],
+        w=(channels, size, *taps),
+        v=(channels, size, *taps),
+        b=(channels,),
+    )
+    file, _, feeds, expected = compiled(example, tmp_path)
+    feeds["x"][:, [0, channels + 1]] = np.nan
+    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)

@@ -22,18 +22,18 @@ def test_random_filters_on_a_few_channels(host, tmp_path, groups, size, seed):
     window = f"strides={strides.tolist()}, dilations={dilations.tolist()}"
     window += f", pads={rng.integers(0, 10, 4).tolist()}, group={groups}"
     example = case(
-        (2, groups * size + 2, *rng.integers(20, [80, 20 + 300 // size]).tolist()),
+        (2, groups * size + 9, *rng.integers(20, [80, 20 + 300 // size]).tolist()),
         "m = MaxPool<kernel_shape=[1,1]>(x) s = Slice(m, one, back, one) "
         f"c = Conv<{window}>(s, w, b) r = Relu(c) d = Conv<{window}>(s, v) p = Add(d, r) "
         "t = Tanh(p) j = Concat<axis=1>(t, r) y = AveragePool<kernel_shape=[1,1]>(j)",
         one=[1],
-        back=[-1],
+        back=[-8],
         w=(groups * size, size, *taps),
         v=(groups * size, size, *taps),
         b=(groups * size,),
     )
     file, _, feeds, expected = compiled(example, tmp_path)
-    feeds["x"][:, [0, -1]] = np.nan
+    feeds["x"][:, [0, -8]] = np.nan
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
     # Any SIMD target takes these.
     if size == 2 or groups * size * strides[1] <= 2:

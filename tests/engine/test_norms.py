@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from helpers.cpu_cases import case, compiled
-from helpers.engines import ENGINE, assert_within_range, engine_session, steps_of
+from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, steps_of
 
 # The pooling makes the map channels-last, and changes nothing.
 LAST = "c = MaxPool<kernel_shape=[1,1]>(x) "
@@ -87,3 +87,20 @@ def test_random_maps_against_float64(tmp_path, seed):
     expected = torch.nn.functional.group_norm(wide[0], groups, *wide[1:]).float().numpy()
     assert_within_range(engine_session(file)(feeds), [expected], 2e-6)
     assert "moments" in steps_of(file, feeds, tmp_path)
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+def test_verification_looks_past_the_rounding_of_onnxruntime(tmp_path, opset):
+    """A ReLU leaves many equal numbers, whose roundings in a long sum all lean one way."""
+    example = case(
+        (1, 3, 1500, 1500),
+        "c = Conv(x, w, b) r = Relu(c) n = InstanceNormalization(r, s, s) y = Conv(n, v)",
+        opset,
+        w=np.float32([[1, -1, 0], [0, 1, -1], [1, 1, 1]]).reshape(3, 3, 1, 1),
+        b=np.float32([-0.2, -0.3, -1.5]),
+        s=np.ones(3, "float32"),
+        v=(3, 3, 1, 1),
+    )
+    verification = compile_model(example.build()[0], tmp_path, "cpu")[1]["verification"]
+    assert verification["done"]
+    assert ["sums in float64" in x for x in verification["unchecked"]] == [True]

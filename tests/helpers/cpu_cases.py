@@ -293,6 +293,10 @@ TAKEN = {
             axes=axes,
         ).items()
     },
+    **in_both_layouts(
+        "length", "y = ReduceL2<axes=[2,3]>(c) p = ReduceL2<axes=[1]>(c) z = Div(c, p)"
+    ),
+    "length_of_all": case(MAP, "y = ReduceL2<keepdims=0>(x) z = ReduceL2(x, axes)", 18, axes=[-1]),
     "reduce_all_or_none": case(MAP, "y = ReduceMax(x) z = ReduceSum<noop_with_empty_axes=1>(x)"),
     "reduce_nothing": case((3, 0), "y = ReduceSum(x, axes)", axes=[1]),
     **in_both_layouts("softmax", "y = Softmax<axis=1>(c) z = Softmax(c)"),
@@ -489,6 +493,13 @@ REFUSED = {
     name: case(shape, body, opset, refusal, **weights)
     for name, (refusal, shape, body, opset, weights) in {
         "unknown": ("does not have this op", (4,), "y = Sin(x)", 17, {}),
+        "length_of_none": (
+            "has `noop_with_empty_axes`",
+            (4,),
+            "y = ReduceL2<noop_with_empty_axes=1>(x)",
+            18,
+            {},
+        ),
         "only_for_shapes": ("for shapes and constants alone", (4,), "y = Floor(x)", 17, {}),
         "only_for_data": (
             "does not compute this op on shapes",

@@ -1,5 +1,7 @@
 // Convolutions in which each channel has a filter of its own. Small groups are summed in the same
 // way, in several turns: in turn t, lane i takes the input of lane i ^ t.
+#include <numeric>
+
 #include "engine/cpu/kernels/convolve.h"
 #include "support/simd.h"
 
@@ -50,11 +52,22 @@ HWY_INLINE Turned<Lanes> turned(Lanes lanes, int64_t turn) {
   return {lanes, hn::IndicesFromVec(kFloats, order)};
 }
 
+// A dense window of 4 or more taps, but not 5, which is taken in parts of 4 and 3.
+constexpr int kManyTaps = -1;
+
 // With kTaps known, each input is loaded once for all the outputs that it serves.
 template <int kTaps, int kStride, int kRun, class Lanes>
 HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* taps,
                        int64_t channel, Lanes lanes, std::array<Vec, kRun>& sums) {
-  if constexpr (kTaps == 0) {
+  if constexpr (kTaps == kManyTaps) {
+    int64_t left = row.x.taps;
+    for (; left % 3 != 0; left -= 4, pixels += 4, taps += 4 * row.tapStride) {
+      addRow<4, 1, kRun>(row, pixels, taps, channel, lanes, sums);
+    }
+    for (; left > 0; left -= 3, pixels += 3, taps += 3 * row.tapStride) {
+      addRow<3, 1, kRun>(row, pixels, taps, channel, lanes, sums);
+    }
+  } else if constexpr (kTaps == 0) {
     for (int64_t tap = 0; tap < row.x.taps; ++tap, pixels += row.x.dilation) {
       const Vec weight = Whole::load(taps + tap * row.tapStride);
       HWY_UNROLL(8)
@@ -122,54 +135,121 @@ auto kernelFor(const Slide& x, int64_t turns) {
     if (x.taps == 3) return x.stride == 1 ? convolveRow<3, 1, kRun> : convolveRow<3, 2, kRun>;
     if (x.taps == 5) return x.stride == 1 ? convolveRow<5, 1, kRun> : convolveRow<5, 2, kRun>;
     if (x.taps == 7 && x.stride == 1) return convolveRow<7, 1, kRun>;
+    if (x.taps > 3 && x.stride == 1) return convolveRow<kManyTaps, 1, kRun>;
   }
   return convolveRow<0, 1, kRun>;
 }
+
+// Pixels whose distance has many factors of two share a few of the cache's 64 sets. If those cannot
+// hold the pixels under a run of outputs, the kernel takes dense copies of a few channels at a
+// time.
+constexpr int64_t kCopiedChannels = 32;
+
+bool takesCopies(const Images& in, const Window& w) {
+  if (in.pixelStride % kLineFloats != 0 || in.channels <= kCopiedChannels) return false;
+  const int64_t sets = 64 / std::gcd<int64_t>(in.pixelStride / kLineFloats, 64);
+  return w.taps() >= 25 ? sets <= 8 : w.taps() >= 9 && sets <= 2;
+}
+
+// Some rows of one image's outputs.
+class Band {
+ public:
+  Band(const Convolution& c, const float* taps, int64_t turns, int64_t image, int64_t first,
+       int64_t last)
+      : c_(c), taps_(taps), turns_(turns), image_(image), first_(first), last_(last) {
+    const Slide& x = c.window.x;
+    std::tie(top_, bottom_) = c.window.y.inputsOf(first, last, c.in.height);
+    columns_ = (roundUp(x.outputs, runFor(x.outputs)) - 1) * x.stride + x.reach();
+    pixels_ = scratch<const float*>(Slot::kPointers, (bottom_ - top_) * columns_);
+  }
+
+  void run() const {
+    const Images in = c_.in;
+    if (!takesCopies(in, c_.window)) {
+      pointAt(in.at(image_, top_, 0), in.rowStride, in.pixelStride);
+      return convolve(0, in.channels, c_.isLarge(in.channels));
+    }
+    const int64_t pitch = in.width * kCopiedChannels;
+    auto* copies = scratch<float>(Slot::kInputs, (bottom_ - top_) * pitch);
+    pointAt(copies, pitch, kCopiedChannels);
+    for (int64_t channel = 0; channel < in.channels; channel += kCopiedChannels) {
+      const int64_t count = std::min(kCopiedChannels, in.channels - channel);
+      for (int64_t row = top_; row < bottom_; ++row) {
+        for (int64_t i = 0; i < in.width; ++i) {
+          const float* from = in.at(image_, row, i) + channel;
+          float* to = copies + (row - top_) * pitch + i * kCopiedChannels;
+          forVectors(count, [&](int64_t at, auto lanes)
+                                HWY_ATTR { Whole::store(lanes.load(from + at), to + at); });
+        }
+      }
+      convolve(channel, count, false);
+    }
+  }
+
+ private:
+  void pointAt(const float* data, int64_t rowStride, int64_t pixelStride) const {
+    const int64_t before = c_.window.x.before;
+    const int64_t inside = std::clamp<int64_t>(columns_ - before, 0, c_.in.width);
+    const float* padding = zeros(c_.in.channels);
+    for (int64_t row = 0, columns = columns_; row < bottom_ - top_; ++row) {
+      const float** line = pixels_ + row * columns;
+      std::fill_n(line, std::min(before, columns), padding);
+      for (int64_t i = 0; i < inside; ++i) {
+        line[before + i] = data + row * rowStride + i * pixelStride;
+      }
+      std::fill(line + std::min(before + inside, columns), line + columns, padding);
+    }
+  }
+
+  // The pointers lead to the first of these channels.
+  void convolve(int64_t channel, int64_t count, bool fetches) const {
+    const auto [y, x] = c_.window;
+    const int64_t run = runFor(x.outputs);
+    const int64_t tapStride = depthwiseStride(c_.in.channels, kLanes);
+    const auto kernel = run == 7 ? kernelFor<7>(x, turns_) : kernelFor<8>(x, turns_);
+    for (int64_t row = first_; row < last_; ++row) {
+      Fetchers next(ceilDiv(x.outputs, run) * ceilDiv(count, kLanes));
+      if (fetches) {
+        next.add(c_.in, image_, (y.input(row) + y.reach()) * c_.in.width, y.stride * c_.in.width);
+      }
+      const auto [low, high] = y.tapsWithin(row, 0, c_.in.height);
+      const int64_t pixel = (image_ * y.outputs + row) * x.outputs;
+      kernel({.pixels = low < high ? pixels_ + (y.input(row, low) - top_) * columns_ : pixels_,
+              .pixelStep = y.dilation * columns_,
+              .inputRows = high - low,
+              .taps = taps_ + low * turns_ * x.taps * tapStride + channel,
+              .tapStride = tapStride,
+              .bias = c_.bias + channel,
+              .channels = count,
+              .turns = turns_,
+              .x = x,
+              .quick = c_.out.quick,
+              .out = c_.out.rows.from(pixel, channel)},
+             next.ifAny());
+      c_.out.complete(pixel, x.outputs, channel, count);
+    }
+  }
+
+  const Convolution& c_;
+  const float* taps_;
+  int64_t turns_, image_, first_, last_;
+  /// Of the input.
+  int64_t top_, bottom_;
+  /// With the padding.
+  int64_t columns_;
+  const float** pixels_;
+};
 
 // The rows are counted through all images.
 void convolveRows(const Convolution& c, const float* taps, int64_t turns, int64_t begin,
                   int64_t end) {
   constexpr int64_t kBand = 16;
-  const Images in = c.in;
-  const auto [y, x] = c.window;
-  const int64_t run = runFor(x.outputs);
-  const int64_t columns = (roundUp(x.outputs, run) - 1) * x.stride + x.reach();
-  const int64_t tapStride = roundUp(in.channels, kLanes);
-  const float* padding = zeros(in.channels);
-  const auto kernel = run == 7 ? kernelFor<7>(x, turns) : kernelFor<8>(x, turns);
+  const int64_t height = c.window.y.outputs;
   while (begin < end) {
-    const int64_t image = begin / y.outputs;
-    const int64_t first = begin % y.outputs;
-    const int64_t last = std::min({y.outputs, first + kBand, first + end - begin});
-    const auto [top, bottom] = y.inputsOf(first, last, in.height);
-    const auto pixels = scratch<const float*>(Slot::kPointers, (bottom - top) * columns);
-    for (int64_t row = top; row < bottom; ++row) {
-      const float** line = pixels + (row - top) * columns;
-      const int64_t inside = std::clamp<int64_t>(columns - x.before, 0, in.width);
-      std::fill_n(line, std::min(x.before, columns), padding);
-      for (int64_t i = 0; i < inside; ++i) line[x.before + i] = in.at(image, row, i);
-      std::fill(line + std::min(x.before + inside, columns), line + columns, padding);
-    }
-    for (int64_t row = first; row < last; ++row, ++begin) {
-      Fetchers next(ceilDiv(x.outputs, run) * ceilDiv(in.channels, kLanes));
-      if (c.isLarge(in.channels)) {
-        next.add(in, image, (y.input(row) + y.reach()) * in.width, y.stride * in.width);
-      }
-      const auto [low, high] = y.tapsWithin(row, 0, in.height);
-      kernel({.pixels = low < high ? pixels + (y.input(row, low) - top) * columns : pixels,
-              .pixelStep = y.dilation * columns,
-              .inputRows = high - low,
-              .taps = taps + low * turns * x.taps * tapStride,
-              .tapStride = tapStride,
-              .bias = c.bias,
-              .channels = in.channels,
-              .turns = turns,
-              .x = x,
-              .quick = c.out.quick,
-              .out = c.out.rows.from(begin * x.outputs, 0)},
-             next.ifAny());
-      c.out.complete(begin * x.outputs, x.outputs, 0, in.channels);
-    }
+    const int64_t first = begin % height;
+    const int64_t count = std::min({kBand, height - first, end - begin});
+    Band(c, taps, turns, begin / height, first, first + count).run();
+    begin += count;
   }
 }
 
@@ -196,7 +276,7 @@ void spreadRow(const Convolution& c, const float* taps, int64_t row) {
   };
   const Images in = c.in;
   const Window w = c.window;
-  const int64_t tapStride = roundUp(in.channels, kLanes);
+  const int64_t tapStride = depthwiseStride(in.channels, kLanes);
   Term* const lines = scratch<Term>(Slot::kPointers, w.y.taps + w.taps());
   Term* terms = lines;
   forSources(w.y, row % w.y.outputs, in.height, [&](int64_t tap, int64_t y) {

@@ -96,8 +96,9 @@ void poolWith(Pooling pooling, const Window& w, const Images& out, const Images&
         for (int64_t i = 0; i < run; ++i) to[i * out.pixelStride + c] = all[i * step + c];
       }
     } else {
-      for (int64_t i = 0; i < run; ++i)
+      for (int64_t i = 0; i < run; ++i) {
         foldAlong(from + i * step, channels, to + i * out.pixelStride);
+      }
     }
   }
 }

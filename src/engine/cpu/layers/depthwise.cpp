@@ -12,7 +12,7 @@ class Depthwise final : public Method {
   explicit Depthwise(const Weights& weights)
       : transposed_(weights.form().transposed),
         turns_(weights.form().view.dims[4]),
-        bias_(roundUp(weights.form().outputs(), vectorFloats())) {
+        bias_(depthwiseStride(weights.form().outputs())) {
     const int64_t window = weights.form().taps().count();
     const int64_t width = weights.form().taps()[1];
     taps_ = Floats(window * turns_ * bias_.size());

@@ -75,19 +75,31 @@ View along(Planner& p, LineOperation operation, View x, const Chosen& chosen, fl
   return out;
 }
 
-template <LineOperation kOperation>
-void convertReduction(Planner& p) {
-  const View x = p.view(0);
+View activated(Planner& p, const View& x, Activation::Kind kind) {
+  return combined(p, Operation::kTake, {x}, {{kind}});
+}
+
+View reduced(Planner& p, LineOperation operation, const View& x) {
   const std::span<const int64_t> axes = p.integers("axes", 1);
-  if (axes.empty() && p.node().integer("noop_with_empty_axes", 0) != 0) return p.give(0, x);
+  if (axes.empty() && p.node().integer("noop_with_empty_axes", 0) != 0) return x;
   Chosen chosen = Dims::filled(x.rank(), axes.empty() ? 1 : 0);
   for (const int64_t axis : axes) chosen[axis] = 1;
-  const View out = along(p, kOperation, x, chosen);
+  const View out = along(p, operation, x, chosen);
   Dims dims;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (chosen[axis] == 0 || p.node().integer("keepdims", 1) != 0) dims.append(out.dims[axis]);
   }
-  p.give(0, p.reshaped(out, dims));
+  return p.reshaped(out, dims);
+}
+
+template <LineOperation kOperation>
+void convertReduction(Planner& p) {
+  p.give(0, reduced(p, kOperation, p.view(0)));
+}
+
+void convertLength(Planner& p) {
+  const View squares = activated(p, p.view(0), Activation::Kind::kSquare);
+  p.give(0, activated(p, reduced(p, LineOperation::kSum, squares), Activation::Kind::kSqrt));
 }
 
 template <LineOperation kOperation>
@@ -115,6 +127,13 @@ void addReductions(OpTable& table) {
   table["ReduceSum"] = {.convert = convertReduction<LineOperation::kSum>, .firstSetting = 1};
   table["ReduceMean"] = {.convert = convertReduction<LineOperation::kMean>, .firstSetting = 1};
   table["ReduceMax"] = {.convert = convertReduction<LineOperation::kMax>, .firstSetting = 1};
+  table["ReduceL2"] = {
+      .convert = convertLength,
+      .conditions = {{"it has `noop_with_empty_axes`, which ORT's versions treat differently",
+                      [](const Site& site) {
+                        return site.node.integer("noop_with_empty_axes", 0) != 0;
+                      }}},
+      .firstSetting = 1};
   table["GlobalAveragePool"] = {convertGlobalPool<LineOperation::kMean>};
   table["GlobalMaxPool"] = {convertGlobalPool<LineOperation::kMax>};
   table["Softmax"] = {convertSoftmax};
