@@ -3,7 +3,6 @@
 
 #include "engine/cpu/kernels/product.h"
 #include "engine/cpu/kernels/threads.h"
-#include "support/simd.h"
 
 namespace graft::engine::cpu {
 
@@ -38,11 +37,9 @@ struct Convolution {
   std::span<const float> ahead;
 
   int64_t pixels() const { return in.count * window.pixels(); }
-  /// Whether the tensors are worth fetching ahead; with `times`, by that margin. On Intel's servers
-  /// that begins where the second cache ends, as their third is slow.
+  /// Whether the tensors are worth fetching ahead; with `times`, by that margin.
   bool isLarge(int64_t outputs, int64_t times = 1) const {
-    return in.count * in.height * in.width * in.channels + pixels() * outputs >
-           times * (simd::isIntelWithAvx512() ? 1 : 4) * cacheFloats();
+    return in.count * in.height * in.width * in.channels + pixels() * outputs > times * farFloats();
   }
 };
 

@@ -48,7 +48,7 @@ void unweave(const float* pixels, int64_t channels, int64_t count, Rows planes) 
 
 // Rows whose stride has many factors of two share a few sets of the cache. That side is taken four
 // rows at a time, and the last four overlap those before. There are more rows than the core
-// foresees, so it fetches the next block meanwhile.
+// foresees, so it fetches the next block meanwhile, if that has rows.
 void transpose(Rows from, Rows to, int64_t rows, int64_t length, const Nest::Block& next) {
   const auto twos = [](Rows side) { return std::countr_zero(static_cast<uint64_t>(side.stride)); };
   const bool byTarget = twos(to) > twos(from);
@@ -62,7 +62,8 @@ void transpose(Rows from, Rows to, int64_t rows, int64_t length, const Nest::Blo
     }
   };
   const int64_t all = byTarget ? rows : length;
-  const int64_t strips = std::min(rows, length) > 16 ? std::min<int64_t>(all / 4, 8) : 1;
+  const int64_t strips =
+      next.rows > 0 && std::min(rows, length) > 16 ? std::min<int64_t>(all / 4, 8) : 1;
   Fetchers fetchers(strips);
   if (strips > 1) {
     fetchers.add({next.at[1], from.stride}, next.length, next.rows);
@@ -129,9 +130,15 @@ void copy(std::span<const Tensor> tensors, const Threads& threads) {
     const int64_t wide = std::clamp<int64_t>(kBlock / narrow / kLineFloats, 2, 32) * kLineFloats;
     longest = nest.dims[-1] > nest.dims[-2] ? wide : narrow;
     floats = std::max(kBlock, narrow * wide);
+  } else {
+    // A block of a few short rows takes longer to find than to copy.
+    int64_t axis = nest.dims.rank() - 2;
+    while (axis >= 0 && nest.dims[axis] < 8) --axis;
+    if (axis >= 0 && nest.dims[-2] * nest.dims[-1] < 256) nest.makeRows(axis);
   }
+  const bool large = nest.dims.count() > farFloats();
   nest.forBlocks(floats, longest, threads, [&](const Nest::Block& block, const Nest::Block& next) {
-    GRAFT_SIMD_DISPATCH(copyBlock)(nest, block, next);
+    GRAFT_SIMD_DISPATCH(copyBlock)(nest, block, large ? next : Nest::Block());
   });
 }
 

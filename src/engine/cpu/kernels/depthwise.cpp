@@ -148,7 +148,7 @@ constexpr int64_t kCopiedChannels = 32;
 bool takesCopies(const Images& in, const Window& w) {
   if (in.pixelStride % kLineFloats != 0 || in.channels <= kCopiedChannels) return false;
   const int64_t sets = 64 / std::gcd<int64_t>(in.pixelStride / kLineFloats, 64);
-  return w.taps() >= 25 ? sets <= 8 : w.taps() >= 9 && sets <= 2;
+  return w.taps() >= 25 * w.y.stride * w.x.stride ? sets <= 8 : w.taps() >= 9 && sets <= 2;
 }
 
 // Some rows of one image's outputs.

@@ -5,6 +5,7 @@
 #include "engine/cpu/kernels/memory.h"
 #include "engine/cpu/kernels/tensor.h"
 #include "support/portable.h"
+#include "support/simd.h"
 
 namespace graft::engine::cpu {
 
@@ -12,6 +13,10 @@ namespace graft::engine::cpu {
 GRAFT_ALWAYS_INLINE void fetchAt(uintptr_t address) {
   prefetchLine<2>(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
+
+/// From about this size on, tensors are worth fetching ahead. On Intel's servers that is where the
+/// second cache ends, as their third is slow.
+inline int64_t farFloats() { return (simd::isIntelWithAvx512() ? 1 : 4) * cacheFloats(); }
 
 class Fetchers {
  public:

@@ -1,12 +1,6 @@
 #include "engine/cpu/layers/planar.h"
 
 namespace graft::engine::cpu {
-namespace {
-
-// So few channels would leave much of a channels-last vector empty.
-constexpr int64_t kFewChannels = 8;
-
-}  // namespace
 
 bool Planar::suits(const Form& form) { return !form.transposed && form.inputs() <= kFewChannels; }
 

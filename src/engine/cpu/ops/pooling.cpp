@@ -10,7 +10,7 @@ void convertPooling(Planner& p) {
   const View given = p.asImages(0);
   const Dims& d = given.dims;
   // A few planes are pooled as images of one channel.
-  const std::optional<View> planes = d[1] <= 8 && given.strides[3] == 1
+  const std::optional<View> planes = d[1] <= kFewChannels && given.strides[3] == 1
                                          ? given.reshaped({d[0] * d[1], 1, d[2], d[3]})
                                          : std::nullopt;
   const View x = planes ? *planes : p.images(0);

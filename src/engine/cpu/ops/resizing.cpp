@@ -89,7 +89,7 @@ std::array<Axis, 4> axesOf(const Planner& p) {
 bool goesByPlanes(const Planner& p, const View& x, const Axis& y, const Axis& across) {
   if (across.to < 16) return false;
   const bool grows = y.to * across.to > y.from * across.from;
-  return (x.isDenseAlong(3) && (x.dims[1] < 4 || !grows)) || (p.node().leaves && grows);
+  return (x.isDenseAlong(3) && (x.dims[1] <= kFewChannels || !grows)) || (p.node().leaves && grows);
 }
 
 struct Manner {

@@ -14,6 +14,9 @@ inline const Dims& channelsLastOrder() {
   return kOrder;
 }
 
+/// So few would leave much of a channels-last vector empty. If they come as planes, they stay so.
+inline constexpr int64_t kFewChannels = 8;
+
 /// Throws unless the two broadcast.
 Dims broadcastDims(const Dims& a, const Dims& b);
 
