@@ -27,7 +27,7 @@ struct Layer {
   /// Images with dense channels; or with dense rows, for the planar method.
   View x;
   Window window;
-  /// These two have a row for each pixel.
+  /// These two have a row for each pixel, unless the output is planes.
   View out;
   std::optional<View> residual;
   Epilogue epilogue;

@@ -26,8 +26,6 @@ Planar::Planar(const Weights& weights) : form_(weights.form()) {
   }
 }
 
-// With more outputs the dense product is as fast, and the copy that it needs hardly shows; but a
-// dilation would cut its sums into pieces of a few terms.
 Planar::Result Planar::resultFor(const View& x, const Window& window, bool leavesEngine) const {
   if (x.strides[3] != 1 || window.x.stride > 8 || window.x.outputs <= vectorFloats()) {
     return Result::kNone;
@@ -43,6 +41,8 @@ Planar::Result Planar::resultFor(const View& x, const Window& window, bool leave
   if (outputs < kFewChannels || (leavesEngine && wasted * strips_.depth <= 16 * window.x.outputs)) {
     return Result::kPlanes;
   }
+  // With more outputs the dense product is as fast, and the copy that it needs hardly shows; but a
+  // dilation would cut its sums into pieces of a few terms.
   if (form_.groups() == 1 && form_.inputs() <= 4 && window.y.taps > 1 && window.x.stride <= 2 &&
       outputs % 4 == 0 && (outputs < 64 || window.x.dilation > 1)) {
     return Result::kPixels;
