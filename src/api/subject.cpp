@@ -5,7 +5,6 @@
 #include "detect/plugins/plugin.h"
 #include "passes/engines.h"
 #include "passes/feeds.h"
-#include "passes/half/half.h"
 #include "passes/repair.h"
 #include "passes/shape_ranges.h"
 #include "support/engine_format.h"
@@ -39,10 +38,7 @@ Subject::Subject(const std::filesystem::path& file, runtime::SessionOptions opti
     : model(readSource(file, import, origin)), session(std::move(options)) {
   model.graph().sort();
   settings = detect::readSettings(model);
-  // This also refuses a damaged engine.
-  for (const graph::Node* engine : passes::findEngines(model)) {
-    hadHalfEngine |= passes::isHalf(passes::subgraphOf(*engine));
-  }
+  for (const graph::Node* engine : passes::findEngines(model)) passes::subgraphOf(*engine);
   // The engine says so too, but in ORT's log, which is off here.
   if (session.onTargets && passes::usesBf16(model) && !simd::gainsByBf16()) {
     origin.warnings.emplace_back(engine_format::kNoBf16);

@@ -50,8 +50,6 @@ class Subject {
   graph::Model model;
   runtime::SessionOptions session;
   detect::Settings settings;
-  /// Whether an engine of the file holds float16 nodes.
-  bool hadHalfEngine = false;
 
  private:
   void fitProfile();

@@ -84,8 +84,11 @@ std::string prototypesOf(const std::optional<detect::Head>& head) {
   return head ? head->extras.prototypes : "";
 }
 
-bool isNarrow(const Subject& subject) {
-  return passes::isHalf(subject.model) || passes::usesBf16(subject.model) || subject.hadHalfEngine;
+bool isNarrow(const graph::Model& model) {
+  return passes::isHalf(model) || passes::usesBf16(model) ||
+         std::ranges::any_of(passes::findEngines(model), [](const graph::Node* engine) {
+           return passes::isHalf(passes::subgraphOf(*engine));
+         });
 }
 
 // Gives both models the sizes of the user's arrays, which suit the one that fixes more and have the
@@ -116,7 +119,7 @@ class Duel {
         tolerance_(options.tolerance) {
     for (const Subject& subject : subjects) {
       reordered_ |= passes::hasNativeEngine(subject.model);
-      if (!tolerance_ && isNarrow(subject)) {
+      if (!tolerance_ && isNarrow(subject.model)) {
         tolerance_ = verify::kHalfTolerance;
       }
     }
@@ -180,7 +183,9 @@ class Duel {
     const bool open = a.hasOpenBatch() || b.hasOpenBatch();
     const auto largest = static_cast<size_t>(std::max(a.batch(), b.batch()));
     const size_t size = open ? std::max<size_t>(3, largest + 1) : largest;
-    std::vector<Batch> all = samples_.batches(size, 3);
+    // The first group has three samples, whatever the others have.
+    const size_t others = samples_.givenCount() - samples_.groups()[0].givenCount();
+    std::vector<Batch> all = samples_.batches(size, others + 3);
     if (open) all.insert(all.begin(), {all[0].group, {size - 1}});
     return all;
   }

@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 import pytest
 
-from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case, compiled
+from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case
 from helpers.engines import (
     ENGINE,
     assert_within_range,
     compile_model,
+    compiled,
     engine_session,
     shape_flag,
     steps_of,

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from helpers.cpu_cases import case, compiled
-from helpers.engines import ENGINE, assert_within_range, engine_session, steps_of
+from helpers.cpu_cases import case
+from helpers.engines import ENGINE, assert_within_range, compiled, engine_session, steps_of
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from helpers.cpu_cases import case, compiled
-from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, steps_of
+from helpers.cpu_cases import case
+from helpers.engines import (
+    ENGINE,
+    assert_within_range,
+    compile_model,
+    compiled,
+    engine_session,
+    steps_of,
+)
 
 # The pooling makes the map channels-last, and changes nothing.
 LAST = "c = MaxPool<kernel_shape=[1,1]>(x) "

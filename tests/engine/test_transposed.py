@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from helpers.cpu_cases import case, compiled
-from helpers.engines import ENGINE, assert_within_range, engine_session, steps_of
+from helpers.cpu_cases import case
+from helpers.engines import ENGINE, assert_within_range, compiled, engine_session, steps_of
 
 
 def random_window(rng, size):

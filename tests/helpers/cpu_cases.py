@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from helpers.engines import compile_model, engine_session
 from helpers.models import parse
 
 
@@ -50,13 +49,6 @@ def case(inputs, body, opset=17, refusal="", **weights):
     return Case(
         inputs if isinstance(inputs, dict) else {"x": inputs}, body, weights, opset, refusal
     )
-
-
-def compiled(example, folder):
-    model, feeds = example.build()
-    options = "--min-subgraph-size", 1, "--no-verify"
-    file, report = compile_model(model, folder, "cpu", *options)
-    return file, report, feeds, engine_session(model, optimise=False)(feeds)
 
 
 MAP = (2, 19, 9, 11)

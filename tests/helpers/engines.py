@@ -25,6 +25,14 @@ def compile_model(model, folder, target, *options):
     return output, json.loads(done.stdout)
 
 
+def compiled(example, folder):
+    """Of a case for the CPU engine: the file, the report, feeds, and what ORT makes of them."""
+    model, feeds = example.build()
+    options = "--min-subgraph-size", 1, "--no-verify"
+    file, report = compile_model(model, folder, "cpu", *options)
+    return file, report, feeds, engine_session(model, optimise=False)(feeds)
+
+
 def shape_flag(name, *shapes):
     return "--shape", f"{name}={','.join('x'.join(map(str, x)) for x in shapes)}"
 

@@ -80,17 +80,17 @@ struct PlanarConvolution {
 void convolveToPlanes(const PlanarConvolution& c, const Matrices& strips, int64_t groups,
                       const Threads& threads);
 
-/// A group has `turns` inputs and outputs: a power of two, and at most a vector. `taps` has rows of
-/// channels, depthwiseStride() apart, by the window's row, then the turn t, then the window's
-/// column. There, output i has its weight for input i ^ t.
-void convolveDepthwise(const Convolution& c, const float* taps, int64_t turns,
-                       const Threads& threads);
-
 /// Whole vectors, and not so many that the taps would share a few sets of the cache.
 inline int64_t depthwiseStride(int64_t channels, int64_t lanes = vectorFloats()) {
   const int64_t floats = roundUp(channels, lanes);
   return floats % (4 * kLineFloats) == 0 ? floats + kLineFloats : floats;
 }
+
+/// A group has `turns` inputs and outputs: a power of two, and at most a vector. `taps` has rows of
+/// channels, depthwiseStride() apart, by the window's row, then the turn t, then the window's
+/// column. There, output i has its weight for input i ^ t.
+void convolveDepthwise(const Convolution& c, const float* taps, int64_t turns,
+                       const Threads& threads);
 
 /// The same with one turn, for a layer of which a vector holds several pixels.
 void convolveThin(const Convolution& c, const float* taps, const Threads& threads);

@@ -57,14 +57,12 @@ void resizeRow(const Resizing& r, const Epilogue& epilogue, std::span<const Tens
 // The two input rows that were last resized along their length. Neighbouring outputs share them.
 class Stretched {
  public:
-  Stretched(const Resizing& r, const Tensor& in)
+  Stretched(const Resizing& r, int64_t width)
       : r_(r),
-        step_(in.strides[3]),
-        width_(in.dims[3]),
+        width_(width),
         pitch_(roundUp(std::ssize(r.xs), kLanes)),
         data_(scratch<float>(Slot::kInputs, 4 * pitch_)),
-        places_(scratch<int32_t>(Slot::kOffsets, 2 * pitch_)),
-        permutes_(in.strides[3] == 1) {
+        places_(scratch<int32_t>(Slot::kOffsets, 2 * pitch_)) {
     std::ranges::transform(r.xs, shares(), &Sample::share);
     for (int64_t i = 0; i < pitch_ && permutes_; ++i) {
       const Sample& x = r.xs[std::min(i, std::ssize(r.xs) - 1)];
@@ -91,7 +89,7 @@ class Stretched {
   float* seconds() const { return data_ + 2 * pitch_; }
   float* shares() const { return data_ + 3 * pitch_; }
 
-  // Where a dense row grows, one vector holds the inputs of a vector of outputs.
+  // Where a row grows, one vector holds the inputs of a vector of outputs.
   void permute(const float* row, float* to) const {
     const bool blend = r_.blend;
     for (int64_t i = 0; i < pitch_; i += kLanes) {
@@ -110,17 +108,16 @@ class Stretched {
 
   void stretch(const float* row, const float* next, float* to) const {
     if (permutes_) return permute(row, to);
-    const int64_t step = step_;
     if (!r_.blend) {
-      for (const Sample& x : r_.xs) *to++ = row[x.first * step];
+      for (const Sample& x : r_.xs) *to++ = row[x.first];
       return;
     }
     float* first = to;
     float* second = seconds();
     for (const Sample& x : r_.xs) {
-      prefetchLine<2>(next + x.first * step);
-      *first++ = row[x.first * step];
-      *second++ = row[x.second * step];
+      prefetchLine<2>(next + x.first);
+      *first++ = row[x.first];
+      *second++ = row[x.second];
     }
     for (int64_t i = 0; i < pitch_; i += kLanes) {
       Whole::store(mix(Whole::load(to + i), Whole::load(seconds() + i), Whole::load(shares() + i)),
@@ -129,13 +126,12 @@ class Stretched {
   }
 
   const Resizing& r_;
-  int64_t step_;
   int64_t width_;
   int64_t pitch_;
   float* data_;
   /// For permute(): the lanes of each output's first input, and then those of its second.
   int32_t* places_;
-  bool permutes_;
+  bool permutes_ = true;
   std::array<const float*, 2> rows_{};
 };
 
@@ -143,7 +139,7 @@ class Stretched {
 void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tensor& out,
                         const Tensor& in, int64_t begin, int64_t end) {
   constexpr int64_t kBand = 2048;  // floats, which the first cache holds for the epilogue
-  Stretched stretched(r, in);
+  Stretched stretched(r, in.dims[3]);
   const bool blend = r.blend;
   const int64_t height = out.dims[2];
   const int64_t width = out.dims[3];

@@ -27,7 +27,7 @@ struct Resizing {
 void resizePixels(const Resizing& r, const Epilogue& epilogue, std::span<const Tensor> tensors,
                   const Threads& threads);
 
-/// The same numbers for tensors [N,C,H,W] of which the output has dense rows.
+/// The same numbers for tensors [N,C,H,W] with dense rows.
 void resizePlanes(const Resizing& r, const Epilogue& epilogue, const Tensor& out, const Tensor& in,
                   const Threads& threads);
 
