@@ -1,6 +1,7 @@
 """Stands in for Triton's ONNX Runtime back end, which PyPI's server lacks. It runs in that server's
 Python back end, and knows only what the configuration tells it. Tensors pass by DLPack, since that
-server misreads the arrays of NumPy 2."""
+server misreads the arrays of NumPy 2. It gives a used capsule a name that NumPy does not know, so
+NumPy prints a harmless "PyCapsule_GetPointer called with incorrect name" for each output."""
 
 import json
 from pathlib import Path

@@ -236,6 +236,17 @@ def serving(folder):
             server.terminate()
 
 
+def counts_of(server, requests):
+    """Inferences and executions, once it has counted that many requests. The server answers first,
+    then counts each request, and then their batch."""
+    for _ in range(1200):
+        (counts,) = server.get_inference_statistics("det").model_stats
+        if sum(x.batch_size * x.compute_infer.count for x in counts.batch_stats) >= requests:
+            break
+        time.sleep(0.1)
+    return counts.inference_count, counts.execution_count
+
+
 def test_the_server_joins_requests_and_each_gets_its_own_answer(detector_file, tmp_path):
     export(detector_file, tmp_path, "--queue-delay", 20_000_000)
     pictures = [Image.open(x).resize((192, 192)) for x in sorted(PICTURES.iterdir())]
@@ -247,8 +258,7 @@ def test_the_server_joins_requests_and_each_gets_its_own_answer(detector_file, t
             return server.infer("det", [request], client_timeout=120).as_numpy("detections")
 
         answers = list(pool.map(ask, inputs))
-        (counts,) = server.get_inference_statistics("det").model_stats
-    assert (counts.inference_count, counts.execution_count) == (8, 1)
+        assert counts_of(server, len(inputs)) == (8, 1)
     alone = onnxruntime.InferenceSession(detector_file, onnx_graft.session_options())
     for x, answer in zip(inputs, answers, strict=True):
         assert answer[0, 0, 4] > 0.5
