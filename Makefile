@@ -19,7 +19,7 @@ export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
 .PHONY: build setup configure sanitized demo test test-gpu-builds gpu-test test-aarch64 test-windows
 .PHONY: install archive wheel test-install test-git-install
-.PHONY: test-rtx bench bench-engine fuzz lint format tables clean
+.PHONY: test-cuda test-rtx bench bench-engine fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -101,6 +101,15 @@ gpu-test:
 	        $(GPU_TEST)/bin/graft_gpu_test --small --require-gpu || exit 1; \
 	  done; \
 	else echo "compute-sanitizer has not run: it needs an NVIDIA GPU, and must be on PATH."; fi
+
+# The tests again, with ORT's CUDA provider. It needs an NVIDIA GPU, and nvcc of CUDA 13.
+test-cuda:
+	$(MAKE) build DEVICES="cpu;cuda"
+	$(TOOLS)/cmake --build --preset release --target example_op
+	@$(PROVISION) oracles ort-cuda
+	GRAFT_CUDA=1 $(ORACLES) -m pytest -q -k ort-cuda \
+	    tests/ops tests/detect/test_tails.py tests/cli/test_formats.py tests/engine/test_engine.py
+	.deps/ort-cuda/bin/python -m pytest -q -m cuda tests/gpu
 
 WHEELS = $(ORACLES) -m pip install --quiet --root-user-action=ignore --no-deps --no-compile --only-binary :all:
 .deps/gpu-wheels:

@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("helpers")
 
 from helpers.native_host import NativeHost  # noqa: E402
-from helpers.product import ROOT, SANITIZED, SANITIZED_OPS, Host  # noqa: E402
+from helpers.product import GPU_HOST, ROOT, SANITIZED, SANITIZED_OPS, Host  # noqa: E402
 
 # Each ONNX Runtime with the best SIMD target, and the newest with each lesser one and with the
 # library under ASan and UBSan; that also has the GPU kernels, in the emulator.
@@ -24,6 +24,8 @@ HOSTS = [
 # `make test-aarch64` and `make test-windows` give the command of a host of their own.
 if os.environ.get("GRAFT_NATIVE_HOST"):
     HOSTS = ["native"]
+if os.environ.get("GRAFT_CUDA"):
+    HOSTS = [GPU_HOST]
 
 
 @pytest.fixture(scope="session", params=HOSTS)

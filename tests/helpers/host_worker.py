@@ -1,5 +1,6 @@
 """Runs models for the tests in another Python, which has only NumPy and its own ONNX Runtime."""
 
+import contextlib
 import os
 import pickle
 import sys
@@ -18,7 +19,7 @@ def unpack(packed):
     return np.frombuffer(data, dtype).reshape(shape).copy()
 
 
-def run(libraries, model, feeds, entries):
+def run(libraries, model, feeds, entries, provider):
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 2
@@ -26,14 +27,18 @@ def run(libraries, model, feeds, entries):
     # Each buffer on its own, so that the sanitizers see its ends.
     options.enable_cpu_mem_arena = options.enable_mem_pattern = "ASAN_OPTIONS" not in os.environ
     for key, value in entries.items():
-        options.add_session_config_entry(f"graft.engine.{key}", value)
+        options.add_session_config_entry(key, value)
     for library in libraries:
         options.register_custom_ops_library(library)
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = ort.InferenceSession(model, options, [provider], enable_fallback=False)
+    assert session.get_providers()[0] == provider, f"{provider} does not load"
     return [pack(x) for x in session.run(None, {k: unpack(v) for k, v in feeds.items()})]
 
 
 def serve():
+    if ort.get_device() == "GPU":
+        with contextlib.redirect_stdout(sys.stderr):
+            ort.preload_dlls()
     while sys.stdin.buffer.peek(1):
         try:
             answer = run(*pickle.load(sys.stdin.buffer))

@@ -19,6 +19,8 @@ GRAFT = BUILD / "bin/graft"
 OPS = BUILD / "lib/libgraft_ops.so"
 SANITIZED_OPS = BUILD / "asan/lib/libgraft_ops.so"
 SANITIZED = ("sanitized", "emulated-gpu")
+# Where the GPU kernels run: on a real one in `make test-cuda`.
+GPU_HOST = "ort-cuda/cuda" if os.environ.get("GRAFT_CUDA") else "ort-newest/emulated-gpu"
 SHAPES = ROOT / "examples/shapes"
 FORMS = ["onnx", "fused", "trt-efficient", "trt-batched"]
 
@@ -115,10 +117,11 @@ class Host:
     """An ONNX Runtime in a Python of its own."""
 
     def __init__(self, python, variant):
-        """`variant` is a SIMD target, "sanitized", "emulated-gpu" or empty."""
-        self.gpu = variant == "emulated-gpu"
+        """`variant` is a SIMD target, "sanitized", "emulated-gpu", "cuda" or empty."""
+        self.cuda = variant == "cuda"
+        self.gpu = self.cuda or variant == "emulated-gpu"
         self.folder = OPS.parent
-        settings = {"GRAFT_SIMD": variant}
+        settings = {} if self.cuda else {"GRAFT_SIMD": variant}
         if variant in SANITIZED:
             self.folder = SANITIZED_OPS.parent
             needed = subprocess.check_output(["ldd", SANITIZED_OPS], text=True)
@@ -128,7 +131,7 @@ class Host:
                 ),
                 "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
             }
-        if self.gpu:
+        if variant == "emulated-gpu":
             settings["GRAFT_EMULATE_GPU"] = "1"
         self.process = subprocess.Popen(
             [python, "-I", host_worker.__file__],
@@ -141,7 +144,11 @@ class Host:
         data = model.read_bytes() if isinstance(model, Path) else model.SerializeToString()
         packed = {name: host_worker.pack(array) for name, array in feeds.items()}
         paths = [str(self.folder / x.name if x.parent == OPS.parent else x) for x in libraries]
-        pickle.dump((paths, data, packed, entries), self.process.stdin)
+        entries = {f"graft.engine.{key}": value for key, value in entries.items()}
+        if self.cuda and len(onnx.load_from_string(data).graph.node) == 1:
+            entries["session.disable_cpu_ep_fallback"] = "1"
+        provider = "CUDAExecutionProvider" if self.cuda else "CPUExecutionProvider"
+        pickle.dump((paths, data, packed, entries, provider), self.process.stdin)
         self.process.stdin.flush()
         answer = pickle.load(self.process.stdout)
         if isinstance(answer, str):

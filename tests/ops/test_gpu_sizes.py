@@ -1,4 +1,4 @@
-"""Sizes at which the GPU kernels take another path, in the emulator."""
+"""Sizes at which the GPU kernels take another path."""
 
 import numpy as np
 import pytest
@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from helpers.cases import nms, roi
 from helpers.cases.case import Case, normal, wide
+from helpers.product import GPU_HOST
 
-pytestmark = pytest.mark.parametrize("host", ["ort-newest/emulated-gpu"], indirect=True)
+pytestmark = pytest.mark.parametrize("host", [GPU_HOST], indirect=True)
 
 
 def check(host, case):
