@@ -207,20 +207,18 @@ class EngineCheck {
   double lookCloser(const Trial& trial, const runtime::Tensors& feeds) {
     const bool half = passes::isHalf(plain_);
     const bool native = passes::hasNativeEngine(compiled_);
-    const std::optional<graph::Model> exact =
-        native ? verify::withExactNorms(plain_, compiled_) : std::nullopt;
-    if (exact) {
-      skip(
-          "agreement with ONNX Runtime's own InstanceNormalization, which loses digits on large "
-          "maps; the original ran with its sums in float64");
-      const Pair pair(*exact, compiled_, outputs(), options_);
+    if (native && !exact_) exact_ = verify::withExactNorms(plain_, compiled_);
+    const graph::Model& original = exact_ ? *exact_ : plain_;
+    if (exact_) {
+      skip(verify::kExactNormsNote);
+      const Pair pair(original, compiled_, outputs(), options_);
       const auto [name, difference] = pair.compare(trial, feeds, pair.expected(feeds));
       if (name.empty()) return difference.largest;
     }
     const auto compare = [&](bool inner) -> std::pair<std::string, verify::Difference> {
       const Names names = comparable(inner, half, native);
       if (names.empty()) return {};
-      const Pair pair(exact ? *exact : plain_, compiled_, names,
+      const Pair pair(original, compiled_, names,
                       {.ort = options_.ort, .threads = native ? 0 : 1, .optimise = false});
       return pair.compare(trial, feeds, pair.expected(feeds),
                           native ? pair.expected(nudged(feeds)) : runtime::Tensors());
@@ -253,6 +251,8 @@ class EngineCheck {
   const graph::Model& plain_;
   const graph::Model& compiled_;
   runtime::SessionOptions options_;
+  // The plain model with exact norms, once a trial has needed it.
+  std::optional<graph::Model> exact_;
   Verification result_;
 };
 

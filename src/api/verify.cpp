@@ -8,6 +8,7 @@
 #include "passes/engines.h"
 #include "passes/half/half.h"
 #include "passes/opset.h"
+#include "verify/exact_norms.h"
 #include "verify/parting.h"
 
 namespace graft {
@@ -353,15 +354,8 @@ class Duel {
   runtime::SessionOptions session_;
 };
 
-}  // namespace
-
-VerifyReport verifyModels(const std::filesystem::path& first, const std::filesystem::path& second,
-                          const VerifyOptions& options) {
-  if (const double tolerance = options.tolerance.value_or(1); !(tolerance > 0)) {
-    throw badInput("--tolerance is {}", tolerance).expected("a number above 0");
-  }
-  std::array subjects = {Subject(first, {.ort = options.ort}),
-                         Subject(second, {.ort = options.ort})};
+// Returns what is left unchecked.
+Names prepareEngines(std::array<Subject, 2>& subjects) {
   Names unchecked;
   for (Subject& subject : subjects) {
     // Their profiles need not hold the sizes that are tried here.
@@ -371,20 +365,69 @@ VerifyReport verifyModels(const std::filesystem::path& first, const std::filesys
     }
     passes::inlineFunctions(subject.model);
   }
-  Duel duel(subjects, {first.string(), second.string()}, options);
-  VerifyReport report = duel.run({.ort = options.ort, .bf16 = true});
-  std::ranges::copy(unchecked, std::back_inserter(report.unchecked));
-  if (report.agree) return report;
-  // ORT's optimisations may round two equal graphs differently, so only the run without them
-  // decides.
-  report = duel.run({.ort = options.ort, .threads = 1, .optimise = false, .bf16 = true});
-  std::ranges::copy(unchecked, std::back_inserter(report.unchecked));
-  if (report.agree) {
-    report.unchecked.emplace_back(
-        "agreement under ONNX Runtime's optimisations and threads, which round the two "
-        "models differently; they were compared without");
+  return unchecked;
+}
+
+// Whether this side has norms that the other has taken into the CPU engine.
+bool losesNorms(const std::array<Subject, 2>& subjects, size_t side) {
+  const graph::Model& other = subjects[1 - side].model;
+  return passes::hasNativeEngine(other) && !verify::takenNorms(subjects[side].model, other).empty();
+}
+
+// Returns whether it found any.
+bool makeNormsExact(std::array<Subject, 2>& subjects) {
+  for (size_t side = 0; side < 2; ++side) {
+    if (!losesNorms(subjects, side)) continue;
+    if (auto exact = verify::withExactNorms(subjects[side].model, subjects[1 - side].model)) {
+      subjects[side].model = std::move(*exact);
+      subjects[side].changed();
+      return true;
+    }
   }
+  return false;
+}
+
+// ORT's optimisations may round two equal graphs differently, so only the run without them decides.
+VerifyReport decide(Duel duel, const VerifyOptions& options, const Names& unchecked) {
+  VerifyReport report = duel.run({.ort = options.ort, .bf16 = true});
+  if (!report.agree) {
+    report = duel.run({.ort = options.ort, .threads = 1, .optimise = false, .bf16 = true});
+    if (report.agree) {
+      report.unchecked.emplace_back(
+          "agreement under ONNX Runtime's optimisations and threads, which round the two "
+          "models differently; they were compared without");
+    }
+  }
+  std::ranges::copy(unchecked, std::back_inserter(report.unchecked));
   return report;
+}
+
+}  // namespace
+
+VerifyReport verifyModels(const std::filesystem::path& first, const std::filesystem::path& second,
+                          const VerifyOptions& options) {
+  if (const double tolerance = options.tolerance.value_or(1); !(tolerance > 0)) {
+    throw badInput("--tolerance is {}", tolerance).expected("a number above 0");
+  }
+  // A duel changes its models, so each reads them anew.
+  const auto read = [&] {
+    return std::array{Subject(first, {.ort = options.ort}), Subject(second, {.ort = options.ort})};
+  };
+  const std::array titles = {first.string(), second.string()};
+  VerifyReport report;
+  {
+    std::array subjects = read();
+    const Names unchecked = prepareEngines(subjects);
+    const bool hasNorms = losesNorms(subjects, 0) || losesNorms(subjects, 1);
+    report = decide(Duel(subjects, titles, options), options, unchecked);
+    if (report.agree || !hasNorms) return report;
+  }
+  std::array subjects = read();
+  Names unchecked = prepareEngines(subjects);
+  if (!makeNormsExact(subjects)) return report;
+  unchecked.emplace_back(verify::kExactNormsNote);
+  const VerifyReport exact = decide(Duel(subjects, titles, options), options, unchecked);
+  return exact.agree ? exact : report;
 }
 
 }  // namespace graft

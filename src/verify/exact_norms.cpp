@@ -26,20 +26,26 @@ Value* exactNorm(graph::Builder& build, const Node& node) {
 
 }  // namespace
 
-std::optional<graph::Model> withExactNorms(const graph::Model& plain,
-                                           const graph::Model& compiled) {
-  const graph::ShapeTable types = graph::inferShapes(plain);
+std::vector<std::string> takenNorms(const graph::Model& plain, const graph::Model& compiled) {
   std::vector<std::string> taken;
   for (const Node* node : plain.graph().nodes()) {
-    if (!node->is("InstanceNormalization") ||
-        types.at(node->input(1)).type != ElementType::kFloat) {
-      continue;
-    }
+    if (!node->is("InstanceNormalization")) continue;
     const Value* same = compiled.graph().find(node->output().name());
     if (same == nullptr || same->producer() == nullptr || !same->producer()->is(node->op())) {
       taken.push_back(node->output().name());
     }
   }
+  return taken;
+}
+
+std::optional<graph::Model> withExactNorms(const graph::Model& plain,
+                                           const graph::Model& compiled) {
+  std::vector<std::string> taken = takenNorms(plain, compiled);
+  if (taken.empty()) return std::nullopt;
+  const graph::ShapeTable types = graph::inferShapes(plain);
+  std::erase_if(taken, [&](const std::string& name) {
+    return types.at(plain.graph().find(name)->producer()->input(1)).type != ElementType::kFloat;
+  });
   if (taken.empty()) return std::nullopt;
   std::optional<graph::Model> exact(plain.toProto());
   graph::Rewriter rewriter(*exact, "graft/exact/");

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from helpers.engines import compile_model, sample_files
 from helpers.models import identity, parse
 from helpers.product import FORMS, SHAPES, convert, graft, save, verify
 
@@ -107,3 +108,28 @@ def test_a_batch_that_only_looks_dynamic_does_not_agree(tmp_path):
 def test_models_of_other_inputs_cannot_be_compared(tmp_path):
     other = save(identity([1, 4]), tmp_path / "other.onnx")
     assert "take different inputs" in graft("verify", DEMO, other, status=2).stderr
+
+
+def test_samples_that_show_nothing_are_filled_up_with_noise(tmp_path):
+    text = "g (float[1,w] x) => (float[1,w] y) {{ y = {} }}"
+    once = save(parse(text.format("Relu(x)")), tmp_path / "a.onnx")
+    twice = save(parse(text.format("Add(x, x)")), tmp_path / "b.onnx")
+    zeros = [{"x": np.zeros((1, width), "float32")} for width in (4, 5, 6)]
+    assert not verify(once, twice, *sample_files(tmp_path, zeros), status=1)["agree"]
+
+
+def test_one_float16_engine_does_not_loosen_the_rest(tmp_path, rng):
+    text = """g (float[1,8,9,9] x, float[1,64] v) => (float[1,8,9,9] y, float[1,64] z) {
+        a = Conv(x, w) y = Relu(a) z = MatMul(v, m) }"""
+    w, m = rng.standard_normal((8, 8, 1, 1), "float32"), rng.standard_normal((64, 64), "float32")
+    options = "--precision", "fp16", "--keep-fp32", "MatMul", "--disable-op", "MatMul"
+    files = []
+    for factor in 1, 1.005:
+        (folder := tmp_path / str(factor)).mkdir()
+        model = parse(text, w=w, m=m * factor)
+        file, report = compile_model(
+            model, folder, "tensorrt-10", *options, "--min-subgraph-size", 1
+        )
+        assert len(report["engines"]) == 1
+        files.append(file)
+    assert "'z'" in verify(*files, status=1)["difference"]
