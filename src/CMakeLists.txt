@@ -25,7 +25,8 @@ graft_room(support
   HIDES ZLIB::ZLIB)
 
 graft_room(graph
-  SOURCES builder.cpp file_kind.cpp graph.cpp model.cpp onnx_file.cpp rewriter.cpp shapes.cpp tensor_proto.cpp
+  SOURCES builder.cpp cost.cpp file_kind.cpp graph.cpp model.cpp onnx_file.cpp rewriter.cpp shapes.cpp
+          tensor_proto.cpp
   USES graft_support ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
   HIDES ZLIB::ZLIB)
 
@@ -73,8 +74,8 @@ graft_room(detect
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 graft_room(compile
-  SOURCES assemble.cpp boundary.cpp cpu/marker.cpp facts.cpp grouping.cpp partition.cpp profiles.cpp target.cpp
-          tensorrt/conditions.cpp tensorrt/marker.cpp tensorrt/ops.cpp
+  SOURCES assemble.cpp boundary.cpp cpu/marker.cpp cpu/worth.cpp facts.cpp grouping.cpp partition.cpp
+          profiles.cpp target.cpp tensorrt/conditions.cpp tensorrt/marker.cpp tensorrt/ops.cpp
   USES graft_passes
   HIDES graft_cpu)
 

@@ -4,8 +4,8 @@
 
 #include "api/compilation.h"
 #include "api/conversion.h"
-#include "api/inspection.h"
 #include "detect/plugins/plugin.h"
+#include "graph/cost.h"
 #include "graph/onnx_file.h"
 #include "passes/engines.h"
 #include "passes/opset.h"
@@ -108,8 +108,10 @@ class Compilation {
         api::trialsFor(conversion_, options_.shapes, options_.samples, !target_.isCpu());
     if (options_.precision == "fp16") convertToHalf(trials[0]);
     const compiler::Facts facts(conversion_.model, example(trials[0]));
-    const compiler::Partition partition = compiler::partition(
-        facts, target_, {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps});
+    const compiler::Partition partition =
+        compiler::partition(facts, target_,
+                            {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps,
+                             options_.precision == "bf16"});
     std::vector<Boundary> boundaries = compiler::boundariesOf(conversion_.model, partition);
     if (!target_.isCpu()) {
       compiler::collectProfiles(facts, trials, boundaries, conversion_.session);
@@ -212,7 +214,7 @@ class Compilation {
     report_.nodes = std::ssize(partition.nodes);
     for (size_t i = 0; i < partition.nodes.size(); ++i) {
       const graph::Node& node = *partition.nodes[i];
-      const double flops = api::flopsOf(node, facts.example()).value_or(0);
+      const double flops = graph::flopsOf(node, facts.example()).value_or(0);
       report_.flops += flops;
       if (partition.engineOf[i] == compiler::kFallback) {
         const auto& [reason, remedy] = partition.refusals[i];

@@ -4,8 +4,8 @@
 
 #include "api/compilation.h"
 #include "api/guard.h"
-#include "api/inspection.h"
 #include "compile/cpu/marker.h"
+#include "graph/cost.h"
 #include "passes/execution.h"
 #include "passes/half/half.h"
 #include "support/simd.h"
@@ -103,7 +103,7 @@ class Bf16Guard {
 
   double flopsOfAll(Places places) const {
     return std::accumulate(places.begin(), places.end(), 0.0, [&](double sum, size_t place) {
-      return sum + flopsOf(*partition_.nodes[place], facts_.example()).value_or(1);
+      return sum + graph::flopsOf(*partition_.nodes[place], facts_.example()).value_or(1);
     });
   }
 
@@ -112,9 +112,7 @@ class Bf16Guard {
     double gain = 0;
     for (const size_t& place : places) {
       const graph::Node& node = *partition_.nodes[place];
-      const Shape& weights = facts_.example().of(node.input(1));
-      const bool winograd = weights.size() == 4 && weights[2] == 3 && weights[3] == 3 &&
-                            node.ints("strides", SIZE_MAX).value_or(Shape{1, 1}) == Shape{1, 1};
+      const bool winograd = compiler::gainsFromWinograd(node, facts_.example().of(node.input(1)));
       gain += flopsOfAll({&place, 1}) / (winograd ? 8 : 1);
     }
     return gain;

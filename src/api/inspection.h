@@ -13,9 +13,6 @@ std::vector<CustomOp> customOpsOf(const graph::Model& model);
 /// shape of one is unknown.
 std::optional<double> countFlops(const graph::Model& model, const passes::Survey& survey);
 
-/// The same for one node, with its nested graphs counted once, and for its whole batch.
-std::optional<double> flopsOf(const graph::Node& node, const graph::ShapeTable& shapes);
-
 /// Until inspect() completes it, the command of a finding holds only the options of `graft convert`
 /// that it needs, or this.
 inline constexpr const char* kNoRemedy = "none";

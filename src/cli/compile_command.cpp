@@ -135,7 +135,7 @@ Action addCompile(CLI::App& command) {
       "--tolerance", options.tolerance,
       "The error that fp16 or bf16 may have, as a fraction of the range (default: 0.02)");
   command.add_option("--min-subgraph-size", options.minSubgraphSize,
-                     "The fewest nodes of an engine (default: 3)");
+                     "The fewest nodes of an engine; 1 also takes light groups (default: 3)");
   command
       .add_option("--disable-op", options.disabledOps,
                   "ONNX or Paddle op types that stay with ONNX Runtime")

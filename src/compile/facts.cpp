@@ -156,6 +156,11 @@ std::optional<Shape> Facts::shape(const Value& value) const {
   return found == declared_.end() ? std::nullopt : found->second.shape;
 }
 
+int64_t Facts::usualCount(const Value& value) const {
+  const Shape* shape = example_.find(value);
+  return shape == nullptr ? -1 : elementCount(*shape);
+}
+
 bool Facts::isUnbounded(const Value& value) const {
   // A profile has no place for floats, such as the scales of a Resize.
   const bool unranged =

@@ -27,6 +27,8 @@ class Facts {
   std::optional<Shape> shape(const graph::Value& value) const;
   /// At one set of input shapes.
   const graph::ShapeTable& example() const { return example_; }
+  /// Of its numbers at those shapes; -1 if that is not known.
+  int64_t usualCount(const graph::Value& value) const;
 
   /// Whether it is computed from constants alone.
   bool isConstant(const graph::Value& value) const { return constants_.contains(&value); }

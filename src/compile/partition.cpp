@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compile/cpu/marker.h"
+#include "compile/cpu/worth.h"
 #include "compile/grouping.h"
 #include "support/error.h"
 
@@ -30,7 +31,7 @@ class Partitioner {
       : facts_(facts),
         target_(target),
         options_(options),
-        worth_(target.isCpu() ? std::optional(CpuWorth(facts)) : std::nullopt),
+        worth_(target.isCpu() ? std::optional(CpuWorth(facts, options)) : std::nullopt),
         packed_(target.isCpu() ? packedWeights(facts) : ValueSet()),
         result_{.nodes = facts.model().graph().nodes(), .unusedOptions = options.disabled},
         count_(result_.nodes.size()),

@@ -11,10 +11,13 @@ namespace graft::compiler {
 inline constexpr size_t kFallback = SIZE_MAX;
 
 struct PartitionOptions {
-  /// In nodes, without those that only make constants.
+  /// In nodes, without those that only make constants. With 1, the CPU engine also gets the
+  /// groups that are too light for it to gain.
   size_t smallest = 3;
   /// ONNX op types, or Paddle ops.
   std::vector<std::string> disabled;
+  /// Whether the CPU engine's layers may use bfloat16.
+  bool bf16 = false;
 };
 
 struct Partition {

@@ -54,7 +54,8 @@ def test_activations_residuals_splits_and_joins_take_no_step(compiled, tmp_path,
         return [x.split()[0] for x in steps_of(compiled, feeds, tmp_path, **entries)]
 
     assert steps(40)[:5] == ["copy", "direct", "Winograd", "direct", "direct"]
-    assert set(steps(40)[5:]) <= {"direct", "copy"}  # the transposed layer's phases
+    # The transposed layer adds up its taps or, with narrow vectors, takes its phases together.
+    assert steps(40)[5:] in (["sums", "copy"], ["copy"] * 5)
     assert steps(2)[2] == steps(40, convolution="direct")[2] == "direct"
     assert steps(2, convolution="winograd")[2] == "Winograd"
 

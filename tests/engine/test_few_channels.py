@@ -134,3 +134,29 @@ def test_random_pooling_and_numbers_for_each_channel(host, tmp_path, seed):
     )
     file, _, feeds, expected = compiled(example, tmp_path)
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_last_layers(host, tmp_path, seed):
+    """Wide windows with a few outputs, as in super-resolution, take a copy of their input as
+    planes. The second has a residual, and the rows of some are so long that they are cut."""
+    rng = np.random.default_rng(seed)
+    op = "ConvTranspose" if seed % 2 else "Conv"
+    inputs, outputs, taps = int(rng.integers(9, 18)), 1 + seed // 2 % 4, rng.integers(9, 12, 2)
+    stride = 2 if seed % 8 == 1 else 1
+    window = f"strides={[stride] * 2}, dilations={[1 + seed // 8] * 2}"
+    window += f", pads={rng.integers(0, 10, 4).tolist()}"
+    weights = (inputs, outputs, *taps) if seed % 2 else (outputs, inputs, *taps)
+    example = case(
+        (2, 16, *rng.integers([22, 56], [26, 450 if seed % 3 == 0 else 90]).tolist()),
+        f"m = Conv(x, u) c = {op}<{window}>(m, w, b) r = Relu(c) d = {op}<{window}>(m, v) "
+        "p = Add(d, r) y = Abs(p)",
+        u=(inputs, 16, 1, 1),
+        w=weights,
+        v=weights,
+        b=(outputs,),
+    )
+    file, _, feeds, expected = compiled(example, tmp_path)
+    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
+    if outputs <= 2:  # with any SIMD target
+        assert steps_of(file, feeds, tmp_path).count("planar, to planes") >= 2

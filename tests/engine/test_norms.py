@@ -1,6 +1,7 @@
 """Group and instance normalisation of channels-last maps in the CPU engine."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -13,6 +14,7 @@ from helpers.engines import (
     engine_session,
     steps_of,
 )
+from helpers.product import save, verify
 
 # The pooling makes the map channels-last, and changes nothing.
 LAST = "c = MaxPool<kernel_shape=[1,1]>(x) "
@@ -108,6 +110,11 @@ def test_verification_looks_past_the_rounding_of_onnxruntime(tmp_path, opset):
         s=np.ones(3, "float32"),
         v=(3, 3, 1, 1),
     )
-    verification = compile_model(example.build()[0], tmp_path, "cpu")[1]["verification"]
-    assert verification["done"]
-    assert ["sums in float64" in x for x in verification["unchecked"]] == [True]
+    model = example.build()[0]
+    file, report = compile_model(model, tmp_path, "cpu")
+    assert report["verification"]["done"]
+    pair = [tmp_path / "source.onnx", file][:: 1 if opset == 11 else -1]
+    for verification in report["verification"], verify(*pair):
+        assert ["sums in float64" in x for x in verification["unchecked"]] == [True]
+    model.graph.node[2].attribute.append(onnx.helper.make_attribute("epsilon", 0.01))
+    assert not verify(save(model, tmp_path / "other.onnx"), file, status=1)["agree"]

@@ -51,6 +51,10 @@ def case(inputs, body, opset=17, refusal="", **weights):
     )
 
 
+def named_in(body, weights):
+    return {name: x for name, x in weights.items() if re.search(rf"\b{name}\b", body)}
+
+
 MAP = (2, 19, 9, 11)
 F = np.float32
 POSITIVE = np.linspace(0.5, 2, 19, dtype="float32")
@@ -74,18 +78,6 @@ def in_both_layouts(name, body, opset=17, **weights):
 UNARY = """Abs Elu<alpha=0.7> Erf Exp Gelu Gelu<approximate="tanh"> HardSigmoid<alpha=0.3> HardSwish
     LeakyRelu<alpha=0.2> Mish Neg Reciprocal Relu Sigmoid Softplus Tanh""".split()
 FUSED = {
-    "silu": "g = Sigmoid(c) y = Mul(c, g)",
-    "hard_swish": "g = HardSigmoid<alpha=0.25>(c) y = Mul(g, c)",
-    "clipped_swish": "p = Add(c, three) g = Clip(p, zero, six) q = Mul(c, g) y = Div(q, six)",
-    "clipped_swish_inner": "p = Add(c, three) g = Clip(p, zero, six) q = Div(g, six) y = Mul(c, q)",
-    "gelu": "p = Div(c, root) e = Erf(p) g = Add(e, one) q = Mul(c, g) y = Mul(q, half)",
-    "gelu_half_first": "h = Mul(c, half) p = Div(c, root) e = Erf(p) g = Add(e, one) y = Mul(h, g)",
-    "mish": "p = Softplus(c) g = Tanh(p) y = Mul(c, g)",
-    "no_gelu": "p = Div(c, three) e = Erf(p) g = Add(e, one) y = Mul(c, g)",
-    "no_silu": "p = Mul(c, three) g = Sigmoid(p) y = Mul(c, g)",
-    "no_mish": "p = Softplus(c) q = Tanh(p) g = Tanh(q) y = Mul(c, g)",
-    "shifted_gate": "p = Sigmoid(c) g = Add(p, one) y = Mul(c, g)",
-    "gate_is_output": "z = Sigmoid(c) y = Mul(c, z)",
     "affine_around": (
         "p = Mul(c, three) q = Sub(one, p) r = HardSwish(q) s = Mul(r, half) y = Add(s, one)"
     ),
@@ -107,7 +99,7 @@ FUSED = {
         "m = GlobalAveragePool(c) e = Conv<pads=[1,1,1,1]>(m, w) g = HardSigmoid(e) y = Mul(c, g)"
     ),
 }
-NUMBERS = {"zero": 0.0, "half": 0.5, "one": 1.0, "root": 2**0.5, "three": 3.0, "six": 6.0}
+NUMBERS = {"half": 0.5, "one": 1.0, "three": 3.0}
 NUMBERS |= {
     "all": (19, 19, 9, 11),
     "deep": (1, 1, 1, 1, 1),
@@ -118,14 +110,10 @@ NUMBERS |= {
 TAKEN = {
     **{op: case((3, 37), f"y = {op}(x)", 20) for op in UNARY},
     **{f"{op}_fused": after_layer(f"y = {op}(c)", 20) for op in UNARY if op != "Reciprocal"},
-    **{
-        name: after_layer(
-            body, **{k: v for k, v in NUMBERS.items() if re.search(rf"\b{k}\b", body)}
-        )
-        for name, body in FUSED.items()
-    },
+    **{name: after_layer(body, **named_in(body, NUMBERS)) for name, body in FUSED.items()},
     "sqrt": case((3, 37), "p = Abs(x) y = Sqrt(p) z = Pow(p, e)", e=0.5),
     "square": case((3, 37), "y = Pow(x, e)", e=F([[[2]]])),
+    "cube": after_layer("y = Pow(c, e) z = Pow(x, e)", e=3.0),
     "clip": case((3, 37), 'y = Clip(x, "", high) z = Clip(x, high, low)', low=-1.0, high=0.5),
     "clip_attributes": case((3, 37), "y = Clip<min=-1.0, max=0.5>(x)", 10),
     **{
@@ -225,6 +213,12 @@ TAKEN = {
         none=[0],
         **WEIGHTS,
     ),
+    **{
+        f"copies_of_{channels}_by_{pixels}": case(
+            (1, channels, pixels), "y = Transpose<perm=[0,2,1]>(x) z = MaxPool<kernel_shape=[1]>(x)"
+        )
+        for channels, pixels in [(4, 5), (5, 67), (9, 8), (17, 33), (259, 70), (37, 15001)]
+    },
     "transposed_patches": case(
         MAP, "c = ConvTranspose<strides=[2,3]>(x, w, b) y = Relu(c)", w=(19, 5, 2, 3), b=(5,)
     ),
@@ -264,6 +258,22 @@ TAKEN = {
         "y = AveragePool<kernel_shape=[3,4], pads=[2,1,0,3]>(c) "
         "z = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(c)",
     ),
+    **in_both_layouts(
+        "pool_and_activation",
+        "m = MaxPool<kernel_shape=[2,2]>(c) r = Tanh(m) a = AveragePool<kernel_shape=[2,2]>(c) "
+        "g = Sigmoid(a) s = Mul(a, g) y = Concat<axis=1>(r, s)",
+    ),
+    "pool_planes_and_activation": case(
+        (2, 3, 9, 21), "m = MaxPool<kernel_shape=[2,3], strides=[2,2]>(x) y = Elu(m)"
+    ),
+    **{
+        f"depthwise_times_{n}": after_layer(
+            f"d = Conv<group=19, pads=[1,1,1,1], strides=[1,{stride}]>(c, f, e) y = Relu(d)",
+            f=(19 * n, 1, 3, taps),
+            e=(19 * n,),
+        )
+        for n, stride, taps in [(2, 1, 3), (3, 2, 3), (4, 2, 7), (7, 1, 1), (16, 1, 3), (41, 3, 2)]
+    },
     "mean_pool_rounded_up": case(
         MAP,
         "y = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x) "
@@ -561,7 +571,7 @@ REFUSED = {
         ),
         "gemm_weights": ("B or C is not a constant", (3, 3), "y = Gemm(x, x)", 17, {}),
         "gemm_rows": ("differs from row to row", (3, 3), "y = Gemm(x, w, w)", 17, {"w": (3, 3)}),
-        "power": ("exponent is not a stored 2 or 0.5", (4,), "y = Pow(x, e)", 17, {"e": 3.0}),
+        "power": ("exponent is not a stored 0.5, 2 or 3", (4,), "y = Pow(x, e)", 17, {"e": 4.0}),
         "wrap": ("its mode is `wrap`", (4,), 'y = Pad<mode="wrap">(x, p)', 19, {"p": [1, 1]}),
         "gather": ("several indices of data", (4,), "y = Gather(x, i)", 17, {"i": [1, 1]}),
         "spatial": (

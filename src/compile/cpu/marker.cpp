@@ -11,12 +11,6 @@ namespace {
 
 namespace cpu = engine::cpu;
 
-// At the usual shapes; -1 if that is not known.
-int64_t usualCount(const graph::Value& value, const Facts& facts) {
-  const Shape* shape = facts.example().find(value);
-  return shape == nullptr ? -1 : elementCount(*shape);
-}
-
 // Without its tensors, which no condition reads.
 cpu::Node outlineOf(const graph::Node& node, int64_t opset) {
   cpu::Node outline{.type = node.op(), .opset = opset};
@@ -58,7 +52,7 @@ Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts
       std::ranges::all_of(site.inputs, [&](const auto& one) { return site.isConstant(one.first); });
   for (const graph::Value* output : node.outputs()) {
     if (output == nullptr) continue;
-    const int64_t count = usualCount(*output, facts);
+    const int64_t count = facts.usualCount(*output);
     if (!cpu::isSupported(facts.type(*output))) {
       return {"it works on a type other than float32 and float16"};
     }
@@ -74,17 +68,17 @@ Refusal checkResults(const graph::Node& node, const cpu::Site& site, const Facts
   return {};
 }
 
+}  // namespace
+
 bool isLayer(const graph::Node* node) {
   return std::ranges::any_of(std::array{"Conv", "MatMul", "Gemm"}, [&](const char* kind) {
     return node->op().find(kind) != std::string::npos;
   });
 }
 
-}  // namespace
-
 bool isSetting(const graph::Value& value, const Facts& facts) {
   constexpr int64_t kMostNumbers = 64;
-  const int64_t count = usualCount(value, facts);
+  const int64_t count = facts.usualCount(value);
   return facts.isFromShapes(value) && facts.type(value) != ElementType::kHalf && count >= 0 &&
          count <= kMostNumbers;
 }
@@ -139,29 +133,9 @@ bool gainsFromBf16(const graph::Node& node, const Facts& facts) {
   return inputs >= 16 && elementCount(*weights) >= 24 * inputs;
 }
 
-CpuWorth::CpuWorth(const Facts& facts) {
-  const std::vector<graph::Node*> nodes = facts.model().graph().nodes();
-  hasLayers_ = std::ranges::any_of(nodes, isLayer);
-  for (const graph::Node* node : nodes | std::views::reverse) {
-    if (!node->op().ends_with("QuantizeLinear") && !beforeQuantising_.contains(node)) continue;
-    for (const graph::Value* input : node->dependencies()) {
-      beforeQuantising_.insert(input->producer());
-    }
-  }
-}
-
-Refusal CpuWorth::judge(std::span<const graph::Node* const> group) const {
-  if (std::ranges::any_of(
-          group, [&](const graph::Node* node) { return beforeQuantising_.contains(node); })) {
-    return {"its group's results are quantised, where another rounding would move whole steps",
-            "compile the float32 model that this one was made from"};
-  }
-  if (hasLayers_ && std::ranges::none_of(group, isLayer)) {
-    return {
-        "its group has no convolution or product, and ONNX Runtime fuses it better with its "
-        "neighbours"};
-  }
-  return {};
+bool gainsFromWinograd(const graph::Node& node, const Shape& weights) {
+  return weights.size() == 4 && weights[2] == 3 && weights[3] == 3 &&
+         node.ints("strides", SIZE_MAX).value_or(Shape{1, 1}) == Shape{1, 1};
 }
 
 }  // namespace graft::compiler

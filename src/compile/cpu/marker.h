@@ -1,13 +1,14 @@
 // What the CPU engine takes. Its ops state their own conditions, in src/engine/cpu/ops/.
 #pragma once
 
-#include <span>
-
 #include "compile/target.h"
 
 namespace graft::compiler {
 
 Refusal markForCpu(const graph::Node& node, const Facts& facts, const ValueSet& held);
+
+/// A convolution or a matrix product, of any domain.
+bool isLayer(const graph::Node* node);
 
 /// Whether a value is a few numbers that follow from shapes and constants. An engine reads such an
 /// input when it makes a plan.
@@ -21,16 +22,7 @@ ValueSet packedWeights(const Facts& facts);
 /// input.
 bool gainsFromBf16(const graph::Node& node, const Facts& facts);
 
-/// Tells the groups that are better left to ONNX Runtime.
-class CpuWorth {
- public:
-  explicit CpuWorth(const Facts& facts);
-
-  Refusal judge(std::span<const graph::Node* const> group) const;
-
- private:
-  bool hasLayers_;
-  NodeSet beforeQuantising_;
-};
+/// For a layer without groups, whose weights have this shape: whether it is a 3x3 of stride 1.
+bool gainsFromWinograd(const graph::Node& node, const Shape& weights);
 
 }  // namespace graft::compiler

@@ -1,5 +1,6 @@
 add_library(graft_cpu_kernels STATIC
   kernels/banded.cpp
+  kernels/batches.cpp
   kernels/chain.cpp
   kernels/copy.cpp
   kernels/depthwise.cpp
@@ -14,6 +15,7 @@ add_library(graft_cpu_kernels STATIC
   kernels/pool.cpp
   kernels/product.cpp
   kernels/resize.cpp
+  kernels/spread.cpp
   kernels/team.cpp
   kernels/tensor.cpp
   kernels/thin.cpp
@@ -32,6 +34,7 @@ add_library(graft_cpu STATIC
   layers/method.cpp
   layers/onednn.cpp
   layers/planar.cpp
+  layers/scattered.cpp
   layers/tiled.cpp
   layers/transposed.cpp
   layers/weights.cpp
@@ -50,8 +53,10 @@ add_library(graft_cpu STATIC
   ops/shared.cpp
   ops/sizes.cpp
   ops/views.cpp
+  plan/attention.cpp
   plan/chains.cpp
   plan/fuse.cpp
+  plan/gates.cpp
   plan/group_norms.cpp
   plan/hoist.cpp
   plan/plan.cpp

@@ -1,4 +1,4 @@
-// The kernels of convolutions and matrix products. All write channels-last.
+// The kernels of convolutions. All write channels-last.
 #pragma once
 
 #include "engine/cpu/kernels/product.h"
@@ -86,21 +86,36 @@ inline int64_t depthwiseStride(int64_t channels, int64_t lanes = vectorFloats())
   return floats % (4 * kLineFloats) == 0 ? floats + kLineFloats : floats;
 }
 
-/// A group has `turns` inputs and outputs: a power of two, and at most a vector. `taps` has rows of
-/// channels, depthwiseStride() apart, by the window's row, then the turn t, then the window's
-/// column. There, output i has its weight for input i ^ t.
-void convolveDepthwise(const Convolution& c, const float* taps, int64_t turns,
+/// At least one of the two is 1.
+struct Mixing {
+  /// The inputs and outputs of a group: a power of two, and at most a vector.
+  int64_t turns;
+  /// The outputs of each input.
+  int64_t filters;
+};
+
+/// `taps` has rows of outputs, depthwiseStride() apart, by the window's row, then the turn t, then
+/// the window's column. There, output i has its weight for input i ^ t.
+void convolveDepthwise(const Convolution& c, const float* taps, Mixing mixing,
                        const Threads& threads);
 
-/// The same with one turn, for a layer of which a vector holds several pixels.
+/// The same with no mixing, for a layer of which a vector holds several pixels.
 void convolveThin(const Convolution& c, const float* taps, const Threads& threads);
 inline bool isThin(int64_t channels, const Window& window) {
   return window.taps() > 1 && 2 * channels * window.x.stride <= vectorFloats();
 }
 
-/// Those weights, transposed. The window is that of the convolution which leads back from the
-/// output to the input, but its `outputs` are those of this kernel.
-void spreadDepthwise(const Convolution& c, const float* taps, const Threads& threads);
+struct Spreading {
+  /// Of a depthwise layer, as above. Without them the input holds the products: for each group, by
+  /// tap and then by output.
+  const float* taps = nullptr;
+  int64_t outputs;
+  int64_t groups = 1;
+};
+
+/// A transposed convolution. The window is that of the one which leads back from the output to the
+/// input, but its `outputs` are those of this kernel. The bias needs no padding.
+void convolveTransposed(const Convolution& c, const Spreading& how, const Threads& threads);
 
 /// Winograd's algorithm serves 3x3 windows with both strides 1, or both 2 and no dilation. A tile
 /// has 4x4 outputs.
@@ -113,9 +128,5 @@ inline int64_t winogradTiles(const Slide& slide) {
 int64_t winogradPoints(int64_t stride);
 Matrices winogradWeights(const Panels& direct, int64_t stride);
 void convolveByWinograd(const Convolution& c, const Matrices& weights, const Threads& threads);
-
-/// [..., M, K] times [..., K, N], with equal leading sizes. K is dense in `a`.
-void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out,
-                     const Threads& threads);
 
 }  // namespace graft::engine::cpu

@@ -1,10 +1,7 @@
 #include "engine/cpu/kernels/copy.h"
 
-#include <bit>
-
 #include "engine/cpu/kernels/fetchers.h"
 #include "engine/cpu/kernels/nest.h"
-#include "ops/common/layout.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "engine/cpu/kernels/lanes-inl.h"
+#include "ops/common/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -46,35 +44,76 @@ void unweave(const float* pixels, int64_t channels, int64_t count, Rows planes) 
   }
 }
 
-// Rows whose stride has many factors of two share a few sets of the cache. That side is taken four
-// rows at a time, and the last four overlap those before. There are more rows than the core
-// foresees, so it fetches the next block meanwhile, if that has rows.
-void transpose(Rows from, Rows to, int64_t rows, int64_t length, const Nest::Block& next) {
-  const auto twos = [](Rows side) { return std::countr_zero(static_cast<uint64_t>(side.stride)); };
-  const bool byTarget = twos(to) > twos(from);
-  const auto part = [&](int64_t first, int64_t count) {
-    if (byTarget) {
-      ops::deinterleave(from.data + first, from.stride, length,
-                        {to.from(first, 0).data, count, to.stride});
-    } else {
-      ops::interleave({from.from(first, 0).data, count, from.stride}, rows, to.data + first,
-                      to.stride, count);
+// Four rows of the target, and a vector of each.
+template <class D>
+HWY_INLINE void transposeTile(D d, Rows from, Rows to) {
+  std::array<hn::Vec<D>, 4> four;
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < 4; ++i) {
+    four[i] = ops::HWY_NAMESPACE::loadBlocks(d, from.data + i * from.stride, from.stride);
+  }
+  ops::HWY_NAMESPACE::transposeBlocks(d, four[0], four[1], four[2], four[3]);
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < 4; ++i) hn::StoreU(four[i], d, to.data + i * to.stride);
+}
+
+// A square has a cache line of each side's rows, since those may share a few sets of the cache.
+// For that reason too, a vector has at most eight lanes. The last tiles overlap those before.
+//
+// There are more rows than the core foresees, so it may fetch the same places of the next block,
+// which lie `ahead` bytes further.
+template <size_t kMostLanes, bool kFetches>
+HWY_FLATTEN void transposeInSquares(Rows from, Rows to, int64_t rows, int64_t length,
+                                    std::array<uintptr_t, 2> ahead) {
+  const hn::CappedTag<float, kMostLanes> d;
+  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(d));
+  const auto square = [&](int64_t top, int64_t left) HWY_ATTR {
+    const int64_t bottom = std::min(top + kLineFloats, rows);
+    for (int64_t next = left; next < std::min(left + kLineFloats, length); next += kWidth) {
+      const int64_t column = std::min(next, length - kWidth);
+      const float* in = from.data + column * from.stride;
+      float* out = to.data + column;
+      if constexpr (kFetches) {
+        HWY_UNROLL(8)
+        for (int64_t i = 0; i < kWidth; ++i) {
+          fetchAt(reinterpret_cast<uintptr_t>(in + top + i * from.stride) + ahead[1]);
+        }
+        const int64_t first = top + next - left;
+        const auto written = reinterpret_cast<uintptr_t>(out + left - column) + ahead[0];
+        for (int64_t row = first; row < std::min(first + kWidth, bottom); ++row) {
+          fetchAt(written + 4 * row * to.stride);
+        }
+      }
+      const auto tile = [&](int64_t row) HWY_ATTR {
+        transposeTile(d, {const_cast<float*>(in) + row, from.stride},
+                      {out + row * to.stride, to.stride});
+      };
+      int64_t row = top;
+      for (; row + 4 <= bottom; row += 4) tile(row);
+      if (row < bottom) tile(bottom - 4);
     }
   };
-  const int64_t all = byTarget ? rows : length;
-  const int64_t strips =
-      next.rows > 0 && std::min(rows, length) > 16 ? std::min<int64_t>(all / 4, 8) : 1;
-  Fetchers fetchers(strips);
-  if (strips > 1) {
-    fetchers.add({next.at[1], from.stride}, next.length, next.rows);
-    fetchers.add({next.at[0], to.stride}, next.rows, next.length);
+  if (std::abs(from.stride) > std::abs(to.stride)) {
+    for (int64_t left = 0; left < length; left += kLineFloats) {
+      for (int64_t top = 0; top < rows; top += kLineFloats) square(top, left);
+    }
+  } else {
+    for (int64_t top = 0; top < rows; top += kLineFloats) {
+      for (int64_t left = 0; left < length; left += kLineFloats) square(top, left);
+    }
   }
-  for (int64_t strip = 0; strip < strips; ++strip) {
-    const int64_t first = firstOfPart(all / 4, strips, strip);
-    fetchers.step();
-    part(4 * first, 4 * (firstOfPart(all / 4, strips, strip + 1) - first));
+}
+
+void transpose(Rows from, Rows to, int64_t rows, int64_t length, const Nest::Block& next) {
+  if (length < 8) return transposeInSquares<4, false>(from, to, rows, length, {});
+  if (next.rows == 0 || std::min(rows, length) <= kLineFloats) {
+    return transposeInSquares<8, false>(from, to, rows, length, {});
   }
-  if (all % 4 != 0) part(all - 4, 4);
+  const auto bytes = [](const float* a, const float* b) {
+    return reinterpret_cast<uintptr_t>(b) - reinterpret_cast<uintptr_t>(a);
+  };
+  transposeInSquares<8, true>(from, to, rows, length,
+                              {bytes(to.data, next.at[0]), bytes(from.data, next.at[1])});
 }
 
 void copyBlock(const Nest& nest, const Nest::Block& block, const Nest::Block& next) {
@@ -127,7 +166,7 @@ void copy(std::span<const Tensor> tensors, const Threads& threads) {
   if (source[-1] != 1 && source[-1] != 0 && dense < source.rank() && nest.dims[dense] > 1) {
     nest.makeRows(dense);
     const int64_t narrow = std::min({nest.dims[-2], nest.dims[-1], int64_t{256}});
-    const int64_t wide = std::clamp<int64_t>(kBlock / narrow / kLineFloats, 2, 32) * kLineFloats;
+    const int64_t wide = std::clamp<int64_t>(kBlock / narrow / kLineFloats, 4, 32) * kLineFloats;
     longest = nest.dims[-1] > nest.dims[-2] ? wide : narrow;
     floats = std::max(kBlock, narrow * wide);
   } else {

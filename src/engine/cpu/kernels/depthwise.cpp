@@ -1,5 +1,6 @@
 // Convolutions in which each channel has a filter of its own. Small groups are summed in the same
-// way, in several turns: in turn t, lane i takes the input of lane i ^ t.
+// way, in several turns: in turn t, lane i takes the input of lane i ^ t. Where a channel
+// has several filters, as many lanes take its input.
 #include <numeric>
 
 #include "engine/cpu/kernels/convolve.h"
@@ -28,13 +29,13 @@ struct Row {
   int64_t tapStride;
   const float* bias;
   int64_t channels;
-  int64_t turns;
+  Mixing mixing;
   Slide x;
   Quick quick;
   Rows out;
 };
 
-// Loads with the lanes in the order of one turn.
+// Loads with the lanes in another order.
 template <class Lanes>
 struct Turned {
   HWY_INLINE Vec load(const float* from) const {
@@ -50,6 +51,16 @@ HWY_INLINE Turned<Lanes> turned(Lanes lanes, int64_t turn) {
   const hn::RebindToSigned<decltype(kFloats)> ints;
   const auto order = hn::Xor(hn::Iota(ints, 0), hn::Set(ints, static_cast<int32_t>(turn)));
   return {lanes, hn::IndicesFromVec(kFloats, order)};
+}
+
+// For the outputs from `first` on, of `count`.
+HWY_INLINE Turned<Part> repeated(int64_t first, int64_t count, int64_t filters) {
+  const int64_t last = std::min(first + kLanes, count) - 1;
+  const Vec outputs = hn::Iota(kFloats, static_cast<float>(first % filters) + 0.5F);
+  const auto order = hn::ConvertTo(hn::RebindToSigned<decltype(kFloats)>(),
+                                   hn::Div(outputs, splat(static_cast<float>(filters))));
+  return {Part{static_cast<size_t>(last / filters - first / filters + 1)},
+          hn::IndicesFromVec(kFloats, order)};
 }
 
 // A dense window of 4 or more taps, but not 5, which is taken in parts of 4 and 3.
@@ -93,7 +104,9 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
   }
 }
 
-template <int kTaps, int kStride, int kRun, bool kGroups = false>
+enum class Way : uint8_t { kPlain, kTurns, kRepeats };
+
+template <int kTaps, int kStride, int kRun, Way kWay = Way::kPlain>
 void convolveRow(const Row& given, Fetchers* next) {
   const Row row = given;
   for (int64_t first = 0; first < row.x.outputs; first += kRun) {
@@ -104,14 +117,21 @@ void convolveRow(const Row& given, Fetchers* next) {
       sums.fill(Whole::load(row.bias + channel));
       const float* const* pixels = row.pixels + first * row.x.stride;
       const float* taps = row.taps + channel;
-      constexpr int kKnown = std::is_same_v<Lanes, Whole> ? kTaps : 0;
       const int64_t each = row.x.taps * row.tapStride;
+      const auto [from, inputs] = [&]() HWY_ATTR {
+        if constexpr (kWay == Way::kRepeats) {
+          const int64_t filters = row.mixing.filters;
+          return std::pair(channel / filters, repeated(channel, row.channels, filters));
+        } else {
+          return std::pair(channel, lanes);
+        }
+      }();
       for (int64_t y = 0; y < row.inputRows; ++y, pixels += row.pixelStep) {
-        addRow<kKnown, kStride, kRun>(row, pixels, taps, channel, lanes, sums);
+        addRow<kTaps, kStride, kRun>(row, pixels, taps, from, inputs, sums);
         taps += each;
-        if constexpr (kGroups) {
-          for (int64_t turn = 1; turn < row.turns; ++turn, taps += each) {
-            addRow<kKnown, kStride, kRun>(row, pixels, taps, channel, turned(lanes, turn), sums);
+        if constexpr (kWay == Way::kTurns) {
+          for (int64_t turn = 1; turn < row.mixing.turns; ++turn, taps += each) {
+            addRow<kTaps, kStride, kRun>(row, pixels, taps, channel, turned(lanes, turn), sums);
           }
         }
       }
@@ -125,12 +145,16 @@ void convolveRow(const Row& given, Fetchers* next) {
   }
 }
 
+template <int kRun, Way kWay>
+auto mixingKernelFor(const Slide& x) {
+  if (x.dilation > 1 || x.stride > 2 || x.taps != 3) return convolveRow<0, 1, kRun, kWay>;
+  return x.stride == 1 ? convolveRow<3, 1, kRun, kWay> : convolveRow<3, 2, kRun, kWay>;
+}
+
 template <int kRun>
-auto kernelFor(const Slide& x, int64_t turns) {
-  if (turns > 1) {
-    if (x.dilation > 1 || x.stride > 2 || x.taps != 3) return convolveRow<0, 1, kRun, true>;
-    return x.stride == 1 ? convolveRow<3, 1, kRun, true> : convolveRow<3, 2, kRun, true>;
-  }
+auto kernelFor(const Slide& x, Mixing mixing) {
+  if (mixing.turns > 1) return mixingKernelFor<kRun, Way::kTurns>(x);
+  if (mixing.filters > 1) return mixingKernelFor<kRun, Way::kRepeats>(x);
   if (x.dilation == 1 && x.stride <= 2) {
     if (x.taps == 3) return x.stride == 1 ? convolveRow<3, 1, kRun> : convolveRow<3, 2, kRun>;
     if (x.taps == 5) return x.stride == 1 ? convolveRow<5, 1, kRun> : convolveRow<5, 2, kRun>;
@@ -151,23 +175,30 @@ bool takesCopies(const Images& in, const Window& w) {
   return w.taps() >= 25 * w.y.stride * w.x.stride ? sets <= 8 : w.taps() >= 9 && sets <= 2;
 }
 
+// Outputs that lie a dilation apart share their inputs, as neighbours do without one. So a wide row
+// is taken in that many phases.
+int64_t phasesOf(const Slide& x) {
+  return x.stride == 1 && x.taps >= 3 && x.outputs >= 6 * x.dilation ? x.dilation : 1;
+}
+
 // Some rows of one image's outputs.
 class Band {
  public:
-  Band(const Convolution& c, const float* taps, int64_t turns, int64_t image, int64_t first,
+  Band(const Convolution& c, const float* taps, Mixing mixing, int64_t image, int64_t first,
        int64_t last)
-      : c_(c), taps_(taps), turns_(turns), image_(image), first_(first), last_(last) {
-    const Slide& x = c.window.x;
+      : c_(c), taps_(taps), mixing_(mixing), image_(image), first_(first), last_(last) {
+    phases_ = mixing.turns * mixing.filters == 1 ? phasesOf(c.window.x) : 1;
+    const Slide x = slideOf(0);
     std::tie(top_, bottom_) = c.window.y.inputsOf(first, last, c.in.height);
     columns_ = (roundUp(x.outputs, runFor(x.outputs)) - 1) * x.stride + x.reach();
-    pixels_ = scratch<const float*>(Slot::kPointers, (bottom_ - top_) * columns_);
+    pixels_ = scratch<const float*>(Slot::kPointers, (bottom_ - top_) * phases_ * columns_);
   }
 
   void run() const {
     const Images in = c_.in;
-    if (!takesCopies(in, c_.window)) {
+    if (mixing_.filters > 1 || !takesCopies(in, c_.window)) {
       pointAt(in.at(image_, top_, 0), in.rowStride, in.pixelStride);
-      return convolve(0, in.channels, c_.isLarge(in.channels));
+      return convolve(0, outputs(), c_.isLarge(outputs()));
     }
     const int64_t pitch = in.width * kCopiedChannels;
     auto* copies = scratch<float>(Slot::kInputs, (bottom_ - top_) * pitch);
@@ -187,120 +218,93 @@ class Band {
   }
 
  private:
+  int64_t outputs() const { return c_.in.channels * mixing_.filters; }
+
+  Slide slideOf(int64_t phase) const {
+    const Slide& x = c_.window.x;
+    if (phases_ == 1) return x;
+    return {.taps = x.taps, .outputs = ceilDiv(x.outputs - phase, phases_)};
+  }
+
+  // By row, then by phase.
   void pointAt(const float* data, int64_t rowStride, int64_t pixelStride) const {
-    const int64_t before = c_.window.x.before;
-    const int64_t inside = std::clamp<int64_t>(columns_ - before, 0, c_.in.width);
     const float* padding = zeros(c_.in.channels);
-    for (int64_t row = 0, columns = columns_; row < bottom_ - top_; ++row) {
-      const float** line = pixels_ + row * columns;
-      std::fill_n(line, std::min(before, columns), padding);
-      for (int64_t i = 0; i < inside; ++i) {
-        line[before + i] = data + row * rowStride + i * pixelStride;
+    for (int64_t phase = 0, phases = phases_, columns = columns_; phase < phases; ++phase) {
+      const int64_t start = phase - c_.window.x.before;
+      const auto reaching = [&](int64_t place) {
+        return std::min(ceilDiv(std::max<int64_t>(place - start, 0), phases), columns);
+      };
+      const int64_t low = reaching(0);
+      const int64_t high = reaching(c_.in.width);
+      for (int64_t row = 0; row < bottom_ - top_; ++row) {
+        const float** line = pixels_ + (row * phases + phase) * columns;
+        std::fill_n(line, low, padding);
+        for (int64_t i = low; i < high; ++i) {
+          line[i] = data + row * rowStride + (start + i * phases) * pixelStride;
+        }
+        std::fill(line + high, line + columns, padding);
       }
-      std::fill(line + std::min(before + inside, columns), line + columns, padding);
     }
   }
 
   // The pointers lead to the first of these channels.
   void convolve(int64_t channel, int64_t count, bool fetches) const {
     const auto [y, x] = c_.window;
-    const int64_t run = runFor(x.outputs);
-    const int64_t tapStride = depthwiseStride(c_.in.channels, kLanes);
-    const auto kernel = run == 7 ? kernelFor<7>(x, turns_) : kernelFor<8>(x, turns_);
+    const Slide widest = slideOf(0);
+    const int64_t run = runFor(widest.outputs);
+    const int64_t tapStride = depthwiseStride(outputs(), kLanes);
+    const int64_t pitch = phases_ * columns_;
+    const auto kernel = run == 7 ? kernelFor<7>(widest, mixing_) : kernelFor<8>(widest, mixing_);
     for (int64_t row = first_; row < last_; ++row) {
       Fetchers next(ceilDiv(x.outputs, run) * ceilDiv(count, kLanes));
       if (fetches) {
         next.add(c_.in, image_, (y.input(row) + y.reach()) * c_.in.width, y.stride * c_.in.width);
       }
       const auto [low, high] = y.tapsWithin(row, 0, c_.in.height);
+      const float** pixels = low < high ? pixels_ + (y.input(row, low) - top_) * pitch : pixels_;
       const int64_t pixel = (image_ * y.outputs + row) * x.outputs;
-      kernel({.pixels = low < high ? pixels_ + (y.input(row, low) - top_) * columns_ : pixels_,
-              .pixelStep = y.dilation * columns_,
-              .inputRows = high - low,
-              .taps = taps_ + low * turns_ * x.taps * tapStride + channel,
-              .tapStride = tapStride,
-              .bias = c_.bias + channel,
-              .channels = count,
-              .turns = turns_,
-              .x = x,
-              .quick = c_.out.quick,
-              .out = c_.out.rows.from(pixel, channel)},
-             next.ifAny());
+      for (int64_t phase = 0; phase < phases_; ++phase) {
+        const Rows out = c_.out.rows.from(pixel + phase, channel);
+        kernel({.pixels = pixels + phase * columns_,
+                .pixelStep = y.dilation * pitch,
+                .inputRows = high - low,
+                .taps = taps_ + low * mixing_.turns * x.taps * tapStride + channel,
+                .tapStride = tapStride,
+                .bias = c_.bias + channel,
+                .channels = count,
+                .mixing = mixing_,
+                .x = slideOf(phase),
+                .quick = c_.out.quick,
+                .out = {out.data, phases_ * out.stride}},
+               next.ifAny());
+      }
       c_.out.complete(pixel, x.outputs, channel, count);
     }
   }
 
   const Convolution& c_;
   const float* taps_;
-  int64_t turns_, image_, first_, last_;
+  Mixing mixing_;
+  int64_t image_, first_, last_;
   /// Of the input.
   int64_t top_, bottom_;
-  /// With the padding.
+  int64_t phases_;
+  /// Of one phase, with the padding.
   int64_t columns_;
   const float** pixels_;
 };
 
 // The rows are counted through all images.
-void convolveRows(const Convolution& c, const float* taps, int64_t turns, int64_t begin,
+void convolveRows(const Convolution& c, const float* taps, Mixing mixing, int64_t begin,
                   int64_t end) {
   constexpr int64_t kBand = 16;
   const int64_t height = c.window.y.outputs;
   while (begin < end) {
     const int64_t first = begin % height;
     const int64_t count = std::min({kBand, height - first, end - begin});
-    Band(c, taps, turns, begin / height, first, first + count).run();
+    Band(c, taps, mixing, begin / height, first, first + count).run();
     begin += count;
   }
-}
-
-// Calls visit(tap, input) for the inputs that reach an output of a transposed convolution.
-template <class Visit>
-HWY_INLINE void forSources(const Slide& s, int64_t output, int64_t size, const Visit& visit) {
-  const int64_t place = output + s.before;
-  for (int64_t input = std::min(place / s.stride, size - 1); input >= 0; --input) {
-    const int64_t gap = place - input * s.stride;
-    if (gap >= s.reach()) break;
-    if (s.dilation == 1) {
-      visit(gap, input);
-    } else if (gap % s.dilation == 0) {
-      visit(gap / s.dilation, input);
-    }
-  }
-}
-
-// The rows are counted through all images.
-void spreadRow(const Convolution& c, const float* taps, int64_t row) {
-  struct Term {
-    const float* pixel;
-    const float* weights;
-  };
-  const Images in = c.in;
-  const Window w = c.window;
-  const int64_t tapStride = depthwiseStride(in.channels, kLanes);
-  Term* const lines = scratch<Term>(Slot::kPointers, w.y.taps + w.taps());
-  Term* terms = lines;
-  forSources(w.y, row % w.y.outputs, in.height, [&](int64_t tap, int64_t y) {
-    *terms++ = {in.at(row / w.y.outputs, y, 0), taps + tap * w.x.taps * tapStride};
-  });
-  for (int64_t output = 0; output < w.x.outputs; ++output) {
-    Term* end = terms;
-    forSources(w.x, output, in.width, [&](int64_t tap, int64_t x) {
-      for (const Term& line : std::span(lines, terms)) {
-        *end++ = {line.pixel + x * in.pixelStride, line.weights + tap * tapStride};
-      }
-    });
-    float* out = c.out.rows.from(row * w.x.outputs + output, 0).data;
-    forVectors(in.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      Vec sum = Whole::load(c.bias + channel);
-      for (const Term& term : std::span(terms, end)) {
-        sum = madd(lanes.load(term.pixel + channel), Whole::load(term.weights + channel), sum);
-      }
-      lanes.store(sum, out + channel);
-    });
-  }
-  const Rows out = c.out.rows.from(row * w.x.outputs, 0);
-  finish(c.out.whole, out, c.out.residual.from(row * w.x.outputs, 0), out, w.x.outputs,
-         in.channels);
 }
 
 }  // namespace
@@ -310,22 +314,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-void convolveDepthwise(const Convolution& c, const float* taps, int64_t turns,
+void convolveDepthwise(const Convolution& c, const float* taps, Mixing mixing,
                        const Threads& threads) {
   const Window& w = c.window;
-  threads.split(c.in.count * w.y.outputs, w.x.outputs * c.in.channels * w.taps() * turns / 8,
-                [&](int64_t begin, int64_t end) {
-                  GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, turns, begin, end);
-                });
-}
-
-void spreadDepthwise(const Convolution& c, const float* taps, const Threads& threads) {
-  threads.split(c.in.count * c.window.y.outputs, c.window.x.outputs * (c.in.channels + 20),
-                [&](int64_t begin, int64_t end) {
-                  for (int64_t row = begin; row < end; ++row) {
-                    GRAFT_SIMD_DISPATCH(spreadRow)(c, taps, row);
-                  }
-                });
+  const int64_t terms = c.in.channels * w.taps() * mixing.turns * mixing.filters;
+  threads.split(c.in.count * w.y.outputs, w.x.outputs * terms / 8, [&](int64_t begin, int64_t end) {
+    GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, mixing, begin, end);
+  });
 }
 
 }  // namespace graft::engine::cpu

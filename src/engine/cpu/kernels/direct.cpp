@@ -1,20 +1,8 @@
-// Convolutions and matrix products as they are defined, cut into blocks for the cache.
+// Convolutions as they are defined, cut into blocks for the cache.
 #include "engine/cpu/kernels/convolve.h"
 
 namespace graft::engine::cpu {
 namespace {
-
-// The first row of block `index`, and the number of its rows.
-std::pair<int64_t, int64_t> rowsOfBlock(int64_t rows, int64_t blocks, int64_t index) {
-  const int64_t first = firstOfPart(rows, blocks, index);
-  return {first, firstOfPart(rows, blocks, index + 1) - first};
-}
-
-// A block's inputs and outputs stay in the cache while all the weights go by.
-int64_t blocksFor(int64_t rows, int64_t inputs, int64_t outputs) {
-  const int64_t most = std::clamp<int64_t>(cacheFloats() / 2 / (inputs + outputs), 54, 240);
-  return ceilDiv(rows, most);
-}
 
 class Direct {
  public:
@@ -194,54 +182,12 @@ class Direct {
   int64_t shares_;
 };
 
-const float* matrixOf(const Tensor& tensor, int64_t index) {
-  const float* data = tensor.data;
-  for (int64_t axis = tensor.dims.rank() - 3; axis >= 0; index /= tensor.dims[axis--]) {
-    data += index % tensor.dims[axis] * tensor.strides[axis];
-  }
-  return data;
-}
-
 }  // namespace
 
 void convolveDirectly(const Convolution& c, const Matrices& groups, Arithmetic arithmetic,
                       const Threads& threads) {
   const Direct direct(c, groups, arithmetic, threads);
   threads.forEach(direct.tasks(), [&](int64_t task) { direct.run(task); });
-}
-
-// A task packs each right side once for all the blocks that it has of that product.
-void multiplyBatches(const Tensor& a, const Tensor& b, const Destination& out,
-                     const Threads& threads) {
-  const int64_t rows = a.dims[-2];
-  const int64_t depth = a.dims[-1];
-  const int64_t columns = b.dims[-1];
-  const int64_t blocks = blocksFor(rows, depth, columns);
-  const int64_t matrices = a.dims.count() / (rows * depth);
-  threads.split(matrices * blocks, rows / blocks * depth * columns / 16,
-                [&](int64_t begin, int64_t end) {
-                  Panels right{nullptr, depth, columns};
-                  right.data = scratch<float>(Slot::kInputs, right.size());
-                  for (int64_t item = begin; item < end; ++item) {
-                    const int64_t index = item / blocks;
-                    if (item == begin || item % blocks == 0) {
-                      right.pack(matrixOf(b, index), b.strides[-2], b.strides[-1]);
-                    }
-                    const auto [first, count] = rowsOfBlock(rows, blocks, item % blocks);
-                    const auto left = scratch<const float*>(Slot::kPointers, count);
-                    const float* matrix = matrixOf(a, index);
-                    for (int64_t r = 0; r < count; ++r) {
-                      left[r] = matrix + (first + r) * a.strides[-2];
-                    }
-                    multiply({.left = left,
-                              .rows = count,
-                              .length = depth,
-                              .right = right,
-                              .quick = out.quick,
-                              .out = out.rows.from(index * rows + first, 0)});
-                    out.complete(index * rows + first, count, 0, columns);
-                  }
-                });
 }
 
 }  // namespace graft::engine::cpu

@@ -92,6 +92,10 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
       return sigmoid(x);
     case Kind::kSilu:
       return timesSigmoid(x, x);
+    case Kind::kSwish:
+      return timesSigmoid(x, hn::Mul(x, p.alpha));
+    case Kind::kCubicSwish:
+      return timesSigmoid(x, hn::Mul(x, madd(p.beta, hn::Mul(x, x), p.alpha)));
     case Kind::kTanh:
       return orSeries(x, hn::Sub(timesSigmoid(splat(2), hn::Add(x, x)), splat(1)),
                       {-17 / 315.0F, 2 / 15.0F, -1 / 3.0F, 1});
@@ -102,8 +106,6 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
       const Vec tail = hn::Mul(splat(0.5F), erfcOfSize(hn::Mul(x, splat(0.707106781F))));
       return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
     }
-    case Kind::kGeluTanh:
-      return timesSigmoid(x, hn::Mul(x, madd(0.0713548163F, hn::Mul(x, x), splat(1.59576912F))));
     case Kind::kSoftplus:
       return softplus(x);
     case Kind::kMish: {
@@ -119,6 +121,8 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
       return hn::Abs(x);
     case Kind::kReciprocal:
       return hn::Div(splat(1), x);
+    case Kind::kCube:
+      return hn::Mul(hn::Mul(x, x), x);
     default:
       return hn::Mul(x, x);
   }
@@ -154,10 +158,7 @@ HWY_FLATTEN void finishWith(const Epilogue& epilogue, Rows from, Rows residual, 
       if (after) each(addOther);
       each([&](Vec& x, int64_t at) HWY_ATTR { lanes.store(x, target + at); });
     };
-    int64_t i = 0;
-    for (; i + 4 * kLanes <= length; i += 4 * kLanes) step(i, Whole(), std::array<Vec, 4>());
-    for (; i + kLanes <= length; i += kLanes) step(i, Whole(), std::array<Vec, 1>());
-    if (i < length) step(i, Part{static_cast<size_t>(length - i)}, std::array<Vec, 1>());
+    forVectorsInFours(length, step);
   }
 }
 

@@ -24,10 +24,11 @@ struct Activation {
     kElu,
     kSigmoid,
     kSilu,
+    kSwish,       ///< x * sigmoid(alpha * x)
+    kCubicSwish,  ///< x * sigmoid(alpha * x + beta * x^3)
     kTanh,
     kErf,
     kGelu,
-    kGeluTanh,
     kSoftplus,
     kMish,
     kExp,
@@ -35,6 +36,7 @@ struct Activation {
     kAbs,
     kReciprocal,
     kSquare,
+    kCube,
     kCount,
   };
 

@@ -99,6 +99,16 @@ HWY_INLINE void forVectors(int64_t count, const Body& body) {
   if (first < count) body(first, Part{static_cast<size_t>(count - first)});
 }
 
+/// Calls body(first, access, vectors) with room for four vectors, or at the end for one. Several at
+/// a time hide the wait for each step of one.
+template <class Body>
+HWY_INLINE void forVectorsInFours(int64_t count, const Body& body) {
+  int64_t done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) body(done, Whole(), std::array<Vec, 4>());
+  forVectors(count - done, [&](int64_t first, auto lanes)
+                               HWY_ATTR { body(done + first, lanes, std::array<Vec, 1>()); });
+}
+
 /// e^x for |x| up to 87, within 2e-7.
 HWY_INLINE Vec expWithin(Vec x) {
   const Vec magic = splat(0x1.8p23F);  // adding it leaves the nearest integer in the lowest bits

@@ -124,12 +124,12 @@ HWY_INLINE void storeFour(const std::array<Vec, kChannels * kVectors>& sums,
 
 // One strip of channels, for some vectors of pixels. A row's last vector overlaps the one before.
 // Unless it writes planes, it fetches `parts` of the next row meanwhile.
-template <size_t kVectors, bool kToPlanes = false>
+template <size_t kVectors, bool kToPlanes = false, size_t kOutputs = kChannels>
 HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_t channel,
                                            std::array<Lookahead, 2> parts) {
   std::array<int64_t, kVectors> places;
   for (int64_t& place : places) place = std::min(first++ * kLanes, row.width - kLanes);
-  std::array<Vec, kChannels * kVectors> sums;
+  std::array<Vec, kOutputs * kVectors> sums;
   HWY_UNROLL(24)
   for (size_t i = 0; i < sums.size(); ++i) sums[i] = splat(row.bias[channel + i / kVectors]);
   const float* weights = row.weights + channel / kChannels * row.strips.each;
@@ -156,12 +156,19 @@ HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_
       const auto own = static_cast<int64_t>(i / kVectors);
       if (own < count) Whole::store(sums[i], out.from(channel + own, places[i % kVectors]).data);
     }
-    return;
+  } else {
+    storeFour<0>(sums, places, out.from(0, channel));
+    if constexpr (kChannels == 8) {
+      if (channel + 4 < row.channels) storeFour<4>(sums, places, out.from(0, channel + 4));
+    }
   }
-  storeFour<0>(sums, places, out.from(0, channel));
-  if constexpr (kChannels == 8) {
-    if (channel + 4 < row.channels) storeFour<4>(sums, places, out.from(0, channel + 4));
-  }
+}
+
+// Half a strip will do for the last channels.
+template <size_t kVectors>
+auto tileToPlanesFor(int64_t channels) {
+  return channels > kChannels / 2 ? convolveTile<kVectors, true>
+                                  : convolveTile<kVectors, true, kChannels / 2>;
 }
 
 // Part `index` of some floats, counted from their start.
@@ -247,13 +254,14 @@ void convolveRowsToPlanes(const PlanarConvolution& c, const Matrices& strips, in
                   .quick = quick,
                   .out = {c.out.at(image, at % y.outputs, 0), c.out.channelStride}};
     for (int64_t channel = 0; channel < row.channels; channel += kChannels) {
+      const int64_t open = row.channels - channel;
       for (int64_t first = 0, left = runs; left > 0; --left) {
         const bool three = vectors - first > 2 * left;
-        (three ? convolveTile<3, true> : convolveTile<2, true>)(row, first, channel, {});
+        (three ? tileToPlanesFor<3>(open) : tileToPlanesFor<2>(open))(row, first, channel, {});
         first += three ? 3 : 2;
       }
       const Rows done = row.out.from(channel, 0);
-      finish(rest, done, {}, done, std::min(kChannels, row.channels - channel), x.outputs);
+      finish(rest, done, {}, done, std::min(kChannels, open), x.outputs);
     }
   }
 }
@@ -287,11 +295,11 @@ PlanarConvolution partOf(PlanarConvolution c, int64_t groups, int64_t group, int
 
 }  // namespace
 
-// Long rows are cut, for the first cache and for the threads.
+// Long rows are cut, for the first cache and for the threads; those of many planes more finely.
 void convolveToPlanes(const PlanarConvolution& c, const Matrices& strips, int64_t groups,
                       const Threads& threads) {
   const int64_t width = c.window.x.outputs;
-  const int64_t cuts = ceilDiv(width, 1024);
+  const int64_t cuts = ceilDiv(width, c.in.channels > 8 ? 192 : 1024);
   const int64_t rows = c.in.count * c.window.y.outputs;
   const int64_t cycles = width / cuts * strips.count / groups * (strips.depth + 4) / 4;
   threads.split(groups * cuts * rows, cycles, [&](int64_t begin, int64_t end) {

@@ -15,8 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
 
-// Combines `count` runs of floats that lie `stride` apart. Several vectors at a time hide the wait
-// for each step of one.
+// Combines `count` runs of floats that lie `stride` apart.
 template <bool kMax>
 HWY_INLINE void fold(const float* from, int64_t stride, int64_t count, int64_t length, float scale,
                      float* to) {
@@ -38,10 +37,7 @@ HWY_INLINE void fold(const float* from, int64_t stride, int64_t count, int64_t l
       lanes.store(kMax ? all[v] : hn::Mul(all[v], splat(scale)), to + i + v * kLanes);
     }
   };
-  int64_t i = 0;
-  for (; i + 4 * kLanes <= length; i += 4 * kLanes) step(i, Whole(), std::array<Vec, 4>());
-  forVectors(length - i,
-             [&](int64_t at, auto lanes) HWY_ATTR { step(i + at, lanes, std::array<Vec, 1>()); });
+  forVectorsInFours(length, step);
 }
 
 // The taps of an output that lie in the input, and the reciprocal of the number that a mean counts.
@@ -114,12 +110,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-void pool(Pooling pooling, const Window& window, const Images& out, const Images& in,
-          const Threads& threads) {
+void pool(Pooling pooling, const Window& window, const Epilogue& epilogue, const Images& out,
+          const Images& in, const Threads& threads) {
   const int64_t cycles = in.width * ceilDiv(in.channels, 8) * (window.y.taps + window.x.taps);
   threads.split(out.count * out.height, cycles, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       GRAFT_SIMD_DISPATCH(poolRow)(pooling, window, out, in, row);
+      const Rows done{out.at(row / out.height, row % out.height, 0), out.pixelStride};
+      finish(epilogue, done, {}, done, out.width, out.channels);
     }
   });
 }

@@ -19,6 +19,8 @@ namespace {
 constexpr int kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 // Of a panel, for the first cache.
 constexpr int64_t kSliceFloats = 1 << 13;
+// Rows of the output at this distance, as with a vocabulary, come from memory unforeseen.
+constexpr int64_t kFarApart = 1 << 12;
 
 template <Arithmetic kArithmetic>
 HWY_INLINE Vec accumulate(Vec a, Vec b, Vec sum) {
@@ -81,7 +83,11 @@ class Tile {
     } else {
       begin(pass);
     }
-    if (pass.added != nullptr) fetchRows(pass.added, p.added.stride);
+    if (pass.added != nullptr) {
+      fetchRows(pass.added, p.added.stride, 0);
+    } else if (p.out.stride >= kFarApart) {
+      fetchRows(pass.out, p.out.stride, kLineFloats - 1);  // the panel before had the first line
+    }
     Lookahead ahead = lookahead;
     const float* right = pass.panel;
     const float* const* pointers = p.left;
@@ -135,12 +141,12 @@ class Tile {
     }
   }
 
-  HWY_INLINE void fetchRows(const float* data, int64_t stride) const {
+  HWY_INLINE void fetchRows(const float* data, int64_t stride, int64_t skipped) const {
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) {
       HWY_UNROLL(4)
       for (int64_t i = 0; i < kVectors * kLanes; i += kLineFloats) {
-        prefetchLine(data + rowAt(r) * stride + i);
+        prefetchLine(data + rowAt(r) * stride + skipped + i);
       }
     }
   }
@@ -461,6 +467,17 @@ void narrowRows(Rows from, Rows to, int64_t rows, int64_t length, int64_t width)
   narrowWith<Arithmetic::kBf16Emulated>(from, to, rows, length, width);
 }
 
+void packRows(const float* from, int64_t stride, const Panels& panel) {
+  const int64_t width = roundUp(panel.columns, kLanes);
+  float* to = panel.data;
+  for (int64_t row = panel.depth, columns = panel.columns; row > 0; --row) {
+    forVectors(columns,
+               [&](int64_t i, auto lanes) HWY_ATTR { Whole::store(lanes.load(from + i), to + i); });
+    from += stride;
+    to += width;
+  }
+}
+
 int64_t lanesOfTarget() { return kLanes; }
 int64_t panelOfTarget() { return kMostVectors * kLanes; }
 
@@ -481,6 +498,10 @@ void Panels::pack(const float* from, int64_t rowStride, int64_t columnStride) co
     const float* source = from + first * columnStride;
     if (rowStride == 1) {
       ops::interleave({source, panel.columns, columnStride}, depth, panel.data, width, width);
+      continue;
+    }
+    if (columnStride == 1) {
+      GRAFT_SIMD_DISPATCH(packRows)(source, rowStride, panel);
       continue;
     }
     for (int64_t row = 0; row < depth; ++row) {

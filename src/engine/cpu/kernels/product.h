@@ -20,6 +20,18 @@ inline constexpr int64_t kTileRows = 6;
 int64_t vectorFloats();
 int64_t panelColumns();
 
+/// Into how many blocks a left side is cut, so that a block's inputs and outputs stay in the cache
+/// while the right side goes by.
+inline int64_t blocksFor(int64_t rows, int64_t inputs, int64_t outputs) {
+  return ceilDiv(rows, std::clamp<int64_t>(cacheFloats() / 2 / (inputs + outputs), 54, 240));
+}
+
+/// The first row of block `index`, and the number of its rows.
+inline std::pair<int64_t, int64_t> rowsOfBlock(int64_t rows, int64_t blocks, int64_t index) {
+  const int64_t first = firstOfPart(rows, blocks, index);
+  return {first, firstOfPart(rows, blocks, index + 1) - first};
+}
+
 /// A right side: panels of columns, each row after row. The last is padded to whole vectors.
 struct Panels {
   float* data = nullptr;

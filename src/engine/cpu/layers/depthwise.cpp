@@ -1,4 +1,4 @@
-// Layers in which each channel has a filter of its own, or shares it with a few others.
+// Layers in which each channel has filters of its own, or shares them with a few others.
 #include <bit>
 
 #include "engine/cpu/layers/method.h"
@@ -12,6 +12,7 @@ class Depthwise final : public Method {
   explicit Depthwise(const Weights& weights)
       : transposed_(weights.form().transposed),
         turns_(weights.form().view.dims[4]),
+        filters_(weights.form().view.dims[1] / turns_),
         bias_(depthwiseStride(weights.form().outputs())) {
     const int64_t window = weights.form().taps().count();
     const int64_t width = weights.form().taps()[1];
@@ -35,11 +36,12 @@ class Depthwise final : public Method {
           2 * static_cast<double>(layer.x.dims.count()) * static_cast<double>(layer.window.taps());
       return p.add({"depthwise, transposed", flops,
                     [this, layer](std::span<const Tensor> t, const Threads& threads) {
-                      spreadDepthwise(layer.convolutionOf(t, bias_), taps_.data(), threads);
+                      convolveTransposed(layer.convolutionOf(t, bias_),
+                                         {taps_.data(), layer.x.dims[1]}, threads);
                     }},
                    layer.views());
     }
-    if (turns_ == 1 && isThin(layer.x.dims[1], layer.window)) {
+    if (turns_ * filters_ == 1 && isThin(layer.x.dims[1], layer.window)) {
       return layer.add(p, {"depthwise, thin", layer.flopsWith(1)}, bias_,
                        [this](const Convolution& c, const Threads& threads) {
                          convolveThin(c, taps_.data(), threads);
@@ -47,13 +49,14 @@ class Depthwise final : public Method {
     }
     layer.add(p, {turns_ == 1 ? "depthwise" : "small groups", layer.flopsWith(turns_)}, bias_,
               [this](const Convolution& c, const Threads& threads) {
-                convolveDepthwise(c, taps_.data(), turns_, threads);
+                convolveDepthwise(c, taps_.data(), {turns_, filters_}, threads);
               });
   }
 
  private:
   bool transposed_;
   int64_t turns_;
+  int64_t filters_;
   Floats bias_;
   Floats taps_;
 };
@@ -65,7 +68,7 @@ class Depthwise final : public Method {
 bool suitsDepthwise(const Form& form) {
   const int64_t size = form.view.dims[4];
   const bool hasWindow = form.taps().count() > 1 && !form.transposed;
-  if (form.view.dims[1] != size) return false;
+  if (form.view.dims[1] != size) return size == 1 && form.groups() > 1 && !form.transposed;
   if (size == 1) return form.groups() > 1 || hasWindow;
   return hasWindow && form.groups() > 1 && std::has_single_bit(static_cast<uint64_t>(size)) &&
          size <= vectorFloats() / (simd::isIntelWithAvx512() ? 1 : 2);

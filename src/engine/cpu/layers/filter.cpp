@@ -3,15 +3,6 @@
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {
-namespace {
-
-Window stepsOf(const Node& node, const Form& form) {
-  const Dims strides = perAxis(node, "strides", form.rank - 2, 1);
-  const Dims dilations = perAxis(node, "dilations", form.rank - 2, 1);
-  return {{form.taps()[0], strides[0], dilations[0]}, {form.taps()[1], strides[1], dilations[1]}};
-}
-
-}  // namespace
 
 std::shared_ptr<Filter> Filter::part(int64_t first, int64_t count, bool withBias) const {
   return std::make_shared<Filter>(weights_.value().part(first, count, withBias));
@@ -26,7 +17,7 @@ void Filter::pack(const Node& node, Choices choices) {
   if (choices.algorithm == Algorithm::kOneDnn) {
     method_ = makeOneDnn(weights);
   } else if (form_.transposed) {
-    method_ = makeTransposed(weights, stepsOf(node, form_), choices);
+    method_ = makeTransposed(weights, stepsOf(node, form_.ownTaps()), choices);
   } else if (suitsDepthwise(form_)) {
     method_ = makeDepthwise(weights);
   } else if (choices.bf16 == Bf16::kTiles ||
@@ -35,10 +26,25 @@ void Filter::pack(const Node& node, Choices choices) {
   } else {
     method_ = makeDense(weights, choices);
   }
-  if (form_.rank > 2 && Planar::suits(form_) && choices.bf16 == Bf16::kNone &&
-      choices.algorithm != Algorithm::kWinograd && choices.algorithm != Algorithm::kOneDnn) {
-    planar_ = std::make_unique<Planar>(weights);
+  if (form_.rank > 2 && choices.bf16 == Bf16::kNone && choices.algorithm != Algorithm::kWinograd &&
+      choices.algorithm != Algorithm::kOneDnn) {
+    packForPlanes(weights, stepsOf(node, form_.ownTaps()));
   }
+}
+
+// The planar kernel keeps all rows under its window, which a wide dilation makes too many.
+void Filter::packForPlanes(const Weights& weights, const Window& window) {
+  copiesToPlanes_ = form_.groups() == 1 && window.y.dilation <= 2 &&
+                    form_.outputs() <= kFewChannels &&
+                    (form_.transposed ? transposedRepaysPlanes : repaysPlanes)(form_, window);
+  if (form_.inputs() > kFewChannels && !copiesToPlanes_) return;
+  planar_ = form_.transposed ? makeTransposedPlanar(weights, window) : makePlanar(weights);
+}
+
+Method::Result Filter::planarResult(const Planner& p, const View& x, const Window& window) const {
+  return planar_ && (copiesToPlanes_ || x.strides[3] == 1)
+             ? planar_->resultOfPlanes(window, p.node().leaves)
+             : Method::Result::kNone;
 }
 
 View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& dims,
@@ -48,11 +54,12 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   }
   if (x.dims.count() == 0 && dims.count() > 0) fail("its input has the shape ", x.dims.shape());
   const Node& node = p.node();
-  const Planar::Result planar = planarResult(p, x, window);
-  const bool toPlanes = planar == Planar::Result::kPlanes;
-  const Method& method = planar == Planar::Result::kNone ? *method_ : *planar_;
+  const Method::Result planar = planarResult(p, x, window);
+  const bool toPlanes = planar == Method::Result::kPlanes;
+  const Method& method = planar == Method::Result::kNone ? *method_ : *planar_;
   const View out = p.fresh(dims, toPlanes ? plainOrder(dims.rank()) : order);
   Layer layer{.x = x, .window = window, .epilogue = node.epilogue};
+  if (planar != Method::Result::kNone && x.strides[3] != 1) layer.x = p.arranged(x, plainOrder(4));
   layer.out = toPlanes
                   ? p.reshaped(out, {dims[0], form_.outputs(), window.y.outputs, window.x.outputs})
                   : matrixOf(p, out, order);
@@ -69,13 +76,7 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
       if (node.epilogue.residual == Epilogue::Residual::kBefore) std::swap(layer.epilogue, later);
     }
   }
-  if (dims.count() > 0) {
-    if (toPlanes) {
-      planar_->addToPlanes(p, layer);
-    } else {
-      method.add(p, layer);
-    }
-  }
+  if (dims.count() > 0) method.add(p, layer);
   return apart ? combined(p, Operation::kAdd, {out, *apart}, later) : out;
 }
 

@@ -1,7 +1,7 @@
 // A node's weights through their life: gathered, folded, packed for a method, and applied.
 #pragma once
 
-#include "engine/cpu/layers/planar.h"
+#include "engine/cpu/layers/method.h"
 
 namespace graft::engine::cpu {
 
@@ -19,9 +19,9 @@ class Filter {
   /// Chooses the method, and lets go of the original weights.
   void pack(const Node& node, Choices choices);
 
-  /// Whether it takes these images as they lie, with dense rows.
+  /// Whether it takes these images as they lie, since it works on planes.
   bool takesPlanes(const Planner& p, const View& x, const Window& window) const {
-    return planarResult(p, x, window) != Planar::Result::kNone;
+    return planarResult(p, x, window) != Method::Result::kNone;
   }
   /// Adds the layer with its node's epilogue. Any other `x` has dense channels, and the output has
   /// `dims`. Unless it is planes, it has `order`.
@@ -29,15 +29,15 @@ class Filter {
              const Dims& order) const;
 
  private:
-  Planar::Result planarResult(const Planner& p, const View& x, const Window& window) const {
-    return planar_ ? planar_->resultFor(x, window, p.node().leaves) : Planar::Result::kNone;
-  }
+  void packForPlanes(const Weights& weights, const Window& window);
+  Method::Result planarResult(const Planner& p, const View& x, const Window& window) const;
 
   Form form_;
   std::optional<Weights> weights_;
   std::unique_ptr<Method> method_;
   /// May be null.
-  std::unique_ptr<Planar> planar_;
+  std::unique_ptr<Method> planar_;
+  bool copiesToPlanes_ = false;
 };
 
 }  // namespace graft::engine::cpu

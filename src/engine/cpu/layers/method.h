@@ -24,14 +24,15 @@ struct Choices {
 
 /// One use of a layer.
 struct Layer {
-  /// Images with dense channels; or with dense rows, for the planar method.
+  /// Images with dense channels; or with dense rows, for a method that takes planes.
   View x;
   Window window;
-  /// These two have a row for each pixel, unless the output is planes.
+  /// These two have a row for each pixel. Or the output is images, as planes, with no residual.
   View out;
   std::optional<View> residual;
   Epilogue epilogue;
 
+  bool writesPlanes() const { return out.rank() == 4; }
   /// Where each output reads its own pixel alone, all pixels of an image make one row.
   Layer flattened() const;
   /// Adds its step, with a kernel that can compute any rows of the output alone.
@@ -55,6 +56,12 @@ class Method {
   /// The steps refer to this object. Several threads may call it at once.
   virtual void add(Planner& p, Layer layer) const = 0;
   virtual bool takesResidual() const { return true; }
+
+  enum class Result : uint8_t { kNone, kPixels, kPlanes };
+  /// What it makes of images whose rows are dense, if it takes them as they lie.
+  virtual Result resultOfPlanes(const Window& /*window*/, bool /*leavesEngine*/) const {
+    return Result::kNone;
+  }
 };
 
 /// The direct way or Winograd's, whichever suits the shape.
@@ -62,11 +69,24 @@ std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices
 /// Of the window, the taps, strides and dilations count.
 std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& window,
                                        const Choices& choices);
+/// These two take planes alone.
+std::unique_ptr<Method> makePlanar(const Weights& weights);
+std::unique_ptr<Method> makeTransposedPlanar(const Weights& weights, const Window& window);
+std::unique_ptr<Method> makeScattered(const Weights& weights, const Choices& choices);
 bool suitsDepthwise(const Form& form);
 std::unique_ptr<Method> makeDepthwise(const Weights& weights);
 /// In bfloat16, for a layer without groups.
 std::unique_ptr<Method> makeTiled(const Weights& weights, bool emulated);
 std::unique_ptr<Method> makeOneDnn(const Weights& weights);
+
+/// Costs, in lanes of multiply-adds: of a planar term with this many outputs, and of copying a
+/// number into planes.
+inline int64_t planarLanes(int64_t columns) { return roundUp(columns, planarChannels() / 2); }
+inline constexpr int64_t kCopyLanes = 128;
+
+/// For a layer with a few outputs and no groups: whether planes are worth a copy of its input.
+bool repaysPlanes(const Form& form, const Window& window);
+bool transposedRepaysPlanes(const Form& form, const Window& window);
 
 /// With a row for each pixel; `order` ends with the axis of the channels. It may be a copy.
 View matrixOf(Planner& p, const View& tensor, const Dims& order);

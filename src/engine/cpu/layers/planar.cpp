@@ -1,8 +1,23 @@
-#include "engine/cpu/layers/planar.h"
+// Layers on planes: the few channels of a picture or a sound, or a copy of many for a few outputs.
+#include "engine/cpu/layers/method.h"
 
 namespace graft::engine::cpu {
+namespace {
 
-bool Planar::suits(const Form& form) { return !form.transposed && form.inputs() <= kFewChannels; }
+class Planar final : public Method {
+ public:
+  explicit Planar(const Weights& weights);
+
+  Result resultOfPlanes(const Window& window, bool leavesEngine) const override;
+  void add(Planner& p, Layer layer) const override;
+
+ private:
+  void addToPlanes(Planner& p, const Layer& layer) const;
+
+  Form form_;
+  Matrices strips_;
+  Floats bias_;
+};
 
 Planar::Planar(const Weights& weights) : form_(weights.form()) {
   const int64_t channels = form_.view.dims[4];
@@ -26,10 +41,8 @@ Planar::Planar(const Weights& weights) : form_(weights.form()) {
   }
 }
 
-Planar::Result Planar::resultFor(const View& x, const Window& window, bool leavesEngine) const {
-  if (x.strides[3] != 1 || window.x.stride > 8 || window.x.outputs <= vectorFloats()) {
-    return Result::kNone;
-  }
+Method::Result Planar::resultOfPlanes(const Window& window, bool leavesEngine) const {
+  if (window.x.stride > 8 || window.x.outputs <= vectorFloats()) return Result::kNone;
   const int64_t outputs = form_.outputs();
   // One filter for each channel fills only one row of a strip.
   if (outputs == form_.groups() && outputs == form_.inputs() && window.taps() > 1 &&
@@ -51,6 +64,7 @@ Planar::Result Planar::resultFor(const View& x, const Window& window, bool leave
 }
 
 void Planar::add(Planner& p, Layer layer) const {
+  if (layer.writesPlanes()) return addToPlanes(p, layer);
   layer.add(
       p, {.method = "planar", .flops = layer.flopsWith(form_.inputs()), .weights = strips_.all()},
       bias_, [this](const Convolution& c, const Threads& threads) {
@@ -72,6 +86,17 @@ void Planar::addToPlanes(Planner& p, const Layer& layer) const {
          .weights = strips_.all()},
         {p.reshaped(out, {out.dims[0], out.dims[1], flat.window.y.outputs, flat.window.x.outputs}),
          flat.x});
+}
+
+}  // namespace
+
+bool repaysPlanes(const Form& form, const Window& window) {
+  const int64_t saved = window.taps() * (vectorFloats() - planarLanes(form.outputs()));
+  return saved > kCopyLanes * window.y.stride * window.x.stride;
+}
+
+std::unique_ptr<Method> makePlanar(const Weights& weights) {
+  return std::make_unique<Planar>(weights);
 }
 
 }  // namespace graft::engine::cpu

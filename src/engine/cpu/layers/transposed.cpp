@@ -2,6 +2,7 @@
 // its padding fall into cells of s phases. Without a dilation, phase r of cell q is the sum of
 // input q - t times tap r + s t. So a convolution with a channel for each phase gives the cells,
 // and copies interleave them.
+#include <functional>
 #include <numeric>
 
 #include "engine/cpu/layers/method.h"
@@ -57,23 +58,43 @@ std::vector<Cut> cutsOf(const Slide& s) {
   return {together, {Phases::of(s, 0, longer), Phases::of(s, longer, phases - longer)}};
 }
 
-// The pair that fills the fewest vectors with terms.
-std::pair<Cut, Cut> cheapestCuts(const Form& form, const Window& window) {
-  std::pair<Cut, Cut> best;
-  int64_t least = INT64_MAX;
+// The lanes that a term of a product takes. With one vector, it waits for its loads.
+int64_t denseLanes(int64_t columns) {
+  return std::max(roundUp(columns, vectorFloats()), 2 * vectorFloats());
+}
+
+struct Cuts {
+  Cut down;
+  Cut across;
+  /// For each number of the input.
+  int64_t lanes = INT64_MAX;
+};
+
+Cuts cheapestCuts(const Form& form, const Window& window, int64_t (*lanesFor)(int64_t)) {
+  Cuts best;
   for (const Cut& down : cutsOf(window.y)) {
     for (const Cut& across : cutsOf(window.x)) {
-      int64_t cost = 0;
+      int64_t lanes = 0;
       for (const Phases& y : down) {
         for (const Phases& x : across) {
-          const int64_t columns = y.count * x.count * form.view.dims[1];
-          cost += y.taps * x.taps * std::max(roundUp(columns, vectorFloats()), 2 * vectorFloats());
+          lanes += y.taps * x.taps * lanesFor(y.count * x.count * form.view.dims[1]);
         }
       }
-      if (cost < least) std::tie(best, least) = std::pair(std::pair(down, across), cost);
+      if (lanes < best.lanes) best = {down, across, lanes};
     }
   }
   return best;
+}
+
+// As Cuts::lanes. Its products are stored, so they must be few beside the input, and more than two
+// for each count double. Adding one vector of them takes about as long as eight multiply-adds.
+int64_t scatteringLanes(const Form& form, const Window& window) {
+  const int64_t outputs = form.view.dims[1];
+  const int64_t inputs = form.view.dims[4];
+  const int64_t sums = window.taps() * 8 * roundUp(outputs, vectorFloats());
+  const int64_t stored = window.taps() * outputs;
+  if (stored > 4 * inputs) return INT64_MAX;
+  return (denseLanes(stored) + sums / inputs) * (stored > 2 * inputs ? 2 : 1);
 }
 
 // Within a group, the outputs go by phase and then by channel.
@@ -136,16 +157,20 @@ struct Cells {
   std::vector<Run> runs;
 };
 
-class Transposed final : public Method {
+// The layer's output, with the channels as its last axis.
+View byPixels(const Layer& layer) {
+  return layer.writesPlanes() ? layer.out.transposed(channelsLastOrder()) : layer.out;
+}
+
+class Transposed : public Method {
  public:
-  Transposed(const Weights& weights, const Window& window, const Choices& choices)
+  using Maker = std::function<std::unique_ptr<Method>(const Weights&)>;
+
+  Transposed(const Weights& weights, const Cuts& cuts, const Maker& make)
       : groups_(weights.form().groups()), bias_({weights.form().outputs()}, weights.bias()) {
-    const auto [down, across] = cheapestCuts(weights.form(), window);
-    for (const Phases& y : down) {
-      for (const Phases& x : across) {
-        const Weights own = weightsOfPhases(weights, y, x);
-        parts_.push_back(
-            {y, x, suitsDepthwise(own.form()) ? makeDepthwise(own) : makeDense(own, choices)});
+    for (const Phases& y : cuts.down) {
+      for (const Phases& x : cuts.across) {
+        parts_.push_back({y, x, make(weightsOfPhases(weights, y, x))});
       }
     }
   }
@@ -154,7 +179,7 @@ class Transposed final : public Method {
 
   void add(Planner& p, Layer layer) const override {
     if (leavesGaps(layer.window)) {
-      p.copy(layer.out, combined(p, Operation::kTake, {p.viewOf(bias_)}, layer.epilogue));
+      p.copy(byPixels(layer), combined(p, Operation::kTake, {p.viewOf(bias_)}, layer.epilogue));
     }
     for (const Part& part : parts_) addPart(p, layer, part);
   }
@@ -176,14 +201,19 @@ class Transposed final : public Method {
     if (!interleaves(layer.window) && plain.window.pixels() == layer.window.pixels()) {
       return part.method->add(p, plain);
     }
-    const int64_t outputs = layer.out.dims[1] / groups_;
+    const int64_t outputs = byPixels(layer).dims[-1] / groups_;
+    const Dims order = layer.writesPlanes() ? Dims{0, 3, 4, 5, 6, 1, 2} : plainOrder(7);
     const View cells = p.fresh(
         {in[0], y.slide.outputs, x.slide.outputs, groups_, part.y.count, part.x.count, outputs},
-        plainOrder(7));
-    plain.out = p.reshaped(cells, {cells.dims.part(0, 3).count(), cells.dims.part(3, 7).count()});
+        order);
+    const int64_t channels = cells.dims.part(3, 7).count();
+    plain.out =
+        p.reshaped(cells.transposed(order),
+                   layer.writesPlanes() ? Dims{in[0], channels, y.slide.outputs, x.slide.outputs}
+                                        : Dims{cells.dims.part(0, 3).count(), channels});
     part.method->add(p, plain);
     const View out = p.reshaped(
-        layer.out, {in[0], layer.window.y.outputs, layer.window.x.outputs, groups_, outputs});
+        byPixels(layer), {in[0], layer.window.y.outputs, layer.window.x.outputs, groups_, outputs});
     const Dims& s = out.strides;
     for (const Run& rows : y.runs) {
       for (const Run& columns : x.runs) {
@@ -206,6 +236,25 @@ class Transposed final : public Method {
   std::vector<Part> parts_;
 };
 
+class TransposedPlanar final : public Transposed {
+ public:
+  TransposedPlanar(const Weights& weights, const Cuts& cuts)
+      : Transposed(weights, cuts, makePlanar), outputs_(weights.form().outputs()) {}
+
+  // Each part needs more than a vector of cells in a row. With less than two, the dense product is
+  // faster where the phases fill its vectors.
+  Result resultOfPlanes(const Window& window, bool leavesEngine) const override {
+    const int64_t cells = window.x.outputs / window.x.stride;
+    const int64_t columns = outputs_ * window.y.stride * window.x.stride;
+    const int64_t lanes = vectorFloats();
+    const bool wide = cells >= 2 * lanes || (cells > lanes && columns < 2 * lanes);
+    return wide && (outputs_ <= kFewChannels || leavesEngine) ? Result::kPlanes : Result::kNone;
+  }
+
+ private:
+  int64_t outputs_;
+};
+
 }  // namespace
 
 std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& window,
@@ -213,7 +262,21 @@ std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& win
   if (suitsDepthwise(weights.form()) && interleaves(window) && !leavesGaps(window)) {
     return makeDepthwise(weights);
   }
-  return std::make_unique<Transposed>(weights, window, choices);
+  const Cuts cuts = cheapestCuts(weights.form(), window, denseLanes);
+  if (scatteringLanes(weights.form(), window) < cuts.lanes) return makeScattered(weights, choices);
+  return std::make_unique<Transposed>(weights, cuts, [&](const Weights& own) {
+    return suitsDepthwise(own.form()) ? makeDepthwise(own) : makeDense(own, choices);
+  });
+}
+
+bool transposedRepaysPlanes(const Form& form, const Window& window) {
+  return cheapestCuts(form, window, planarLanes).lanes + kCopyLanes <
+         std::min(cheapestCuts(form, window, denseLanes).lanes, scatteringLanes(form, window));
+}
+
+std::unique_ptr<Method> makeTransposedPlanar(const Weights& weights, const Window& window) {
+  return std::make_unique<TransposedPlanar>(weights,
+                                            cheapestCuts(weights.form(), window, planarLanes));
 }
 
 }  // namespace graft::engine::cpu

@@ -26,6 +26,8 @@ struct Form {
   int64_t inputs() const { return groups() * view.dims[4]; }
   int64_t outputs() const { return groups() * view.dims[1]; }
   Dims taps() const { return view.dims.part(2, 4); }
+  /// Of a convolution: one size for each of its axes.
+  Dims ownTaps() const { return taps().part(4 - rank, 2); }
 };
 
 class Weights {

@@ -73,13 +73,32 @@ void convertClip(Planner& p) {
          }));
 }
 
-void convertPow(Planner& p) {
-  const View x = p.view(0).broadcast(broadcastDims(p.dims(0), p.dims(1)));
-  const Kind kind = p.known(1).scalar() == 2 ? Kind::kSquare : Kind::kSqrt;
-  p.give(0, combined(p, Operation::kTake, {x}, {{kind}}));
+Found powerOf(float exponent) {
+  if (exponent == 0.5F) return Activation{Kind::kSqrt};
+  if (exponent == 2) return Activation{Kind::kSquare};
+  return exponent == 3 ? Found({Kind::kCube}) : std::nullopt;
+}
+
+Found power(const Node& node, const Constants& constants) {
+  const Constant* exponent = constantOf(node, 1, constants);
+  return exponent == nullptr ? std::nullopt : powerOf(exponent->scalar());
+}
+
+// A second input is a single number, which may add axes.
+void applyWithNumber(Planner& p, const Epilogue& epilogue) {
+  const View x = p.has(1) ? p.view(0).broadcast(broadcastDims(p.dims(0), p.dims(1))) : p.view(0);
+  p.give(0, combined(p, Operation::kTake, {x}, epilogue));
 }
 
 }  // namespace
+
+const Op& gateOp() {
+  static const Op kOp = {.convert = [](Planner& p) { applyWithNumber(p, p.node().epilogue); },
+                         .activation = [](const Node& node, const Constants&) -> Found {
+                           return node.epilogue.activation;
+                         }};
+  return kOp;
+}
 
 void addActivations(OpTable& table) {
   const auto add = [&](const char* type, Found (*activation)(const Node&, const Constants&)) {
@@ -106,7 +125,8 @@ void addActivations(OpTable& table) {
     return Activation{Kind::kElu, node.real("alpha", 1)};
   });
   add("Gelu", [](const Node& node, const Constants&) -> Found {
-    return Activation{node.text("approximate", "none") == "tanh" ? Kind::kGeluTanh : Kind::kGelu};
+    if (node.text("approximate", "none") != "tanh") return Activation{Kind::kGelu};
+    return Activation{Kind::kCubicSwish, 1.59576912F, 0.0713548163F};
   });
   table["Abs"] = {
       .convert = convertOrEvaluate<size>, .means = Means::kBoth, .activation = plain<Kind::kAbs>};
@@ -120,12 +140,13 @@ void addActivations(OpTable& table) {
   table["Clip"] = {
       .convert = convertClip, .means = Means::kBoth, .firstSetting = 1, .activation = clip};
   table["Pow"] = {
-      .convert = convertPow,
-      .conditions = {{"its exponent is not a stored 2 or 0.5", [](const Site& site) {
-                        const float exponent =
-                            site.inputs.contains(1) ? site.inputs.at(1).scalar.value_or(0) : 0;
-                        return exponent != 2 && exponent != 0.5F;
-                      }}}};
+      .convert = [](Planner& p) { applyWithNumber(p, {powerOf(p.known(1).scalar()).value()}); },
+      .conditions = {{"its exponent is not a stored 0.5, 2 or 3",
+                      [](const Site& site) {
+                        return !site.inputs.contains(1) ||
+                               !powerOf(site.inputs.at(1).scalar.value_or(0));
+                      }}},
+      .activation = power};
 }
 
 }  // namespace graft::engine::cpu

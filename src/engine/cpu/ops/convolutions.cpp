@@ -26,20 +26,19 @@ std::shared_ptr<Filter> filterOf(const Node& node, const Constants& constants) {
 
 // The window is that of the convolution which this is the transposition of, but `outputs` is the
 // size of the transposed result.
-Window transposedWindow(const Node& node, const Dims& taps, int64_t axes, const Dims& images) {
-  const Dims strides = perAxis(node, "strides", axes, 1);
-  const Dims dilations = perAxis(node, "dilations", axes, 1);
-  const Dims pads = perAxis(node, "pads", axes, 0, 2);
-  const Dims extra = perAxis(node, "output_padding", axes, 0);
-  const auto slideOf = [&](int64_t axis) {
-    Slide slide{taps[axis], strides[axis], dilations[axis], pads[axis],
-                pads[axis + 2] - extra[axis]};
+Window transposedWindow(const Node& node, const Dims& taps, const Dims& images) {
+  const Window steps = stepsOf(node, taps);
+  const Dims pads = perAxis(node, "pads", taps.rank(), 0, 2);
+  const Dims extra = perAxis(node, "output_padding", taps.rank(), 0);
+  const auto along = [&](Slide slide, int64_t axis) {
+    slide.before = pads[axis];
+    slide.after = pads[axis + 2] - extra[axis];
     slide.outputs =
         (images[axis + 2] - 1) * slide.stride + slide.reach() - slide.before - slide.after;
     if (slide.outputs < 1) fail("its output would be empty");
     return slide;
   };
-  return {slideOf(0), slideOf(1)};
+  return {along(steps.y, 0), along(steps.x, 1)};
 }
 
 void convertConvolution(Planner& p) {
@@ -48,9 +47,9 @@ void convertConvolution(Planner& p) {
   const int64_t axes = filter.form().rank - 2;
   if (p.dims(0).rank() != axes + 2) fail("its input has the shape ", p.dims(0).shape());
   View x = p.asImages(0);
-  const Window window = filter.form().transposed
-                            ? transposedWindow(node, filter.form().taps(), axes, x.dims)
-                            : windowOf(node, filter.form().taps().part(2 - axes, 2), x.dims);
+  const Dims taps = filter.form().ownTaps();
+  const Window window = filter.form().transposed ? transposedWindow(node, taps, x.dims)
+                                                 : windowOf(node, taps, x.dims);
   if (!filter.takesPlanes(p, x, window)) x = p.images(0);
   const int64_t count = x.dims[0];
   p.give(0, axes == 2

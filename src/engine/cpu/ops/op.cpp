@@ -62,6 +62,27 @@ std::string refusalOf(const Site& site) {
   return "";
 }
 
+std::optional<Unary> asUnary(const Node& node, const Constants& constants) {
+  if (node.op->activation == nullptr) return std::nullopt;
+  Unary unary;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] == kAbsent) continue;
+    const bool isOperand = i < node.op->firstSetting;
+    if (const Constant* constant = constantOf(node, i, constants); constant == nullptr) {
+      if (!isOperand || unary.input != kAbsent) return std::nullopt;
+      unary.input = node.inputs[i];
+    } else if (isOperand && constant->dims.rank() > unary.rank) {
+      unary.widest = node.inputs[i];
+      unary.rank = constant->dims.rank();
+    }
+  }
+  const std::optional<Activation> activation =
+      unary.input == kAbsent ? std::nullopt : node.op->activation(node, constants);
+  if (!activation) return std::nullopt;
+  unary.activation = *activation;
+  return unary;
+}
+
 const Constant* constantOf(const Node& node, size_t input, const Constants& constants) {
   if (node.input(input) == kAbsent) return nullptr;
   const std::optional<Constant>& constant = constants[node.input(input)];

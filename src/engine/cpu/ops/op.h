@@ -70,6 +70,8 @@ using OpTable = std::map<std::string, Op, std::less<>>;
 const OpTable& opTable();
 /// For the nodes that joinGroupNorms() makes.
 const Op& groupNormOp();
+/// For those that joinGates() makes.
+const Op& gateOp();
 
 /// Why the back end cannot take a node; empty if it can.
 std::string refusalOf(const Site& site);
@@ -78,6 +80,17 @@ bool isEvaluated(const Site& site);
 
 /// Null if that input is absent or no constant.
 const Constant* constantOf(const Node& node, size_t input, const Constants& constants);
+
+/// A node that is an activation of one tensor. Its other inputs are constants.
+struct Unary {
+  int input = kAbsent;
+  Activation activation;
+  /// Of the constants that the tensor broadcasts with, the one with the most axes; may be absent.
+  int widest = kAbsent;
+  int64_t rank = 0;
+};
+
+std::optional<Unary> asUnary(const Node& node, const Constants& constants);
 
 void addArithmetic(OpTable& table);
 void addActivations(OpTable& table);

@@ -24,8 +24,9 @@ void convertPooling(Planner& p) {
   const View out =
       p.fresh({x.dims[0], x.dims[1], window.y.outputs, window.x.outputs}, channelsLastOrder());
   p.add({"pooling", 0,
-         [pooling, window](std::span<const Tensor> t, const Threads& threads) {
-           pool(pooling, window, Images(t[0]), Images(t[1]), threads);
+         [pooling, window, epilogue = node.epilogue](std::span<const Tensor> t,
+                                                     const Threads& threads) {
+           pool(pooling, window, epilogue, Images(t[0]), Images(t[1]), threads);
          }},
         {out, x});
   giveImages(p, p.reshaped(out, {d[0], d[1], window.y.outputs, window.x.outputs}));
@@ -34,7 +35,8 @@ void convertPooling(Planner& p) {
 }  // namespace
 
 void addPooling(OpTable& table) {
-  table["MaxPool"] = {.convert = convertPooling, .conditions = {kOneOrTwoAxes, kPlainAutoPad}};
+  table["MaxPool"] = {
+      .convert = convertPooling, .conditions = {kOneOrTwoAxes, kPlainAutoPad}, .hasEpilogue = true};
   table["AveragePool"] = {.convert = convertPooling,
                           .conditions = {kOneOrTwoAxes,
                                          kPlainAutoPad,
@@ -43,7 +45,8 @@ void addPooling(OpTable& table) {
                                           [](const Site& site) {
                                             return site.node.integer("ceil_mode", 0) != 0 &&
                                                    site.node.integer("count_include_pad", 0) != 0;
-                                          }}}};
+                                          }}},
+                          .hasEpilogue = true};
 }
 
 }  // namespace graft::engine::cpu

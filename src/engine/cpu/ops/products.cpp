@@ -71,11 +71,14 @@ void convertMatMul(Planner& p) {
                               p.node().epilogue));
   }
   const View out = p.fresh(matrix, {0, 1});
-  p.add({"product", 2 * static_cast<double>(matrix.count()) * static_cast<double>(depth),
-         [epilogue = p.node().epilogue](std::span<const Tensor> t, const Threads& threads) {
-           multiplyBatches(t[1], t[2], {Rows::of(t[0]), {}, epilogue}, threads);
-         },
-         a.rank() > 2},
+  p.add({.method = "product",
+         .flops = 2 * static_cast<double>(matrix.count()) * static_cast<double>(depth),
+         .kernel =
+             [epilogue = p.node().epilogue](std::span<const Tensor> t, const Threads& threads) {
+               multiplyBatches(t[1], t[2], {Rows::of(t[0]), {}, epilogue}, threads);
+             },
+         .divisible = a.rank() > 2,
+         .product = p.node().epilogue},
         {out, a, b});
   p.give(0, p.reshaped(out, dims));
 }

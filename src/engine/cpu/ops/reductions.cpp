@@ -35,10 +35,12 @@ std::optional<View> asLines(const View& x, const Dims& order, const Chosen& chos
 }
 
 void addLines(Planner& p, LineOperation operation, float epsilon, const View& out, const View& x) {
-  p.add({"lines", 0,
-         [operation, epsilon](std::span<const Tensor> t, const Threads& threads) {
-           alongLines(operation, epsilon, t[0], t[1], threads);
-         }},
+  p.add({.method = "lines",
+         .kernel =
+             [operation, epsilon](std::span<const Tensor> t, const Threads& threads) {
+               alongLines(operation, epsilon, t[0], t[1], threads);
+             },
+         .byRows = operation >= LineOperation::kSoftmax},
         {out, x});
 }
 

@@ -54,7 +54,8 @@ View combined(Planner& p, Operation operation, std::vector<View> inputs, const E
          .kernel = [operation, epilogue](
                        std::span<const Tensor> tensors,
                        const Threads& threads) { combine(operation, epilogue, tensors, threads); },
-         .inPlace = true},
+         .inPlace = true,
+         .byRows = true},
         std::move(inputs));
   return out;
 }
@@ -97,14 +98,23 @@ Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t least
   return numbers;
 }
 
-Window windowOf(const Node& node, const Dims& taps, const Dims& images) {
+Window stepsOf(const Node& node, const Dims& taps) {
   const int64_t axes = taps.rank();
   const Dims strides = perAxis(node, "strides", axes, 1);
   const Dims dilations = perAxis(node, "dilations", axes, 1);
-  const Dims pads = perAxis(node, "pads", axes, 0, 2);
-  return {slideOf(node, {axes == 2 ? taps[0] : 1, strides[0], dilations[0], pads[0], pads[2]},
-                  images[2]),
-          slideOf(node, {taps[-1], strides[1], dilations[1], pads[1], pads[3]}, images[3])};
+  return {{axes == 2 ? taps[0] : 1, strides[0], dilations[0]},
+          {taps[-1], strides[1], dilations[1]}};
+}
+
+Window windowOf(const Node& node, const Dims& taps, const Dims& images) {
+  const Window steps = stepsOf(node, taps);
+  const Dims pads = perAxis(node, "pads", taps.rank(), 0, 2);
+  const auto along = [&](Slide slide, int64_t axis) {
+    slide.before = pads[axis];
+    slide.after = pads[axis + 2];
+    return slideOf(node, slide, images[axis + 2]);
+  };
+  return {along(steps.y, 0), along(steps.x, 1)};
 }
 
 void giveImages(Planner& p, const View& images) {

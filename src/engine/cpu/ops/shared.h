@@ -22,6 +22,8 @@ Dims reshapedDims(const Dims& given, const Constant& target, bool allowsZero);
 
 /// From the attributes of a convolution or a pooling. `taps` has one or two sizes.
 Window windowOf(const Node& node, const Dims& taps, const Dims& images);
+/// Only its taps, strides and dilations, which no input's size changes.
+Window stepsOf(const Node& node, const Dims& taps);
 
 /// A window's attribute, with `count` entries for each of its `axes`, as if it had two axes.
 Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t least,

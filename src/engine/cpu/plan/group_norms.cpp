@@ -7,14 +7,7 @@ namespace {
 
 class Joiner {
  public:
-  explicit Joiner(Subgraph& graph) : graph_(graph), users_(graph.constants.size()) {
-    for (Node& node : graph.nodes) {
-      for (const int value : node.inputs) {
-        if (value != kAbsent) users_[value].push_back(&node);
-      }
-    }
-    for (const Subgraph::Port& output : graph.outputs) users_[output.value].push_back(nullptr);
-  }
+  explicit Joiner(Subgraph& graph) : graph_(graph), users_(graph.users()) {}
 
   // The new node takes the place of the last old one, where all its inputs exist.
   void run() {
@@ -60,8 +53,7 @@ class Joiner {
   }
 
   Subgraph& graph_;
-  /// Null for a use as an output.
-  std::vector<std::vector<Node*>> users_;
+  Subgraph::Users users_;
 };
 
 }  // namespace

@@ -9,17 +9,12 @@ namespace {
 class Hoister {
  public:
   explicit Hoister(Subgraph& graph)
-      : graph_(graph), producers_(graph.constants.size()), users_(graph.constants.size()) {
-    for (Node& node : graph.nodes) {
+      : graph_(graph), producers_(graph.constants.size()), users_(graph.users()) {
+    for (const Node& node : graph.nodes) {
       for (const int value : node.outputs) {
         if (value != kAbsent) producers_[value] = &node;
       }
-      for (const int value : node.inputs) {
-        if (value != kAbsent) users_[value].push_back(&node);
-      }
-      if (node.residual != kAbsent) users_[node.residual].push_back(nullptr);
     }
-    for (const Subgraph::Port& output : graph.outputs) users_[output.value].push_back(nullptr);
   }
 
   void run() {
@@ -103,8 +98,7 @@ class Hoister {
 
   Subgraph& graph_;
   std::vector<const Node*> producers_;
-  /// Null for a use as a residual or an output.
-  std::vector<std::vector<Node*>> users_;
+  Subgraph::Users users_;
 };
 
 }  // namespace

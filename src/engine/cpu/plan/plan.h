@@ -2,17 +2,14 @@
 // A plan does not change, so any number of runs may share it.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
+#include "engine/cpu/kernels/batches.h"
 #include "engine/cpu/kernels/chain.h"
 #include "engine/cpu/plan/view.h"
 
 namespace graft::engine::cpu {
-
-/// It gets the tensors of its step.
-using Kernel = std::function<void(std::span<const Tensor>, const Threads&)>;
 
 struct Work {
   /// For the profile.
@@ -24,16 +21,20 @@ struct Work {
   bool divisible = true;
   /// Whether its output may be the same memory as an input that lies alike.
   bool inPlace = false;
+  /// Whether it may be given any rows of its tensors as matrices, and then write over an input.
+  bool byRows = false;
   /// Of a dense layer. And, if its kernel can, where it looks for the weights to fetch for later
   /// layers.
   std::span<const float> weights;
   std::shared_ptr<std::span<const float>> ahead;
   /// Of a layer that may become part of a chain.
   std::optional<Link> link;
+  /// Of a product of two tensors: its epilogue.
+  std::optional<Epilogue> product;
 };
 
 struct Plan {
-  static constexpr size_t kMostTensors = 4;
+  static constexpr size_t kMostTensors = 7;
 
   struct Buffer {
     enum class Place : uint8_t { kArena, kLane, kInput, kOutput, kConstant };

@@ -2,6 +2,7 @@
 
 #include "engine/cpu/kernels/copy.h"
 #include "engine/cpu/ops/op.h"
+#include "engine/cpu/plan/attention.h"
 #include "engine/cpu/plan/chains.h"
 #include "engine/cpu/plan/schedule.h"
 #include "ops/common/half.h"
@@ -86,6 +87,7 @@ Plan Planner::finish(std::span<const Subgraph::Port> outputs, int64_t batch) {
       copy(plain, view);
     }
   }
+  joinAttention(plan_);
   joinChains(plan_, threads_);
   schedule(plan_, batch, threads_);
   return std::move(plan_);

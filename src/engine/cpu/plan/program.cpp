@@ -4,6 +4,7 @@
 
 #include "engine/cpu/ops/op.h"
 #include "engine/cpu/plan/fuse.h"
+#include "engine/cpu/plan/gates.h"
 #include "engine/cpu/plan/group_norms.h"
 #include "engine/cpu/plan/hoist.h"
 
@@ -52,6 +53,7 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
     if (node.filter) node.inputs.resize(1);
   }
   joinGroupNorms(graph_);
+  joinGates(graph_);
   fuse(graph_);
   hoistAboveResize(graph_);
   markLeaving(graph_);

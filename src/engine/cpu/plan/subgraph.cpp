@@ -116,4 +116,16 @@ std::span<const int64_t> Node::integers(std::string_view key) const {
   return found == nullptr ? std::span<const int64_t>() : found->ints;
 }
 
+Subgraph::Users Subgraph::users() {
+  Users all(constants.size());
+  for (Node& node : nodes) {
+    for (const int value : node.inputs) {
+      if (value != kAbsent) all[value].push_back(&node);
+    }
+    if (node.residual != kAbsent) all[node.residual].push_back(nullptr);
+  }
+  for (const Port& output : outputs) all[output.value].push_back(nullptr);
+  return all;
+}
+
 }  // namespace graft::engine::cpu

@@ -128,6 +128,11 @@ struct Subgraph {
   /// Whether each input declares all its sizes but the first.
   bool hasFixedImages = true;
 
+  /// For each value, the node of each of its uses as an input; null for one as a residual or an
+  /// output.
+  using Users = std::vector<std::vector<Node*>>;
+  Users users();
+
   /// From the bytes of an ONNX model, which are not trusted. `done` is told of those that hold
   /// weights, once they are copied.
   static Subgraph read(std::string_view model, void (*done)(std::string_view));
