@@ -130,7 +130,7 @@ def time_model(model: Model, batch: int, threads: int, bf16: bool, seconds: floa
     rounds = max(2, round(seconds / (time.perf_counter() - start) / len(inputs)))
     if wrong := {k: x for k, x in errors.items() if "bf16" not in k and not x < 1e-3}:
         sys.exit(f"{model.name}: these differ from ORT by a share of the range: {wrong}")
-    times = interleaved(runners, inputs, rounds)
+    times = interleaved(runners, inputs, rounds, turn=4)
     cells = [f"{k} {x:.1f} ms ({times['ORT'] / x:.2f}x)" for k, x in times.items()]
     print(
         f"{model.name} | batch {batch} | {threads} threads |",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -65,17 +66,22 @@ def converted_head(shape: Sequence[int], *options: str) -> onnx.ModelProto:
 
 
 def interleaved(
-    contenders: Mapping[str, Callable[[Input], object]], inputs: Sequence[Input], rounds: int
+    contenders: Mapping[str, Callable[[Input], object]],
+    inputs: Sequence[Input],
+    rounds: int,
+    turn: int | None = None,
 ) -> dict[str, float]:
     """Median milliseconds per call. Contenders take turns, and each turn goes through all inputs,
-    so that none finds its input in the cache. The first round only warms up."""
+    so that none finds its input in the cache; or through `turn` of them, where all would take so
+    long that the machine's speed drifts. The first round only warms up."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for turn in range(rounds + 1):
+    count = turn or len(inputs)
+    for number, first in itertools.product(range(rounds + 1), range(0, len(inputs), count)):
         for name, run in contenders.items():
-            for item in inputs:
+            for item in inputs[first : first + count]:
                 start = time.perf_counter()
                 run(item)
-                if turn > 0:
+                if number > 0:
                     times[name].append(time.perf_counter() - start)
     return {name: 1000 * statistics.median(values) for name, values in times.items()}
 

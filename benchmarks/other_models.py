@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import json
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime as ort
@@ -56,6 +58,7 @@ def after_mixing(inputs: int, outputs: int, *rest: nn.Module) -> list[nn.Module]
 def odd_layers() -> dict[str, tuple[list[nn.Module], tuple[int, ...]]]:
     """Each with the shape of one input."""
     conv, up = nn.Conv2d, nn.ConvTranspose2d
+    encoder = nn.TransformerEncoderLayer(384, 6, 1536, activation="gelu", batch_first=True)
     return {
         "dilation 24": (thrice(lambda: conv(256, 256, 3, 1, 24, 24)), (256, 33, 33)),
         "3x3 on one row": (thrice(lambda: conv(256, 256, 3, 1, 1)), (256, 1, 80)),
@@ -69,11 +72,13 @@ def odd_layers() -> dict[str, tuple[list[nn.Module], tuple[int, ...]]]:
             thrice(lambda: conv(1024, 1024, 9, 1, 4, 1, 1024)),
             (1024, 16, 16),
         ),
+        "dilated depthwise": (thrice(lambda: conv(64, 64, 7, 1, 9, 3, 64)), (64, 56, 56)),
         "patches of 16": ([conv(3, 384, 16, 16), *after_mixing(384, 384)], (3, 224, 224)),
         "dilated 1-D": (thrice(lambda: nn.Conv1d(64, 64, 7, 1, 9, 3)), (64, 4000)),
         "transposed 4x4": (thrice(lambda: up(64, 64, 4, 2, 1)), (64, 8, 8)),
         "transposed 32x32": (after_mixing(64, 21, up(21, 21, 32, 16, 8)), (64, 14, 14)),
         "transposed to one": (after_mixing(12, 56, up(56, 1, 9, 3, 4, 2)), (12, 128, 128)),
+        "7x7 to a picture": (after_mixing(16, 64, conv(64, 3, 7, 1, 3)), (16, 128, 128)),
         "transposed dilated": (thrice(lambda: up(32, 32, 3, 2, 2, 1, 1, True, 2)), (32, 16, 16)),
         "transposed depthwise": (thrice(lambda: up(64, 64, 4, 2, 1, 0, 64)), (64, 16, 16)),
         "Resize at the end": (
@@ -86,6 +91,7 @@ def odd_layers() -> dict[str, tuple[list[nn.Module], tuple[int, ...]]]:
         ),
         "pooling one channel": (after_mixing(8, 1, nn.MaxPool2d(9, 1, 4)), (8, 256, 256)),
         "group norm": (after_mixing(64, 64, nn.GroupNorm(8, 64), conv(64, 64, 1)), (64, 64, 64)),
+        "attention": ([encoder], (197, 384)),
         "three rows": (thrice(lambda: nn.Linear(512, 512)), (3, 512)),
     }
 
@@ -100,16 +106,30 @@ def network(name: str) -> nn.Module:
     return calibrated
 
 
-def times_of(model: nn.Module, shape: tuple[int, ...], seconds: float) -> list[tuple[float, float]]:
-    """The milliseconds of ORT and of Graft, on one thread and on two."""
+class Timing(NamedTuple):
+    #: Whether the marker leaves it all to ORT. It is then timed in an engine all the same.
+    left: bool
+    #: The milliseconds of ORT and of Graft, on one thread and on two.
+    times: list[tuple[float, float]]
+
+
+def has_engine(plain: Path, fast: Path, *options: str) -> bool:
+    """Compiles the model, which verifies that the two agree."""
+    command = [str(GRAFT), "compile", str(plain), "-o", str(fast), "--json", *options]
+    done = subprocess.run(command, check=True, capture_output=True)
+    return bool(json.loads(done.stdout)["engines"])
+
+
+def timing_of(model: nn.Module, shape: tuple[int, ...], seconds: float) -> Timing:
     inputs = [np.random.default_rng(seed).random((1, *shape), np.float32) for seed in range(3)]
     times = []
     with tempfile.TemporaryDirectory() as work:
         plain, fast = Path(work) / "plain.onnx", Path(work) / "fast.onnx"
         example = (torch.from_numpy(inputs[0]),)
         torch.onnx.export(model.eval(), example, plain, opset_version=17, dynamo=False)
-        # It verifies that the two agree.
-        subprocess.run([GRAFT, "compile", plain, "-o", fast], check=True, capture_output=True)
+        left = not has_engine(plain, fast)
+        if left and not has_engine(plain, fast, "--min-subgraph-size", "1"):
+            raise RuntimeError(f"no engine takes {model}")
         for threads in 1, 2:
             runners = {"ORT": in_ort(plain, threads), "Graft": in_ort(fast, threads)}
             start = time.perf_counter()
@@ -117,15 +137,16 @@ def times_of(model: nn.Module, shape: tuple[int, ...], seconds: float) -> list[t
             rounds = max(3, round(2 * seconds / (time.perf_counter() - start)))
             before, after = interleaved(runners, inputs, rounds).values()
             times.append((before, after))
-    return times
+    return Timing(left, times)
 
 
 def compare(name: str, model: nn.Module, shape: tuple[int, ...], seconds: float) -> None:
+    left, times = timing_of(model, shape, seconds)
     cells = [
         f"ORT {before:.2f} ms, Graft {after:.2f} ms ({before / after:.2f}x)"
-        for before, after in times_of(model, shape, seconds)
+        for before, after in times
     ]
-    print(name, *cells, sep=" | ", flush=True)
+    print(f"{name} (left to ORT)" if left else name, *cells, sep=" | ", flush=True)
 
 
 def main() -> None:

@@ -16,9 +16,11 @@ import torch
 from torch import nn
 
 from harness import processor
-from other_models import times_of
+from other_models import timing_of
 
 Shape = tuple[int, ...]
+# The gains on one thread and on two, and the model.
+Row = tuple[list[float], str]
 CHANNELS = [1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 160, 256, 512, 1024]
 WINDOWS = [(k, k) for k in (1, 2, 3, 3, 5, 7, 9)] + [(1, 7), (7, 1), (1, 3), (3, 1)]
 # Of one run in PyTorch.
@@ -95,25 +97,9 @@ def is_quick(model: nn.Module, shape: Shape) -> bool:
     return time.perf_counter() - start < MOST_SECONDS
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=500)
-    parser.add_argument(
-        "--seconds", type=float, default=0.1, help="for each model and thread count"
-    )
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    rows = []
-    for seed in range(options.seeds):
-        model, shape = Maker(seed).model()
-        if is_quick(model, shape):
-            times = times_of(model, shape, options.seconds)
-            layers = " ".join(str(x) for x in model.children() if not isinstance(x, nn.ReLU))
-            rows.append(([before / after for before, after in times], f"{shape} {layers}"))
-    print(f"{processor()}; onnxruntime {ort.__version__}; {len(rows)} models")
-    for place, threads in enumerate(["1 thread", "2 threads"]):
+def summarise(kind: str, rows: list[Row]) -> None:
+    print(f"{len(rows)} models {kind}")
+    for place, threads in enumerate(["1 thread", "2 threads"] if rows else []):
         ratios = [row[0][place] for row in rows]
         low, middle, high = np.quantile(ratios, [0.1, 0.5, 0.9])
         print(
@@ -121,7 +107,35 @@ def main() -> None:
             f"{middle:.2f}x | 90% {high:.2f}x | "
             f"below 0.8x {sum(x < 0.8 for x in ratios)}"
         )
-    for (one, two), name in sorted(rows)[:10]:
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=500)
+    parser.add_argument(
+        "--first-seed", type=int, default=1000, help="the marker's limits come from those below"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=0.1, help="for each model and thread count"
+    )
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    taken: list[Row] = []
+    left: list[Row] = []
+    for seed in range(options.first_seed, options.first_seed + options.seeds):
+        model, shape = Maker(seed).model()
+        if is_quick(model, shape):
+            timing = timing_of(model, shape, options.seconds)
+            layers = " ".join(str(x) for x in model.children() if not isinstance(x, nn.ReLU))
+            ratios = [before / after for before, after in timing.times]
+            (left if timing.left else taken).append((ratios, f"{shape} {layers}"))
+    print(f"{processor()}; onnxruntime {ort.__version__}")
+    summarise("in an engine", taken)
+    summarise("left to ORT, and timed in an engine all the same", left)
+    print("The worst of those in an engine:")
+    for (one, two), name in sorted(taken)[:10]:
         print(f"{one:.2f}x {two:.2f}x {name}")
 
 
