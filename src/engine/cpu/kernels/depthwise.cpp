@@ -3,6 +3,7 @@
 // has several filters, as many lanes take its input.
 #include <numeric>
 
+#include "engine/cpu/kernels/bands.h"
 #include "engine/cpu/kernels/convolve.h"
 #include "support/simd.h"
 
@@ -298,12 +299,8 @@ class Band {
 void convolveRows(const Convolution& c, const float* taps, Mixing mixing, int64_t begin,
                   int64_t end) {
   constexpr int64_t kBand = 16;
-  const int64_t height = c.window.y.outputs;
-  while (begin < end) {
-    const int64_t first = begin % height;
-    const int64_t count = std::min({kBand, height - first, end - begin});
-    Band(c, taps, mixing, begin / height, first, first + count).run();
-    begin += count;
+  for (Bands bands(begin, end, c.window.y.outputs, kBand); const auto rows = bands.next();) {
+    Band(c, taps, mixing, rows->image, rows->first, rows->last).run();
   }
 }
 

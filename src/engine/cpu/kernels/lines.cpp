@@ -1,5 +1,6 @@
 #include "engine/cpu/kernels/lines.h"
 
+#include "engine/cpu/kernels/bands.h"
 #include "engine/cpu/kernels/nest.h"
 #include "support/simd.h"
 
@@ -183,14 +184,12 @@ void alongLines(LineOperation operation, float epsilon, const Tensor& out, const
   const int64_t across = ceilDiv(lines, grain);
   const int64_t cycles = (operation >= LineOperation::kSoftmax ? 2 : 1) * grain * length / 4 + 20;
   threads.split(nest.dims.count() / lines * across, cycles, [&](int64_t begin, int64_t end) {
-    while (begin < end) {
-      const int64_t first = begin % across;
-      const int64_t last = std::min(across, first + end - begin);
-      Nest::Pointers at = nest.at(begin / across, nest.dims.rank() - 1);
+    for (Bands bands(begin, end, across); const auto band = bands.next();) {
+      const auto [outer, first, last] = *band;
+      Nest::Pointers at = nest.at(outer, nest.dims.rank() - 1);
       for (size_t t = 0; t < 2; ++t) at[t] += first * grain * nest.strides[t][-1];
       GRAFT_SIMD_DISPATCH(applyToLines)(operation, epsilon, nest, at,
                                         std::min(last * grain, lines) - first * grain, steps);
-      begin += last - first;
     }
   });
 }

@@ -1,6 +1,7 @@
 // Layers that read a few planes as they lie, such as a picture's. A vector holds pixels of one row,
 // so it is full with any number of channels. The sums are transposed as they are stored, or stay in
 // planes.
+#include "engine/cpu/kernels/bands.h"
 #include "engine/cpu/kernels/convolve.h"
 #include "support/simd.h"
 
@@ -303,15 +304,13 @@ void convolveToPlanes(const PlanarConvolution& c, const Matrices& strips, int64_
   const int64_t rows = c.in.count * c.window.y.outputs;
   const int64_t cycles = width / cuts * strips.count / groups * (strips.depth + 4) / 4;
   threads.split(groups * cuts * rows, cycles, [&](int64_t begin, int64_t end) {
-    while (begin < end) {
-      const int64_t cut = begin / rows % cuts;
-      const int64_t group = begin / rows / cuts;
-      const int64_t count = std::min(rows - begin % rows, end - begin);
+    for (Bands bands(begin, end, rows); const auto band = bands.next();) {
+      const int64_t cut = band->image % cuts;
+      const int64_t group = band->image / cuts;
       GRAFT_SIMD_DISPATCH(convolveRowsToPlanes)(
           partOf(c, groups, group, firstOfPart(width, cuts, cut),
                  firstOfPart(width, cuts, cut + 1)),
-          strips, group, begin % rows, begin % rows + count);
-      begin += count;
+          strips, group, band->first, band->last);
     }
   });
 }

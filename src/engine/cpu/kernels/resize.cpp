@@ -1,5 +1,6 @@
 #include "engine/cpu/kernels/resize.h"
 
+#include "engine/cpu/kernels/bands.h"
 #include "engine/cpu/kernels/memory.h"
 #include "support/portable.h"
 #include "support/simd.h"
@@ -143,15 +144,15 @@ void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tenso
   const bool blend = r.blend;
   const int64_t height = out.dims[2];
   const int64_t width = out.dims[3];
-  while (begin < end) {
-    const auto planeOf = [plane = begin / height](const Tensor& t) {
+  for (Bands bands(begin, end, height, ceilDiv(kBand, width)); const auto part = bands.next();) {
+    const auto planeOf = [plane = part->image](const Tensor& t) {
       return Rows{t.data + plane / t.dims[1] * t.strides[0] + plane % t.dims[1] * t.strides[1],
                   t.strides[2]};
     };
     const Rows from = planeOf(in);
-    const int64_t top = begin % height;
+    const int64_t top = part->first;
     const Rows band = planeOf(out).from(top, 0);
-    const int64_t rows = std::min({height - top, end - begin, ceilDiv(kBand, width)});
+    const int64_t rows = part->count();
     for (int64_t row = 0; row < rows; ++row) {
       const Sample y = r.ys[top + row];
       const Sample next = r.ys[std::min(top + row + 1, height - 1)];
@@ -166,7 +167,6 @@ void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tenso
       });
     }
     finish(epilogue, band, {}, band, rows, width);
-    begin += rows;
   }
 }
 

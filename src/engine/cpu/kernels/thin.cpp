@@ -1,5 +1,6 @@
 // Depthwise layers with a few channels, such as a filter on a picture. A vector holds several
 // pixels of a row. With a stride, the outputs between are computed too, and left behind.
+#include "engine/cpu/kernels/bands.h"
 #include "engine/cpu/kernels/convolve.h"
 #include "support/simd.h"
 
@@ -96,12 +97,8 @@ class Band {
 void convolveBands(const Convolution& c, const float* taps, int64_t begin, int64_t end) {
   constexpr int64_t kRows = 32;
   const Band band(c, taps);
-  const int64_t height = c.window.y.outputs;
-  while (begin < end) {
-    const int64_t first = begin % height;
-    const int64_t count = std::min({kRows, height - first, end - begin});
-    band.run(begin / height, first, first + count);
-    begin += count;
+  for (Bands bands(begin, end, c.window.y.outputs, kRows); const auto rows = bands.next();) {
+    band.run(rows->image, rows->first, rows->last);
   }
 }
 

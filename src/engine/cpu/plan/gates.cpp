@@ -181,9 +181,8 @@ class Match {
 // The new node takes the place of the last old one.
 void joinGates(Subgraph& graph) {
   const Subgraph::Users users = graph.users();
-  std::vector<Node*> producers(graph.constants.size());
+  const std::vector<Node*> producers = graph.producers();
   for (Node& node : graph.nodes) {
-    if (node.outputs[0] != kAbsent) producers[node.outputs[0]] = &node;
     if (node.type != "Mul" || node.evaluated || node.inputs.size() != 2) continue;
     if (!Match(graph, users, producers).join(node, 1)) Match(graph, users, producers).join(node, 0);
   }

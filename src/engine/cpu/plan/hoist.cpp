@@ -9,13 +9,7 @@ namespace {
 class Hoister {
  public:
   explicit Hoister(Subgraph& graph)
-      : graph_(graph), producers_(graph.constants.size()), users_(graph.users()) {
-    for (const Node& node : graph.nodes) {
-      for (const int value : node.outputs) {
-        if (value != kAbsent) producers_[value] = &node;
-      }
-    }
-  }
+      : graph_(graph), producers_(graph.producers()), users_(graph.users()) {}
 
   void run() {
     std::map<const Node*, std::vector<Node>> replaced;
@@ -97,7 +91,7 @@ class Hoister {
   }
 
   Subgraph& graph_;
-  std::vector<const Node*> producers_;
+  std::vector<Node*> producers_;
   Subgraph::Users users_;
 };
 

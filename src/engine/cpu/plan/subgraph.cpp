@@ -128,4 +128,14 @@ Subgraph::Users Subgraph::users() {
   return all;
 }
 
+std::vector<Node*> Subgraph::producers() {
+  std::vector<Node*> all(constants.size());
+  for (Node& node : nodes) {
+    for (const int value : node.outputs) {
+      if (value != kAbsent) all[value] = &node;
+    }
+  }
+  return all;
+}
+
 }  // namespace graft::engine::cpu

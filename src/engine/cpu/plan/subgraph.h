@@ -132,6 +132,8 @@ struct Subgraph {
   /// output.
   using Users = std::vector<std::vector<Node*>>;
   Users users();
+  /// For each value, the node that makes it; null for an input or a constant.
+  std::vector<Node*> producers();
 
   /// From the bytes of an ONNX model, which are not trusted. `done` is told of those that hold
   /// weights, once they are copied.
