@@ -28,10 +28,24 @@ LEFT = {
     "pooled": pair(between="MaxPool<kernel_shape=[2,2]>(c)"),
     "residual": pair(between="Add(c, x)"),
     "expanded": pair((128, 32, 1, 1)),
+    "few_outputs": case(
+        (1, 32, 64, 64),
+        "c = Conv(x, w) r = Relu(c) y = Conv(r, v)",
+        w=(32, 32, 1, 1),
+        v=(2, 32, 1, 1),
+    ),
+    "depthwise_7x7": pair((32, 1, 7, 7), "group=32"),
 }
 TAKEN = {
     "small_edges": pair(size=(1, 32, 32)),
     "much_work": pair((32, 32, 5, 5)),
+    "wide_window_with_few_outputs": case(
+        (1, 32, 64, 64),
+        "c = Conv(x, w) r = Relu(c) y = Conv(r, v)",
+        w=(32, 32, 1, 1),
+        v=(2, 32, 5, 5),
+    ),
+    "wide_depthwise": pair((32, 1, 13, 13), "group=32, pads=[6,6,6,6]"),
     "winograd": pair((32, 32, 3, 3)),
     "picture": pair((32, 3, 1, 1), inputs=3),
     "partial_block": pair((24, 32, 1, 1)),

@@ -46,6 +46,17 @@ bool isBlocked(const Node& node, const Facts& facts) {
   return node.is("Relu");
 }
 
+// The multiply-adds that ONNX Runtime could do in the time of a blocked node. It fills a layer's
+// outputs up to a whole block, and is slow on depthwise windows beyond 7x7.
+double workOf(const Node& node, const Facts& facts) {
+  const double products = graph::flopsOf(node, facts.example()).value_or(0) / 2;
+  if (!node.is("Conv") || products == 0) return products;
+  const Shape& weights = facts.example().of(node.input(1));
+  if (weights[1] == 1) return weights[2] * weights[3] > 49 ? 3 * products : products;
+  const int64_t filled = (weights[0] + kBlock - 1) / kBlock * kBlock;
+  return products * static_cast<double>(filled) / static_cast<double>(weights[0]);
+}
+
 // What enters the group or leaves it, without constants.
 ValueSet edgesOf(CpuWorth::Group group, const Facts& facts) {
   const NodeSet members(group.begin(), group.end());
@@ -98,7 +109,7 @@ bool CpuWorth::isTooLight(Group group) const {
   for (const Node* node : group) {
     if (!isBlocked(*node, facts_) || (options_.bf16 && gainsFromBf16(*node, facts_))) return false;
     largest = std::max(largest, static_cast<double>(facts_.usualCount(node->output())));
-    work += graph::flopsOf(*node, facts_.example()).value_or(0) / 2;
+    work += workOf(*node, facts_);
   }
   double edges = 0;
   for (const Value* edge : edgesOf(group, facts_)) {
