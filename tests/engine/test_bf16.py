@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,7 +11,14 @@ import pytest
 import torch
 
 from helpers import widen
-from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, sample_files
+from helpers.engines import (
+    ENGINE,
+    assert_within_range,
+    compile_model,
+    engine_session,
+    sample_files,
+    steps_of,
+)
 from helpers.models import parse
 from helpers.product import SHAPES, graft, save, verify
 
@@ -88,6 +96,22 @@ def test_random_windows_between_slices_and_joins(tmp_path, seed):
         np.testing.assert_array_equal(alone[0], shared[0])
         assert_within_range(alone, expected, 4e-6)
         assert_within_range(chosen, expected, 4e-6)
+
+
+def test_a_wide_window_with_few_outputs_stays_in_float32_where_that_is_faster(tmp_path, rng):
+    feeds = {"x": rng.standard_normal((1, 24, 20, 70), "float32")}
+    w = rng.standard_normal((2, 24, 9, 9), "float32")
+    text = "g (float[1,24,20,70] x) => (float[1,2,12,62] y) { y = Conv(x, w) }"
+    options = *BF16, *sample_files(tmp_path, [feeds])
+    file, report = compile_model(parse(text, w=w), tmp_path, "cpu", *options)
+    assert report["bf16"]["layers"] == 1
+    narrow = engine_session(parse(text, w=rounded(w)))({"x": rounded(feeds["x"])})
+    assert_within_range(engine_session(file, bf16="force")(feeds), narrow, 4e-6)
+    # AMX's tiles are faster than planes.
+    tiles = steps_of(file, feeds, tmp_path) == steps_of(file, feeds, tmp_path, bf16="force")
+    assert not tiles or "amx_bf16" in Path("/proc/cpuinfo").read_text()
+    expected = narrow if tiles else engine_session(parse(text, w=w))(feeds)
+    assert_within_range(engine_session(file)(feeds), expected, 4e-6)
 
 
 def test_ort_finds_its_own_tiles_as_it_left_them(tmp_path, rng):

@@ -26,17 +26,21 @@ void Filter::pack(const Node& node, Choices choices) {
   } else {
     method_ = makeDense(weights, choices);
   }
-  if (form_.rank > 2 && choices.bf16 == Bf16::kNone && choices.algorithm != Algorithm::kWinograd &&
+  const bool bf16 = choices.bf16 != Bf16::kNone;
+  const bool mayBeFloat = !bf16 || (choices.bf16 == Bf16::kVectors && !choices.forceBf16 &&
+                                    choices.algorithm != Algorithm::kTiles);
+  if (form_.rank > 2 && mayBeFloat && choices.algorithm != Algorithm::kWinograd &&
       choices.algorithm != Algorithm::kOneDnn) {
-    packForPlanes(weights, stepsOf(node, form_.ownTaps()));
+    packForPlanes(weights, stepsOf(node, form_.ownTaps()), bf16);
   }
 }
 
 // The planar kernel keeps all rows under its window, which a wide dilation makes too many.
-void Filter::packForPlanes(const Weights& weights, const Window& window) {
+void Filter::packForPlanes(const Weights& weights, const Window& window, bool bf16) {
   copiesToPlanes_ = form_.groups() == 1 && window.y.dilation <= 2 &&
                     form_.outputs() <= kFewChannels &&
-                    (form_.transposed ? transposedRepaysPlanes : repaysPlanes)(form_, window);
+                    (form_.transposed ? transposedRepaysPlanes(form_, window)
+                                      : repaysPlanes(form_, window, bf16));
   if (form_.inputs() > kFewChannels && !copiesToPlanes_) return;
   planar_ = form_.transposed ? makeTransposedPlanar(weights, window) : makePlanar(weights);
 }

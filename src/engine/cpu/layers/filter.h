@@ -29,7 +29,7 @@ class Filter {
              const Dims& order) const;
 
  private:
-  void packForPlanes(const Weights& weights, const Window& window);
+  void packForPlanes(const Weights& weights, const Window& window, bool bf16);
   Method::Result planarResult(const Planner& p, const View& x, const Window& window) const;
 
   Form form_;

@@ -14,7 +14,7 @@ struct Choices {
 
   Algorithm algorithm = Algorithm::kAuto;
   Bf16 bf16 = Bf16::kNone;
-  /// Also where Winograd in float32 would be faster.
+  /// Also where Winograd or planes in float32 would be faster.
   bool forceBf16 = false;
   /// Only the batch size can change.
   bool fixedImages = false;
@@ -85,7 +85,8 @@ inline int64_t planarLanes(int64_t columns) { return roundUp(columns, planarChan
 inline constexpr int64_t kCopyLanes = 128;
 
 /// For a layer with a few outputs and no groups: whether planes are worth a copy of its input.
-bool repaysPlanes(const Form& form, const Window& window);
+/// Planes are float32, and `bf16` says whether the dense product is not.
+bool repaysPlanes(const Form& form, const Window& window, bool bf16);
 bool transposedRepaysPlanes(const Form& form, const Window& window);
 
 /// With a row for each pixel; `order` ends with the axis of the channels. It may be a copy.

@@ -90,8 +90,9 @@ void Planar::addToPlanes(Planner& p, const Layer& layer) const {
 
 }  // namespace
 
-bool repaysPlanes(const Form& form, const Window& window) {
-  const int64_t saved = window.taps() * (vectorFloats() - planarLanes(form.outputs()));
+bool repaysPlanes(const Form& form, const Window& window, bool bf16) {
+  const int64_t dense = bf16 ? vectorFloats() * 5 / 8 : vectorFloats();
+  const int64_t saved = window.taps() * (dense - planarLanes(form.outputs()));
   return saved > kCopyLanes * window.y.stride * window.x.stride;
 }
 
