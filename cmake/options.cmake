@@ -30,6 +30,7 @@ set(GRAFT_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,und
 if(GRAFT_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${GRAFT_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_compile_definitions(GRAFT_SANITIZED)
   add_compile_definitions(GRAFT_SIMD_WITHOUT=HWY_SSE4)  # it touches the same memory as the baseline
   # One runtime for a program and the libraries that it loads.
   add_link_options(-fsanitize=${GRAFT_SANITIZE} $<$<CXX_COMPILER_ID:Clang>:-shared-libsan>)

@@ -22,6 +22,13 @@
 #define HWY_DISABLED_TARGETS HWY_ALL_SVE  // the kernels assume vectors of a fixed size
 #endif
 
+#ifdef GRAFT_SANITIZED
+// A loop touches the same memory if it is not unrolled, and its checks compile in far less time.
+#include <hwy/base.h>
+#undef HWY_UNROLL
+#define HWY_UNROLL(factor)
+#endif
+
 #if defined(__x86_64__) && defined(__linux__)
 #define GRAFT_SIMD_TILES
 #endif

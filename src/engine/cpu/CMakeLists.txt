@@ -73,9 +73,6 @@ target_precompile_headers(graft_cpu PRIVATE "${PROJECT_SOURCE_DIR}/include/graft
   <cmath> <deque> <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <ranges> <span>)
 target_link_libraries(graft_cpu PUBLIC graft_cpu_kernels PRIVATE OneDnn::headers ${CMAKE_DL_LIBS})
 if(GRAFT_SANITIZE)
-  target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SANITIZED)
-  # The checks keep some loops from being unrolled.
-  target_compile_options(graft_cpu_kernels PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
   target_compile_options(graft_cpu PRIVATE -O0)
 endif()
 set_target_properties(graft_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
