@@ -9,13 +9,15 @@ from helpers.product import convert
 LIGHT = "too little work to repay the copies"
 
 
-def pair(first=(32, 32, 1, 1), attributes="", between="Relu(c)", size=(1, 64, 64), inputs=32):
-    """A layer with these weights, and a 1x1 convolution after it."""
+def pair(
+    first=(32, 32, 1, 1), attributes="", between="Relu(c)", size=(1, 64, 64), inputs=32, last=None
+):
+    """Two layers with these weights. The last is a 1x1 convolution unless it is given."""
     return case(
         (size[0], inputs, *size[1:]),
         f"c = Conv{attributes and f'<{attributes}>'}(x, w) r = {between} y = Conv(r, v)",
         w=first,
-        v=(32, first[0], 1, 1),
+        v=last or (32, first[0], 1, 1),
     )
 
 
@@ -28,23 +30,13 @@ LEFT = {
     "pooled": pair(between="MaxPool<kernel_shape=[2,2]>(c)"),
     "residual": pair(between="Add(c, x)"),
     "expanded": pair((128, 32, 1, 1)),
-    "few_outputs": case(
-        (1, 32, 64, 64),
-        "c = Conv(x, w) r = Relu(c) y = Conv(r, v)",
-        w=(32, 32, 1, 1),
-        v=(2, 32, 1, 1),
-    ),
+    "few_outputs": pair(last=(2, 32, 1, 1)),
     "depthwise_7x7": pair((32, 1, 7, 7), "group=32"),
 }
 TAKEN = {
     "small_edges": pair(size=(1, 32, 32)),
     "much_work": pair((32, 32, 5, 5)),
-    "wide_window_with_few_outputs": case(
-        (1, 32, 64, 64),
-        "c = Conv(x, w) r = Relu(c) y = Conv(r, v)",
-        w=(32, 32, 1, 1),
-        v=(2, 32, 5, 5),
-    ),
+    "wide_window_with_few_outputs": pair(last=(2, 32, 5, 5)),
     "wide_depthwise": pair((32, 1, 13, 13), "group=32, pads=[6,6,6,6]"),
     "winograd": pair((32, 32, 3, 3)),
     "picture": pair((32, 3, 1, 1), inputs=3),

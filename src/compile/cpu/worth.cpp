@@ -5,6 +5,7 @@
 
 #include "compile/cpu/marker.h"
 #include "graph/cost.h"
+#include "ops/common/maths.h"
 
 namespace graft::compiler {
 namespace {
@@ -53,7 +54,7 @@ double workOf(const Node& node, const Facts& facts) {
   if (!node.is("Conv") || products == 0) return products;
   const Shape& weights = facts.example().of(node.input(1));
   if (weights[1] == 1) return weights[2] * weights[3] > 49 ? 3 * products : products;
-  const int64_t filled = (weights[0] + kBlock - 1) / kBlock * kBlock;
+  const int64_t filled = ops::roundUp(weights[0], kBlock);
   return products * static_cast<double>(filled) / static_cast<double>(weights[0]);
 }
 

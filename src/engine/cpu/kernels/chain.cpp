@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "engine/cpu/kernels/bands.h"
+
 namespace graft::engine::cpu {
 namespace {
 
@@ -107,14 +109,14 @@ void convolveInChain(std::span<const Link> links, std::span<const Tensor> tensor
   const int64_t rows = tensors[1].dims[0] * height;
   const int64_t tasks = std::min(rows, threads.count());
   threads.forEach(tasks, [&](int64_t task) {
-    const int64_t end = firstOfPart(rows, tasks, task + 1);
-    for (int64_t row = firstOfPart(rows, tasks, task); row < end;) {
-      const int64_t stop = std::min(end, (row / height + 1) * height);
-      Descent descent(links, imageOf(tensors[1], links[0], row / height), most, threads.alone());
-      for (int64_t bands = ceilDiv(stop - row, most); bands > 0; --bands) {
-        const int64_t count = (stop - row) / bands;
-        descent.compute(links.size() - 1, row % height, row % height + count,
-                        out.from(row * width, 0), residual.from(row * width, 0));
+    Bands parts(firstOfPart(rows, tasks, task), firstOfPart(rows, tasks, task + 1), height);
+    while (const auto part = parts.next()) {
+      Descent descent(links, imageOf(tensors[1], links[0], part->image), most, threads.alone());
+      for (int64_t row = part->first, bands = ceilDiv(part->count(), most); bands > 0; --bands) {
+        const int64_t count = (part->last - row) / bands;
+        const int64_t pixel = (part->image * height + row) * width;
+        descent.compute(links.size() - 1, row, row + count, out.from(pixel, 0),
+                        residual.from(pixel, 0));
         row += count;
       }
     }
