@@ -25,7 +25,6 @@ if(GRAFT_OPS_ONLY)
   return()
 endif()
 
-find_package(OneDnn REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)

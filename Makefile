@@ -19,7 +19,7 @@ export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
 .PHONY: build setup configure sanitized demo test test-gpu-builds gpu-test test-aarch64 test-windows
 .PHONY: install archive wheel test-install test-git-install test-onnx-nodes
-.PHONY: test-cuda test-rtx bench bench-engine fuzz lint format tables clean
+.PHONY: test-cuda test-rtx test-zoo bench bench-engine fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -163,12 +163,18 @@ test-rtx: build .deps/exporters
 	GRAFT_RTX=1 HF_HUB_OFFLINE=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m "not gpu_build" tests/compile
 	GRAFT_RTX=1 $(PADDLE) -m pytest -q --numprocesses auto tests/paddle -k "tensorrt or target"
 
+# Well-known networks in the CPU engine. The trained ones are downloaded from Hugging Face.
+test-zoo: build .deps/exporters
+	@$(PROVISION) oracles
+	HF_HUB_DISABLE_TELEMETRY=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m zoo tests/engine
+
 # The CPU engine beside ONNX Runtime, OpenVINO and Paddle Inference. OpenVINO comes without its telemetry.
-bench-engine: build
+bench-engine: build .deps/exporters
 	@$(PROVISION) oracles paddle
 	test -d .deps/openvino || $(PADDLE) -m pip install --quiet --no-deps --target .deps/openvino openvino==2026.5.1
-	$(ORACLES) benchmarks/export_models.py out/models
+	HF_HUB_DISABLE_TELEMETRY=1 PYTHONPATH=.deps/exporters $(ORACLES) benchmarks/export_models.py out/models
 	PYTHONPATH=.deps/openvino $(PADDLE) benchmarks/cpu_engine.py out/models $(BENCH_OPTIONS)
+	$(PADDLE) benchmarks/attention_memory.py
 
 bench: bench-engine
 	@$(PROVISION) oracles paddle paddle2onnx

@@ -12,31 +12,47 @@ import subprocess
 import sys
 import tempfile
 import time
+from argparse import Namespace
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnxruntime as ort
 
-from engine_peers import in_openvino, in_ort
+from engine_peers import feeds_for, in_openvino, in_ort
 from harness import GRAFT, ROOT, Array, Runner, interleaved, processor
 
 os.environ["KMP_BLOCKTIME"] = "1"  # Paddle's threads would spin through the next turn
 sys.path.append(str(ROOT / "tests"))
 paddle_models = importlib.import_module("helpers.paddle_models")
 
-# A width of -1 changes on every call.
+TRANSFORMERS_AND_RNNS = {
+    "ViT-B16": (3, 224, 224),
+    "DETR-R50": (3, 640, 640),
+    "RT-DETR-L": (3, 640, 640),
+    "Swin-T": (3, 224, 224),
+    "MiniLM": (128,),
+    "Whisper-tiny": (80, 3000),
+    "CRNN": (3, 32, 320),
+}
+# Of one input. A width of -1 changes on every call.
 SIZES = {
-    "YOLOv8n": (640, 640),
-    "YOLOv8s": (640, 640),
-    "ResNet-50": (224, 224),
-    "MobileNetV3-L": (224, 224),
-    "PP-OCRv5_mobile_det": (640, 640),
-    "PP-OCRv5_mobile_rec": (48, -1),
-    "YOLO11n": (640, 640),
-    "YOLOv5n": (640, 640),
-    "YOLOX-nano": (416, 416),
+    "YOLOv8n": (3, 640, 640),
+    "YOLOv8s": (3, 640, 640),
+    "ResNet-50": (3, 224, 224),
+    "MobileNetV3-L": (3, 224, 224),
+    "PP-OCRv5_mobile_det": (3, 640, 640),
+    "PP-OCRv5_mobile_rec": (3, 48, -1),
+    "YOLO11n": (3, 640, 640),
+    "YOLOv5n": (3, 640, 640),
+    "YOLOX-nano": (3, 416, 416),
+    "YuNet": (3, 640, 640),
+} | {
+    f"{name}-{exporter}": size
+    for name, size in TRANSFORMERS_AND_RNNS.items()
+    for exporter in ("dynamo", "torchscript")
 }
 # More than the engine keeps plans for, so that each call makes one.
 WIDTHS = range(160, 480, 8)
@@ -55,16 +71,21 @@ class Model:
     paddle: Path | None = None
 
     def shape(self, batch: int, width: int = -1) -> tuple[int, ...]:
-        height, own = SIZES[self.name]
-        return batch, 3, height, own if own > 0 else width
+        return batch, *(x if x > 0 else width for x in SIZES[self.name])
 
     def inputs(self, batch: int) -> list[Array]:
         rng = np.random.default_rng(0)
-        widths = rng.permutation(WIDTHS) if self.shape(1)[3] < 0 else [0] * (4 if batch == 1 else 2)
-        return [rng.random(self.shape(batch, int(x)), np.float32) for x in widths]
+        widths = rng.permutation(WIDTHS) if -1 in self.shape(1) else [0] * (4 if batch == 1 else 2)
+        shapes = [self.shape(batch, int(x)) for x in widths]
+        if self.takes_text():
+            return [cast(Array, rng.integers(1000, 20000, x)) for x in shapes]
+        return [rng.random(x, np.float32) for x in shapes]
+
+    def takes_text(self) -> bool:
+        return len(SIZES[self.name]) == 1
 
     def file(self, batch: int) -> Path:
-        if batch == 1 or self.paddle:
+        if batch == 1 or self.paddle or self.takes_text():
             return self.plain
         if not (file := self.work / "batched.onnx").exists():
             graft("convert", self.plain, "-o", file, "--dynamic-batch", "--no-verify")
@@ -100,7 +121,7 @@ def in_paddle(graph: Path, threads: int, example: Array) -> Runner:
     return lambda images: predictor({"x": images})[0]
 
 
-def contenders(model: Model, batch: int, threads: int, bf16: bool) -> dict[str, Runner]:
+def contenders(model: Model, batch: int, threads: int, settings: Namespace) -> dict[str, Runner]:
     runners = {
         "ORT": in_ort(model.file(batch), threads, batch),
         "Graft": in_ort(model.compiled(batch), threads),
@@ -108,26 +129,34 @@ def contenders(model: Model, batch: int, threads: int, bf16: bool) -> dict[str, 
     }
     if model.paddle:
         runners["Paddle"] = in_paddle(model.paddle, threads, model.inputs(batch)[0])
-    if bf16:
-        np.save(sample := model.work / "sample.npy", model.inputs(1)[0])
-        for label, tolerance in ("Graft bf16", 1e9), ("Graft bf16 guarded", 0.02):
+    if settings.baseline:
+        runners["baseline"] = in_ort(model.compiled(batch), threads, engine=settings.baseline)
+    if settings.bf16:
+        names = [x["name"] for x in json.loads(graft("inspect", model.plain, "--json"))["inputs"]]
+        feeds = feeds_for(names, model.inputs(1)[0])
+        np.savez(sample := model.work / "sample.npz", allow_pickle=False, **feeds)
+        tolerances = {"Graft bf16": 1e9} | ({"Graft bf16 guarded": 0.02} if settings.guard else {})
+        for label, tolerance in tolerances.items():
             options = "--precision", "bf16", "--sample", sample, "--tolerance", tolerance
             runners[label] = in_ort(model.compiled(batch, label, *options), threads)
+        if settings.baseline:
+            file = model.compiled(batch, "Graft bf16")
+            runners["baseline bf16"] = in_ort(file, threads, engine=settings.baseline)
         runners["OpenVINO bf16"] = in_openvino(
             model.file(batch), threads, model.shape(batch), "bf16"
         )
     return runners
 
 
-def time_model(model: Model, batch: int, threads: int, bf16: bool, seconds: float) -> None:
-    runners, inputs = contenders(model, batch, threads, bf16), model.inputs(batch)
+def time_model(model: Model, batch: int, threads: int, settings: Namespace) -> None:
+    runners, inputs = contenders(model, batch, threads, settings), model.inputs(batch)
     expected = runners["ORT"](inputs[0])
     start = time.perf_counter()
     errors = {
         k: np.abs(run(inputs[0]) - expected).max() / np.abs(expected).max()
         for k, run in runners.items()
     }
-    rounds = max(2, round(seconds / (time.perf_counter() - start) / len(inputs)))
+    rounds = max(2, round(settings.seconds / (time.perf_counter() - start) / len(inputs)))
     if wrong := {k: x for k, x in errors.items() if "bf16" not in k and not x < 1e-3}:
         sys.exit(f"{model.name}: these differ from ORT by a share of the range: {wrong}")
     times = interleaved(runners, inputs, rounds, turn=4)
@@ -164,13 +193,14 @@ def profile(model: Model) -> None:
     os.environ["GRAFT_ENGINE_PROFILE"] = str(file := model.work / "profile.tsv")
     run = in_ort(model.compiled(1), 1)
     del os.environ["GRAFT_ENGINE_PROFILE"]
+    example = model.inputs(1)[0]
     for _ in range(15):
-        run(np.random.default_rng(0).random(model.shape(1, 320), np.float32))
+        run(example)
     del run
     groups: dict[str, Array] = defaultdict(lambda: np.zeros(2, np.float32))
     for line in file.read_text().splitlines():
         _, method, _, _, flops, milliseconds = line.split("\t")
-        method = "chains" if "+" in method else method
+        method = ("attention" if "MatMul" in method else "depth-first") if "+" in method else method
         groups[method if float(flops) > 0 else "the rest"] += float(flops), float(milliseconds)
     cells = [
         f"{k} {ms:.1f} ms" + (f", {flops / ms / 1e6:.0f} GFLOP/s" if flops else "")
@@ -186,6 +216,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=8, help="for each row")
     has_bf16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     parser.add_argument("--bf16", action=argparse.BooleanOptionalAction, default=has_bf16)
+    parser.add_argument("--guard", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--baseline", type=Path, help="another build's libgraft_engine.so")
+    rows = ["1x1", "1x2", "8x1", "8x2", "load", "profile"]
+    parser.add_argument("--rows", nargs="+", choices=rows, default=rows, help="BATCHxTHREADS")
     arguments = parser.parse_args()
     peers = ort, importlib.import_module("openvino"), paddle_models.paddle
     print(processor(), *(f"{x.__name__} {x.__version__}" for x in peers), sep="; ")
@@ -194,10 +228,12 @@ def main() -> None:
             if (model := find_model(name, arguments.folder, Path(work))) is None:
                 print(f"{name} is left out: it needs GRAFT_CORPUS")
                 continue
-            for batch, threads in (1, 1), (1, 2), (8, 1), (8, 2):
-                time_model(model, batch, threads, arguments.bf16, arguments.seconds)
-            cost_of_loading(model)
-            profile(model)
+            for row in arguments.rows:
+                if "x" in row:
+                    batch, threads = map(int, row.split("x"))
+                    time_model(model, batch, threads, arguments)
+                else:
+                    (profile if row == "profile" else cost_of_loading)(model)
 
 
 if __name__ == "__main__":

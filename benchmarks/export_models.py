@@ -19,7 +19,18 @@ from harness import ROOT
 
 sys.path.append(str(ROOT / "tests"))
 exports = importlib.import_module("helpers.exports")
+zoo = importlib.import_module("helpers.zoo")
 widen = importlib.import_module("helpers.widen")
+
+FROM_BOTH_EXPORTERS = {
+    "ViT-B16": ("vit-base", 224),
+    "DETR-R50": ("detr-r50", 640),
+    "RT-DETR-L": ("rt-detr", 640),
+    "Swin-T": ("swin", 224),
+    "MiniLM": ("minilm", 224),
+    "Whisper-tiny": ("whisper", 224),
+    "CRNN": ("crnn", 224),
+}
 
 
 def yolo(name: str) -> onnx.ModelProto:
@@ -56,6 +67,12 @@ def main() -> None:
             onnx.load(f"{corpus}/onnx/yolov5n_fp16.onnx")
         )
         makers["YOLOX-nano"] = lambda: onnx.load(f"{corpus}/onnx/yolox_nano.onnx")
+        makers["YuNet"] = lambda: onnx.load(f"{corpus}/heads/yunet_2023mar_640.onnx")
+    for name, (network, side) in FROM_BOTH_EXPORTERS.items():
+        for exporter in "dynamo", "torchscript":
+            if not (link := folder / f"{name}-{exporter}.onnx").exists():
+                link.unlink(missing_ok=True)
+                link.symlink_to(zoo.exported(network, exporter, side))
     for name, make in makers.items():
         if not (folder / f"{name}.onnx").exists():
             torch.manual_seed(0)

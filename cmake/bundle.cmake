@@ -54,9 +54,6 @@ function(graft_bundle)
     POST_EXCLUDE_REGEXES "^/(usr/)?lib")
   graft_private_copy(FOLDER "${root}/lib/graft" LIBRARIES ${needed} USERS ${users}
     SEARCH "${root}/lib" "${root}/lib/graft")
-  if(EXISTS "${root}/lib/graft/libgraft_stdc++.so")  # oneDNN looks for it beside itself
-    file(RENAME "${root}/lib/graft/libgraft_stdc++.so" "${root}/lib/libgraft_stdc++.so")
-  endif()
 
   if(needed)
     list(GET needed 0 first)

@@ -1,10 +1,11 @@
 # `cmake --install` and CPack give the component "graft", and the wheel is the component "python".
+find_program(GRAFT_PATCHELF patchelf REQUIRED)
 file(REAL_PATH "${OnnxRuntime_LIBRARY}" ort)
 cmake_path(GET ort PARENT_PATH ort_folder)
 file(GLOB ort_providers "${ort_folder}/libonnxruntime_providers_*")
 list(FILTER ort_providers EXCLUDE REGEX "_shared")
 
-set(built_in "${GRAFT_FONT}" "${OneDnn_LIBRARY}" "${GRAFT_HIGHWAY_INCLUDE_DIR}/hwy/highway.h"
+set(built_in "${GRAFT_FONT}" "${GRAFT_HIGHWAY_INCLUDE_DIR}/hwy/highway.h"
   "${OnnxRuntime_INCLUDE_DIR}/onnxruntime_c_api.h" "${FREETYPE_INCLUDE_DIR_ft2build}/ft2build.h" "${CLI11_DIR}/CLI11Config.cmake"
   "${nlohmann_json_DIR}/nlohmann_jsonConfig.cmake" "${GRAFT_UTF8_INCLUDE_DIR}/utf8.h")
 
@@ -14,13 +15,12 @@ function(graft_install component exclusion)
     $<TARGET_FILE:graft_engine> lib ${ARGN})
   list(JOIN binaries "]] [[" binaries)
   list(JOIN built_in "]] [[" credited)
-  install(PROGRAMS "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libgraft_dnnl.so" DESTINATION lib ${part})
   install(DIRECTORY "${PROJECT_BINARY_DIR}/share/graft" DESTINATION share ${part})
   install(FILES LICENSE DESTINATION share/doc/graft ${part})
   install(CODE "
     set(NM [[${CMAKE_NM}]])
     set(STRIP [[${CMAKE_STRIP}]])
-    set(PATCHELF [[${OneDnn_PATCHELF}]])
+    set(PATCHELF [[${GRAFT_PATCHELF}]])
     set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
     include([[${PROJECT_SOURCE_DIR}/cmake/bundle.cmake]])
     graft_bundle(BINARIES [[${binaries}]] CREDITED [[${credited}]])" ${part})

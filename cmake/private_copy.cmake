@@ -4,8 +4,7 @@
 # get the prefix "graft_" too. Only the means of throwing and allocating stay shared, since exceptions
 # and memory pass between Graft and its caller.
 #
-# It needs the variables NM, STRIP and PATCHELF. As a script it copies oneDNN, with the libstdc++ beside it:
-# cmake -DLIBRARY=... -DFOLDER=... -DNM=... -DSTRIP=... -DPATCHELF=... -P private_copy.cmake
+# It needs the variables NM, STRIP and PATCHELF.
 cmake_policy(VERSION 3.25)
 
 function(graft_run)
@@ -76,17 +75,3 @@ function(graft_private_copy)
   endforeach()
   file(REMOVE "${arg_FOLDER}/symbols.txt")
 endfunction()
-
-if(CMAKE_SCRIPT_MODE_FILE STREQUAL CMAKE_CURRENT_LIST_FILE)
-  cmake_path(REPLACE_FILENAME LIBRARY libstdc++.so.6 OUTPUT_VARIABLE runtime)
-  if(NOT EXISTS "${runtime}")
-    set(runtime)
-  endif()
-  set(work "${FOLDER}/private_copy")  # so that a build that is stopped leaves no half-edited file
-  graft_private_copy(FOLDER "${work}" LIBRARIES ${runtime} "${LIBRARY}" SEARCH "${work}")
-  foreach(library ${runtime} "${LIBRARY}")
-    graft_private_name("${library}" name)
-    file(RENAME "${work}/${name}" "${FOLDER}/${name}")
-  endforeach()
-  file(REMOVE_RECURSE "${work}")
-endif()

@@ -11,7 +11,6 @@ dependencies:
   - libonnx=1.22.0
   - libprotobuf=7.35.1
   - libhwy=1.4.0
-  - onednn ==3.13.4 threadpool*
   - patchelf=0.19
   - cli11=2.7.2
   - fmt=12.2.0

@@ -1,7 +1,7 @@
 add_library(graft_headers INTERFACE)
 target_include_directories(graft_headers INTERFACE "${PROJECT_SOURCE_DIR}/include" .)
 
-add_library(graft_simd STATIC support/simd.cpp)
+add_library(graft_simd STATIC support/cpu_profile.cpp support/simd.cpp)
 target_link_libraries(graft_simd PUBLIC graft_headers)
 target_include_directories(graft_simd SYSTEM PUBLIC "${GRAFT_HIGHWAY_INCLUDE_DIR}")
 
@@ -82,7 +82,7 @@ graft_room(detect
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 graft_room(compile
-  SOURCES assemble.cpp boundary.cpp cpu/marker.cpp cpu/worth.cpp facts.cpp grouping.cpp
+  SOURCES assemble.cpp boundary.cpp cpu/marker.cpp cpu/worth.cpp grouping.cpp
           partition.cpp profiles.cpp target.cpp tensorrt/conditions/arithmetic.cpp
           tensorrt/conditions/common.cpp tensorrt/conditions/layers.cpp
           tensorrt/conditions/layout.cpp tensorrt/conditions/loops.cpp
@@ -90,6 +90,7 @@ graft_room(compile
           tensorrt/conditions/selection.cpp tensorrt/conditions/windows.cpp tensorrt/edit.cpp
           tensorrt/legalise.cpp tensorrt/marker.cpp tensorrt/obstacles.cpp tensorrt/older_opset.cpp
           tensorrt/ops.cpp tensorrt/precision.cpp tensorrt/trtexec.cpp trials.cpp
+          value_info.cpp
   USES graft_passes
   HIDES graft_cpu)
 
@@ -100,7 +101,7 @@ graft_room(paddle
           convert/pooling.cpp convert/products.cpp convert/quantisation.cpp convert/recurrent.cpp
           convert/reductions.cpp convert/resizing.cpp convert/shapes.cpp convert/slicing.cpp
           convert/transformer.cpp emit/carriers.cpp emit/emitter.cpp emit/evaluate.cpp
-          emit/float64.cpp emit/inference.cpp emit/layout.cpp emit/maths.cpp emit/term.cpp
+          emit/float64.cpp emit/inference.cpp emit/layout.cpp emit/maths.cpp emit/symbolic_value.cpp
           import.cpp program.cpp read/config_file.cpp read/folder.cpp read/graph_file.cpp
           read/weight_file.cpp storage.cpp translate.cpp
   USES graft_passes
@@ -120,8 +121,8 @@ graft_room(load
   HIDES graft_paddle graft_simd)
 
 graft_room(verify
-  SOURCES batch_check.cpp choices.cpp compare.cpp comparison.cpp conversion.cpp detections.cpp
-          difference.cpp exact_norms.cpp handover.cpp near_ties.cpp paddle_import.cpp pairing.cpp
+  SOURCES batch_check.cpp compare.cpp comparison.cpp conversion.cpp decision_points.cpp
+          detections.cpp difference.cpp exact_norms.cpp handover.cpp near_ties.cpp paddle_import.cpp pairing.cpp
           replacements.cpp runner.cpp runs.cpp scoreboard.cpp side.cpp two_models.cpp
   USES graft_compile graft_load)
 

@@ -9,6 +9,7 @@ add_executable(graft_tests
   detect/names_test.cpp
   docs_test.cpp
   engine/cpu_test.cpp
+  engine/kernels_test.cpp
   engine/tensorrt_test.cpp
   engine/wire_test.cpp
   graph/function_limits_test.cpp
@@ -17,6 +18,7 @@ add_executable(graft_tests
   helpers/models.cpp
   image/image_test.cpp
   image/mask_test.cpp
+  ops/gemm_test.cpp
   ops/gpu_call_test.cpp
   ops/nms_core_test.cpp
   ops/session_test.cpp

@@ -183,18 +183,15 @@ TEST(Docs, ListWhatTensorRtTakes) {
 }
 
 TEST(Docs, ListEveryOpOfTheCpuEngine) {
-  using engine::cpu::Means;
   std::map<std::string, std::vector<std::string>> rows;
   for (const auto& [name, op] : engine::cpu::opTable()) {
     std::vector<std::string> reasons;
     std::ranges::transform(op.conditions, std::back_inserter(reasons),
                            &engine::cpu::Condition::reason);
-    rows[fmt::format("{} | {} | {}", op.means == Means::kEvaluation ? "" : "yes",
-                     op.means == Means::kKernel ? "" : "yes", fmt::join(reasons, "; "))]
-        .push_back(name);
+    rows[fmt::format("{} | {}", op.takesIntegers ? "yes" : "", fmt::join(reasons, "; "))].push_back(
+        name);
   }
-  std::string table =
-      "| Ops | On data | On shapes and constants | It falls back if |\n|---|---|---|---|\n";
+  std::string table = "| Ops | On integers too | It falls back if |\n|---|---|---|\n";
   for (const auto& [cells, ops] : rows) {
     table += fmt::format("| {} | {} |\n", fmt::join(ops, ", "), cells);
   }

@@ -23,8 +23,8 @@ namespace {
 constexpr size_t kGeneratedInputs = 8;
 constexpr size_t kMaxInputs = 64;
 constexpr double kSecondsPerModel = 3;
-constexpr int64_t kLeastRuns = 10;
-constexpr int64_t kMostRuns = 10000;
+constexpr int64_t kMinRuns = 10;
+constexpr int64_t kMaxRuns = 10000;
 
 double quantile(std::vector<double> values, double share) {
   std::ranges::sort(values);
@@ -35,9 +35,9 @@ double quantile(std::vector<double> values, double share) {
 }
 
 void checkOptions(const BenchOptions& options) {
-  const auto within = [](const char* name, int64_t value, int64_t most) {
-    if (value >= 0 && value <= most) return;
-    throw badInput("{} is {}", name, value).expected(fmt::format("0 to {}", most));
+  const auto within = [](const char* name, int64_t value, int64_t maximum) {
+    if (value >= 0 && value <= maximum) return;
+    throw badInput("{} is {}", name, value).expected(fmt::format("0 to {}", maximum));
   };
   within("--runs", options.runs, 10'000'000);
   within("--warmup", options.warmUp, 10'000'000);
@@ -195,7 +195,7 @@ BenchReport bench(const std::vector<std::filesystem::path>& models,
   const auto goesOn = [&](int64_t turn) {
     if (options.runs > 0) return turn < options.runs;
     const double budget = kSecondsPerModel * static_cast<double>(models.size());
-    return turn < kLeastRuns || (turn < kMostRuns && watch.seconds() < budget);
+    return turn < kMinRuns || (turn < kMaxRuns && watch.seconds() < budget);
   };
   for (; goesOn(report.runs); ++report.runs) {
     for (size_t i = 0; i < models.size(); ++i) {

@@ -75,13 +75,13 @@ void writeText(const fs::path& path, std::string_view text) {
   file.commit();
 }
 
-CompileReport::Input describeInput(const compiler::Facts& facts, const Boundary& boundary,
+CompileReport::Input describeInput(const compiler::ValueInfo& info, const Boundary& boundary,
                                    size_t index, std::string name) {
-  CompileReport::Input input{std::move(name), nameOf(facts.type(*boundary.inputs[index]))};
+  CompileReport::Input input{std::move(name), nameOf(info.type(*boundary.inputs[index]))};
   if (boundary.profile.empty()) return input;
   const passes::ShapeRange& range = boundary.profile[index];
   input.shapes = range.shapes;
-  if (!range.values[0].empty()) input.values = range.wholeValues();
+  if (!range.values[0].empty()) input.values = range.integerValues();
   return input;
 }
 
@@ -116,20 +116,20 @@ class Compilation {
     // The engines must be right before a tolerance can hide their faults.
     std::optional<verify::Original> narrowed;
     if (verifies_ && isLowPrecision()) narrowed.emplace(loaded_, samples, head_);
-    const compiler::Facts facts = legalise(trials[0]);
+    const compiler::ValueInfo info = legalise(trials[0]);
     const compiler::Partition partition =
-        compiler::partition(facts, target_,
+        compiler::partition(info, target_,
                             {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps,
                              options_.precision == "bf16"});
     std::vector<Boundary> boundaries = compiler::boundariesOf(loaded_.model, partition);
-    if (!target_.isCpu()) compiler::collectProfiles(facts, trials, boundaries, loaded_.session);
-    describe(facts, partition, boundaries);
+    if (!target_.isCpu()) compiler::collectProfiles(info, trials, boundaries, loaded_.session);
+    describe(info, partition, boundaries);
 
     std::optional<graph::Model> compiled;
     if (!options_.dryRun || !options_.exportFolder.empty()) {
       const precision::Assemble assemble = [&](const compiler::NodeSet& bf16) {
         graph::Model model = compiler::assemble(
-            facts, partition, boundaries,
+            info, partition, boundaries,
             {options_.target, options_.precision, options_.workspace * kMebibyte, bf16});
         if (!target_.isCpu() || !options_.shapes.empty()) {
           passes::writeShapeRanges(model, compiler::rangesOf(trials));
@@ -141,7 +141,7 @@ class Compilation {
       narrowed.reset();
       if (guardsBf16()) {
         Bf16Report& bf16 = report_.bf16.emplace();
-        compiled = precision::narrowEngines(original.value(), facts, partition, options_.keepFp32,
+        compiled = precision::narrowEngines(original.value(), info, partition, options_.keepFp32,
                                             options_.ort, assemble, bf16);
         if (bf16.layers == 0) {
           report_.warnings.emplace_back("no layer uses bfloat16, so the model runs in float32");
@@ -237,7 +237,7 @@ class Compilation {
   }
 
   graph::ShapeTable example(const compiler::Trial& usual) {
-    if (const passes::Survey* known = loaded_.surveyIfAny();
+    if (const passes::MeasuredShapes* known = loaded_.measurementIfAny();
         known != nullptr && options_.samples.empty() &&
         known->inputs.shapes(known->inputs.batch()) == usual.shapes) {
       return known->shapes;
@@ -254,7 +254,7 @@ class Compilation {
     }
   }
 
-  compiler::Facts legalise(const compiler::Trial& usual) {
+  compiler::ValueInfo legalise(const compiler::Trial& usual) {
     if (target_.isCpu()) return {loaded_.model, example(usual)};
     compiler::Legalised result = compiler::legalise(
         loaded_.model, {.version = target_.tensorRt,
@@ -272,7 +272,7 @@ class Compilation {
                               });
                             }});
     report_.rewritten = std::move(result.rewritten);
-    return std::move(result.facts);
+    return std::move(result.info);
   }
 
   std::string commandFor(const compiler::Partition& partition, const Boundary& boundary,
@@ -289,13 +289,13 @@ class Compilation {
          .workspace = options_.workspace});
   }
 
-  void describe(const compiler::Facts& facts, const compiler::Partition& partition,
+  void describe(const compiler::ValueInfo& info, const compiler::Partition& partition,
                 std::span<const Boundary> boundaries) {
     for (const Boundary& boundary : boundaries) {
       CompileReport::Engine engine{.name = compiler::engineName(report_.engines.size())};
-      for (std::string& name : compiler::inputNamesOf(boundary, facts.model())) {
+      for (std::string& name : compiler::inputNamesOf(boundary, info.model())) {
         engine.inputs.push_back(
-            describeInput(facts, boundary, engine.inputs.size(), std::move(name)));
+            describeInput(info, boundary, engine.inputs.size(), std::move(name)));
       }
       for (const graph::Value* output : boundary.outputs) engine.outputs.push_back(output->name());
       if (!target_.isCpu()) {
@@ -304,7 +304,7 @@ class Compilation {
       report_.engines.push_back(std::move(engine));
     }
     report_.nodes = std::ssize(partition.nodes);
-    graph::CostCounter counter(facts.model(), facts.example());
+    graph::CostCounter counter(info.model(), info.example());
     for (size_t i = 0; i < partition.nodes.size(); ++i) {
       const graph::Node& node = *partition.nodes[i];
       const double flops = counter.count(node).flops();

@@ -141,8 +141,8 @@ void setNames(Conversion& conversion) {
 
 void changeBatch(Conversion& conversion, std::optional<Original>& original) {
   const int64_t size = conversion.options.batch > 0 ? conversion.options.batch : kDynamic;
-  passes::BatchResult result = passes::makeBatchDynamic(conversion.model, conversion.survey(), size,
-                                                        conversion.report.warnings);
+  passes::BatchResult result = passes::makeBatchDynamic(conversion.model, conversion.measurement(),
+                                                        size, conversion.report.warnings);
   if (passes::isHalf(conversion.model)) passes::shieldProducts(conversion.model);
   conversion.changed();
   conversion.report.loopedNodes = static_cast<int64_t>(result.loopedNodes);

@@ -59,7 +59,7 @@ std::optional<NmsRules> takeOffExported(Conversion& conversion) {
     return std::nullopt;
   }
   const std::optional<detect::DenseHead> dense =
-      detect::findDenseHead(model, conversion.survey().shapes);
+      detect::findDenseHead(model, conversion.measurement().shapes);
   if (!dense) return std::nullopt;
   detect::cutAfter(conversion.model, dense->values);
   conversion.changed();
@@ -232,7 +232,7 @@ void prepareHead(Conversion& conversion) {
   // What the graph shows needs no proof, and a plugin's inputs have been examined.
   if (!settings.nms && !exported &&
       (!options.head.empty() || (options.nms && !before && !storedKind.empty()))) {
-    detect::requirePossible(head, conversion.model, conversion.survey(), settings.head);
+    detect::requirePossible(head, conversion.model, conversion.measurement(), settings.head);
   }
   if (needed) {
     conversion.report.warnings.insert(conversion.report.warnings.end(), notes.begin(), notes.end());

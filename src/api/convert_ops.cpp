@@ -20,22 +20,22 @@ bool hasNode(const graph::Model& model, const std::function<bool(graph::Node&)>&
 }
 
 // An open batch is measured at 2, since an axis of 1 could stand anywhere.
-passes::Facts factsFor(Conversion& conversion, const passes::Rules& rules) {
-  passes::Facts facts{.askedOpset = conversion.options.opset};
+passes::ModelInfo factsFor(Conversion& conversion, const passes::Rules& rules) {
+  passes::ModelInfo info{.askedOpset = conversion.options.opset};
   const graph::Model& model = conversion.model;
   if (!hasNode(model, [&](graph::Node& node) { return passes::findRule(rules, node); })) {
-    return facts;
+    return info;
   }
   try {
     const passes::Inputs& inputs = conversion.inputs();
-    facts.fixedSizes = !inputs.hasOpenSize();
-    facts.shapes = inputs.hasOpenBatch()
-                       ? passes::measureShapes(model, inputs, 2, conversion.session)
-                       : conversion.survey().shapes;
+    info.fixedSizes = !inputs.hasOpenSize();
+    info.shapes = inputs.hasOpenBatch()
+                      ? passes::measureShapes(model, inputs, 2, conversion.session)
+                      : conversion.measurement().shapes;
   } catch (const Error&) {
-    facts.shapes = graph::inferShapes(model);  // the rules say if they need more
+    info.shapes = graph::inferShapes(model);  // the rules say if they need more
   }
-  return facts;
+  return info;
 }
 
 void lowerPlugins(Conversion& conversion) {
@@ -45,12 +45,12 @@ void lowerPlugins(Conversion& conversion) {
   }
   if (conversion.options.verify) verify::checkPluginLowering(conversion);
   std::ranges::move(
-      detect::lowerNms(conversion.model, conversion.survey(), conversion.report.warnings),
+      detect::lowerNms(conversion.model, conversion.measurement(), conversion.report.warnings),
       std::back_inserter(conversion.report.lowered));
   conversion.changed();
 }
 
-void listUnlowered(Conversion& conversion, const passes::Facts& facts) {
+void listUnlowered(Conversion& conversion, const passes::ModelInfo& info) {
   conversion.model.graph().forEachNode([&](graph::Node& node) {
     const std::string domain = node.isStandard() ? "" : node.domain();
     if (onnx::OpSchemaRegistry::Schema(node.op(), domain) != nullptr) return;
@@ -63,7 +63,7 @@ void listUnlowered(Conversion& conversion, const passes::Facts& facts) {
           "no standard op has the IoU of caffeSemantics=0; --nms onnx replaces it with the plain "
           "one";
     } else if (const passes::Rule* rule = passes::findRule(passes::loweringRules(), node)) {
-      why = rule->check({node, facts}).refusal;
+      why = rule->check({node, info}).refusal;
     }
     conversion.report.warnings.push_back(
         fmt::format("{} is not lowered: {}", node.describe(), why));
@@ -89,7 +89,8 @@ void lowerOrtOps(Conversion& conversion) {
   if (!passes::hasOrtOps(conversion.model)) return;
   const std::optional<verify::Original> original = conversion.snapshot();
   const std::vector<std::string> lowered = passes::lowerOrtOps(
-      conversion.model, [&] { return conversion.survey().shapes; }, conversion.report.warnings);
+      conversion.model, [&] { return conversion.measurement().shapes; },
+      conversion.report.warnings);
   if (lowered.empty()) return;
   std::ranges::copy(lowered, std::back_inserter(conversion.report.lowered));
   conversion.changed();
@@ -103,12 +104,12 @@ void lower(Conversion& conversion) {
   const bool hadDeformConv = hasDeformConv(conversion.model);
   lowerPlugins(conversion);
   const passes::Rules& rules = passes::loweringRules();
-  const passes::Facts facts = factsFor(conversion, rules);
-  if (conversion.options.verify) verify::checkRules(conversion, rules, facts);
-  std::ranges::move(passes::substitute(conversion.model, rules, facts, "graft/lower/"),
+  const passes::ModelInfo info = factsFor(conversion, rules);
+  if (conversion.options.verify) verify::checkRules(conversion, rules, info);
+  std::ranges::move(passes::substitute(conversion.model, rules, info, "graft/lower/"),
                     std::back_inserter(conversion.report.lowered));
   conversion.changed();
-  listUnlowered(conversion, facts);
+  listUnlowered(conversion, info);
   if (!hadDeformConv && hasDeformConv(conversion.model)) {
     conversion.report.warnings.emplace_back(
         "ONNX Runtime 1.24 and older lack DeformConv; with --opset 16, 17 or 18 it is written as "
@@ -122,12 +123,12 @@ void lower(Conversion& conversion) {
 
 void fuse(Conversion& conversion) {
   const passes::Rules& rules = passes::fusingRules();
-  const passes::Facts facts = factsFor(conversion, rules);
+  const passes::ModelInfo info = factsFor(conversion, rules);
   if (hasDeformConv(conversion.model)) noteDeformConv(conversion);
-  if (conversion.options.verify) verify::checkRules(conversion, rules, facts);
+  if (conversion.options.verify) verify::checkRules(conversion, rules, info);
   std::vector<std::string>& fused = conversion.report.fused;
-  fused = passes::fuseAttention(conversion.model, facts.shapes);
-  std::ranges::move(passes::substitute(conversion.model, rules, facts, "graft/fuse/"),
+  fused = passes::fuseAttention(conversion.model, info.shapes);
+  std::ranges::move(passes::substitute(conversion.model, rules, info, "graft/fuse/"),
                     std::back_inserter(fused));
   conversion.changed();
   Warnings& warnings = conversion.report.warnings;
@@ -135,7 +136,7 @@ void fuse(Conversion& conversion) {
   conversion.model.graph().forEachNode([&](graph::Node& node) {
     if (const passes::Rule* rule = passes::findRule(rules, node)) {
       warnings.push_back(
-          fmt::format("{} is not fused: {}", node.describe(), rule->check({node, facts}).refusal));
+          fmt::format("{} is not fused: {}", node.describe(), rule->check({node, info}).refusal));
     }
   });
   if (fused.empty() && warnings.size() == before) {

@@ -13,7 +13,7 @@ void prepareForTensorRt(Conversion& conversion) {
   const compiler::Legalised legal = compiler::legalise(conversion.model, options);
   ConvertReport& report = conversion.report;
   report.rewritten = legal.rewritten;
-  for (const compiler::Obstacle& obstacle : compiler::obstaclesToTensorRt(legal.facts)) {
+  for (const compiler::Obstacle& obstacle : compiler::obstaclesToTensorRt(legal.info)) {
     if (obstacle.isMisread) {
       throw badInput("TensorRT would give other results for {}", obstacle.describe())
           .hint("use --nms onnx, and then `graft compile`, which keeps such nodes out of TensorRT");

@@ -59,7 +59,7 @@ std::optional<detect::Head> storedHead(load::LoadedModel& subject) try {
   if (!detect::showsStoredHead(subject.model, subject.settings)) return std::nullopt;
   Warnings ignored;
   detect::Head head =
-      detect::findHead(subject.model, subject.survey(), subject.settings.head, ignored);
+      detect::findHead(subject.model, subject.measurement(), subject.settings.head, ignored);
   return head.classes == subject.settings.classes ? std::optional(head) : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;

@@ -16,7 +16,7 @@ constexpr int kBoxWidth = 800;
 constexpr int kLine = 19;
 constexpr int kGap = 30;
 constexpr size_t kLongestLine = 108;
-constexpr size_t kMostLines = 6;
+constexpr size_t kMaxLines = 6;
 
 constexpr std::string_view kStyle = R"(<style>
 svg{font:13px system-ui,sans-serif;max-width:100%;height:auto;background:#fff}
@@ -109,9 +109,9 @@ class Drawing {
       }
     }
     for (auto& [step, box] : boxes_) {
-      if (const size_t count = box.lines.size(); count > kMostLines) {
-        box.lines.resize(kMostLines);
-        box.lines.back() = fmt::format("and {} more", count - kMostLines + 1);
+      if (const size_t count = box.lines.size(); count > kMaxLines) {
+        box.lines.resize(kMaxLines);
+        box.lines.back() = fmt::format("and {} more", count - kMaxLines + 1);
       }
       box.top = std::exchange(height_, height_ + box.height() + kGap);
     }

@@ -54,7 +54,7 @@ std::set<FilePath> exportedNames(const CompileOptions& options, const FilePath& 
   std::set<FilePath> names = {compiler::engineName(0) + ".onnx"};
   for (const FilePath& path : taken) {
     const std::string stem = path.stem().string();
-    if (int64_t number = 0; parseWhole(stem.substr(stem.rfind('_') + 1), number) &&
+    if (int64_t number = 0; parseInteger(stem.substr(stem.rfind('_') + 1), number) &&
                             stem == compiler::engineName(number)) {
       names.insert(stem + ".onnx");
     }

@@ -97,9 +97,9 @@ class TritonExport {
   }
 
   void checkOptions() const {
-    const auto within = [](const char* option, int64_t value, int64_t least, int64_t most) {
-      if (value >= least && value <= most) return;
-      throw badInput("{} is {}", option, value).expected(fmt::format("{} to {}", least, most));
+    const auto within = [](const char* option, int64_t value, int64_t minimum, int64_t maximum) {
+      if (value >= minimum && value <= maximum) return;
+      throw badInput("{} is {}", option, value).expected(fmt::format("{} to {}", minimum, maximum));
     };
     within("--max-batch", config_.maxBatch, 0, 4096);
     within("--queue-delay", config_.queueDelay, 0, 60'000'000);
@@ -177,12 +177,12 @@ class TritonExport {
 
   void boundBatch(const passes::ShapeRanges& ranges, const char* remedy) {
     for (const auto& [input, range] : ranges) {
-      const auto& [least, usual, largest] = range.shapes;
-      if (least.empty()) continue;
+      const auto& [minimum, usual, largest] = range.shapes;
+      if (minimum.empty()) continue;
       if (!options_.maxBatch) config_.maxBatch = std::min(config_.maxBatch, largest[0]);
-      if (least[0] <= 1 && largest[0] >= config_.maxBatch) continue;
+      if (minimum[0] <= 1 && largest[0] >= config_.maxBatch) continue;
       throw badInput("the engines take batches of {} to {} in '{}', and Triton would send 1 to {}",
-                     least[0], largest[0], input, config_.maxBatch)
+                     minimum[0], largest[0], input, config_.maxBatch)
           .hint(fmt::format("{}; {}", remedy, kUnbatched));
     }
   }
@@ -298,21 +298,13 @@ class TritonExport {
   void addLibraries(const graph::Model& model, const Path& folder) {
     const Path served =
         (options_.mount.empty() ? repository_ : options_.mount) / config_.name / "1";
-    const auto add = [&](const Path& file, bool declared) {
+    const auto add = [&](const Path& file) {
       std::filesystem::copy_file(file, folder / file.filename());
-      if (declared) config_.libraries.push_back((served / file.filename()).generic_string());
+      config_.libraries.push_back((served / file.filename()).generic_string());
     };
     if (inspection::customOpsOf(model).empty() && !model.hasFunctions()) return;
-    add(runtime::opsLibrary(), true);
-    if (passes::findEngines(model).empty()) return;
-    Path engine = runtime::engineLibrary();
-    add(engine, true);
-    if (!passes::hasNativeEngine(model)) return;
-    for (const char* needed : {"graft_dnnl", "graft_stdc++"}) {
-      if (std::filesystem::exists(engine.replace_filename(libraryFileName(needed)))) {
-        add(engine, false);
-      }
-    }
+    add(runtime::opsLibrary());
+    if (!passes::findEngines(model).empty()) add(runtime::engineLibrary());
   }
 
   // convert() has mended a false batch, but it cannot look into engines.
@@ -325,7 +317,7 @@ class TritonExport {
       passes::expandEngines(subject.model);
       subject.changed();
     }
-    if (const auto why = serve::whyNotBatchable(subject.model, subject.survey())) {
+    if (const auto why = serve::whyNotBatchable(subject.model, subject.measurement())) {
       throw badInput("Triton cannot join requests for this model: {}", *why)
           .hint(fmt::format(
               "{}; a detector's `graft convert --nms` gives each image equally many rows",

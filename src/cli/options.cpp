@@ -10,8 +10,8 @@ namespace graft::cli {
 std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected) {
   const size_t cross = text.find_first_of("x,");
   std::array<int64_t, 2> pair{};
-  if (!parseWhole(text.substr(0, cross), pair[0]) || pair[0] == 0 ||
-      !parseWhole(cross == std::string_view::npos ? text : text.substr(cross + 1), pair[1])) {
+  if (!parseInteger(text.substr(0, cross), pair[0]) || pair[0] == 0 ||
+      !parseInteger(cross == std::string_view::npos ? text : text.substr(cross + 1), pair[1])) {
     throw Error(fmt::format("{} is '{}'", option, text)).expected(expected);
   }
   return pair;
@@ -29,7 +29,7 @@ void addBatchAxisOption(CLI::App& command, BatchAxesOption& axes) {
       const size_t equals = entry.rfind('=');  // a name may hold one itself
       const std::string_view value = std::string_view(entry).substr(equals + 1);
       int64_t axis = 0;
-      if (equals == std::string::npos || (value != "none" && !parseWhole(value, axis))) {
+      if (equals == std::string::npos || (value != "none" && !parseInteger(value, axis))) {
         throw Error(fmt::format("--batch-axis is '{}'", entry))
             .expected("NAME=AXIS, like state=1; or NAME=none");
       }
@@ -71,7 +71,7 @@ void addShape(std::string_view text, std::map<std::string, MinOptMax>& shapes) {
   MinOptMax range;
   for (size_t i = 0; i < range.size(); ++i) {
     for (const std::string_view size : splitAt(three[i % three.size()], 'x')) {
-      if (!parseWhole(size, range[i].emplace_back()) || range[i].back() < 0) throw wrong();
+      if (!parseInteger(size, range[i].emplace_back()) || range[i].back() < 0) throw wrong();
     }
   }
   if (!shapes.emplace(text.substr(0, equals), range).second) {

@@ -40,7 +40,7 @@ void nameOpenSizes(onnx::ValueInfoProto& input, size_t number) {
 graph::Attribute flattened(const char* key, const Boundary& boundary, bool values, size_t which) {
   Shape flat;
   for (const passes::ShapeRange& range : boundary.profile) {
-    const Shape numbers = values ? range.wholeValues()[which] : range.shapes[which];
+    const Shape numbers = values ? range.integerValues()[which] : range.shapes[which];
     flat.push_back(std::ssize(numbers));
     flat.insert(flat.end(), numbers.begin(), numbers.end());
   }
@@ -49,11 +49,11 @@ graph::Attribute flattened(const char* key, const Boundary& boundary, bool value
 
 class Assembler {
  public:
-  Assembler(const Facts& facts, const Partition& partition, const EngineSettings& settings)
-      : facts_(facts),
+  Assembler(const ValueInfo& info, const Partition& partition, const EngineSettings& settings)
+      : info_(info),
         partition_(partition),
         settings_(settings),
-        proto_(facts.model().toProto()),
+        proto_(info.model().toProto()),
         graph_(*proto_.mutable_graph()) {
     for (auto& tensor : *graph_.mutable_initializer()) weights_[tensor.name()] = &tensor;
   }
@@ -79,18 +79,17 @@ class Assembler {
   // With a profile, a size that it does not vary is fixed.
   std::optional<Shape> inputShape(const Boundary& boundary, size_t index) const {
     if (boundary.profile.empty()) return openShape(*boundary.inputs[index]);
-    const auto& [least, usual, largest] = boundary.profile[index].shapes;
+    const auto& [minimum, usual, largest] = boundary.profile[index].shapes;
     Shape shape;
-    std::ranges::transform(least, largest, std::back_inserter(shape),
+    std::ranges::transform(minimum, largest, std::back_inserter(shape),
                            [](int64_t a, int64_t b) { return a == b ? a : kDynamic; });
     return shape;
   }
 
   // ONNX's checker wants a rank for what a model takes and gives.
   std::optional<Shape> openShape(const Value& value) const {
-    if (std::optional<Shape> known = facts_.shape(value)) return known;
-    return facts_.rank(value) < 0 ? std::nullopt
-                                  : std::optional(Shape(facts_.rank(value), kDynamic));
+    if (std::optional<Shape> known = info_.shape(value)) return known;
+    return info_.rank(value) < 0 ? std::nullopt : std::optional(Shape(info_.rank(value), kDynamic));
   }
 
   onnx::ModelProto subgraphFor(const Boundary& boundary, size_t number) {
@@ -115,12 +114,12 @@ class Assembler {
       }
     }
     for (size_t i = 0; i < boundary.inputs.size(); ++i) {
-      *inner.add_input() = declaration(*boundary.inputs[i], facts_.type(*boundary.inputs[i]),
+      *inner.add_input() = declaration(*boundary.inputs[i], info_.type(*boundary.inputs[i]),
                                        inputShape(boundary, i));
       if (!boundary.profile.empty()) nameOpenSizes(*inner.mutable_input()->rbegin(), i);
     }
     for (const Value* output : boundary.outputs) {
-      *inner.add_output() = declaration(*output, facts_.type(*output), openShape(*output));
+      *inner.add_output() = declaration(*output, info_.type(*output), openShape(*output));
     }
     return proto;
   }
@@ -143,7 +142,7 @@ class Assembler {
 
   std::vector<graph::Attribute> cpuAttributes(const Boundary& boundary) const {
     Shape early;
-    for (const Value* input : boundary.inputs) early.push_back(isSetting(*input, facts_) ? 1 : 0);
+    for (const Value* input : boundary.inputs) early.push_back(isSetting(*input, info_) ? 1 : 0);
     std::vector attributes = {graph::stringAttribute(format::kBackend, format::kNativeBackend),
                               graph::intsAttribute(format::kShapeInputs, early)};
     Shape narrow;
@@ -169,7 +168,7 @@ class Assembler {
     const bool forCpu = settings_.target == format::kCpuTarget;
     const char* layers = partition_.hasHalf[number] ? "fp16" : "fp32";
     set(graph::stringAttribute(format::kPrecision, forCpu ? settings_.precision : layers));
-    const std::vector<std::string> names = inputNamesOf(boundary, facts_.model());
+    const std::vector<std::string> names = inputNamesOf(boundary, info_.model());
     if (!boundary.profile.empty()) {
       set(graph::intAttribute(format::kWorkspace, settings_.workspace));
       set(graph::stringAttribute(format::kInputNames, fmt::format("{}", fmt::join(names, ","))));
@@ -219,13 +218,13 @@ class Assembler {
       for (const Value* output : boundary.outputs) {
         if (!returned.contains(output->name())) {
           *graph_.add_value_info() =
-              declaration(*output, facts_.type(*output), facts_.shape(*output));
+              declaration(*output, info_.type(*output), info_.shape(*output));
         }
       }
     }
   }
 
-  const Facts& facts_;
+  const ValueInfo& info_;
   const Partition& partition_;
   const EngineSettings& settings_;
   onnx::ModelProto proto_;
@@ -251,9 +250,9 @@ std::vector<std::string> inputNamesOf(const Boundary& boundary, const graph::Mod
   return names;
 }
 
-graph::Model assemble(const Facts& facts, const Partition& partition,
+graph::Model assemble(const ValueInfo& info, const Partition& partition,
                       std::span<const Boundary> boundaries, const EngineSettings& settings) {
-  return Assembler(facts, partition, settings).run(boundaries);
+  return Assembler(info, partition, settings).run(boundaries);
 }
 
 }  // namespace graft::compiler

@@ -20,7 +20,7 @@ std::string engineName(size_t number);
 /// What an engine's subgraph calls its inputs. TensorRT's tools cannot take every name.
 std::vector<std::string> inputNamesOf(const Boundary& boundary, const graph::Model& model);
 
-graph::Model assemble(const Facts& facts, const Partition& partition,
+graph::Model assemble(const ValueInfo& info, const Partition& partition,
                       std::span<const Boundary> boundaries, const EngineSettings& settings);
 
 }  // namespace graft::compiler

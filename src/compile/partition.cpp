@@ -15,17 +15,18 @@ using graph::Node;
 using graph::Value;
 
 constexpr size_t kLargestCopy = 1 << 10;  // bytes
-constexpr size_t kMostRounds = 16;
+constexpr size_t kMaxRounds = 16;
 
 class Partitioner {
  public:
-  Partitioner(const Facts& facts, const Target& target, const PartitionOptions& options)
-      : facts_(facts),
+  Partitioner(const ValueInfo& info, const Target& target, const PartitionOptions& options,
+              ValueSet held)
+      : info_(info),
         target_(target),
         options_(options),
-        worth_(target.isCpu() ? std::optional(CpuWorth(facts, options)) : std::nullopt),
-        packed_(target.isCpu() ? packedWeights(facts) : ValueSet()),
-        result_{.nodes = facts.model().graph().nodes(), .unusedOptions = options.disabled},
+        worth_(target.isCpu() ? std::optional(CpuWorth(info, options)) : std::nullopt),
+        held_(std::move(held)),
+        result_{.nodes = info.model().graph().nodes(), .unusedOptions = options.disabled},
         count_(result_.nodes.size()),
         sources_(count_),
         marked_(count_),
@@ -38,7 +39,7 @@ class Partitioner {
     mark();
     group();
     for (size_t round = 1; giveUp(); ++round) {
-      if (round < kMostRounds) group();
+      if (round < kMaxRounds) group();
     }
     number();
     placeConstants();
@@ -69,34 +70,34 @@ class Partitioner {
 
   bool isCopied(const Value& value) const {
     const std::optional<Tensor> tensor = value.view();
-    return tensor && (tensor->bytes().size() <= kLargestCopy || packed_.contains(&value));
+    return tensor && (tensor->bytes().size() <= kLargestCopy || held_.contains(&value));
   }
 
   // A node that only makes a constant is no vertex here: it goes where its users go.
   void mark() {
-    for (const Value* value : facts_.model().graph().initializers()) {
+    for (const Value* value : info_.model().graph().initializers()) {
       if (isCopied(*value)) result_.portable.insert(value);
     }
     const std::vector<bool> live = liveNodes();
     for (size_t i = 0; i < count_; ++i) {
       const Node& node = *result_.nodes[i];
       Refusal& refusal = result_.refusals.emplace_back(disabled(node));
-      if (!refusal) refusal = target_.mark(node, facts_, result_.portable);
+      if (!refusal) refusal = target_.mark(node, info_, result_.portable);
       if (!refusal && !live[i]) refusal = {"no output depends on it"};
       bool portable = !refusal && (!node.is("Constant") || isCopied(node.output()));
       for (const Value* input : node.dependencies()) {
         portable &= result_.portable.contains(input);
-        if (input->producer() != nullptr && !facts_.isConstant(*input)) {
+        if (input->producer() != nullptr && !info_.isConstant(*input)) {
           sources_[i].push_back(places_.at(input->producer()));
         }
       }
       constant_[i] = std::ranges::any_of(
-          node.outputs(), [&](const Value* v) { return v != nullptr && facts_.isConstant(*v); });
+          node.outputs(), [&](const Value* v) { return v != nullptr && info_.isConstant(*v); });
       if (constant_[i] && portable) {
         result_.portable.insert(node.outputs().begin(), node.outputs().end());
       }
       marked_[i] = !refusal && !constant_[i];
-      precisions_.push_back(target_.isCpu() ? Colour::kAny : precisionOf(node, facts_));
+      precisions_.push_back(target_.isCpu() ? Colour::kAny : precisionOf(node, info_));
     }
   }
 
@@ -122,7 +123,7 @@ class Partitioner {
 
   bool entersUnbounded(size_t node) const {
     return std::ranges::any_of(result_.nodes[node]->dependencies(), [&](const Value* input) {
-      if (!facts_.isUnbounded(*input)) return false;
+      if (!info_.isUnbounded(*input)) return false;
       if (input->producer() == nullptr) return true;
       const size_t source = places_.at(input->producer());
       return !marked_[source] || result_.stages[source] != result_.stages[node];
@@ -151,7 +152,7 @@ class Partitioner {
       group.nodes.push_back(&node);
       group.computes |= !node.has(graph::Trait::kMovesData) &&
                         std::ranges::any_of(node.outputs(), [&](const Value* v) {
-                          return v != nullptr && !facts_.isFromShapes(*v);
+                          return v != nullptr && !info_.isFromShapes(*v);
                         });
     }
     for (Group& group : groups) {
@@ -223,11 +224,12 @@ class Partitioner {
     }
   }
 
-  const Facts& facts_;
+  const ValueInfo& info_;
   const Target& target_;
   const PartitionOptions& options_;
   std::optional<CpuWorth> worth_;
-  ValueSet packed_;
+  /// The large constants that each engine gets a copy of.
+  ValueSet held_;
   Partition result_;
   size_t count_;
   std::unordered_map<const Node*, size_t> places_;
@@ -237,10 +239,56 @@ class Partitioner {
   std::vector<Colour> precisions_;
 };
 
+// The stored constants that no engine shares with another one, or with ONNX Runtime.
+ValueSet unsharedWeights(const ValueInfo& info, const Partition& partition) {
+  constexpr size_t kShared = kFallback - 1;
+  std::unordered_map<const Value*, size_t> homes;
+  const auto use = [&](const Value* value, size_t home) {
+    size_t& known = homes.try_emplace(value, home).first->second;
+    if (known != home) known = kShared;
+  };
+  for (const graph::Declaration& output : info.model().graph().outputs())
+    use(output.value, kFallback);
+  for (size_t i = partition.nodes.size(); i-- > 0;) {
+    const auto isShared = [&](const Value* output) {
+      return partition.portable.contains(output) && homes.contains(output) &&
+             homes.at(output) == kShared;
+    };
+    const bool copied = std::ranges::any_of(partition.nodes[i]->outputs(), isShared);
+    for (const Value* input : partition.nodes[i]->dependencies()) {
+      use(input, copied ? kShared : partition.engineOf[i]);
+    }
+  }
+  ValueSet unshared;
+  for (const auto& [value, home] : homes) {
+    if (home != kShared && value->view()) unshared.insert(value);
+  }
+  return unshared;
+}
+
 }  // namespace
 
-Partition partition(const Facts& facts, const Target& target, const PartitionOptions& options) {
-  return Partitioner(facts, target, options).run();
+// A CPU engine folds the constants that it holds. It is first given all, and then gives up those
+// that the file would store twice, unless it must pack them.
+Partition partition(const ValueInfo& info, const Target& target, const PartitionOptions& options) {
+  if (!target.isCpu()) return Partitioner(info, target, options, {}).run();
+  const ValueSet packed = packedWeights(info);
+  ValueSet held;
+  for (const Node* node : info.model().graph().nodes()) {
+    std::ranges::copy_if(node->dependencies(), std::inserter(held, held.end()),
+                         [](const Value* input) {
+                           const std::optional<Tensor> tensor = input->view();
+                           return tensor && tensor->bytes().size() > kLargestCopy;
+                         });
+  }
+  for (size_t round = 1;; ++round) {
+    Partition result = Partitioner(info, target, options, held).run();
+    const ValueSet unshared = round < 3 ? unsharedWeights(info, result) : ValueSet();
+    const auto isStoredTwice = [&](const Value* x) {
+      return !packed.contains(x) && !unshared.contains(x);
+    };
+    if (std::erase_if(held, isStoredTwice) == 0) return result;
+  }
 }
 
 PaddleOrigin paddleOriginOf(const Node& node) {

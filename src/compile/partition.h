@@ -38,7 +38,7 @@ struct Partition {
   std::vector<std::string> unusedOptions;
 };
 
-Partition partition(const Facts& facts, const Target& target, const PartitionOptions& options);
+Partition partition(const ValueInfo& info, const Target& target, const PartitionOptions& options);
 
 /// For a node that was imported from Paddle, as its name tells. Otherwise both are empty.
 struct PaddleOrigin {

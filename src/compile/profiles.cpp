@@ -17,13 +17,13 @@ struct Seen {
 
 using Observations = std::unordered_map<const Value*, Seen>;
 
-bool needsContents(const Facts& facts, const Value& value) {
-  const ElementType type = facts.type(value);
-  return facts.isShapeTensor(value) && (type == ElementType::kInt32 || type == ElementType::kInt64);
+bool needsContents(const ValueInfo& info, const Value& value) {
+  const ElementType type = info.type(value);
+  return info.isShapeTensor(value) && (type == ElementType::kInt32 || type == ElementType::kInt64);
 }
 
 // The model runs only for what inference cannot tell.
-Observations observe(const Facts& facts, const Trial& trial,
+Observations observe(const ValueInfo& info, const Trial& trial,
                      const std::vector<const Value*>& values,
                      const runtime::SessionOptions& options) {
   Observations seen;
@@ -34,17 +34,17 @@ Observations observe(const Facts& facts, const Trial& trial,
   for (const Value* value : values) {
     const auto fed = trial.shapes.find(value->name());
     if (fed == trial.shapes.end() && !inferred) {
-      inferred = graph::inferShapes(facts.model(), trial.shapes);
+      inferred = graph::inferShapes(info.model(), trial.shapes);
     }
     const Shape* shape = fed != trial.shapes.end() ? &fed->second : inferred.value().find(*value);
-    if (shape != nullptr && !needsContents(facts, *value)) {
+    if (shape != nullptr && !needsContents(info, *value)) {
       seen[value].shape = *shape;
       continue;
     }
-    if (!probe) probe.emplace(facts.model());
+    if (!probe) probe.emplace(info.model());
     open.push_back(value);
     answers.push_back(
-        probe->add(needsContents(facts, *value) ? "Identity" : "Shape", {value->name()}));
+        probe->add(needsContents(info, *value) ? "Identity" : "Shape", {value->name()}));
   }
   if (!probe) return seen;
   runtime::Tensors results;
@@ -60,16 +60,16 @@ Observations observe(const Facts& facts, const Trial& trial,
   for (size_t i = 0; i < open.size(); ++i) {
     const Tensor numbers = results.at(answers[i]).cast(ElementType::kDouble);
     const auto all = numbers.values<double>();
-    seen[open[i]] = needsContents(facts, *open[i]) ? Seen{numbers.shape(), {all.begin(), all.end()}}
-                                                   : Seen{{all.begin(), all.end()}};
+    seen[open[i]] = needsContents(info, *open[i]) ? Seen{numbers.shape(), {all.begin(), all.end()}}
+                                                  : Seen{{all.begin(), all.end()}};
   }
   return seen;
 }
 
-void requireSettings(const Facts& facts, const Trial& trial) {
-  for (const graph::Declaration* feed : facts.model().graph().feeds()) {
+void requireSettings(const ValueInfo& info, const Trial& trial) {
+  for (const graph::Declaration* feed : info.model().graph().feeds()) {
     const std::string& name = feed->value->name();
-    if (needsContents(facts, *feed->value) && std::ranges::count(trial.given, name) == 0) {
+    if (needsContents(info, *feed->value) && std::ranges::count(trial.given, name) == 0) {
       throw badInput("the contents of the input '{}' decide shapes, so TensorRT needs their range",
                      name)
           .hint("add --sample with .npz files that hold its least, usual and largest values");
@@ -79,7 +79,7 @@ void requireSettings(const Facts& facts, const Trial& trial) {
 
 }  // namespace
 
-void collectProfiles(const Facts& facts, std::span<const Trial> trials,
+void collectProfiles(const ValueInfo& info, std::span<const Trial> trials,
                      std::span<Boundary> boundaries, const runtime::SessionOptions& options) {
   std::vector<const Value*> values;
   ValueSet listed;
@@ -90,8 +90,8 @@ void collectProfiles(const Facts& facts, std::span<const Trial> trials,
   if (values.empty()) return;
   std::unordered_map<const Value*, passes::ShapeRange> ranges;
   for (const Trial& trial : trials) {
-    requireSettings(facts, trial);
-    const Observations seen = observe(facts, trial, values, options);
+    requireSettings(info, trial);
+    const Observations seen = observe(info, trial, values, options);
     for (const Value* value : values) {
       const auto& [shape, contents] = seen.at(value);
       passes::ShapeRange& range =

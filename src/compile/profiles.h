@@ -24,7 +24,7 @@ struct Trial {
 
 /// Gives each boundary the least and the largest of what the trials show, and as the usual shapes
 /// those of the first trial.
-void collectProfiles(const Facts& facts, std::span<const Trial> trials,
+void collectProfiles(const ValueInfo& info, std::span<const Trial> trials,
                      std::span<Boundary> boundaries, const runtime::SessionOptions& options);
 
 }  // namespace graft::compiler

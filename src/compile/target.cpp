@@ -12,15 +12,15 @@ namespace graft::compiler {
 namespace {
 
 // Only tensors of numbers pass in and out of an engine.
-Refusal checkValues(const graph::Node& node, const Facts& facts) {
+Refusal checkValues(const graph::Node& node, const ValueInfo& info) {
   for (const auto values : {node.inputs(), node.outputs()}) {
     for (const graph::Value* value : values) {
       if (value == nullptr) continue;
-      if (!facts.isTensor(*value)) {
+      if (!info.isTensor(*value)) {
         return {"it works on a sequence or an optional value", "export a tensor in its place"};
       }
-      if (facts.type(*value) == ElementType::kString) return {"it works on strings"};
-      if (facts.type(*value) == ElementType::kUnknown && node.graph().owner() == nullptr) {
+      if (info.type(*value) == ElementType::kString) return {"it works on strings"};
+      if (info.type(*value) == ElementType::kUnknown && node.graph().owner() == nullptr) {
         return {"the type of one of its values is not known",
                 "give inputs that the model runs on with --sample"};
       }
@@ -31,16 +31,16 @@ Refusal checkValues(const graph::Node& node, const Facts& facts) {
 
 }  // namespace
 
-Refusal Target::mark(const graph::Node& node, const Facts& facts, const ValueSet& held) const {
+Refusal Target::mark(const graph::Node& node, const ValueInfo& info, const ValueSet& held) const {
   if (Refusal own =
-          isCpu() ? markForCpu(node, facts, held) : markForTensorRt(node, facts, tensorRt)) {
+          isCpu() ? markForCpu(node, info, held) : markForTensorRt(node, info, tensorRt)) {
     return own;
   }
-  if (Refusal values = checkValues(node, facts)) return values;
-  if (Refusal mixed = isWeaklyTyped() ? checkNestedPrecision(node, facts) : Refusal()) return mixed;
+  if (Refusal values = checkValues(node, info)) return values;
+  if (Refusal mixed = isWeaklyTyped() ? checkNestedPrecision(node, info) : Refusal()) return mixed;
   for (const graph::Node::Nested& nested : node.nested()) {
     for (const graph::Node* inner : nested.graph->nodes()) {
-      if (const Refusal refusal = mark(*inner, facts, held)) {
+      if (const Refusal refusal = mark(*inner, info, held)) {
         return {fmt::format("it has {} inside: {}", inner->op(), refusal.reason), refusal.remedy};
       }
     }

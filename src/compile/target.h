@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "compile/facts.h"
+#include "compile/value_info.h"
 
 namespace graft::compiler {
 
@@ -31,7 +31,7 @@ struct Target {
   bool isWeaklyTyped() const { return tensorRt == 8; }
 
   /// It looks into nested graphs too. `held` are the constants that an engine would have a copy of.
-  Refusal mark(const graph::Node& node, const Facts& facts, const ValueSet& held) const;
+  Refusal mark(const graph::Node& node, const ValueInfo& info, const ValueSet& held) const;
 };
 
 std::span<const Target> targets();

@@ -150,7 +150,7 @@ class Audit {
 
   Candidate* match(const Row& row) {
     Candidate* nearest = nullptr;
-    std::pair<float, float> least = {tolerance_, INFINITY};
+    std::pair<float, float> minimum = {tolerance_, INFINITY};
     auto at = std::ranges::partition_point(
         candidates_, [&](const Candidate& c) { return exceeds(c.row.score, row.score); });
     for (; at != candidates_.end() && !exceeds(row.score, at->row.score); ++at) {
@@ -158,7 +158,7 @@ class Audit {
       const std::pair apart(
           std::max(gapBetween(at->row.box, row.box), gapBetween(at->row.extras, row.extras)),
           std::abs(at->row.score - row.score));
-      if (apart <= least) std::tie(least, nearest) = std::pair(apart, &*at);
+      if (apart <= minimum) std::tie(minimum, nearest) = std::pair(apart, &*at);
     }
     return nearest;
   }

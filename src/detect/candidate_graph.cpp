@@ -41,7 +41,7 @@ std::pair<Value*, Value*> topInSteps(Builder& build, Value* scores, int64_t tota
           build.op("ScatterElements", {scores, places.back(), zeros}, {intAttribute("axis", 1)});
     }
     Value* count = build.ints({std::min(step, limit - taken)});
-    if (total == kDynamic) count = build.least(build.dim(scores, 1), count);
+    if (total == kDynamic) count = build.minimum(build.dim(scores, 1), count);
     const auto [values, indices] = build.topK(scores, count, 1);
     best.push_back(values);
     places.push_back(indices);
@@ -80,8 +80,9 @@ Value* gatherExtras(Builder& build, Value* tensor, const Head& head, Value* indi
 Value* rotatedSurvivors(Builder& build, Value* boxes, Value* valid, Value* labels, float iou) {
   using enum ElementType;
   // Only as many rows as the fullest image has, and at least one, enter the matrix.
-  Value* most = build.reduce("ReduceMax", build.reduce("ReduceSum", valid, {1}, false), {0}, true);
-  Value* count = build.cast(build.op("Max", {most, build.floatScalar(1)}), kInt64);
+  Value* maximum =
+      build.reduce("ReduceMax", build.reduce("ReduceSum", valid, {1}, false), {0}, true);
+  Value* count = build.cast(build.op("Max", {maximum, build.floatScalar(1)}), kInt64);
   const auto first = [&](Value* v) { return build.slice(v, 1, build.ints({0}), count); };
   Value* ranks = build.iota(count);
   const BoxTerms terms = termsOf(build, first(boxes), 5);

@@ -61,7 +61,7 @@ class Tracer {
     const Value& source = node.input(0);
 
     const ElementType from = shapes_.at(source).type;
-    if (node.is("Cast") && from == ElementType::kInt64) return all(kWhole);
+    if (node.is("Cast") && from == ElementType::kInt64) return all(kInteger);
     if (node.is("Gather") && shapes_.of(source).size() == shape.size() &&
         axisIndex(node.intAttribute("axis", 0), shape.size()) != axis) {
       return trace(source, axis);
@@ -184,7 +184,7 @@ class Tracer {
         shape.size() == 4 && axis == 1 && node.isAnyOf({"Add", "Mul", "QLinearAdd", "QLinearMul"});
     for (Origin& flags : result) {
       if (flags == kConstant) continue;
-      flags &= ~(kConstant | kOverwritten | kWhole);
+      flags &= ~(kConstant | kOverwritten | kInteger);
       flags = affine && (flags & ~kComputed) == kLayer ? kLayer : flags | added;
     }
     return result;

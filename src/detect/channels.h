@@ -22,7 +22,7 @@ inline constexpr Origin kHalved = 1 << 5;  ///< as when two corners are averaged
 inline constexpr Origin kAlone = 1 << 6;   ///< was a tensor of one channel before a Concat
 inline constexpr Origin kOverwritten = 1 << 7;
 inline constexpr Origin kSoftmax = 1 << 8;
-inline constexpr Origin kWhole = 1 << 9;  ///< was an integer, as a class or an index is
+inline constexpr Origin kInteger = 1 << 9;  ///< was an integer, as a class or an index is
 }  // namespace origin
 
 /// A probability to which nothing more was done.

@@ -31,7 +31,7 @@ std::string classesOf(const Head& head) {
 // The evidence's values in one run. Nothing unless the model takes pictures and runs: what other
 // inputs would make of its scores is not known.
 std::optional<runtime::Tensors> sampleValues(const Evidence& evidence) {
-  const auto& [inputs, shapes, options] = evidence.survey;
+  const auto& [inputs, shapes, options] = evidence.measurement;
   if (inputs.image() == nullptr || findRuinedScores(evidence.model)) return std::nullopt;
   const runtime::Tensors feeds = inputs.example(inputs.batch());
   try {
@@ -46,14 +46,14 @@ std::optional<std::string> refuteBySample(const Head& head, const runtime::Tenso
   const auto sampled = [&](const std::string& name) { return values.contains(name); };
   if (!std::ranges::all_of(head.sources, sampled)) return std::nullopt;
   try {
-    return refuteHead(head, values, evidence.survey.inputs.batch());
+    return refuteHead(head, values, evidence.measurement.inputs.batch());
   } catch (const Error&) {
     return std::nullopt;  // a layout that fails here fails later too, with its own remedy
   }
 }
 
 // The kinds that --head could name.
-struct Choices {
+struct HeadCandidates {
   /// Those whose shapes and values fit, like "ssd (20 classes)". One that lacks only an option
   /// fits.
   std::vector<std::string> possible;
@@ -88,7 +88,7 @@ std::pair<std::optional<Head>, std::string> readAs(const HeadKind& kind, const E
     HeadRequest request = evidence.request;
     request.keypoints = {1, 2};
     std::optional<Head> head =
-        readAs(kind, {evidence.model, evidence.survey, request, evidence.warnings}).first;
+        readAs(kind, {evidence.model, evidence.measurement, request, evidence.warnings}).first;
     if (!head) return {};
     head->classes = 1;
     return {head, name};
@@ -97,11 +97,11 @@ std::pair<std::optional<Head>, std::string> readAs(const HeadKind& kind, const E
   }
 }
 
-Choices choicesFor(const graph::Model& model, const passes::Survey& survey,
-                   const HeadRequest& request) {
+HeadCandidates candidatesFor(const graph::Model& model, const passes::MeasuredShapes& measurement,
+                             const HeadRequest& request) {
   Warnings ignored;
-  const Evidence evidence(model, survey, request, ignored);
-  Choices choices;
+  const Evidence evidence(model, measurement, request, ignored);
+  HeadCandidates candidates;
   std::optional<runtime::Tensors> values;
   bool sampled = false;
   for (const HeadKind& kind : headKinds()) {
@@ -114,23 +114,25 @@ Choices choicesFor(const graph::Model& model, const passes::Survey& survey,
       if (!fault && hasTinyBoxes(*head, *values)) fault = "boxes of a pixel or two";
     }
     if (!fault) {
-      choices.possible.push_back(name);
-    } else if (choices.refuted.empty()) {
-      choices.refuted = fmt::format("read as {}, they have {}", kind.name, *fault);
+      candidates.possible.push_back(name);
+    } else if (candidates.refuted.empty()) {
+      candidates.refuted = fmt::format("read as {}, they have {}", kind.name, *fault);
     }
   }
-  return choices;
+  return candidates;
 }
 
 [[noreturn]] void throwUnrecognised(const Evidence& evidence) {
-  const Choices choices = choicesFor(evidence.model, evidence.survey, evidence.request);
+  const HeadCandidates candidates =
+      candidatesFor(evidence.model, evidence.measurement, evidence.request);
   const std::string values = describeValues(evidence);
-  if (!choices.possible.empty()) {
-    throw AmbiguousHead(
-        badInput("the graph does not show what kind of head {} is", values).hint(choices.hint()));
+  if (!candidates.possible.empty()) {
+    throw AmbiguousHead(badInput("the graph does not show what kind of head {} is", values)
+                            .hint(candidates.hint()));
   }
   Error unknown = badInput("the model has no head that Graft knows");
-  if (!choices.refuted.empty()) throw std::move(unknown).found(values + "; " + choices.refuted);
+  if (!candidates.refuted.empty())
+    throw std::move(unknown).found(values + "; " + candidates.refuted);
   throw std::move(unknown).found(values).hint(
       "if inner values hold its boxes and scores, name them with --head-tensor in `graft convert`");
 }
@@ -151,7 +153,7 @@ std::optional<Head> recognise(const Evidence& evidence) {
 }
 
 void checkSizes(Head& head, const Evidence& evidence) {
-  const auto& [inputs, shapes, options] = evidence.survey;
+  const auto& [inputs, shapes, options] = evidence.measurement;
   for (const std::string& name : head.sources) {
     const ElementType type = evidence.type(evidence.model.graph().find(name));
     if (!isFloating(type)) {
@@ -202,39 +204,39 @@ bool isStandardNms(const graph::Node& node) {
   return node.op() == "NonMaxSuppression" && (node.isStandard() || node.domain() == "ai.graft");
 }
 
-Head findHead(const graph::Model& model, const passes::Survey& survey, const HeadRequest& request,
-              Warnings& warnings) {
-  const Evidence evidence(model, survey, request, warnings);
+Head findHead(const graph::Model& model, const passes::MeasuredShapes& measurement,
+              const HeadRequest& request, Warnings& warnings) {
+  const Evidence evidence(model, measurement, request, warnings);
   const HeadKind* asked = request.kind.empty() ? nullptr : &headKindNamed(request.kind);
   std::optional<Head> head = asked != nullptr ? asked->read(evidence, asked) : recognise(evidence);
   if (!head && asked == nullptr) throwUnrecognised(evidence);
   if (!head) {
-    const Choices choices = choicesFor(model, survey, request);
+    const HeadCandidates candidates = candidatesFor(model, measurement, request);
     throw badInput("the model does not have the layout of a {} head", asked->name)
         .found(describeValues(evidence))
-        .expected(fmt::format("{}, with B = {}", asked->outputs, survey.inputs.batch()))
-        .hint(choices.possible.empty()
+        .expected(fmt::format("{}, with B = {}", asked->outputs, measurement.inputs.batch()))
+        .hint(candidates.possible.empty()
                   ? "if inner values have that layout, name them with --head-tensor"
-                  : choices.hint());
+                  : candidates.hint());
   }
   if (!head->isFinal()) checkSizes(*head, evidence);
   return *std::move(head);
 }
 
-void requirePossible(const Head& head, const graph::Model& model, const passes::Survey& survey,
-                     const HeadRequest& request) {
+void requirePossible(const Head& head, const graph::Model& model,
+                     const passes::MeasuredShapes& measurement, const HeadRequest& request) {
   Warnings ignored;
-  const Evidence evidence(model, survey, request, ignored);
+  const Evidence evidence(model, measurement, request, ignored);
   const std::optional<runtime::Tensors> values = sampleValues(evidence);
   const auto fault = values ? refuteBySample(head, *values, evidence) : std::nullopt;
   if (!fault) return;
-  const Choices choices = choicesFor(model, survey, request);
+  const HeadCandidates candidates = candidatesFor(model, measurement, request);
   Error error =
       badInput("{} cannot be a head of the kind {}{}", describeValues(evidence), head.kind->name,
-               choices.possible.empty() ? ", or of any other that Graft knows" : "")
+               candidates.possible.empty() ? ", or of any other that Graft knows" : "")
           .found(*fault)
           .expected(fmt::format("scores from 0 to 1, and boxes as {}", head.kind->box));
-  throw choices.possible.empty() ? std::move(error) : std::move(error).hint(choices.hint());
+  throw candidates.possible.empty() ? std::move(error) : std::move(error).hint(candidates.hint());
 }
 
 std::vector<std::string> exposeHead(graph::Model& model, const passes::Inputs& inputs, Head& head) {

@@ -135,13 +135,13 @@ class AmbiguousHead : public Error {
 };
 
 /// Throws, with the option that settles it, if there is no head or it is ambiguous.
-Head findHead(const graph::Model& model, const passes::Survey& survey, const HeadRequest& request,
-              Warnings& warnings);
+Head findHead(const graph::Model& model, const passes::MeasuredShapes& measurement,
+              const HeadRequest& request, Warnings& warnings);
 
 /// Runs a model that takes pictures once, and throws if the values refute its head. The hint has
 /// the kinds that they leave. A model that does not run passes.
-void requirePossible(const Head& head, const graph::Model& model, const passes::Survey& survey,
-                     const HeadRequest& request);
+void requirePossible(const Head& head, const graph::Model& model,
+                     const passes::MeasuredShapes& measurement, const HeadRequest& request);
 
 /// Makes the tensor that NMS reads, and the mask prototypes, the model's only outputs. That adds
 /// the decoding that the head's kind needs, and mends ruined scores. Returns the outputs that go

@@ -37,7 +37,7 @@ int64_t pairUp(std::span<Entry> entries, float tolerance) {
   int64_t pairs = 0;
   for (auto entry = entries.begin(); entry != entries.end(); ++entry) {
     Entry* partner = nullptr;
-    float least = tolerance;
+    float minimum = tolerance;
     for (auto other = entry + 1; !entry->paired && other != entries.end() &&
                                  entry->row->score - other->row->score <= tolerance;
          ++other) {
@@ -45,8 +45,8 @@ int64_t pairUp(std::span<Entry> entries, float tolerance) {
         continue;
       }
       const float apart = distance(*entry->row, *other->row);
-      if (apart <= least && (partner == nullptr || apart < least)) {
-        std::tie(least, partner) = std::pair(apart, &*other);
+      if (apart <= minimum && (partner == nullptr || apart < minimum)) {
+        std::tie(minimum, partner) = std::pair(apart, &*other);
       }
     }
     if (partner == nullptr) continue;

@@ -11,7 +11,7 @@ namespace {
 
 size_t parseNumber(std::string_view text, int base, const char* what) {
   int64_t value = 0;
-  if (!parseWhole(text, value, base) || value < 0) throw badInput("'{}' is not {}", text, what);
+  if (!parseInteger(text, value, base) || value < 0) throw badInput("'{}' is not {}", text, what);
   return value;
 }
 
@@ -65,7 +65,7 @@ class LiteralReader {
       if (close == '}') require(':');
       Scalar name = scalar(close);
       // {'cat': 0} is as common as {0: 'cat'}.
-      if (int64_t number = 0; key.quoted && !name.quoted && !parseWhole(key.text, number)) {
+      if (int64_t number = 0; key.quoted && !name.quoted && !parseInteger(key.text, number)) {
         std::swap(key, name);
       }
       if (inSource_ && !name.quoted) throw badInput("{} is not a quoted name", name.text);

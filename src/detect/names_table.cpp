@@ -44,7 +44,7 @@ std::optional<int64_t> classNumberIn(std::string_view text) {
     text = text.substr(0, point);
   }
   int64_t number = 0;
-  return parseWhole(text, number) ? std::optional(number) : std::nullopt;
+  return parseInteger(text, number) ? std::optional(number) : std::nullopt;
 }
 
 struct TableColumn {

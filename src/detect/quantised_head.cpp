@@ -89,10 +89,10 @@ class ScoreSpread {
     const bool alike = std::ranges::all_of(
         moves, [&](const Move& move) { return shareOf(move.from) == Share::kAll; });
     for (const Move& move : moves) {
-      const Share most = alike || move.kind == Move::Kind::kWhole ? Share::kAll
-                         : move.kind == Move::Kind::kJoined       ? Share::kSome
-                                                                  : Share::kPerhaps;
-      note(move.to, std::min(shareOf(move.from), most));
+      const Share maximum = alike || move.kind == Move::Kind::kWhole ? Share::kAll
+                            : move.kind == Move::Kind::kJoined       ? Share::kSome
+                                                                     : Share::kPerhaps;
+      note(move.to, std::min(shareOf(move.from), maximum));
     }
   }
 

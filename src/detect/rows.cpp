@@ -12,7 +12,7 @@ namespace {
 using Images = std::vector<Rows>;
 using Outputs = std::span<const Tensor>;
 
-int64_t wholeFrom(float value) {
+int64_t integerFrom(float value) {
   return value >= 0 && value < 0x1p31F ? static_cast<int64_t>(value) : -1;
 }
 
@@ -43,7 +43,7 @@ void fromPadded(Images& images, Outputs outputs, const Head& head) {
     const float* row = &outputs[0].values<float>()[i * columns];
     if (row[4] > 0) {
       images[i / shape[1]].push_back(
-          {boxAt(row), row[4], wholeFrom(row[5]), {row + 6, row + columns}});
+          {boxAt(row), row[4], integerFrom(row[5]), {row + 6, row + columns}});
     }
   }
 }
@@ -58,10 +58,11 @@ void fromPlugin(Images& images, Outputs outputs, const Head& head) {
               (extras == 0 || outputs[4].shape() == Shape{shape[0], shape[1], extras}),
           outputs, head);
   for (int64_t image = 0; image < shape[0]; ++image) {
-    const int64_t count = std::min(wholeFrom(outputs[0].values<float>()[image]), shape[1]);
+    const int64_t count = std::min(integerFrom(outputs[0].values<float>()[image]), shape[1]);
     for (int64_t i = image * shape[1]; i < image * shape[1] + count; ++i) {
       const float* box = &outputs[1].values<float>()[i * width];
-      Row row{boxAt(box), outputs[2].values<float>()[i], wholeFrom(outputs[3].values<float>()[i])};
+      Row row{boxAt(box), outputs[2].values<float>()[i],
+              integerFrom(outputs[3].values<float>()[i])};
       if (width == 5) {
         row.box = {(box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box[2] - box[0], box[3] - box[1]};
         row.extras = {box[4]};
@@ -80,7 +81,7 @@ std::vector<int64_t> ownersOf(int64_t rows, const Tensor* counts, int64_t batch)
   for (int64_t image = 0; batch > 1 && counts != nullptr && image < std::min(batch, counts->size());
        ++image) {
     owners.insert(owners.end(),
-                  std::clamp<int64_t>(wholeFrom(counts->values<float>()[image]), 0, rows), image);
+                  std::clamp<int64_t>(integerFrom(counts->values<float>()[image]), 0, rows), image);
   }
   return owners;
 }
@@ -94,11 +95,11 @@ void fromList(Images& images, Outputs outputs, const Head& head) {
   const bool counted = std::ssize(owners) == shape[0] && (paddle || outputs.size() > 1);
   for (int64_t i = 0; i < shape[0]; ++i) {
     const float* row = &outputs[0].values<float>()[i * shape[1]];
-    const int64_t image = counted ? owners[i] : wholeFrom(row[0]);
+    const int64_t image = counted ? owners[i] : integerFrom(row[0]);
     require((counted || !paddle) && image >= 0 && image < std::ssize(images), outputs, head);
-    const Row read = paddle ? Row{boxAt(row + 2), row[1], wholeFrom(row[0])}
+    const Row read = paddle ? Row{boxAt(row + 2), row[1], integerFrom(row[0])}
                             : Row{boxAt(row + 1), row[head.classesFirst ? 6 : 5],
-                                  wholeFrom(row[head.classesFirst ? 5 : 6])};
+                                  integerFrom(row[head.classesFirst ? 5 : 6])};
     if (read.label >= 0) images[image].push_back(read);
   }
 }
@@ -120,7 +121,7 @@ void fromApart(Images& images, Outputs outputs, const Head& head) {
   for (int64_t i = 0; i < rows; ++i) {
     const float* box = &outputs[0].values<float>()[i * width];
     const Row row{boxAt(box), width == 5 ? box[4] : outputs[1].values<float>()[i],
-                  wholeFrom(outputs[labels].values<float>()[i])};
+                  integerFrom(outputs[labels].values<float>()[i])};
     if (row.label >= 0 && row.score > 0) images[owners[i]].push_back(row);
   }
 }

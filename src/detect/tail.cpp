@@ -109,7 +109,7 @@ ValueList batchedTail(Builder& build, const CandidateGraph& candidates, const Nm
     Value* missing = build.ints({perClass - candidates.count});
     if (candidates.count == kDynamic) {  // at least one, since an empty tensor is less portable
       missing = build.sub(build.ints({perClass + 1}),
-                          build.least(build.dim(boxes, 1), build.ints({perClass})));
+                          build.minimum(build.dim(boxes, 1), build.ints({perClass})));
     }
     boxes = build.concat({boxes, zeroRows(build, boxes, missing, {4})}, 1);
     scores = build.concat({scores, zeroRows(build, scores, missing, {candidates.classes})}, 1);
@@ -190,8 +190,8 @@ std::vector<int64_t> capsToLift(const CandidateGraph& all, const NmsPlan& plan) 
     caps = {isPlugin(plan.form) ? kTensorRtTopK : kEfficientPerImage};
     if (plan.form != NmsForm::kTrtBatched) caps.push_back(kSmallJetsonPerImage);
   }
-  const int64_t most = all.total() != kDynamic ? all.total() : all.sortedUpTo;
-  std::erase_if(caps, [&](int64_t cap) { return most > 0 && most <= cap; });
+  const int64_t maximum = all.total() != kDynamic ? all.total() : all.sortedUpTo;
+  std::erase_if(caps, [&](int64_t cap) { return maximum > 0 && maximum <= cap; });
   return caps;
 }
 

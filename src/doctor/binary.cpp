@@ -10,7 +10,7 @@
 namespace graft::doctor {
 namespace {
 
-constexpr uint64_t kMostEntries = 1 << 20;
+constexpr uint64_t kMaxEntries = 1 << 20;
 
 // Reads little-endian numbers and strings, and refuses what lies outside the file.
 class FileView {
@@ -32,7 +32,7 @@ class FileView {
 
   std::string bytes(uint64_t at, uint64_t count) {
     require(at, count);
-    if (++reads_ > 4 * kMostEntries) refuse();  // a table that runs in a circle
+    if (++reads_ > 4 * kMaxEntries) refuse();  // a table that runs in a circle
     std::string text(count, '\0');
     stream_.seekg(static_cast<std::streamoff>(at));
     if (!stream_.read(text.data(), static_cast<std::streamsize>(count))) refuse();
@@ -45,9 +45,9 @@ class FileView {
     return value;
   }
 
-  std::string text(uint64_t at, uint64_t most = 4096) {
+  std::string text(uint64_t at, uint64_t maximum = 4096) {
     require(at, 1);
-    std::string found = bytes(at, std::min(most, size_ - at));
+    std::string found = bytes(at, std::min(maximum, size_ - at));
     found.resize(std::min(found.find('\0'), found.size()));
     return found;
   }
@@ -211,7 +211,7 @@ class PeReader {
 
   // The fixed part of the version resource begins with a signature.
   std::string releaseIn(const Section& section) {
-    const std::string start = file_.bytes(section.start, std::min(section.size, kMostEntries));
+    const std::string start = file_.bytes(section.start, std::min(section.size, kMaxEntries));
     const size_t found = start.find("\xBD\x04\xEF\xFE");
     if (found == std::string::npos) return {};
     const uint64_t at = section.start + found;

@@ -109,7 +109,7 @@ std::optional<Finding> nvidiaFault(const Driver& driver, int cuda) {
         fmt::format(
             "the NVIDIA driver runs CUDA up to {}, and this ONNX Runtime needs CUDA {}; update "
             "the driver to {} or later, or use an older build",
-            driver.report.supports, cuda, leastDriver(cuda)),
+            driver.report.supports, cuda, minDriver(cuda)),
         command};
   }
   if (cuda < 13 || driver.capability >= 75) return std::nullopt;

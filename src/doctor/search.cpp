@@ -67,10 +67,10 @@ Folders sitePackages(const fs::path& ort, bool native) {
 
 Folders likelyPlaces(const fs::path& ort, bool native) {
   Folders places;
-  for (const fs::path& site : sitePackages(ort, native)) {
+  for (const fs::path& context : sitePackages(ort, native)) {
     for (const char* below : {"nvidia/*/lib", "nvidia/*/bin", "nvidia/*/bin/x86_64",
                               "tensorrt_libs", "torch/lib", "_rocm_sdk*/lib"}) {
-      addAll(places, glob(site, below));
+      addAll(places, glob(context, below));
     }
   }
   places.push_back(ort.parent_path());

@@ -69,7 +69,7 @@ std::string packageFor(int cuda) {
   return package;
 }
 
-std::string leastDriver(int cuda) {
+std::string minDriver(int cuda) {
   if (cuda <= 11) return "450.80.02";
   if (cuda <= 13) return cuda == 12 ? "525" : "580";
   return fmt::format("one for CUDA {}", cuda);

@@ -39,6 +39,6 @@ std::optional<OfficialBuild> officialBuild(int release);
 std::string packageFor(int cuda);
 
 /// The oldest Linux driver for this CUDA.
-std::string leastDriver(int cuda);
+std::string minDriver(int cuda);
 
 }  // namespace graft::doctor

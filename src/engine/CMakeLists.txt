@@ -7,5 +7,3 @@ target_link_libraries(graft_backends PUBLIC graft_cpu PRIVATE graft_wire ${CMAKE
 
 graft_op_library(graft_engine entry.cpp)
 target_link_libraries(graft_engine PRIVATE graft_backends)
-graft_copy_onednn(graft_dnnl "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
-add_dependencies(graft_engine graft_dnnl)

@@ -10,8 +10,8 @@
 
 namespace graft::engine {
 
-inline constexpr std::array<std::string_view, 5> kConvolutions = {"auto", "direct", "winograd",
-                                                                  "tiles", "onednn"};
+inline constexpr std::array<std::string_view, 4> kConvolutions = {"auto", "direct", "winograd",
+                                                                  "tiles"};
 inline constexpr std::array<std::string_view, 3> kBf16Modes = {"auto", "off", "force"};
 
 struct Settings {

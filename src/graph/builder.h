@@ -31,7 +31,7 @@ class Builder {
   Value* less(Value* a, Value* b) { return op("Less", {a, b}); }
   Value* where(Value* condition, Value* a, Value* b) { return op("Where", {condition, a, b}); }
   /// The smaller of two, also for the integers that Min lacks before opset 12.
-  Value* least(Value* a, Value* b) { return where(less(a, b), a, b); }
+  Value* minimum(Value* a, Value* b) { return where(less(a, b), a, b); }
   /// Float32 arithmetic with a number.
   Value* plus(Value* value, float term) { return add(value, floatScalar(term)); }
   Value* times(Value* value, float factor) { return mul(value, floatScalar(factor)); }

@@ -11,10 +11,10 @@ namespace {
 // The integers of a short vector that the graph takes from constants and shapes, as it does a trip
 // count.
 std::optional<Shape> integersOf(const Value* value, const ShapeTable& shapes) {
-  constexpr int64_t kMostEntries = 64;
+  constexpr int64_t kMaxEntries = 64;
   if (value == nullptr) return std::nullopt;
   if (const std::optional<Tensor> stored = value->view()) {
-    if (stored->size() > kMostEntries) return std::nullopt;
+    if (stored->size() > kMaxEntries) return std::nullopt;
     const Tensor wide = stored->cast(ElementType::kInt64);
     return Shape(wide.values<int64_t>().begin(), wide.values<int64_t>().end());
   }
@@ -78,7 +78,7 @@ std::optional<int64_t> tripsOf(const Node& node, const Graph& body, const ShapeT
 // ONNX's inference of the whole model knows nothing of measured shapes, and forgets those of what
 // a loop carries. So the nested graph is inferred alone, with what it takes from outside as inputs.
 ShapeTable shapesInside(const Graph& inner, const Model& model, const ShapeTable& outer) {
-  constexpr int64_t kMostEntries = 64;
+  constexpr int64_t kMaxEntries = 64;
   const Node& node = *inner.owner();
   onnx::ModelProto proto;
   proto.set_ir_version(std::max<int64_t>(model.irVersion(), 4));
@@ -104,7 +104,7 @@ ShapeTable shapesInside(const Graph& inner, const Model& model, const ShapeTable
         isStatic(*known.shape) && elementCount(*known.shape) == std::ssize(*sizes)) {
       stored = Tensor::of<int64_t>(*known.shape, *sizes);
     }
-    if (stored && stored->size() <= kMostEntries) {
+    if (stored && stored->size() <= kMaxEntries) {
       (*graph.add_initializer() = protoFrom(*stored)).set_name(value->name());
       continue;
     }

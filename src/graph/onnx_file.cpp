@@ -109,7 +109,7 @@ class ExternalData {
                          const onnx::StringStringEntryProto& entry) {
     const std::string& text = entry.value();
     int64_t value = 0;
-    if (!parseWhole(text, value) || value < 0) {
+    if (!parseInteger(text, value) || value < 0) {
       throw badInput("the tensor '{}' has the external {} '{}'", tensor.name(), entry.key(), text);
     }
     return value;

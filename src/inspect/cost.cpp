@@ -3,11 +3,12 @@
 
 namespace graft::inspection {
 
-void describeCost(const graph::Model& model, const passes::Survey& survey, InspectReport& report) {
-  graph::CostCounter counter(model, survey.shapes);
+void describeCost(const graph::Model& model, const passes::MeasuredShapes& measurement,
+                  InspectReport& report) {
+  graph::CostCounter counter(model, measurement.shapes);
   graph::Cost total;
   for (const graph::Node* node : model.graph().nodes()) total += counter.count(*node);
-  const auto batch = static_cast<double>(survey.inputs.batch());
+  const auto batch = static_cast<double>(measurement.inputs.batch());
   report.flops = 2 * total.products / batch;
   report.otherFlops = total.other / batch;
   report.uncounted = counter.uncounted();

@@ -42,7 +42,7 @@ class Examination {
       }
       plainInputs = !subject_.inputs().hasOpenSize();
       const bool whole = checkWiring();
-      describeCost(model_, subject_.survey(), report_);
+      describeCost(model_, subject_.measurement(), report_);
       checkRuns();
       checkCandidates();
       checkHead(whole);
@@ -111,7 +111,7 @@ class Examination {
     std::vector<std::string> names;
     passes::Probe probe(model_);
     for (const graph::Declaration& output : model_.graph().outputs()) {
-      if (subject_.survey().shapes.at(*output.value).isTensor) {
+      if (subject_.measurement().shapes.at(*output.value).isTensor) {
         names.push_back(probe.add("Shape", {output.value->name()}));
       }
     }
@@ -126,7 +126,7 @@ class Examination {
     const std::optional<detect::NmsRules> rules = subject_.nmsRules();
     const bool capped =
         nms != nullptr && (detect::isStandardNms(*nms) || nms->op().starts_with("Efficient"));
-    const Shape* scores = capped ? subject_.survey().shapes.find(nms->input(1)) : nullptr;
+    const Shape* scores = capped ? subject_.measurement().shapes.find(nms->input(1)) : nullptr;
     if (scores == nullptr || scores->size() < 3 || !rules ||
         (rules->topK > 0 && rules->topK <= detect::kEfficientPerImage)) {
       return;
@@ -220,7 +220,7 @@ class Examination {
 
   // The last check, as it edits the model.
   void checkTensorRt() {
-    const compiler::Facts asItIs(model_, subject_.survey().shapes);
+    const compiler::ValueInfo asItIs(model_, subject_.measurement().shapes);
     const std::vector<compiler::Obstacle> obstacles = compiler::obstaclesToTensorRt(asItIs);
     for (const compiler::Obstacle& obstacle : obstacles) {
       if (!obstacle.isMisread) continue;
@@ -234,7 +234,7 @@ class Examination {
     const passes::Inputs inputs = subject_.inputs();
     const compiler::Legalised legal = compiler::legalise(
         model_, compiler::usualLegaliseOptions(model_, inputs, subject_.session));
-    for (const compiler::Obstacle& obstacle : compiler::obstaclesToTensorRt(legal.facts)) {
+    for (const compiler::Obstacle& obstacle : compiler::obstaclesToTensorRt(legal.info)) {
       if (obstacle.isMisread || obstacle.isPlugin) continue;
       add({{"tensorrt-refuses", Severity::kNote, "TensorRT cannot take " + obstacle.describe(),
             kNoRemedy}});

@@ -10,7 +10,8 @@ namespace graft::inspection {
 std::vector<CustomOp> customOpsOf(const graph::Model& model);
 
 /// Fills in the report's FLOPs for one image, and what they leave out.
-void describeCost(const graph::Model& model, const passes::Survey& survey, InspectReport& report);
+void describeCost(const graph::Model& model, const passes::MeasuredShapes& measurement,
+                  InspectReport& report);
 
 /// Until inspect() completes it, the command of a finding holds only the options of `graft convert`
 /// that it needs, or this.

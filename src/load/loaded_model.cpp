@@ -53,10 +53,10 @@ void LoadedModel::fitProfile() {
   const passes::Input* input = declared.image();
   const auto range = input == nullptr ? ranges.end() : ranges.find(input->name);
   if (range == ranges.end() || range->second.shapes[1].size() != input->shape.size()) return;
-  const auto& [least, usual, largest] = range->second.shapes;
+  const auto& [minimum, usual, largest] = range->second.shapes;
   const size_t first = image::heightAxis(input->shape);
   const auto within = [&](size_t axis) {
-    return input->shape[axis] >= least[axis] && input->shape[axis] <= largest[axis];
+    return input->shape[axis] >= minimum[axis] && input->shape[axis] <= largest[axis];
   };
   if (!settings.head.imageSize || !within(first) || !within(first + 1)) {
     settings.head.imageSize = {usual[first], usual[first + 1]};
@@ -85,14 +85,14 @@ const passes::Inputs& LoadedModel::inputs() {
   return *inputs_;
 }
 
-const passes::Survey& LoadedModel::survey() {
-  if (survey_) return *survey_;
-  return survey_.emplace(passes::survey(model, inputs(), session));
+const passes::MeasuredShapes& LoadedModel::measurement() {
+  if (measurement_) return *measurement_;
+  return measurement_.emplace(passes::measurement(model, inputs(), session));
 }
 
 void LoadedModel::changed() {
   edited_ = true;
-  survey_.reset();
+  measurement_.reset();
 }
 
 void LoadedModel::chooseSize(passes::ImageSize size) {
@@ -143,7 +143,7 @@ std::vector<Finding> LoadedModel::mendRowCounts() {
   const graph::Node* nms = detect::findNms(model);
   if (settings.nms || nms == nullptr || !detect::isStandardNms(*nms)) return {};
   try {
-    return passes::repairRowCounts(model, survey().shapes);
+    return passes::repairRowCounts(model, measurement().shapes);
   } catch (const Error&) {
     return {};  // whatever needs a run will say why there is none
   }
@@ -153,11 +153,12 @@ detect::Head LoadedModel::outputHead(Warnings& notes) {
   if (!settings.nms && !passes::findEngines(model).empty()) {
     graph::Model plain(model.toProto());  // engines hide what tells one head from another
     passes::expandEngines(plain);
-    return detect::findHead(plain, passes::survey(plain, inputs(), session), settings.head, notes);
+    return detect::findHead(plain, passes::measurement(plain, inputs(), session), settings.head,
+                            notes);
   }
-  if (!settings.nms) return detect::findHead(model, survey(), settings.head, notes);
+  if (!settings.nms) return detect::findHead(model, measurement(), settings.head, notes);
   // Graft declares these outputs truly, so nothing need be run.
-  passes::Survey declared{inputs(), {}, session};
+  passes::MeasuredShapes declared{inputs(), {}, session};
   for (const graph::Declaration& output : model.graph().outputs()) {
     Shape shape = output.shape().value_or(Shape{});
     std::ranges::replace(shape, kDynamic, 1);

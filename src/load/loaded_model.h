@@ -26,9 +26,11 @@ class LoadedModel {
   passes::Inputs declaredInputs();
   /// Both are found when first asked for, which may cost some runs.
   const passes::Inputs& inputs();
-  const passes::Survey& survey();
+  const passes::MeasuredShapes& measurement();
   /// Null unless it has been made since the last change.
-  const passes::Survey* surveyIfAny() const { return survey_ ? &*survey_ : nullptr; }
+  const passes::MeasuredShapes* measurementIfAny() const {
+    return measurement_ ? &*measurement_ : nullptr;
+  }
   /// For inputs that have been found on another model.
   void assumeInputs(passes::Inputs found) { inputs_ = std::move(found); }
   /// Call it after an edit.
@@ -68,7 +70,7 @@ class LoadedModel {
 
   std::optional<passes::Inputs> inputs_;
   bool edited_ = false;  // since `inputs_`
-  std::optional<passes::Survey> survey_;
+  std::optional<passes::MeasuredShapes> measurement_;
 };
 
 }  // namespace graft::load

@@ -14,7 +14,7 @@ foreach(family IN LISTS families)
 endforeach()
 configure_file(ops.cpp.in ops.cpp @ONLY)
 
-foreach(folder common gpu ${families})
+foreach(folder common gemm gpu ${families})
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(APPEND sources ${found})
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cu)

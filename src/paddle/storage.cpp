@@ -37,7 +37,7 @@ int64_t Storage::firstOf(int64_t id) const {
   return found == first_.end() ? id : found->second;
 }
 
-Term Storage::read(int64_t id) const {
+SymbolicValue Storage::read(int64_t id) const {
   const auto found = contents_.find(firstOf(id));
   if (found == contents_.end()) return {};
   const auto view = views_.find(id);
@@ -46,16 +46,16 @@ Term Storage::read(int64_t id) const {
   return contents == found->second ? shaped : reshape(found->second, shapeOf(shaped));
 }
 
-void Storage::store(const Op& op, size_t result, const Term& term) {
+void Storage::store(const Op& op, size_t result, const SymbolicValue& symbol) {
   const int64_t id = op.results[result].id;
-  Term& contents = contents_[firstOf(id)];
+  SymbolicValue& contents = contents_[firstOf(id)];
   const int64_t written = sharedOperand(op, /*writing=*/true);
   if (firstOf(id) == id || (written != 0 && !views_.contains(written))) {
-    contents = term;
+    contents = symbol;
     return;
   }
-  if (written != 0) contents = reshape(term, shapeOf(contents));
-  views_[id] = {term, contents};
+  if (written != 0) contents = reshape(symbol, shapeOf(contents));
+  views_[id] = {symbol, contents};
 }
 
 Ints Storage::writtenBy(const Op& op) const {

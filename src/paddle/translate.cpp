@@ -37,12 +37,12 @@ class Translator {
     std::set<std::string> returned;
     for (const auto& [column, output] : outputs_) {
       // An input that is returned as it is has that name already, and may be returned twice.
-      const bool input = output.term.facts().value == model_.graph().find(output.name);
+      const bool input = output.symbol.info().value == model_.graph().find(output.name);
       std::string name = output.name;
       if (!input || !returned.insert(name).second) {
         while (!names_.insert(name).second) name += fmt::format("_{}", column);
       }
-      emitter_.output(output.term, name);
+      emitter_.output(output.symbol, name);
     }
     emitter_.finish();
     refuseState();
@@ -53,7 +53,7 @@ class Translator {
  private:
   struct Output {
     std::string name;
-    Term term;
+    SymbolicValue symbol;
   };
 
   // A weight that an op changes in place.
@@ -96,9 +96,9 @@ class Translator {
   }
 
   // One that is changed is no constant, so nothing is folded from it.
-  Term weight(const Op& op) {
+  SymbolicValue weight(const Op& op) {
     const std::string name = op.text("name");
-    Term saved = emitter_.constant(weights_.at(name), name);
+    SymbolicValue saved = emitter_.constant(weights_.at(name), name);
     const Op* writer = storage_.writerOf(op.results.at(0).id);
     if (writer == nullptr) return saved;
     const auto copy = [&](graph::Builder& build, auto inputs) {
@@ -120,45 +120,46 @@ class Translator {
     }
   }
 
-  Term read(int64_t id) const {
+  SymbolicValue read(int64_t id) const {
     if (id == 0) return {};
-    if (Term term = storage_.read(id)) return term;
+    if (SymbolicValue symbol = storage_.read(id)) return symbol;
     if (!refusals_.empty()) throw Skipped{};
     throw badInput(
         "it reads a spare result of an op, such as its statistics or indices, which is not "
         "converted");
   }
 
-  Terms operandsOf(const Op& op) const {
-    Terms operands;
+  SymbolicValues operandsOf(const Op& op) const {
+    SymbolicValues operands;
     for (const Slot& slot : op.operands) operands.push_back(read(slot.id));
     return operands;
   }
 
   // The declaration gives the element type, and the rank where inference has lost it. Its sizes are
   // not always true: for a product that broadcasts, say, or an axis that is a tensor.
-  Term declared(Term term, const Type& type) {
-    if (term.facts().kind != type.kind) throw badInput("a result is of another kind than declared");
+  SymbolicValue declared(SymbolicValue symbol, const Type& type) {
+    if (symbol.info().kind != type.kind)
+      throw badInput("a result is of another kind than declared");
     if (type.kind == Kind::kList) {
-      Terms items = term.facts().items;
+      SymbolicValues items = symbol.info().items;
       for (size_t i = 0; i < std::min(items.size(), type.items.size()); ++i) {
         items[i] = declared(items[i], type.items[i]);
       }
       return emitter_.list(items);
     }
-    if (type.kind != Kind::kTensor) return term;
-    if (!term.facts().shape && ranks_ != Ranks::kVarying) {
-      term = emitter_.sized(term, Shape(type.rank(), kDynamic));
+    if (type.kind != Kind::kTensor) return symbol;
+    if (!symbol.info().shape && ranks_ != Ranks::kVarying) {
+      symbol = emitter_.sized(symbol, Shape(type.rank(), kDynamic));
     }
-    return type.element == ElementType::kUnknown ? term : cast(term, type.element);
+    return type.element == ElementType::kUnknown ? symbol : cast(symbol, type.element);
   }
 
   /// What it yields.
-  Terms block(const Block& block) {
+  SymbolicValues block(const Block& block) {
     for (const Op& op : block.ops) {
       try {
         if (op.name == "cf.yield") return operandsOf(op);
-        const Terms results = convert(op);
+        const SymbolicValues results = convert(op);
         const Converter* converter = converters().find(op.name);
         const bool ownType = converter != nullptr && converter->ownType;
         for (size_t i = 0; i < std::min(results.size(), op.results.size()); ++i) {
@@ -176,7 +177,7 @@ class Translator {
 
   void enter(const Op& op) { emitter_.setPrefix(op.layer() + op.name + "/"); }
 
-  Terms convert(const Op& op) {
+  SymbolicValues convert(const Op& op) {
     enter(op);
     if (isWeight(op)) return {weight(op)};
     // Bytes that were not saved are the state of a recurrent layer's dropout.
@@ -188,38 +189,39 @@ class Translator {
     if (op.name == "builtin.split" && op.has(0) && !storage_.read(op.operands[0].id)) {
       return {};  // of a list that only training uses
     }
-    const Site site{op, emitter_, operandsOf(op), warnings_, ranks_, keepDeformConv_};
-    if (op.name == "pd_op.if") return choose(site);
-    if (op.name == "pd_op.while") return repeat(site);
-    if (op.name == "pd_op.fetch") return fetch(site);
-    return converters().find(op.name)->convert(site);
+    const NodeContext context{op, emitter_, operandsOf(op), warnings_, ranks_, keepDeformConv_};
+    if (op.name == "pd_op.if") return choose(context);
+    if (op.name == "pd_op.while") return repeat(context);
+    if (op.name == "pd_op.fetch") return fetch(context);
+    return converters().find(op.name)->convert(context);
   }
 
-  Terms fetch(const Site& site) {
+  SymbolicValues fetch(const NodeContext& context) {
     if (depth_ > 0) throw badInput("it is an output inside a block");
-    const int64_t column = site.op.integer("col", std::ssize(outputs_));
-    const std::string name = site.op.text("name");
-    Output output{name.empty() ? fmt::format("fetch_name_{}", column) : name, site.tensor()};
+    const int64_t column = context.op.integer("col", std::ssize(outputs_));
+    const std::string name = context.op.text("name");
+    Output output{name.empty() ? fmt::format("fetch_name_{}", column) : name, context.tensor()};
     // ONNX wants a rank for each output. The copy keeps ORT from taking it for that of the operand.
-    if (!output.term.facts().shape) {
-      output.term = emitter_.sized(emit("Identity", {output.term}),
-                                   Shape(site.op.operandType(0).rank(), kDynamic));
+    if (!output.symbol.info().shape) {
+      output.symbol = emitter_.sized(emit("Identity", {output.symbol}),
+                                     Shape(context.op.operandType(0).rank(), kDynamic));
     }
     if (!outputs_.emplace(column, output).second) throw badInput("output {} exists twice", column);
-    return {site.tensor()};
+    return {context.tensor()};
   }
 
   // What a nested block yields, and then the storage around it that it has `changed`. That leaves
   // the block as further results.
-  Terms nested(const Op& op, const Block& inner, const Ints& changed, const Terms& arguments = {}) {
-    Terms before;
+  SymbolicValues nested(const Op& op, const Block& inner, const Ints& changed,
+                        const SymbolicValues& arguments = {}) {
+    SymbolicValues before;
     for (const int64_t id : changed) before.push_back(storage_[id]);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const size_t own = inner.arguments.size();
       storage_[i < own ? inner.arguments[i].id : changed[i - own]] = arguments[i];
     }
     ++depth_;
-    Terms results = block(inner);
+    SymbolicValues results = block(inner);
     --depth_;
     enter(op);
     for (size_t i = 0; i < changed.size(); ++i) {
@@ -229,17 +231,17 @@ class Translator {
     return results;
   }
 
-  Terms unpack(Terms results, const Ints& changed) {
+  SymbolicValues unpack(SymbolicValues results, const Ints& changed) {
     for (size_t i = changed.size(); i-- > 0; results.pop_back()) {
       storage_[changed[i]] = results.back();
     }
     return results;
   }
 
-  Terms choose(const Site& site) {
-    const Op& op = site.op;
+  SymbolicValues choose(const NodeContext& context) {
+    const Op& op = context.op;
     const Ints changed = storage_.writtenBy(op);
-    const Term condition = asScalar(asBool(site.tensor()));
+    const SymbolicValue condition = asScalar(asBool(context.tensor()));
     const auto branch = [&](size_t index) {
       return [&, index] { return nested(op, op.blocks[index], changed); };
     };
@@ -247,14 +249,14 @@ class Translator {
       return unpack(branch(*known != 0 ? 0 : 1)(), changed);
     }
     const size_t count = op.results.size() + changed.size();
-    return count == 0 ? Terms{}
+    return count == 0 ? SymbolicValues{}
                       : unpack(emitter_.branch(condition, count, branch(0), branch(1)), changed);
   }
 
   // A size holds on every pass if the first value has it, and Paddle declares it for the argument
   // and for what is yielded.
-  static Shape steadyShape(Term& first, const Type& argument, const Type& yielded) {
-    if (first.facts().kind != Kind::kTensor) return {};
+  static Shape steadyShape(SymbolicValue& first, const Type& argument, const Type& yielded) {
+    if (first.info().kind != Kind::kTensor) return {};
     if (first.rank() == 0 && yielded.rank() > 0) first = reshape(first, Sizes(yielded.rank(), 1));
     Shape shape = first.shape();
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -266,11 +268,11 @@ class Translator {
     return shape;
   }
 
-  Terms repeat(const Site& site) {
-    const Op& op = site.op;
+  SymbolicValues repeat(const NodeContext& context) {
+    const Op& op = context.op;
     const Block& body = op.blocks[0];
     const Ints changed = storage_.writtenBy(op);
-    Terms initial(site.operands.begin() + 1, site.operands.end());
+    SymbolicValues initial(context.operands.begin() + 1, context.operands.end());
     std::vector<Shape> shapes;
     shapes.reserve(initial.size());
     for (size_t i = 0; i < initial.size(); ++i) {
@@ -278,17 +280,17 @@ class Translator {
           steadyShape(initial[i], *body.arguments[i].type, *body.ops.back().operands[i + 1].type));
     }
     for (const int64_t id : changed) {
-      const Term& first = initial.emplace_back(storage_[id]);
-      shapes.emplace_back(first.facts().shape.value_or(Shape{}).size(), kDynamic);
+      const SymbolicValue& first = initial.emplace_back(storage_[id]);
+      shapes.emplace_back(first.info().shape.value_or(Shape{}).size(), kDynamic);
     }
     if (initial.empty()) return {};
-    const auto pass = [&](const Term&, const Terms& carried) {
-      Terms results = nested(op, body, changed, carried);
+    const auto pass = [&](const SymbolicValue&, const SymbolicValues& carried) {
+      SymbolicValues results = nested(op, body, changed, carried);
       if (ranks_ == Ranks::kVarying) throw badInput("the rank of a value in it may vary");
       results.at(0) = asScalar(asBool(results[0]));
       return results;
     };
-    return unpack(emitter_.loop({}, asScalar(asBool(site.tensor())), initial, shapes, pass),
+    return unpack(emitter_.loop({}, asScalar(asBool(context.tensor())), initial, shapes, pass),
                   changed);
   }
 

@@ -20,15 +20,15 @@ graph::ShapeTable measureShapes(const graph::Model& model, const graph::InputSha
 
 /// A model's inputs with the shapes that they lead to at the export's batch size. Measuring may
 /// cost a run, so the passes share the result.
-struct Survey {
+struct MeasuredShapes {
   Inputs inputs;
   graph::ShapeTable shapes;
   /// For measuring at other sizes.
   runtime::SessionOptions options;
 };
 
-inline Survey survey(const graph::Model& model, const Inputs& inputs,
-                     const runtime::SessionOptions& options) {
+inline MeasuredShapes measurement(const graph::Model& model, const Inputs& inputs,
+                                  const runtime::SessionOptions& options) {
   return {inputs, measureShapes(model, inputs, inputs.batch(), options), options};
 }
 

@@ -73,14 +73,14 @@ class SliceConverter {
  private:
   void declare(onnx::ValueInfoProto& info, const graph::Value& value) const {
     info.set_name(value.name());
-    const graph::ShapeTable::Entry& facts = types_.at(value);
-    if (!facts.isTensor || facts.type == ElementType::kUnknown) return;
-    *info.mutable_type() = graph::tensorType(facts.type, facts.shape.value_or(Shape{}));
-    if (!facts.shape) info.mutable_type()->mutable_tensor_type()->clear_shape();
+    const graph::ShapeTable::Entry& entry = types_.at(value);
+    if (!entry.isTensor || entry.type == ElementType::kUnknown) return;
+    *info.mutable_type() = graph::tensorType(entry.type, entry.shape.value_or(Shape{}));
+    if (!entry.shape) info.mutable_type()->mutable_tensor_type()->clear_shape();
   }
 
   onnx::ModelProto cut(std::span<graph::Node* const> slice, size_t first) const {
-    constexpr int64_t kMostEntries = 64;
+    constexpr int64_t kMaxEntries = 64;
     onnx::ModelProto proto;
     proto.set_ir_version(std::max<int64_t>(model_.irVersion(), 4));
     *proto.mutable_opset_import() = outline_.opset_import();
@@ -91,7 +91,7 @@ class SliceConverter {
     for (const graph::Node* node : slice) {
       for (const graph::Value* input : node->dependencies()) {
         if (!known.insert(input).second) continue;
-        if (const auto constant = input->view(); constant && constant->size() <= kMostEntries) {
+        if (const auto constant = input->view(); constant && constant->size() <= kMaxEntries) {
           (*graph.add_initializer() = graph::protoFrom(*constant)).set_name(input->name());
         } else {
           declare(*graph.add_input(), *input);

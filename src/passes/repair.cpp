@@ -109,14 +109,14 @@ Findings repairFile(graph::Model& model) {
 Findings repairRowCounts(graph::Model& model, const graph::ShapeTable& measured) {
   Findings findings;
   graph::Rewriter(model, "graft/repair/").redeclare([&](const Value& value, onnx::TypeProto& type) {
-    const graph::ShapeTable::Entry& facts = measured.at(value);
+    const graph::ShapeTable::Entry& info = measured.at(value);
     const std::optional<Shape> declared = graph::shapeFrom(type);
-    if (!facts.measured || !facts.shape || !declared || declared->size() != facts.shape->size() ||
-        !contradicts(*declared, *facts.shape)) {
+    if (!info.measured || !info.shape || !declared || declared->size() != info.shape->size() ||
+        !contradicts(*declared, *info.shape)) {
       return;
     }
     for (int i = 0; i < std::ssize(*declared); ++i) {
-      if ((*declared)[i] != (*facts.shape)[i]) {
+      if ((*declared)[i] != (*info.shape)[i]) {
         type.mutable_tensor_type()->mutable_shape()->mutable_dim(i)->clear_dim_value();
       }
     }
@@ -126,7 +126,7 @@ Findings repairRowCounts(graph::Model& model, const graph::ShapeTable& measured)
          fmt::format(
              "'{}' is declared as {}, but was {} in a run; ONNX Runtime takes the declared size "
              "for its number of rows",
-             value.name(), describe(*declared), describe(*facts.shape))});
+             value.name(), describe(*declared), describe(*info.shape))});
   });
   return findings;
 }

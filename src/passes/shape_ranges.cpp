@@ -17,12 +17,12 @@ constexpr std::array kNames = {"min", "opt", "max"};
 }  // namespace
 
 bool ShapeRange::isOrdered() const {
-  constexpr double kMostElements = 0x1p48;
-  const auto& [least, usual, largest] = shapes;
+  constexpr double kMaxElements = 0x1p48;
+  const auto& [minimum, usual, largest] = shapes;
   double elements = 1;
   for (const int64_t size : largest) elements *= static_cast<double>(std::max<int64_t>(size, 1));
-  return isStatic(least) && elements <= kMostElements &&
-         std::ranges::equal(least, usual, std::less_equal()) &&
+  return isStatic(minimum) && elements <= kMaxElements &&
+         std::ranges::equal(minimum, usual, std::less_equal()) &&
          std::ranges::equal(usual, largest, std::less_equal());
 }
 
@@ -39,7 +39,7 @@ bool ShapeRange::widen(const Shape& shape, const std::vector<double>& contents) 
   return true;
 }
 
-std::array<Shape, 3> ShapeRange::wholeValues() const {
+std::array<Shape, 3> ShapeRange::integerValues() const {
   std::array<Shape, 3> whole;
   for (size_t i = 0; i < whole.size(); ++i) {
     const Tensor numbers =

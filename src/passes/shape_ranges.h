@@ -25,7 +25,7 @@ struct ShapeRange {
   bool isOrdered() const;
   /// Makes the range hold these too. Returns false, and changes nothing, for another rank or count.
   bool widen(const Shape& shape, const std::vector<double>& contents = {});
-  std::array<Shape, 3> wholeValues() const;
+  std::array<Shape, 3> integerValues() const;
 };
 
 /// By the input's name.

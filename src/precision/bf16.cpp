@@ -33,18 +33,18 @@ double speedupOf(const graph::Model& before, const graph::Model& after,
 
 class Bf16Guard {
  public:
-  Bf16Guard(const verify::Original& original, const compiler::Facts& facts,
+  Bf16Guard(const verify::Original& original, const compiler::ValueInfo& info,
             const compiler::Partition& partition, std::span<const std::string> keep,
             const std::filesystem::path& ort, const Assemble& assemble)
       : original_(original),
-        facts_(facts),
+        info_(info),
         partition_(partition),
         assemble_(assemble),
         guard_(original, ort, verify::Policy::Search::kOptimised) {
-    const compiler::NodeSet asked = passes::nodesAskedFor(facts.model(), keep);
+    const compiler::NodeSet asked = passes::nodesAskedFor(info.model(), keep);
     for (size_t i = 0; i < partition.nodes.size(); ++i) {
       const graph::Node& node = *partition.nodes[i];
-      if (partition.engineOf[i] != compiler::kFallback && compiler::gainsFromBf16(node, facts)) {
+      if (partition.engineOf[i] != compiler::kFallback && compiler::gainsFromBf16(node, info)) {
         (asked.contains(&node) ? kept_ : narrow_).push_back(i);
       }
     }
@@ -103,7 +103,7 @@ class Bf16Guard {
 
   double flopsOfAll(Places places) const {
     return std::accumulate(places.begin(), places.end(), 0.0, [&](double sum, size_t place) {
-      return sum + graph::flopsOf(*partition_.nodes[place], facts_.example()).value_or(1);
+      return sum + graph::flopsOf(*partition_.nodes[place], info_.example()).value_or(1);
     });
   }
 
@@ -112,14 +112,15 @@ class Bf16Guard {
     double gain = 0;
     for (const size_t& place : places) {
       const graph::Node& node = *partition_.nodes[place];
-      const bool winograd = compiler::gainsFromWinograd(node, facts_.example().of(node.input(1)));
+      const bool winograd =
+          node.is("Conv") && compiler::gainsFromWinograd(node, info_.example().of(node.input(1)));
       gain += flopsOfAll({&place, 1}) / (winograd ? 8 : 1);
     }
     return gain;
   }
 
   const verify::Original& original_;
-  const compiler::Facts& facts_;
+  const compiler::ValueInfo& info_;
   const compiler::Partition& partition_;
   const Assemble& assemble_;
   Guard guard_;
@@ -129,11 +130,11 @@ class Bf16Guard {
 
 }  // namespace
 
-graph::Model narrowEngines(const verify::Original& original, const compiler::Facts& facts,
+graph::Model narrowEngines(const verify::Original& original, const compiler::ValueInfo& info,
                            const compiler::Partition& partition, std::span<const std::string> keep,
                            const std::filesystem::path& ort, const Assemble& assemble,
                            Bf16Report& report) {
-  return Bf16Guard(original, facts, partition, keep, ort, assemble).run(report, ort);
+  return Bf16Guard(original, info, partition, keep, ort, assemble).run(report, ort);
 }
 
 }  // namespace graft::precision

@@ -13,7 +13,7 @@ namespace graft::precision {
 using Assemble = std::function<graph::Model(const compiler::NodeSet&)>;
 
 /// The compiled model with as much in bfloat16 as the tolerance allows on the user's samples.
-graph::Model narrowEngines(const verify::Original& original, const compiler::Facts& facts,
+graph::Model narrowEngines(const verify::Original& original, const compiler::ValueInfo& info,
                            const compiler::Partition& partition, std::span<const std::string> keep,
                            const std::filesystem::path& ort, const Assemble& assemble,
                            Bf16Report& report);

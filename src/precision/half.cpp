@@ -17,11 +17,11 @@ using passes::Precision;
 class HalfGuard {
  public:
   HalfGuard(const verify::Original& original, const graph::Model& model,
-            const passes::Survey& survey, passes::HalfOptions ends)
+            const passes::MeasuredShapes& measurement, passes::HalfOptions ends)
       : model_(model),
-        types_(survey.shapes),
+        types_(measurement.shapes),
         ends_(ends),
-        guard_(original, survey.options.ort, verify::Policy::Search::kUnoptimised) {}
+        guard_(original, measurement.options.ort, verify::Policy::Search::kUnoptimised) {}
 
   // Throws if nothing helps.
   verify::Verdict run(HalfPlan& plan, const HalfPlan& careful) {
@@ -161,13 +161,13 @@ std::optional<Fp16Report> convertToHalf(load::LoadedModel& loaded, const passes:
   HalfPlan plan;
   std::optional<verify::Verdict> measured;
   try {
-    const passes::Survey& survey = loaded.survey();
-    const passes::Ranges ranges = passes::measureRanges(model, survey, searchFeeds(samples));
+    const passes::MeasuredShapes& measurement = loaded.measurement();
+    const passes::Ranges ranges = passes::measureRanges(model, measurement, searchFeeds(samples));
     const HalfPlan careful =
-        passes::planHalf(model, survey.shapes, ranges, options.keep, /*careful=*/true);
-    plan = passes::planHalf(model, survey.shapes, ranges, options.keep, original == nullptr);
+        passes::planHalf(model, measurement.shapes, ranges, options.keep, /*careful=*/true);
+    plan = passes::planHalf(model, measurement.shapes, ranges, options.keep, original == nullptr);
     if (original != nullptr) {
-      measured = HalfGuard(*original, model, survey, ends).run(plan, careful);
+      measured = HalfGuard(*original, model, measurement, ends).run(plan, careful);
     }
   } catch (const Error& error) {
     if (ends.inputs || model.graph().findNode(graph::Trait::kLayer) != nullptr) throw;
@@ -183,7 +183,7 @@ std::optional<Fp16Report> convertToHalf(load::LoadedModel& loaded, const passes:
     std::tie(report.error, report.worstTensor) = std::pair(measured->error, measured->worst);
   }
   if (report.nodes == 0) warnings.emplace_back("no node of this model can compute in float16");
-  passes::applyHalf(model, loaded.survey().shapes, plan, ends);
+  passes::applyHalf(model, loaded.measurement().shapes, plan, ends);
   loaded.changed();
   return report;
 }

@@ -18,7 +18,7 @@ Json toJson(std::span<const TensorInfo> tensors) {
     Json shape = Json::array();
     for (const std::string& dimension : tensor.dimensions) {
       int64_t size = 0;
-      shape.push_back(parseWhole(dimension, size) ? Json(size) : Json(dimension));
+      shape.push_back(parseInteger(dimension, size) ? Json(size) : Json(dimension));
     }
     list.push_back({{"name", tensor.name}, {"type", tensor.type}, {"shape", shape}});
   }

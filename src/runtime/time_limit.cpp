@@ -21,7 +21,7 @@ double secondsFor(uint64_t bytes) {
   const std::string text = environmentValue(kVariable);
   if (text.empty()) return std::min(kMinSeconds + static_cast<double>(bytes >> 20), kMaxSeconds);
   int64_t seconds = 0;
-  if (!parseWhole(text, seconds) || seconds < 1 || seconds > kOneWeek) {
+  if (!parseInteger(text, seconds) || seconds < 1 || seconds > kOneWeek) {
     throw TimeLimitExceeded(
         badInput("{} is '{}'", kVariable, text).expected(fmt::format("1 to {}", kOneWeek)));
   }

@@ -10,6 +10,7 @@
 namespace graft::serve {
 
 /// Why requests cannot be joined for this model, which has an open batch and no engines.
-std::optional<std::string> whyNotBatchable(const graph::Model& model, const passes::Survey& survey);
+std::optional<std::string> whyNotBatchable(const graph::Model& model,
+                                           const passes::MeasuredShapes& measurement);
 
 }  // namespace graft::serve

@@ -55,8 +55,8 @@ void spanBatches(passes::ShapeRanges& ranges, const passes::Inputs& inputs, int6
     }
     const auto range = ranges.find(input.name);
     if (range == ranges.end()) continue;
-    auto& [least, usual, largest] = range->second.shapes;
-    least[axis] = 1;
+    auto& [minimum, usual, largest] = range->second.shapes;
+    minimum[axis] = 1;
     usual[axis] = std::min(usualBatch, maxBatch);
     largest[axis] = maxBatch;
   }

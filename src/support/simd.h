@@ -53,7 +53,7 @@ bool hasBf16Tiles();
 /// Whether either is faster than float32. In vectors, that holds only for AMD's cores.
 bool gainsByBf16();
 
-/// Those cores compute fast beside the rate of their second cache.
+/// Kernels ask cpuProfile() instead.
 bool isIntelWithAvx512();
 
 /// Makes a supported target current, for tests.

@@ -88,7 +88,7 @@ std::vector<std::string_view> splitAt(std::string_view text, char separator) {
   return parts;
 }
 
-bool parseWhole(std::string_view text, int64_t& value, int base) {
+bool parseInteger(std::string_view text, int64_t& value, int base) {
   const auto result = std::from_chars(text.data(), text.data() + text.size(), value, base);
   return result.ec == std::errc() && result.ptr == text.data() + text.size();
 }

@@ -15,7 +15,8 @@ BatchCheck checkBatch(const graph::Model& model, const passes::Samples& samples,
   const bool open = inputs.hasOpenBatch();
   passes::BatchDiagnosis diagnosis;
   if (open) {
-    diagnosis = passes::diagnoseBatch(plain, passes::survey(plain, inputs, {.ort = options.ort}));
+    diagnosis =
+        passes::diagnoseBatch(plain, passes::measurement(plain, inputs, {.ort = options.ort}));
   }
   if (diagnosis.fault) return {diagnosis.fault};
 

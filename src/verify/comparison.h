@@ -1,7 +1,7 @@
 // One attempt of compare(): all the runs, with ORT set up in one way.
 #pragma once
 
-#include "verify/choices.h"
+#include "verify/decision_points.h"
 #include "verify/detections.h"
 #include "verify/handover.h"
 #include "verify/scoreboard.h"
@@ -75,7 +75,7 @@ class Comparison {
   Side& candidate_;
   const Policy& policy_;
   Attempt attempt_;
-  Choices choices_;
+  DecisionPoints choices_;
   bool reorders_;
   Scoreboard board_;
   std::optional<Pairs> innerValues_;

@@ -37,7 +37,7 @@ std::vector<passes::BatchBound> boundsOf(const Original& original, load::LoadedM
   if (!original.rows) return {};
   graph::Model copy(original.model.toProto());
   return passes::diagnoseBatch(copy,
-                               passes::survey(copy, original.samples.inputs(), edited.session))
+                               passes::measurement(copy, original.samples.inputs(), edited.session))
       .bounds;
 }
 

@@ -2,8 +2,8 @@
 
 #include "passes/discovery/trial_runs.h"
 #include "passes/shape_ranges.h"
-#include "verify/choices.h"
 #include "verify/compare.h"
+#include "verify/decision_points.h"
 
 namespace graft::verify {
 namespace {
@@ -40,7 +40,7 @@ RunPlan importRuns(const passes::Samples& samples) {
 Verdict checkFold(const graph::Model& unfolded, Side& folded, const Run& run, Policy policy) {
   // A wrong fold is far off, while a deep network can amplify rounding a thousand times.
   constexpr double kFoldTolerance = 0.01;
-  const Choices choices(unfolded);
+  const DecisionPoints choices(unfolded);
   const auto isLateConvolution = [&](const graph::Node* node) {
     return node->holds(graph::Trait::kConvolution) &&
            choices.followsSelection(node->output().name());

@@ -71,10 +71,11 @@ class Alone {
 };
 
 // Nodes that agree in this are checked once.
-std::string kindOf(const passes::Site& site) {
-  std::string kind = fmt::format("{} {} {}", site.node.domain(), site.node.op(), site.rank(0));
-  for (const graph::Value* input : site.node.inputs()) kind += input == nullptr ? '-' : '+';
-  for (const graph::Attribute& attribute : site.node.attributes()) {
+std::string kindOf(const passes::NodeContext& context) {
+  std::string kind =
+      fmt::format("{} {} {}", context.node.domain(), context.node.op(), context.rank(0));
+  for (const graph::Value* input : context.node.inputs()) kind += input == nullptr ? '-' : '+';
+  for (const graph::Attribute& attribute : context.node.attributes()) {
     kind += attribute.SerializeAsString();
   }
   return kind;
@@ -84,7 +85,7 @@ std::string kindOf(const passes::Site& site) {
 
 // Inputs after the boxes and scores keep their constants, or get ones.
 void checkPluginLowering(load::LoadedModel& loaded) {
-  const graph::ShapeTable& shapes = loaded.survey().shapes;
+  const graph::ShapeTable& shapes = loaded.measurement().shapes;
   for (graph::Node* node : loaded.model.graph().nodes()) {
     if (!detect::canLower(*node)) continue;
     Alone alone(loaded);
@@ -103,20 +104,21 @@ void checkPluginLowering(load::LoadedModel& loaded) {
     });
     alone.check([&](graph::Model& model) {
       Warnings ignored;
-      detect::lowerNms(model, passes::survey(model, passes::Inputs(model), loaded.session),
+      detect::lowerNms(model, passes::measurement(model, passes::Inputs(model), loaded.session),
                        ignored);
     });
   }
 }
 
-void checkRules(load::LoadedModel& loaded, const passes::Rules& rules, const passes::Facts& facts) {
+void checkRules(load::LoadedModel& loaded, const passes::Rules& rules,
+                const passes::ModelInfo& info) {
   std::set<std::string> seen;
   loaded.model.graph().forEachNode([&](graph::Node& node) {
-    const passes::Site site{node, facts};
+    const passes::NodeContext context{node, info};
     const passes::Rule* rule = passes::findRule(rules, node);
-    if (rule == nullptr || !rule->check(site).refusal.empty()) return;
-    if (!seen.insert(kindOf(site)).second) return;
-    const std::vector<Tensor> examples = passes::exampleInputs(site);
+    if (rule == nullptr || !rule->check(context).refusal.empty()) return;
+    if (!seen.insert(kindOf(context)).second) return;
+    const std::vector<Tensor> examples = passes::exampleInputs(context);
     if (node.inputs().size() > examples.size()) {
       throw badInput("{} has {} inputs", node.describe(), node.inputs().size())
           .expected(fmt::format("at most {}", examples.size()));
@@ -133,7 +135,7 @@ void checkRules(load::LoadedModel& loaded, const passes::Rules& rules, const pas
     alone.add(node, inputs, [&](size_t) { return type; });
     alone.check([&](graph::Model& model) {
       passes::substitute(model, rules,
-                         {graph::inferShapes(model), facts.fixedSizes, facts.askedOpset},
+                         {graph::inferShapes(model), info.fixedSizes, info.askedOpset},
                          "graft/check/");
     });
   });

@@ -10,6 +10,7 @@ namespace graft::verify {
 /// The NMS plugins.
 void checkPluginLowering(load::LoadedModel& loaded);
 /// The nodes that the rules accept.
-void checkRules(load::LoadedModel& loaded, const passes::Rules& rules, const passes::Facts& facts);
+void checkRules(load::LoadedModel& loaded, const passes::Rules& rules,
+                const passes::ModelInfo& info);
 
 }  // namespace graft::verify

@@ -205,7 +205,7 @@ class FileComparison {
 
   static passes::BatchDiagnosis diagnose(LoadedModel& one) {
     try {
-      return passes::diagnoseBatch(one.model, one.survey());
+      return passes::diagnoseBatch(one.model, one.measurement());
     } catch (const Error&) {
       return {};  // the comparison will say why it does not run
     }

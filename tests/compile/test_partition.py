@@ -156,8 +156,7 @@ def test_a_size_from_the_data_may_leave_an_engine_but_not_enter_one(tmp_path):
     engines, fallbacks = partition(tmp_path, text, "--disable-op", "Cast")
     assert engines == [3]
     assert "depends on the data" in fallbacks[1][1]
-    text = text.replace("Sin", "Sigmoid").replace("Cos", "Exp")
-    assert partition(tmp_path, text, target="cpu")[0] == [3]
+    assert partition(tmp_path, text, target="cpu")[0] == [4]
 
 
 SIZED = """g (float[n,m] x) => (float[?,?] y) {

@@ -12,7 +12,8 @@ RANGE = shape_flag("images", *((batch, 3, zoo.SIDE, zoo.SIDE) for batch in (1, 2
 
 @pytest.mark.parametrize(
     ("name", "exporter"),
-    [(x, y) for x in zoo.NETWORKS for y in zoo.EXPORTERS if y != "dynamo-23" or x not in zoo.YOLOS],
+    [(x, y) for x in zoo.YOLOS for y in ("torchscript", "dynamo")]
+    + [(x, y) for x in ("rt-detr", "detr", "vit") for y in zoo.EXPORTERS],
 )
 def test_is_one_engine(tmp_path, name, exporter):
     model = convert(zoo.exported(name, exporter), tmp_path, "--dynamic-batch", "--no-verify")[0]

@@ -83,9 +83,9 @@ def test_narrow_numbers_make_a_light_group_worth_taking(tmp_path):
 
 def test_each_group_is_judged_by_its_own_edges(tmp_path):
     """The second is light only if a fall-back reads the large map inside it."""
-    heavy = "a = Conv(x, u) b = Relu(a) c = Conv(b, w) s = Sin(c) "
+    heavy = "a = Conv(x, u) b = Relu(a) c = Conv(b, w) s = Atan(c) "
     light = "d = Conv(s, v) e = Relu(d) y = Conv(e, t) "
     weights = {"u": (32, 32, 3, 3), "w": (32, 32, 1, 1), "v": (256, 32, 1, 1), "t": (64, 256, 1, 1)}
-    for reader, expected in ("", (2, 0)), ("z = Sin(e)", (1, 3)):
+    for reader, expected in ("", (2, 0)), ("z = Atan(e)", (1, 3)):
         model, _ = case((1, 32, 48, 48), heavy + light + reader, **weights).build()
         assert outcome(model, tmp_path) == expected

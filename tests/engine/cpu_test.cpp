@@ -20,14 +20,14 @@ namespace {
 
 namespace cpu = engine::cpu;
 
-using Algorithm = cpu::Choices::Algorithm;
-constexpr auto kBf16 = cpu::Choices::Bf16::kEmulated;
-constexpr std::array<cpu::Choices, 4> kWays = {{{Algorithm::kDirect},
-                                                {Algorithm::kWinograd},
-                                                {Algorithm::kDirect, kBf16},
-                                                {Algorithm::kTiles, kBf16}}};
+using Algorithm = cpu::KernelOptions::Algorithm;
+constexpr auto kBf16 = cpu::KernelOptions::Bf16::kEmulated;
+constexpr std::array<cpu::KernelOptions, 4> kWays = {{{Algorithm::kDirect},
+                                                      {Algorithm::kWinograd},
+                                                      {Algorithm::kDirect, kBf16},
+                                                      {Algorithm::kAmx, kBf16}}};
 
-// With a step of every kind but oneDNN's.
+// With a step of every kind.
 onnx::ModelProto network() {
   return parseModel(R"(g (float[n,8,h,w] x) => (float[n,?] y) {
       sizes = Constant<value_ints=[8,8,3,3]>() k = ConstantOfShape<value=float[1] {0.01}>(sizes)
@@ -48,45 +48,51 @@ onnx::ModelProto network() {
       norm = InstanceNormalization(flat, four, four) back = Reshape(norm, full) top = GlobalMaxPool(back)
       fours = Constant<value_ints=[4,2,3,3]>() few = ConstantOfShape<value=float[1] {0.1}>(fours)
       planes = Conv<group=4, pads=[1,1,1,1]>(x, few) mean = ReduceMean(planes) low = Sub(top, mean)
-      all = Add(o, low) f = Softmax<axis=1>(all) g = ReduceMean<axes=[2]>(f) y = Flatten<axis=1>(g) })");
+      best, at = TopK<axis=1>(o, one) got = GatherElements<axis=1>(o, at)
+      zero = Constant<value_int=0>() sums = CumSum(at, zero) flag = Less(sums, at) w = Where(flag, best, got)
+      lr = Add(low, w) all = Add(o, lr) f = Softmax<axis=1>(all) g = ReduceMean<axes=[2]>(f) y = Flatten<axis=1>(g) })");
 }
 
-cpu::Program programOf(const std::string& bytes, const cpu::Choices& choices = {}) {
+cpu::Program programOf(const std::string& bytes, const cpu::KernelOptions& options = {}) {
   cpu::Subgraph graph = cpu::Subgraph::read(bytes, [](std::string_view) {});
   const std::vector<int64_t> flags(graph.inputs.size());
   std::vector<int64_t> allNodes(graph.nodes.size());
   std::iota(allNodes.begin(), allNodes.end(), 0);
-  return {std::move(graph), flags, allNodes, choices};
+  return {std::move(graph), flags, allNodes, options};
 }
 
 // A plan with memory of exactly its size.
 class Runner {
  public:
   Runner(std::shared_ptr<const cpu::Plan> plan, const cpu::Dims& dims)
-      : plan_(std::move(plan)), input_(dims.count()), sources_{input_.data()} {
-    for (const cpu::Plan::Output& output : plan_->outputs) {
-      targets_.push_back(outputs_.emplace_back(output.dims.count()).data());
+      : plan_(std::move(plan)), input_(4 * dims.count()), sources_{input_.data()} {
+    for (const cpu::Dims& output : plan_->outputs) {
+      targets_.push_back(outputs_.emplace_back(8 * output.count()).data());
     }
   }
 
   void run() const {
-    const cpu::Arenas::Loan arena(*arenas_, plan_->arenaFloats);
-    plan_->run({arena.data(), sources_, targets_}, {api_, nullptr, 1}, {});
+    const cpu::ArenaPool::Loan arena(*arenas_, plan_->arenaBytes);
+    plan_->run({arena.data(), sources_, targets_}, {}, {});
   }
 
  private:
   std::shared_ptr<const cpu::Plan> plan_;
-  std::shared_ptr<cpu::Arenas> arenas_ = std::make_shared<cpu::Arenas>();
-  OrtApi api_{};
-  cpu::Floats input_;
-  std::vector<cpu::Floats> outputs_;
-  std::vector<float*> sources_;
-  std::vector<float*> targets_;
+  std::shared_ptr<cpu::ArenaPool> arenas_ = std::make_shared<cpu::ArenaPool>();
+  cpu::AlignedBytes input_;
+  std::vector<cpu::AlignedBytes> outputs_;
+  std::vector<void*> sources_;
+  std::vector<void*> targets_;
 };
 
 std::vector<int64_t> offsetsOf(const cpu::View& view) {
-  std::vector<int64_t> offsets;
-  view.forEach([&](int64_t at) { offsets.push_back(at); });
+  std::vector<int64_t> offsets = {view.offset};
+  for (int64_t axis = 0; axis < view.rank(); ++axis) {
+    for (const int64_t outer : std::exchange(offsets, {})) {
+      for (int64_t i = 0; i < view.dims[axis]; ++i)
+        offsets.push_back(outer + i * view.strides[axis]);
+    }
+  }
   return offsets;
 }
 
@@ -108,7 +114,7 @@ RC_GTEST_PROP(CpuViews, AReshapeKeepsTheOrderOfTheElements, ()) {
   }
   to.append(left);
   const std::optional<cpu::View> reshaped = view.reshaped(to);
-  RC_ASSERT(reshaped.has_value() || !view.liesAs(cpu::View::plain(view.dims)));
+  RC_ASSERT(reshaped.has_value() || !view.hasLayoutOf(cpu::View::plain(view.dims)));
   RC_ASSERT(offsetsOf(reshaped.value_or(view)) == offsetsOf(view));
 }
 
@@ -130,7 +136,7 @@ RC_GTEST_PROP(CpuEngine, ADamagedSubgraphRunsOrIsRefused, ()) {
         program.inputs().size(),
         {{pick<int64_t>(1, 2), 8, pick<int64_t>(1, 9), pick<int64_t>(1, 9)}});
     if (feeds.size() != 1) return;
-    const auto plan = cpu::Plans().find(program, feeds, 1);
+    const auto plan = cpu::PlanCache().find(program, feeds, 1);
     RC_ASSERT(plan->outputs.size() == program.outputs().size());
     Runner(plan, feeds[0].dims).run();
   } catch (const std::invalid_argument&) {
@@ -145,10 +151,10 @@ TEST(CpuEngine, ASteadyRunAllocatesNothing) {
   static std::atomic<int> allocations = 0;
   __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) { ++allocations; },
                                             [](const volatile void*) {});
-  for (const cpu::Choices& choices : kWays) {
-    const cpu::Program program = programOf(network().SerializeAsString(), choices);
+  for (const cpu::KernelOptions& options : kWays) {
+    const cpu::Program program = programOf(network().SerializeAsString(), options);
     const std::array feeds = {cpu::Feed{{4, 8, 64, 48}}};
-    cpu::Plans plans;
+    cpu::PlanCache plans;
     const Runner runner(plans.find(program, feeds, 1), feeds[0].dims);
     runner.run();
     const int before = allocations;
@@ -160,7 +166,7 @@ TEST(CpuEngine, ASteadyRunAllocatesNothing) {
 }
 
 // Its results are tested from Python; here the sanitizers watch the edges of the bands.
-TEST(CpuEngine, AChainNeedsNoArenaForWhatItHandsOn) {
+TEST(CpuEngine, DepthFirstFusionNeedsNoArenaForItsIntermediates) {
   const std::string bytes = parseModel(R"(g (float[n,8,h,w] x) => (float[n,8,?,?] y) {
       s = Constant<value_ints=[50,8,1,1]>() wide = ConstantOfShape<value=float[1] {0.1}>(s)
       t = Constant<value_ints=[50,1,3,3]>() each = ConstantOfShape<value=float[1] {0.1}>(t)
@@ -169,10 +175,10 @@ TEST(CpuEngine, AChainNeedsNoArenaForWhatItHandsOn) {
       y = Conv(b, thin) })")
                                 .SerializeAsString();
   const std::array feeds = {cpu::Feed{{1, 8, 61, 47}}};
-  for (const cpu::Choices& choices : kWays) {
-    const cpu::Program program = programOf(bytes, choices);
-    const auto plan = cpu::Plans().find(program, feeds, 1);
-    EXPECT_LT(plan->arenaFloats, 50 * 61 * 47 / 2);
+  for (const cpu::KernelOptions& options : kWays) {
+    const cpu::Program program = programOf(bytes, options);
+    const auto plan = cpu::PlanCache().find(program, feeds, 1);
+    EXPECT_LT(plan->arenaBytes, 4 * 50 * 61 * 47 / 2);
     Runner(plan, feeds[0].dims).run();
   }
 }
@@ -191,14 +197,15 @@ RC_GTEST_PROP(CpuEngine, AFirstLayerTakesThePictureAsItLies, ()) {
           .SerializeAsString();
   const cpu::Program program = programOf(bytes);
   const std::array feeds = {cpu::Feed{{2, 3, pick<int64_t>(7, 12), pick<int64_t>(46, 130)}}};
-  const auto plan = cpu::Plans().find(program, feeds, 1);
-  RC_ASSERT(plan->steps[0].work.method == (toPlanes ? "planar, to planes" : "planar"));
+  const auto plan = cpu::PlanCache().find(program, feeds, 1);
+  RC_ASSERT(plan->steps[0].call.method.starts_with("NCHW to NHWC") == !toPlanes);
+  RC_ASSERT(plan->steps[0].call.method.starts_with("NCHW"));
   Runner(plan, feeds[0].dims).run();
 }
 
 // Returns the errors that came out.
 template <class Lead>
-int joinFrom(int threads, cpu::Team& team, const Lead& lead) {
+int joinFrom(int threads, cpu::ThreadTeam& team, const Lead& lead) {
   std::atomic<int> errors = 0;
   std::vector<std::jthread> all(threads);
   for (std::jthread& thread : all) {
@@ -215,16 +222,16 @@ int joinFrom(int threads, cpu::Team& team, const Lead& lead) {
 }
 
 RC_GTEST_PROP(CpuTeam, DoesEachTaskOnceBeforeTheNextJob, ()) {
-  cpu::Team team(pick(1, 40));
-  const auto most = pick<int64_t>(1, 70);
-  std::vector<int64_t> done(most);
-  std::vector<int64_t> expected(most);
+  cpu::ThreadTeam team(pick(1, 40));
+  const auto maximum = pick<int64_t>(1, 70);
+  std::vector<int64_t> done(maximum);
+  std::vector<int64_t> expected(maximum);
   bool agreed = true;
   const int errors = joinFrom(pick(1, 5), team, [&] {
     const auto count = [&](int64_t task) { ++done[task]; };
     for (int64_t job = 0; job < 300; ++job) {
-      team.run(job % (most + 1), cpu::Job::of(count));
-      for (int64_t task = 0; task < job % (most + 1); ++task) ++expected[task];
+      team.run(job % (maximum + 1), cpu::Job::of(count));
+      for (int64_t task = 0; task < job % (maximum + 1); ++task) ++expected[task];
       agreed &= done == expected;
     }
   });
@@ -232,7 +239,7 @@ RC_GTEST_PROP(CpuTeam, DoesEachTaskOnceBeforeTheNextJob, ()) {
 }
 
 TEST(CpuTeam, AHelpersErrorReachesTheLeaderAndEndsTheTeam) {
-  cpu::Team team(2);
+  cpu::ThreadTeam team(2);
   EXPECT_EQ(joinFrom(2, team,
                      [&] {
                        std::atomic<bool> helped = false;
@@ -250,14 +257,14 @@ TEST(CpuTeam, AHelpersErrorReachesTheLeaderAndEndsTheTeam) {
 
 TEST(CpuEngine, KeepsThePlansThatWereUsedLast) {
   const cpu::Program program = programOf(network().SerializeAsString());
-  cpu::Plans plans;
+  cpu::PlanCache plans;
   const auto planFor = [&](size_t number) {
     return std::weak_ptr(
         plans.find(program, std::array{cpu::Feed{{1, 8, 8, 8 + static_cast<int64_t>(number)}}}, 1));
   };
   const auto first = planFor(0);
   const auto second = planFor(1);
-  for (size_t number = 2; number <= cpu::Plans::kMost; ++number) {
+  for (size_t number = 2; number <= cpu::PlanCache::kLimit; ++number) {
     EXPECT_EQ(planFor(0).lock(), first.lock());
     planFor(number);
   }
@@ -270,9 +277,23 @@ TEST(CpuEngine, BuffersShareMemoryAndABatchNeedsThatOfOneImage) {
   for (int i = 0; i < 20; ++i) body += fmt::format(" v{} = Softmax<axis=1>(v{})", i + 1, i);
   const cpu::Program program = programOf(parseModel(body + "}").SerializeAsString());
   for (const int64_t batch : {1, 8}) {
-    EXPECT_EQ(program.plan(std::array{cpu::Feed{{batch, 16, 256, 256}}}, 1).arenaFloats,
-              2 * 16 * 256 * 256);
+    EXPECT_EQ(program.plan(std::array{cpu::Feed{{batch, 16, 256, 256}}}, 1).arenaBytes,
+              2 * 4 * 16 * 256 * 256);
   }
+}
+
+// The mask is [1,1,T,T] in the graph.
+TEST(CpuEngine, AttentionsMemoryGrowsLinearlyWithTheTokens) {
+  const cpu::Program program = programOf(parseModel(R"(g (float[1,2,t,8] x) => (float[1,2,t,8] y) {
+      k = Transpose<perm=[0,1,3,2]>(x) s = MatMul(x, k) square = Shape<start=2>(s)
+      first = ReduceMax<axes=[1,2]>(k) wide = Expand(first, square) hidden = IsNaN(wide)
+      low = Constant<value_float=-99.0>() mask = Where(hidden, low, wide)
+      m = Add(s, mask) p = Softmax(m) y = MatMul(p, x) })")
+                                             .SerializeAsString());
+  const auto bytesFor = [&](int64_t tokens) {
+    return program.plan(std::array{cpu::Feed{{1, 2, tokens, 8}}}, 1).arenaBytes;
+  };
+  EXPECT_LE(bytesFor(5120), 10 * bytesFor(512));
 }
 
 TEST(CpuEngine, AMismatchNamesTheFirstNodeInside) {
@@ -283,11 +304,10 @@ TEST(CpuEngine, AMismatchNamesTheFirstNodeInside) {
                                slope)));
   };
   const graph::Model other = model("0.5");
-  const compiler::Facts facts(other, graph::inferShapes(other));
-  const compiler::Partition partition =
-      compiler::partition(facts, compiler::targetNamed("cpu"), {});
+  const compiler::ValueInfo info(other, graph::inferShapes(other));
+  const compiler::Partition partition = compiler::partition(info, compiler::targetNamed("cpu"), {});
   const graph::Model compiled = compiler::assemble(
-      facts, partition, compiler::boundariesOf(other, partition), {"cpu", "fp32"});
+      info, partition, compiler::boundariesOf(other, partition), {"cpu", "fp32"});
   ASSERT_TRUE(passes::hasNativeEngine(compiled));
   const graph::Model plain = model("0.501");
   verify::Side reference{"the original", plain, passes::Inputs(plain)};

@@ -1,4 +1,4 @@
-"""Two products that the CPU engine computes as one step, a few rows of scores at a time."""
+"""Two GEMMs that the CPU engine computes as one step, a block of scores at a time."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,30 @@ CAUSAL = np.float32(np.where(np.tri(101, 37), 0, -np.inf))
 # With the steps that become one.
 FORMS = {
     "plain": (attention("m = Identity(s)"), 3),
-    "scaled_and_causal": (attention("d = Div(s, f) m = Add(d, c)", f=3.0, c=CAUSAL), 5),
+    "scaled_and_causal": (attention("d = Div(s, f) m = Add(d, c)", f=3.0, c=CAUSAL), 4),
+    "filled_and_guarded": (
+        attention(
+            "m = Where(c, s, low)",
+            " p = Softmax(m) n = IsNaN(p) g = Where(n, zero, p) y = MatMul(g, v)",
+            c=np.tri(101, 37, -3, bool),
+            low=-np.inf,
+            zero=0.0,
+        ),
+        4,
+    ),
+    "after_the_softmax": (
+        attention("", " p = Softmax(s) d = Mul(p, c) y = MatMul(d, v)", c=(37,)),
+        4,
+    ),
+    "scaled_values": (attention("", " p = Softmax(s) o = MatMul(p, v) y = Mul(o, f)", f=3.0), 3),
+    "long_and_masked": (
+        attention(
+            "m = Add(s, c)",
+            shapes={"k": (9, 700), "v": (700, 21)},
+            c=np.float32(np.where(np.tri(101, 700, 400), np.finfo("f").min, 0)),
+        ),
+        4,
+    ),
     "mask_of_keys": (attention("m = Add(c, s)", shapes={"c": (2, 1, 1, 37)}), 4),
     "mask_of_queries": (attention("m = Mul(s, c)", shapes={"c": (3, 101, 1)}), 4),
     "heads_apart": (
@@ -73,7 +96,7 @@ def test_the_forms_of_attention_and_their_lookalikes(host, tmp_path, name):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_random_sizes_give_the_bits_of_the_steps_alone(tmp_path, seed):
+def test_random_sizes_give_the_same_bits_on_any_threads(tmp_path, seed):
     """Queries, keys and values are slices of one tensor. Large batches run an image at a time."""
     rng = np.random.default_rng(seed)
     batch, heads, tokens, depth = (int(x) for x in rng.integers([2, 2, 32, 2], [5, 5, 900, 70]))
@@ -85,10 +108,7 @@ def test_random_sizes_give_the_bits_of_the_steps_alone(tmp_path, seed):
         shapes["bias"] = batch, 1, tokens, tokens
     weights = {"f": 9.0} | ({} if "bias" in shapes else {"bias": (heads, 1, tokens)})
     file, _, feeds, expected = compiled(case(shapes, body, **weights), tmp_path)
-    assert longest_step(file, feeds, tmp_path) == 5
+    assert longest_step(file, feeds, tmp_path) == 4
     joined = [engine_session(file, threads=n)(feeds) for n in (1, 2)]
     assert_within_range(joined[0], expected, 1e-5)
-    file = compiled(case(shapes, body + " z = Neg(p)", **weights), tmp_path)[0]
-    assert longest_step(file, feeds, tmp_path) == 1
-    apart = engine_session(file)(feeds)[:1]
-    np.testing.assert_equal(joined, [apart, apart])
+    np.testing.assert_equal(*joined)

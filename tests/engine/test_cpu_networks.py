@@ -38,7 +38,7 @@ def network(tmp_path_factory):
 def test_random_networks_with_each_algorithm(network, seed):
     model, file, feeds = network(seed)
     expected = list(map(engine_session(model, optimise=False), feeds))
-    for algorithm in "auto", "direct", "winograd", "onednn":
+    for algorithm in "auto", "direct", "winograd":
         run = engine_session(file, convolution=algorithm)
         for one, outputs in zip(feeds, expected, strict=True):
             assert_within_range(run(one), outputs, 2e-5)
@@ -90,8 +90,7 @@ def test_a_yolo_with_open_sizes_is_one_engine(tmp_path, rng):
     model = exports.export(exports.ultralytics("yolov8n.yaml"), dynamic=axes, opset=17)
     file, report = compile_model(model, tmp_path, "cpu", *shape_flag("images", (2, 3, 96, 64)))
     assert report["verification"]["done"]
-    # ORT decodes the boxes, which takes 14 FLOPs for each of the 2 x 126.
-    assert report["flops"] - report["engines"][0]["flops"] == 14 * 2 * 126
+    assert (len(report["engines"]), report["fallbacks"]) == (1, [])
     original, run = engine_session(model), engine_session(file)
     for shape in (1, 3, 128, 160), (3, 3, 192, 96):
         feeds = {"images": rng.random(shape, "float32")}

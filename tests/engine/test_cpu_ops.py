@@ -8,7 +8,9 @@ import numpy as np
 import onnx
 import pytest
 
-from helpers.cpu_cases import REFUSED, TAKEN, UNARY, case
+from helpers import cpu_cases, cpu_typed_cases
+from helpers.cpu_cases import UNARY, case
+from helpers.cpu_refusals import REFUSED
 from helpers.engines import (
     ENGINE,
     assert_within_range,
@@ -21,6 +23,8 @@ from helpers.engines import (
 from helpers.models import parse
 from helpers.product import ROOT
 
+TAKEN = cpu_cases.TAKEN | cpu_typed_cases.TAKEN
+
 
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory):
@@ -28,7 +32,9 @@ def prepared(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", TAKEN)
-def test_agrees_with_onnxruntime(host, prepared, name):
+def test_agrees_with_onnxruntime(host, prepared, request, name):
+    if TAKEN[name].opset > 20 and request.node.callspec.params["host"] in ("ort-1.17", "ort-1.19"):
+        pytest.skip("this ONNX Runtime does not load that opset")
     file, report, feeds, expected = prepared(name)
     assert len(report["engines"]) == 1
     assert [x for x in report["fallbacks"] if not TAKEN[name].refusal] == []
@@ -43,14 +49,14 @@ def test_is_left_to_onnxruntime(tmp_path, name):
 
 
 def test_every_op_and_condition_has_a_case():
-    rows = re.findall(
-        r"^\| (.*) \|.*\|.*\| (.*) \|$", (ROOT / "docs/cpu-ops.md").read_text(), re.M
-    )[1:]
+    rows = re.findall(r"^\| (.*) \|.*\| (.*) \|$", (ROOT / "docs/cpu-ops.md").read_text(), re.M)[1:]
     used = {x.op_type for example in TAKEN.values() for x in example.build()[0].graph.node}
-    assert {op for ops, _ in rows for op in ops.split(", ")} - used == set()
+    unused = {op for ops, _ in rows for op in ops.split(", ")} - used
+    assert {x for x in unused if "DeformableAttention" not in x} == set()  # in test_transformers.py
     reasons = {x for _, cell in rows for x in cell.split("; ") if x}
     missing = {x for x in reasons if not any(one.refusal in x for one in REFUSED.values())}
-    assert missing == {"it is sparse"}  # Graft's graph cannot tell the type of such a constant
+    # Graft's graph cannot tell the type of a sparse constant, and ORT loads no later format.
+    assert missing == {"it is sparse", "a later Graft has written it"}
 
 
 def test_transposing_moves_each_element(tmp_path, rng):

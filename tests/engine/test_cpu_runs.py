@@ -53,10 +53,10 @@ def test_activations_residuals_splits_and_joins_take_no_step(compiled, tmp_path,
         feeds = {"x": rng.random((2, 3, side, side), "float32")}
         return [x.split()[0] for x in steps_of(compiled, feeds, tmp_path, **entries)]
 
-    assert steps(40)[:5] == ["copy", "direct", "Winograd", "direct", "direct"]
+    assert steps(40)[:5] == ["copy", "GEMM", "Winograd", "GEMM", "GEMM"]
     # The transposed layer adds up its taps or, with narrow vectors, takes its phases together.
-    assert steps(40)[5:] in (["sums", "copy"], ["copy"] * 5)
-    assert steps(2)[2] == steps(40, convolution="direct")[2] == "direct"
+    assert steps(40)[5:] in (["col2im", "copy"], ["copy"] * 5)
+    assert steps(2)[2] == steps(40, convolution="direct")[2] == "GEMM"
     assert steps(2, convolution="winograd")[2] == "Winograd"
 
 
@@ -70,7 +70,7 @@ def test_the_shape_decides_how_a_segmentation_head_runs(tmp_path, rng):
         scales=np.float32([1, 1, 2, 2]),
     )
     file = compile_model(model, tmp_path, "cpu", *shape_flag("x", (1, 64, 9, 9)))[0]
-    for side, method in (12, "direct"), (96, "Winograd"):
+    for side, method in (12, "GEMM"), (96, "Winograd"):
         steps = steps_of(file, {"x": rng.random((1, 64, side, side), "float32")}, tmp_path)
         assert steps == ["copy", method, "copy", "resize, planes"]
 
@@ -116,7 +116,7 @@ def test_a_feature_pyramid_passes_over_each_map_once(tmp_path, rng):
         scales=np.float32([1, 1, 2, 2]),
     )
     file, feeds = compile_model(model, tmp_path, "cpu")[0], {"x": rng.random((1, 3, 40, 72), "f")}
-    expected = ["planar", "direct", "lines", "element-wise", "resize", "direct", "copy"]
+    expected = ["NCHW to NHWC", "GEMM", "reduce", "element-wise", "resize", "GEMM", "copy"]
     assert sorted(steps_of(file, feeds, tmp_path)) == sorted(expected)
     assert_within_range(engine_session(file)(feeds), engine_session(model)(feeds), 1e-5)
 
@@ -138,33 +138,14 @@ def test_a_shape_that_does_not_fit_names_the_node(tmp_path, rng):
 
 
 def test_wrong_settings(compiled, tmp_path):
-    with pytest.raises(Exception, match="expected auto, direct, winograd, tiles or onednn"):
+    with pytest.raises(Exception, match="expected auto, direct, winograd or tiles"):
         engine_session(compiled, convolution="fft")
     with pytest.raises(Exception, match="cannot be written: No such file"):
         engine_session(compiled, profile=tmp_path / "missing/profile.tsv")
 
 
-def test_a_missing_onednn_fails_the_load(compiled, tmp_path):
-    options = ort.SessionOptions()
-    options.log_severity_level = 4
-    options.add_session_config_entry("graft.engine.convolution", "onednn")
-    options.register_custom_ops_library(shutil.copy(ENGINE, tmp_path))
-    with pytest.raises(Exception, match="it needs oneDNN, which belongs beside libgraft_engine"):
-        ort.InferenceSession(compiled, options)
-
-
-def test_onednn_shares_only_throwing_and_allocating_with_the_host():
-    common = re.compile(r"@CXXABI_| (_Zn[wa]m|_Zd[la]Pv|_ZSt9terminatev)")
-    for name in "libgraft_dnnl.so", "libgraft_stdc++.so":
-        command = [ROOT / ".deps/build/bin/x86_64-conda-linux-gnu-nm", "-D", "--defined-only"]
-        lines = subprocess.check_output([*command, ENGINE.with_name(name)], text=True).splitlines()
-        assert len(lines) > 300
-        shared = [x for x in lines if " A " not in x and " graft_" not in x]
-        assert [x for x in shared if " u " in x or not common.search(x)] == []
-
-
 @pytest.mark.parametrize("order", ["torch onnx run", "run onnx torch"])
-def test_beside_another_onednn_and_another_cxx_runtime(compiled, order):
+def test_beside_another_cxx_runtime(compiled, order):
     script = f"""
 import numpy, onnxruntime
 for name in {order!r}.split() + ["run"]:
@@ -172,7 +153,6 @@ for name in {order!r}.split() + ["run"]:
         __import__(name)
         continue
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("graft.engine.convolution", "onednn")
     options.register_custom_ops_library({str(ENGINE)!r})
     feeds = {{"x": numpy.ones((1, 3, 8, 8), "float32")}}
     total = onnxruntime.InferenceSession({str(compiled)!r}, options).run(None, feeds)[0].sum()
@@ -241,5 +221,5 @@ def test_the_means_of_large_maps(tmp_path, rng):
     run = engine_session(file)
     for shape, steps in ((1, 5, 28, 28), 2), ((3, 5, 23, 39), 2), ((2, 5, 1, 997), 1):
         feeds = {"x": rng.random(shape, "float32")}
-        assert steps_of(file, feeds, tmp_path).count("lines") == steps
+        assert steps_of(file, feeds, tmp_path).count("reduce") == steps
         assert_within_range(run(feeds), engine_session(model)(feeds), 1e-5)

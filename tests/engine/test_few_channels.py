@@ -37,7 +37,7 @@ def test_random_filters_on_a_few_channels(host, tmp_path, groups, size, seed):
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
     # Any SIMD target takes these.
     if size == 2 or groups * size * strides[1] <= 2:
-        method = "small groups" if size == 2 else "depthwise, thin"
+        method = "small groups" if size == 2 else "depthwise, few channels"
         assert steps_of(file, feeds, tmp_path).count(method) == 2
 
 
@@ -65,7 +65,7 @@ def test_random_first_layers(host, tmp_path, seed):
     x = feeds["x"]
     x[:, [0, -1]] = x[:, :, [0, -1]] = x[..., [0, -1]] = np.nan
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
-    assert steps_of(file, feeds, tmp_path).count("planar") == 2
+    assert steps_of(file, feeds, tmp_path).count("NCHW to NHWC") == 2
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -99,7 +99,7 @@ def test_random_layers_from_planes_to_planes(host, tmp_path, seed):
     x = feeds["x"]
     x[:, [0, -1]] = x[:, :, [0, -1]] = x[..., [0, -1]] = np.nan
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
-    assert steps_of(file, feeds, tmp_path).count("planar, to planes") == 3
+    assert steps_of(file, feeds, tmp_path).count("NCHW") == 3
 
 
 def test_a_narrow_network_never_changes_its_layout(tmp_path):
@@ -159,4 +159,4 @@ def test_random_last_layers(host, tmp_path, seed):
     file, _, feeds, expected = compiled(example, tmp_path)
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
     if outputs <= 2:  # with any SIMD target
-        assert steps_of(file, feeds, tmp_path).count("planar, to planes") >= 2
+        assert steps_of(file, feeds, tmp_path).count("NCHW") >= 2

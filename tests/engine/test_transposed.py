@@ -48,7 +48,7 @@ def test_random_layers(tmp_path, seed):
         b=(groups * outputs,),
     )
     file, _, feeds, expected = compiled(example, tmp_path)
-    for algorithm in "auto", "winograd", "onednn":
+    for algorithm in "auto", "winograd":
         assert_within_range(engine_session(file, convolution=algorithm)(feeds), expected, 1e-5)
 
 
@@ -69,9 +69,9 @@ def test_usual_layers_on_a_large_batch(host, tmp_path, taps, stride):
 @pytest.mark.parametrize(
     ("groups", "inputs", "outputs", "dilation", "method"),
     [
-        (1, 96, 3, 2, "sums of taps"),
-        (2, 300, 17, 3, "sums of taps"),
-        (3, 1, 1, 1, "planar, to planes"),
+        (1, 96, 3, 2, "col2im"),
+        (2, 300, 17, 3, "col2im"),
+        (3, 1, 1, 1, "NCHW"),
         (11, 1, 1, 1, "depthwise, transposed"),
         (133, 1, 1, 3, "depthwise, transposed"),
     ],
@@ -88,16 +88,6 @@ def test_outputs_add_up_their_taps(host, tmp_path, groups, inputs, outputs, dila
     file, _, feeds, expected = compiled(example, tmp_path)
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
     assert method in steps_of(file, feeds, tmp_path)
-
-
-def test_none_goes_to_onednn_unasked(tmp_path):
-    """With a dilation it takes its reference kernel, and it pads few outputs to whole vectors."""
-    for stride, dilation in itertools.product([1, 2, 4], [1, 2]):
-        window = f"strides={[stride] * 2}, dilations={[dilation] * 2}"
-        example = case((1, 8, 5, 5), f"y = ConvTranspose<{window}>(x, w)", w=(8, 1, 3, 3))
-        file, _, feeds, _ = compiled(example, tmp_path)
-        steps = set(steps_of(file, feeds, tmp_path))
-        assert steps - {"element-wise", "sums of taps"} == {"copy", "direct"}
 
 
 @pytest.mark.parametrize("seed", range(28))
@@ -123,7 +113,7 @@ def test_random_layers_on_a_few_planes(host, tmp_path, seed):
     file, _, feeds, expected = compiled(example, tmp_path)
     feeds["x"][:, [0, -1]] = np.nan
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
-    assert set(steps_of(file, feeds, tmp_path)) - {"element-wise", "copy"} == {"planar, to planes"}
+    assert set(steps_of(file, feeds, tmp_path)) - {"element-wise", "copy"} == {"NCHW"}
 
 
 @pytest.mark.parametrize("outputs", [3, 21])

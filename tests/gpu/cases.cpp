@@ -32,7 +32,7 @@ void roiAlign(Trial& t, Reduction reduction, bool rotated, int levels) {
     if (rotated) return i % columns < 3 ? t.uniform(reach, 3 * reach) : t.uniform(1, reach);
     return i % columns < 3 ? t.uniform(-9, 2 * reach) : t.uniform(2 * reach, 4.2F * reach);
   });
-  const roi::Rules rules{.height = 7, .width = 7, .ratio = 2, .shift = 0.5F, .leastSize = 0};
+  const roi::Rules rules{.height = 7, .width = 7, .ratio = 2, .shift = 0.5F, .minSize = 0};
   t.run(roi::PoolJob{rules,
                      reduction,
                      rotated,

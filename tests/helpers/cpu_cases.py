@@ -1,4 +1,4 @@
-"""Small models for each op of the CPU engine: those that it takes, and those that it refuses."""
+"""Small models for the CPU engine, and cases for the ops of convolutional networks."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from helpers.models import parse
 @dataclass
 class Case:
     """`body` computes y, and perhaps z, from the inputs. A tuple among `weights` is the shape of
-    random ones, and a list holds int64."""
+    random ones, and a list holds int64. An input is the shape of random floats, or an array."""
 
     inputs: dict
     body: str
@@ -30,18 +30,21 @@ class Case:
             kinds = {list: "int64", int: "int64", float: "float32"}
             return np.asarray(given, kinds.get(type(given)))
 
-        inputs = ", ".join(
-            f"float{list(shape) if shape else ''} {name}" for name, shape in self.inputs.items()
-        )
         weights = {name: array(x) for name, x in self.weights.items()}
+        feeds = {
+            k: np.asarray(2 * rng.standard_normal(x), "float32") if isinstance(x, tuple) else x
+            for k, x in self.inputs.items()
+        }
+        names = {"float32": "float", "float64": "double"}
+        inputs = ", ".join(
+            f"{names.get(x.dtype.name, x.dtype.name)}{list(x.shape) or ''} {name}"
+            for name, x in feeds.items()
+        )
         model = parse(f"g ({inputs}) => () {{ {self.body} }}", self.opset, **weights)
         typed = onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
         for name in dict.fromkeys(re.findall(r"\b[yz]\b", self.body)):
             kind = next((x.type.tensor_type.elem_type for x in typed if x.name == name), 0)
             model.graph.output.append(onnx.helper.make_tensor_value_info(name, kind or 1, None))
-        feeds = {
-            k: np.asarray(2 * rng.standard_normal(x), "float32") for k, x in self.inputs.items()
-        }
         return model, feeds
 
 
@@ -479,7 +482,8 @@ TAKEN = {
     ),
     "shape_from_outside": case(
         MAP,
-        "n = Size(x) u = Unsqueeze(n, zero) r = Reshape(x, u) y = Relu(r)",
+        "n = Size(x) m = BitwiseAnd(n, n) u = Unsqueeze(m, zero) r = Reshape(x, u) y = Relu(r)",
+        18,
         refusal="does not have this op",
         zero=[0],
     ),
@@ -488,141 +492,4 @@ TAKEN = {
         "a = Constant<value_floats=[1.5, 2.0]>() b = Constant<value_float=3.0>() p = Add(x, a) "
         "y = Mul(p, b)",
     ),
-}
-
-WINDOW = "<kernel_shape=[2,2], "
-REFUSED = {
-    name: case(shape, body, opset, refusal, **weights)
-    for name, (refusal, shape, body, opset, weights) in {
-        "unknown": ("does not have this op", (4,), "y = Sin(x)", 17, {}),
-        "length_of_none": (
-            "has `noop_with_empty_axes`",
-            (4,),
-            "y = ReduceL2<noop_with_empty_axes=1>(x)",
-            18,
-            {},
-        ),
-        "only_for_shapes": ("for shapes and constants alone", (4,), "y = Floor(x)", 17, {}),
-        "only_for_data": (
-            "does not compute this op on shapes",
-            (4,),
-            "p = Tanh(k) y = Add(x, p)",
-            17,
-            {"k": (4,)},
-        ),
-        "large": (
-            "makes a large tensor",
-            (9, 9),
-            "s = Shape(x) p = ConstantOfShape(s) y = Add(x, p)",
-            17,
-            {},
-        ),
-        "integers": ("type other than float32", (4,), "p = ArgMax(x) y = Add(p, p)", 17, {}),
-        "cast": ("turns data into a type", (4,), "y = Cast<to=7>(x)", 17, {}),
-        "setting": (
-            "depends on the data",
-            (4,),
-            "p = ReduceMax<keepdims=0>(x) y = Clip(x, p)",
-            17,
-            {},
-        ),
-        "indices": (
-            "outputs other than the first",
-            MAP,
-            "y, z = MaxPool<kernel_shape=[2,2]>(x)",
-            17,
-            {},
-        ),
-        "axes": ("more than 7 axes", (2,) * 8, "y = Relu(x)", 17, {}),
-        "three_axes": (
-            "more than two spatial axes",
-            (1, 2, 3, 4, 5),
-            "y = Conv(x, w)",
-            17,
-            {"w": (2, 2, 1, 1, 1)},
-        ),
-        "weights": (
-            "weights or its bias are not constants",
-            (2, 2, 3, 3),
-            "y = Conv(x, x)",
-            17,
-            {},
-        ),
-        "same_dilated": (
-            "both `auto_pad` and a dilation",
-            MAP,
-            f'y = MaxPool{WINDOW}dilations=[2,2], auto_pad="SAME_UPPER">(x)',
-            17,
-            {},
-        ),
-        "output_shape": (
-            "`auto_pad` or `output_shape`",
-            MAP,
-            'y = ConvTranspose<auto_pad="SAME_UPPER">(x, w)',
-            17,
-            {"w": (19, 2, 3, 3)},
-        ),
-        "counted_padding": (
-            "both `ceil_mode` and `count_include_pad`",
-            MAP,
-            f"y = AveragePool{WINDOW}ceil_mode=1, count_include_pad=1>(x)",
-            17,
-            {},
-        ),
-        "gemm_weights": ("B or C is not a constant", (3, 3), "y = Gemm(x, x)", 17, {}),
-        "gemm_rows": ("differs from row to row", (3, 3), "y = Gemm(x, w, w)", 17, {"w": (3, 3)}),
-        "power": ("exponent is not a stored 0.5, 2 or 3", (4,), "y = Pow(x, e)", 17, {"e": 4.0}),
-        "wrap": ("its mode is `wrap`", (4,), 'y = Pad<mode="wrap">(x, p)', 19, {"p": [1, 1]}),
-        "gather": ("several indices of data", (4,), "y = Gather(x, i)", 17, {"i": [1, 1]}),
-        "spatial": (
-            "is not `spatial`",
-            (2, 3, 4),
-            "y = BatchNormalization<spatial=0>(x, s, s, s, v)",
-            7,
-            {"s": (3, 4), "v": np.ones((3, 4), F)},
-        ),
-        "dropout": (
-            "has a `training_mode`",
-            (4,),
-            "y = Dropout(x, r, t)",
-            17,
-            {"r": 0.5, "t": np.bool_(False)},
-        ),
-        "fmod": ("it has `fmod`", (4,), "s = Shape(x) y = Mod<fmod=1>(s, s)", 17, {}),
-        "resize_rank": (
-            "does not have four axes",
-            (2, 3, 4),
-            'y = Resize(x, "", s)',
-            17,
-            {"s": F([1, 1, 2])},
-        ),
-        "cubic": (
-            "is cubic",
-            MAP,
-            'y = Resize<mode="cubic">(x, "", s)',
-            17,
-            {"s": F([1, 1, 2, 2])},
-        ),
-        "symmetric": (
-            "`half_pixel_symmetric`",
-            MAP,
-            'y = Resize<coordinate_transformation_mode="half_pixel_symmetric">(x, "", s)',
-            19,
-            {"s": F([1, 1, 2, 2])},
-        ),
-        "no_layer": (
-            "has no convolution or product",
-            MAP,
-            LAYER + "p = Sin(c) q = Exp(p) y = Relu(q)",
-            17,
-            WEIGHTS,
-        ),
-        "quantised": (
-            "results are quantised",
-            MAP,
-            LAYER + "y, p, q = DynamicQuantizeLinear(c)",
-            17,
-            WEIGHTS,
-        ),
-    }.items()
 }

@@ -74,7 +74,6 @@ def test_it_needs_only_the_c_library_and_has_its_licences(home):
         "libonnx",
         "libprotobuf",
         "libstdcxx",
-        "onednn",
         "onnxruntime-cpp",
     }
 

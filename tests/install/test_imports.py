@@ -1,4 +1,4 @@
-"""The wheel as a guest beside packages that have their own protobuf, oneDNN and C++ runtime."""
+"""The wheel as a guest beside packages that have their own protobuf and C++ runtime."""
 
 import itertools
 import sys
@@ -33,9 +33,7 @@ ORDERS = [list(STEPS)[i:] + list(STEPS)[:i] for i in range(len(STEPS))]
 def test_any_order(tmp_path, order):
     start = f"source, picture = {str(SHAPES / 'shapes.onnx')!r}, {str(PICTURES / 'scene1.jpg')!r}"
     script = "\n".join(itertools.chain([start], map(STEPS.get, order), [AFTERWARDS]))
-    done = run(
-        sys.executable, "-c", script, cwd=tmp_path, env={"GRAFT_ENGINE_CONVOLUTION": "onednn"}
-    )
+    done = run(sys.executable, "-c", script, cwd=tmp_path)
     assert done.stdout == "caught\n"
 
 

@@ -8,8 +8,7 @@ from helpers.installed import PICTURES, assert_finds_all_shapes, built, json_lin
 from helpers.product import ROOT, SHAPES
 
 JOB = """
-import dataclasses, json, os
-os.environ["GRAFT_ENGINE_CONVOLUTION"] = "onednn"
+import dataclasses, json
 import onnx_graft as g, onnxruntime
 g.convert("shapes.onnx", "det.onnx", nms="fused", conf=0.5, names="names.txt", dynamic_batch=True)
 assert g.compile("det.onnx", "fast.onnx").engines
@@ -45,7 +44,7 @@ def test_the_main_job(tmp_path):
     run(*install, "onnxruntime")
     assert_finds_all_shapes(json_lines(run(python, "-c", JOB, cwd=tmp_path).stdout))
     loaded = (tmp_path / "maps").read_text()
-    assert "libgraft_dnnl.so" in loaded
+    assert "libgraft_engine.so" in loaded
     assert str(ROOT) not in loaded
 
     assert_finds_all_shapes(

@@ -77,7 +77,7 @@ def test_a_compiled_detector(detector_file, tmp_path):
     assert config.model_operations.op_library_filename == [
         f"/models/det/1/libgraft_{x}.so" for x in ("ops", "engine")
     ]
-    assert (tmp_path / "models/det/1/libgraft_dnnl.so").exists()
+    assert (tmp_path / "models/det/1/libgraft_engine.so").exists()
     assert ast.literal_eval(config.parameters["names"].string_value)[2] == "triangle"
     assert json.loads(config.parameters["graft"].string_value)["preprocess"]["channels"] == "rgb"
 

@@ -18,7 +18,7 @@ using graph::Value;
 // of layers never store them whole.
 constexpr double kCheapEdges = 1e5;
 constexpr double kLargeMap = 2e6;
-constexpr double kLeastWork = 256;  // multiply-adds for each number at the edges
+constexpr double kMinWork = 256;  // multiply-adds for each number at the edges
 
 // The channels of a block in ONNX Runtime's NCHWc layout. It has 8 without AVX-512.
 constexpr int64_t kBlock = 16;
@@ -32,13 +32,13 @@ bool isBlockedLayer(const Node& node, const Shape& weights) {
 
 // Whether ONNX Runtime runs it on whole blocks of channels, or within a layer that does. It then
 // needs no more time than the engine.
-bool isBlocked(const Node& node, const Facts& facts) {
+bool isBlocked(const Node& node, const ValueInfo& info) {
   const auto imagesOf = [&](size_t input) -> const Shape* {
-    const Shape* shape = facts.example().find(node.input(input));
+    const Shape* shape = info.example().find(node.input(input));
     return shape != nullptr && shape->size() == 4 ? shape : nullptr;
   };
   const Shape* x = imagesOf(0);
-  if (x == nullptr || facts.type(node.input(0)) != ElementType::kFloat) return false;
+  if (x == nullptr || info.type(node.input(0)) != ElementType::kFloat) return false;
   if (node.is("Conv")) return imagesOf(1) != nullptr && isBlockedLayer(node, *imagesOf(1));
   if (node.is("Add")) return imagesOf(1) != nullptr && *imagesOf(1) == *x;
   if (node.isAnyOf({"MaxPool", "AveragePool", "GlobalAveragePool", "BatchNormalization"})) {
@@ -49,23 +49,23 @@ bool isBlocked(const Node& node, const Facts& facts) {
 
 // The multiply-adds that ONNX Runtime could do in the time of a blocked node. It fills a layer's
 // outputs up to a whole block, and is slow on depthwise windows beyond 7x7.
-double workOf(const Node& node, const Facts& facts) {
-  const double products = graph::flopsOf(node, facts.example()).value_or(0) / 2;
+double workOf(const Node& node, const ValueInfo& info) {
+  const double products = graph::flopsOf(node, info.example()).value_or(0) / 2;
   if (!node.is("Conv") || products == 0) return products;
-  const Shape& weights = facts.example().of(node.input(1));
+  const Shape& weights = info.example().of(node.input(1));
   if (weights[1] == 1) return weights[2] * weights[3] > 49 ? 3 * products : products;
   const int64_t filled = ops::roundUp(weights[0], kBlock);
   return products * static_cast<double>(filled) / static_cast<double>(weights[0]);
 }
 
 // What enters the group or leaves it, without constants.
-ValueSet edgesOf(CpuWorth::Group group, const Facts& facts) {
+ValueSet edgesOf(CpuWorth::Group group, const ValueInfo& info) {
   const NodeSet members(group.begin(), group.end());
   const auto isOutside = [&](const graph::Use& use) { return !members.contains(use.node); };
   ValueSet edges;
   for (const Node* node : group) {
     for (const Value* input : node->dependencies()) {
-      if (!facts.isConstant(*input) && !members.contains(input->producer())) edges.insert(input);
+      if (!info.isConstant(*input) && !members.contains(input->producer())) edges.insert(input);
     }
     const Value& output = node->output();
     if (output.isOutput() || std::ranges::any_of(output.uses(), isOutside)) edges.insert(&output);
@@ -75,9 +75,9 @@ ValueSet edgesOf(CpuWorth::Group group, const Facts& facts) {
 
 }  // namespace
 
-CpuWorth::CpuWorth(const Facts& facts, const PartitionOptions& options)
-    : facts_(facts), options_(options) {
-  const std::vector<Node*> nodes = facts.model().graph().nodes();
+CpuWorth::CpuWorth(const ValueInfo& info, const PartitionOptions& options)
+    : info_(info), options_(options) {
+  const std::vector<Node*> nodes = info.model().graph().nodes();
   hasLayers_ = std::ranges::any_of(nodes, isLayer);
   for (const Node* node : nodes | std::views::reverse) {
     if (!node->has(graph::Trait::kQuantises) && !beforeQuantising_.contains(node)) continue;
@@ -108,15 +108,15 @@ bool CpuWorth::isTooLight(Group group) const {
   double work = 0;
   double largest = 0;
   for (const Node* node : group) {
-    if (!isBlocked(*node, facts_) || (options_.bf16 && gainsFromBf16(*node, facts_))) return false;
-    largest = std::max(largest, static_cast<double>(facts_.usualCount(node->output())));
-    work += workOf(*node, facts_);
+    if (!isBlocked(*node, info_) || (options_.bf16 && gainsFromBf16(*node, info_))) return false;
+    largest = std::max(largest, static_cast<double>(info_.usualCount(node->output())));
+    work += workOf(*node, info_);
   }
   double edges = 0;
-  for (const Value* edge : edgesOf(group, facts_)) {
-    edges += static_cast<double>(facts_.usualCount(*edge));
+  for (const Value* edge : edgesOf(group, info_)) {
+    edges += static_cast<double>(info_.usualCount(*edge));
   }
-  return edges >= kCheapEdges && work < kLeastWork * edges && largest <= std::max(edges, kLargeMap);
+  return edges >= kCheapEdges && work < kMinWork * edges && largest <= std::max(edges, kLargeMap);
 }
 
 }  // namespace graft::compiler

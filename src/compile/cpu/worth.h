@@ -11,14 +11,14 @@ class CpuWorth {
  public:
   using Group = std::span<const graph::Node* const>;
 
-  CpuWorth(const Facts& facts, const PartitionOptions& options);
+  CpuWorth(const ValueInfo& info, const PartitionOptions& options);
 
   Refusal judge(Group group) const;
 
  private:
   bool isTooLight(Group group) const;
 
-  const Facts& facts_;
+  const ValueInfo& info_;
   const PartitionOptions& options_;
   bool hasLayers_;
   NodeSet beforeQuantising_;

@@ -10,7 +10,7 @@ namespace {
 using graph::Value;
 
 std::optional<onnx::FunctionProto> bodyOf(const Edit& edit, const onnx::OpSchema& schema) {
-  const auto opset = static_cast<int>(edit.facts.model().opset());
+  const auto opset = static_cast<int>(edit.info.model().opset());
   if (!schema.HasContextDependentFunction()) {
     const onnx::FunctionProto* body = schema.HasFunction() ? schema.GetFunction(opset) : nullptr;
     return body == nullptr ? std::nullopt : std::optional(*body);
@@ -21,11 +21,10 @@ std::optional<onnx::FunctionProto> bodyOf(const Edit& edit, const onnx::OpSchema
     call.add_input(input == nullptr ? "" : input->name());
     types.emplace_back();
     if (input == nullptr) continue;
-    const ElementType type = edit.facts.type(*input);
-    const int64_t rank = edit.facts.rank(*input);
+    const ElementType type = edit.info.type(*input);
+    const int64_t rank = edit.info.rank(*input);
     if (type == ElementType::kUnknown || rank < 0) return std::nullopt;
-    types.back() =
-        graph::tensorType(type, edit.facts.shape(*input).value_or(Shape(rank, kDynamic)));
+    types.back() = graph::tensorType(type, edit.info.shape(*input).value_or(Shape(rank, kDynamic)));
   }
   for (const Value* output : edit.node.outputs()) {
     call.add_output(output == nullptr ? "" : output->name());
@@ -108,12 +107,12 @@ bool Edit::replaceWith(const Values& outputs) const {
 bool Edit::computeIn(ElementType from, ElementType to) const {
   Values operands = inputs();
   for (Value*& operand : operands) {
-    if (operand != nullptr && facts.type(*operand) == from) operand = build.cast(operand, to);
+    if (operand != nullptr && info.type(*operand) == from) operand = build.cast(operand, to);
   }
   Values results = copy(std::move(operands));
   for (size_t i = 0; i < results.size() && !node.has(graph::Trait::kCompares); ++i) {
     const Value* old = node.outputs()[i];
-    if (old != nullptr && facts.type(*old) == from) results[i] = build.cast(results[i], from);
+    if (old != nullptr && info.type(*old) == from) results[i] = build.cast(results[i], from);
   }
   return replaceWith(results);
 }
@@ -122,7 +121,7 @@ bool expandFunction(const Edit& edit, const std::function<bool(std::string_view)
   const graph::Node& node = edit.node;
   const onnx::OpSchema* schema =
       node.isStandard() && isDefinedAlike(node)
-          ? onnx::OpSchemaRegistry::Schema(node.op(), static_cast<int>(edit.facts.model().opset()))
+          ? onnx::OpSchemaRegistry::Schema(node.op(), static_cast<int>(edit.info.model().opset()))
           : nullptr;
   const std::optional<onnx::FunctionProto> body =
       schema == nullptr ? std::nullopt : bodyOf(edit, *schema);

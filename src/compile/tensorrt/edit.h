@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "compile/facts.h"
+#include "compile/value_info.h"
 #include "graph/builder.h"
 
 namespace graft::compiler {
@@ -14,13 +14,13 @@ using Values = std::vector<graph::Value*>;
 struct Edit {
   graph::Builder& build;
   graph::Node& node;
-  const Facts& facts;
+  const ValueInfo& info;
 
   graph::Value* input(size_t index = 0) const { return &node.input(index); }
   Values inputs() const { return {node.inputs().begin(), node.inputs().end()}; }
-  ElementType type() const { return facts.type(node.input(0)); }
+  ElementType type() const { return info.type(node.input(0)); }
   /// -1 if it is unknown.
-  int64_t rank(size_t index = 0) const { return facts.rank(node.input(index)); }
+  int64_t rank(size_t index = 0) const { return info.rank(node.input(index)); }
   /// A scalar of the first input's type, which must be known.
   graph::Value* number(float value) const;
 

@@ -31,7 +31,7 @@ class Legaliser {
   Legaliser(graph::Model& model, const LegaliseOptions& options)
       : model_(model),
         options_(options),
-        facts_(std::make_unique<Facts>(model, options.measure(false))) {}
+        info_(std::make_unique<ValueInfo>(model, options.measure(false))) {}
 
   Legalised run() {
     if (raiseOpset()) refresh();
@@ -41,13 +41,13 @@ class Legaliser {
       if (!rewrite(refused) && !fold(refused) && !leaveNewerOpset(refused)) break;
       refresh();
     }
-    return {std::move(*facts_), std::move(rewritten_)};
+    return {std::move(*info_), std::move(rewritten_)};
   }
 
  private:
   void refresh() {
     dropIdleCasts();
-    facts_ = std::make_unique<Facts>(model_, options_.measure(true));
+    info_ = std::make_unique<ValueInfo>(model_, options_.measure(true));
   }
 
   // ONNX's definitions cast float16 to float16, and ORT's CPU provider then may not load them.
@@ -83,7 +83,7 @@ class Legaliser {
   std::vector<Node*> refusedNodes() const {
     std::vector<Node*> refused;
     model_.graph().forEachNode([&](Node& node) {
-      if (markForTensorRt(node, *facts_, options_.version) && !isExempt(node)) {
+      if (markForTensorRt(node, *info_, options_.version) && !isExempt(node)) {
         refused.push_back(&node);
       }
     });
@@ -95,18 +95,18 @@ class Legaliser {
     passes::Rules rules = passes::loweringRules();
     std::ranges::copy(passes::deformConvExpansion(), std::back_inserter(rules));
     for (passes::Rule& rule : rules) {
-      rule.check = [this, check = rule.check](const passes::Site& site) {
-        const passes::Verdict verdict = check(site);
-        const bool stays = site.node.has(Trait::kNms) || isExempt(site.node) ||
-                           supportOf(site.node, options_.version) != nullptr ||
+      rule.check = [this, check = rule.check](const passes::NodeContext& context) {
+        const passes::Verdict verdict = check(context);
+        const bool stays = context.node.has(Trait::kNms) || isExempt(context.node) ||
+                           supportOf(context.node, options_.version) != nullptr ||
                            (options_.keepsOpset && verdict.opset > model_.opset());
         return stays ? passes::Verdict{.refusal = "it stays"} : verdict;
       };
     }
     // In this opset, DeformConv is written with ops that need no plugin.
-    const passes::Facts facts{.shapes = facts_->example(), .askedOpset = newestOpsetOf(8)};
+    const passes::ModelInfo info{.shapes = info_->example(), .askedOpset = newestOpsetOf(8)};
     const std::vector<std::string> lowered =
-        passes::substitute(model_, rules, facts, "graft/lower/");
+        passes::substitute(model_, rules, info, "graft/lower/");
     rewritten_.insert(rewritten_.end(), lowered.begin(), lowered.end());
     return !lowered.empty();
   }
@@ -121,7 +121,7 @@ class Legaliser {
       std::string name = node->describe();
       rewriter.enter(node->graph());
       rewriter.setPrefix((node->name().empty() ? "graft/" + node->op() : node->name()) + "/");
-      if (edit({build, *node, *facts_})) rewritten_.push_back(std::move(name));
+      if (edit({build, *node, *info_})) rewritten_.push_back(std::move(name));
     }
     rewriter.enter(model_.graph());
     rewriter.finish();
@@ -137,7 +137,7 @@ class Legaliser {
   bool rewrite(std::span<Node* const> refused) {
     std::unordered_map<const Node*, std::vector<const Condition*>> faults;
     for (const Node* node : refused) {
-      faults[node] = failedConditions(*node, *facts_, options_.version);
+      faults[node] = failedConditions(*node, *info_, options_.version);
     }
     return editEach(refused, [&](const Edit& edit) {
       if (supportOf(edit.node, options_.version) == nullptr) return expand(edit);
@@ -158,11 +158,11 @@ class Legaliser {
     }
     const Node& source = *value->producer();
     const bool fixed =
-        facts_->isConstant(*value) || (facts_->hasFixedInputs() && facts_->isFromShapes(*value));
-    const int64_t count = facts_->usualCount(*value);
-    return fixed && count >= 0 && count <= limit && sizeOf(facts_->type(*value)) > 0 &&
+        info_->isConstant(*value) || (info_->hasFixedInputs() && info_->isFromShapes(*value));
+    const int64_t count = info_->usualCount(*value);
+    return fixed && count >= 0 && count <= limit && sizeOf(info_->type(*value)) > 0 &&
            !isExempt(source) &&
-           (!source.has(Trait::kQuantised) || facts_->type(source.input(0)) == ElementType::kInt32);
+           (!source.has(Trait::kQuantised) || info_->type(source.input(0)) == ElementType::kInt32);
   }
 
   // Where a refused node, or one of its operands, is the same in every run, it becomes a constant.
@@ -219,14 +219,14 @@ class Legaliser {
     });
     if (editEach(newer, [&](const Edit& edit) { return expand(edit); })) return true;
     const int64_t before = model_.opset();
-    if (!lowerOpset(model_, *facts_, opset)) return false;
+    if (!lowerOpset(model_, *info_, opset)) return false;
     rewritten_.push_back(fmt::format("the opset, from {} to {}", before, opset));
     return true;
   }
 
   graph::Model& model_;
   const LegaliseOptions& options_;
-  std::unique_ptr<Facts> facts_;
+  std::unique_ptr<ValueInfo> info_;
   std::vector<std::string> rewritten_;
 };
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/facts.h"
+#include "compile/value_info.h"
 #include "passes/inputs.h"
 #include "runtime/session.h"
 
@@ -30,7 +30,7 @@ LegaliseOptions usualLegaliseOptions(const graph::Model& model, const passes::In
 
 struct Legalised {
   /// Of the model as it is now.
-  Facts facts;
+  ValueInfo info;
   /// What was changed, as phrases.
   std::vector<std::string> rewritten;
 };

@@ -12,7 +12,7 @@ using enum ElementType;
 using graph::Node;
 using graph::Value;
 
-constexpr int64_t kMostAxes = 8;
+constexpr int64_t kMaxAxes = 8;
 
 std::string nameOfVersion(int version) {
   return version == 8 ? "TensorRT 8.6" : fmt::format("TensorRT {}", version);
@@ -75,14 +75,14 @@ bool isSpecialUse(const Node& node, const Value& value, ElementType type) {
          (made ? value.uses().empty() : !value.isConstant());
 }
 
-Refusal checkTypes(const Node& node, const Facts& facts, const OpSupport& support, int version) {
+Refusal checkTypes(const Node& node, const ValueInfo& info, const OpSupport& support, int version) {
   static const Types kUsual = {kUnknown, kFloat, kHalf, kInt32, kInt64, kBool};
   for (const auto values : {node.inputs(), node.outputs()}) {
     for (const Value* value : values) {
       if (value == nullptr) continue;
-      const ElementType type = facts.type(*value);
-      if (facts.rank(*value) > kMostAxes) {
-        return {fmt::format("TensorRT's tensors have at most {} axes", kMostAxes)};
+      const ElementType type = info.type(*value);
+      if (info.rank(*value) > kMaxAxes) {
+        return {fmt::format("TensorRT's tensors have at most {} axes", kMaxAxes)};
       }
       if (std::ranges::count(kUsual, type) > 0 || (type == kBfloat16 && version > 8) ||
           isSpecialUse(node, *value, type)) {
@@ -94,7 +94,7 @@ Refusal checkTypes(const Node& node, const Facts& facts, const OpSupport& suppor
     }
   }
   const Value* data = dataOf(node);
-  const ElementType type = data == nullptr ? kUnknown : facts.type(*data);
+  const ElementType type = data == nullptr ? kUnknown : info.type(*data);
   const Types& taken = version == 8 ? support.oldTypes : support.types;
   if (type == kUnknown || std::ranges::count(taken, type) > 0 ||
       (node.is("Constant") && type == kInt8)) {
@@ -113,7 +113,8 @@ const OpSupport* supportOf(const Node& node, int version) {
                                                                                          : nullptr;
 }
 
-std::vector<const Condition*> failedConditions(const Node& node, const Facts& facts, int version) {
+std::vector<const Condition*> failedConditions(const Node& node, const ValueInfo& info,
+                                               int version) {
   static const auto kByOp = [] {
     std::multimap<std::string_view, const Condition*> byOp;
     for (const Condition& condition : tensorRtConditions()) {
@@ -125,23 +126,23 @@ std::vector<const Condition*> failedConditions(const Node& node, const Facts& fa
   if (supportOf(node, version) == nullptr) return failed;
   for (auto [entry, end] = kByOp.equal_range(node.op()); entry != end; ++entry) {
     const Condition& condition = *entry->second;
-    if (condition.versions.has(version) && condition.fails(node, facts)) {
+    if (condition.versions.has(version) && condition.fails(node, info)) {
       failed.push_back(&condition);
     }
   }
   return failed;
 }
 
-Refusal markForTensorRt(const Node& node, const Facts& facts, int version) {
+Refusal markForTensorRt(const Node& node, const ValueInfo& info, int version) {
   const OpSupport* support = supportOf(node, version);
   if (support == nullptr) return missingOp(node, version);
   // A condition that no rewrite meets is the true reason.
-  const std::vector<const Condition*> failed = failedConditions(node, facts, version);
+  const std::vector<const Condition*> failed = failedConditions(node, info, version);
   const auto lasting = std::ranges::find_if(
       failed, [](const Condition* condition) { return condition->rewrite.form.empty(); });
   if (!failed.empty()) return (lasting == failed.end() ? failed[0] : *lasting)->refusal;
-  if (Refusal refusal = checkOpset(node, facts.model(), version)) return refusal;
-  return checkTypes(node, facts, *support, version);
+  if (Refusal refusal = checkOpset(node, info.model(), version)) return refusal;
+  return checkTypes(node, info, *support, version);
 }
 
 }  // namespace graft::compiler

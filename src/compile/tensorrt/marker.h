@@ -8,10 +8,10 @@ namespace graft::compiler {
 /// Null if that major version lacks the op.
 const OpSupport* supportOf(const graph::Node& node, int version);
 
-std::vector<const Condition*> failedConditions(const graph::Node& node, const Facts& facts,
+std::vector<const Condition*> failedConditions(const graph::Node& node, const ValueInfo& info,
                                                int version);
 
 /// It does not look into nested graphs.
-Refusal markForTensorRt(const graph::Node& node, const Facts& facts, int version);
+Refusal markForTensorRt(const graph::Node& node, const ValueInfo& info, int version);
 
 }  // namespace graft::compiler

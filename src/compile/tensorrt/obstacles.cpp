@@ -12,15 +12,15 @@ std::string Obstacle::describe() const {
                      refusal.reason, refusal.remedy.empty() ? "" : "; remedy: " + refusal.remedy);
 }
 
-std::vector<Obstacle> obstaclesToTensorRt(const Facts& facts) {
+std::vector<Obstacle> obstaclesToTensorRt(const ValueInfo& info) {
   std::vector<Obstacle> obstacles;
   std::map<std::string, size_t> places;
-  graph::CostCounter counter(facts.model(), facts.example());
-  facts.model().graph().forEachNode([&](const graph::Node& node) {
+  graph::CostCounter counter(info.model(), info.example());
+  info.model().graph().forEachNode([&](const graph::Node& node) {
     const double flops = node.graph().owner() == nullptr ? counter.count(node).flops() : 0;
-    Refusal refusal = markForTensorRt(node, facts, kUsualTensorRt);
-    if (!refusal || !markForTensorRt(node, facts, kUsualTensorRt + 1)) return;
-    const std::vector<const Condition*> failed = failedConditions(node, facts, kUsualTensorRt + 1);
+    Refusal refusal = markForTensorRt(node, info, kUsualTensorRt);
+    if (!refusal || !markForTensorRt(node, info, kUsualTensorRt + 1)) return;
+    const std::vector<const Condition*> failed = failedConditions(node, info, kUsualTensorRt + 1);
     const auto misread = std::ranges::find_if(failed, &Condition::isMisread);
     if (misread != failed.end()) refusal = (*misread)->refusal;
     const auto [place, isNew] = places.try_emplace(refusal.reason, obstacles.size());

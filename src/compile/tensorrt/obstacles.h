@@ -26,6 +26,6 @@ struct Obstacle {
 };
 
 /// The reasons why neither TensorRT 10 nor 11 takes a node as it stands, the costliest first.
-std::vector<Obstacle> obstaclesToTensorRt(const Facts& facts);
+std::vector<Obstacle> obstaclesToTensorRt(const ValueInfo& info);
 
 }  // namespace graft::compiler

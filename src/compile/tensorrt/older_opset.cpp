@@ -35,9 +35,9 @@ bool hasAttributesOf(const Node& node, const onnx::OpSchema& own, const onnx::Op
 }
 
 bool takesTypes(std::span<Value* const> values,
-                const std::vector<onnx::OpSchema::FormalParameter>& formal, const Facts& facts) {
+                const std::vector<onnx::OpSchema::FormalParameter>& formal, const ValueInfo& info) {
   for (size_t i = 0; i < values.size() && !formal.empty(); ++i) {
-    const ElementType type = values[i] == nullptr ? ElementType::kUnknown : facts.type(*values[i]);
+    const ElementType type = values[i] == nullptr ? ElementType::kUnknown : info.type(*values[i]);
     if (type == ElementType::kUnknown) continue;
     std::string name =
         fmt::format("tensor({})", onnx::TensorProto::DataType_Name(static_cast<int>(type)));
@@ -53,10 +53,10 @@ bool takesAxesAsAttribute(const Node& node, int64_t opset) {
 }
 
 // The opset that brought the node's meaning, where its attributes and inputs do not tell.
-int64_t opsetOfMeaning(const Node& node, const Facts& facts) {
+int64_t opsetOfMeaning(const Node& node, const ValueInfo& info) {
   using conditions::textOf;
-  if (node.is("GroupNormalization") && facts.model().opset() >= 21) return 21;
-  if (node.is("DFT") || (node.is("GridSample") && facts.rank(node.input(0)) != 4)) return 20;
+  if (node.is("GroupNormalization") && info.model().opset() >= 21) return 21;
+  if (node.is("DFT") || (node.is("GridSample") && info.rank(node.input(0)) != 4)) return 20;
   if (textOf(node, "mode") == "wrap" ||
       textOf(node, "coordinate_transformation_mode") == "half_pixel_symmetric") {
     return 19;
@@ -64,11 +64,11 @@ int64_t opsetOfMeaning(const Node& node, const Facts& facts) {
   return textOf(node, "reduction") == "max" || textOf(node, "reduction") == "min" ? 18 : 0;
 }
 
-bool canLower(const Node& node, const Facts& facts, int64_t opset) {
-  const onnx::OpSchema* own = schemaIn(node, facts.model().opset());
+bool canLower(const Node& node, const ValueInfo& info, int64_t opset) {
+  const onnx::OpSchema* own = schemaIn(node, info.model().opset());
   const onnx::OpSchema* older = schemaIn(node, opset);
   if (own == older) return true;
-  if (own == nullptr || older == nullptr || opsetOfMeaning(node, facts) > opset) return false;
+  if (own == nullptr || older == nullptr || opsetOfMeaning(node, info) > opset) return false;
   auto inputs = node.inputs();
   if (takesAxesAsAttribute(node, opset)) {
     const bool hasAxes = node.optionalInput(1) != nullptr;
@@ -78,14 +78,14 @@ bool canLower(const Node& node, const Facts& facts, int64_t opset) {
   } else if (!hasAttributesOf(node, *own, *older)) {
     return false;
   }
-  return std::ssize(inputs) <= older->max_input() && takesTypes(inputs, older->inputs(), facts) &&
-         takesTypes(node.outputs(), older->outputs(), facts);
+  return std::ssize(inputs) <= older->max_input() && takesTypes(inputs, older->inputs(), info) &&
+         takesTypes(node.outputs(), older->outputs(), info);
 }
 
 void lowerNode(const Edit& edit, int64_t opset) {
   const Node& node = edit.node;
   const onnx::OpSchema* older = schemaIn(node, opset);
-  if (older == schemaIn(node, edit.facts.model().opset())) return;
+  if (older == schemaIn(node, edit.info.model().opset())) return;
   if (takesAxesAsAttribute(node, opset)) {
     const std::vector<int64_t> axes = node.ints("", 1).value_or(std::vector<int64_t>());
     if (!axes.empty()) edit.set(graph::intsAttribute("axes", axes));
@@ -113,13 +113,13 @@ bool isNewerThan(const Node& node, int64_t opset) {
          onnx::OpSchemaRegistry::Schema(node.op()) != nullptr;
 }
 
-bool lowerOpset(graph::Model& model, const Facts& facts, int64_t opset) {
-  if (model.graph().findNode([&](const Node& node) { return !canLower(node, facts, opset); })) {
+bool lowerOpset(graph::Model& model, const ValueInfo& info, int64_t opset) {
+  if (model.graph().findNode([&](const Node& node) { return !canLower(node, info, opset); })) {
     return false;
   }
   graph::Rewriter rewriter(model, "");
   graph::Builder build(rewriter);
-  model.graph().forEachNode([&](Node& node) { lowerNode({build, node, facts}, opset); });
+  model.graph().forEachNode([&](Node& node) { lowerNode({build, node, info}, opset); });
   rewriter.finish();
   onnx::ModelProto proto = model.release();
   for (auto& entry : *proto.mutable_opset_import()) {

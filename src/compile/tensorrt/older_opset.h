@@ -17,8 +17,8 @@ bool hasFormOf(const graph::Node& node, const graph::Model& model, int64_t opset
 /// Whether the op is standard, and newer than that opset.
 bool isNewerThan(const graph::Node& node, int64_t opset);
 
-/// Moves the whole model down to that opset, if every node has an exact form there. `facts` are
+/// Moves the whole model down to that opset, if every node has an exact form there. `info` are
 /// then of no further use.
-bool lowerOpset(graph::Model& model, const Facts& facts, int64_t opset);
+bool lowerOpset(graph::Model& model, const ValueInfo& info, int64_t opset);
 
 }  // namespace graft::compiler

@@ -4,7 +4,7 @@
 
 namespace graft::compiler {
 
-Colour precisionOf(const graph::Node& node, const Facts& facts) {
+Colour precisionOf(const graph::Node& node, const ValueInfo& info) {
   if (node.has(graph::Trait::kReadsShape)) return Colour::kAny;
   bool half = false;
   bool single = false;
@@ -13,8 +13,8 @@ Colour precisionOf(const graph::Node& node, const Facts& facts) {
       if (value == nullptr) continue;
       // The scales of a Resize are a shape tensor, which the host computes.
       const bool isSetting = node.has(graph::Trait::kResizes) && value != values[0];
-      half |= facts.type(*value) == ElementType::kHalf;
-      single |= facts.type(*value) == ElementType::kFloat && !isSetting;
+      half |= info.type(*value) == ElementType::kHalf;
+      single |= info.type(*value) == ElementType::kFloat && !isSetting;
     }
   }
   // A cast between the two is the edge of a float16 engine.
@@ -23,10 +23,10 @@ Colour precisionOf(const graph::Node& node, const Facts& facts) {
   return single ? kFloatColour : half ? kHalfColour : Colour::kAny;
 }
 
-Refusal checkNestedPrecision(const graph::Node& node, const Facts& facts) {
+Refusal checkNestedPrecision(const graph::Node& node, const ValueInfo& info) {
   const bool holdsHalf = std::ranges::any_of(node.nested(), [&](const graph::Node::Nested& nested) {
     return nested.graph->findNode([&](const graph::Node& inner) {
-      return precisionOf(inner, facts) == kHalfColour;
+      return precisionOf(inner, info) == kHalfColour;
     }) != nullptr;
   });
   if (!holdsHalf) return {};

@@ -12,9 +12,9 @@ inline constexpr Colour kFloatColour = Colour::kSecond;
 
 /// The kind of engine that the node needs: that for float32 if any of its data is float32 or it
 /// has nested graphs, and either if it has no floats.
-Colour precisionOf(const graph::Node& node, const Facts& facts);
+Colour precisionOf(const graph::Node& node, const ValueInfo& info);
 
 /// No engine's edge can run through a nested graph.
-Refusal checkNestedPrecision(const graph::Node& node, const Facts& facts);
+Refusal checkNestedPrecision(const graph::Node& node, const ValueInfo& info);
 
 }  // namespace graft::compiler

@@ -49,7 +49,7 @@ struct Condition {
   std::vector<std::string_view> ops;
   Versions versions;
   Refusal refusal;
-  std::function<bool(const graph::Node&, const Facts&)> fails;
+  std::function<bool(const graph::Node&, const ValueInfo&)> fails;
   Rewrite rewrite;
   /// The parser takes such a node without a word, and the engine computes something else.
   bool isMisread = false;

@@ -13,7 +13,7 @@ std::string trtexecCommand(const TrtexecBuild& build) {
       const passes::ShapeRange& range = build.profile[i];
       const bool isShapeTensor = !range.values[0].empty();
       if (!isShapeTensor && range.shapes[0] == range.shapes[2]) continue;
-      const Shape numbers = isShapeTensor ? range.wholeValues()[which] : range.shapes[which];
+      const Shape numbers = isShapeTensor ? range.integerValues()[which] : range.shapes[which];
       entries.push_back(fmt::format("{}:{}", build.inputs[i], fmt::join(numbers, "x")));
     }
     if (!entries.empty()) command += fmt::format(" '--{}Shapes={}'", flag, fmt::join(entries, ","));

@@ -67,9 +67,9 @@ void countKeypoints(Extras& extras, const Tail& tail, const Evidence& evidence) 
 
 }  // namespace
 
-Evidence::Evidence(const graph::Model& of, const passes::Survey& measured, const HeadRequest& said,
-                   Warnings& notes)
-    : model(of), survey(measured), request(said), warnings(notes) {
+Evidence::Evidence(const graph::Model& of, const passes::MeasuredShapes& measured,
+                   const HeadRequest& said, Warnings& notes)
+    : model(of), measurement(measured), request(said), warnings(notes) {
   if (!request.tensors.empty()) {
     values_ = namedValues(model, request.tensors);
   } else {
@@ -77,7 +77,8 @@ Evidence::Evidence(const graph::Model& of, const passes::Survey& measured, const
       values_.push_back(output.value);
     }
   }
-  std::erase_if(values_, [&](const Value* value) { return survey.shapes.find(*value) == nullptr; });
+  std::erase_if(values_,
+                [&](const Value* value) { return measurement.shapes.find(*value) == nullptr; });
 }
 
 Values Evidence::ofRank(size_t rank) const {
@@ -87,7 +88,7 @@ Values Evidence::ofRank(size_t rank) const {
 }
 
 ElementType Evidence::type(const Value* value) const {
-  const ElementType type = survey.shapes.at(*value).type;
+  const ElementType type = measurement.shapes.at(*value).type;
   return type == ElementType::kUnknown ? ElementType::kFloat : type;
 }
 
@@ -98,7 +99,7 @@ bool Evidence::shows(const Value* value, size_t axis, Origin flags) const {
 }
 
 passes::ImageSize Evidence::imageSize() const {
-  if (const auto size = survey.inputs.imageSize()) return *size;
+  if (const auto size = measurement.inputs.imageSize()) return *size;
   if (request.imageSize) return *request.imageSize;
   throw MissingOption(
       "--imgsz",
@@ -107,8 +108,8 @@ passes::ImageSize Evidence::imageSize() const {
 }
 
 Tensor Evidence::sample(const Value* value) const {
-  const runtime::Tensors feeds = survey.inputs.example(survey.inputs.batch());
-  const auto results = passes::Probe(model).run({&feeds, 1}, {value->name()}, survey.options);
+  const runtime::Tensors feeds = measurement.inputs.example(measurement.inputs.batch());
+  const auto results = passes::Probe(model).run({&feeds, 1}, {value->name()}, measurement.options);
   return results[0].at(value->name()).cast(ElementType::kFloat);
 }
 
@@ -126,7 +127,7 @@ const Value* Evidence::prototypes(int64_t count, std::span<const Value* const> t
   Values maps = values_;
   for (const graph::Declaration& output : model.graph().outputs()) maps.push_back(output.value);
   std::erase_if(maps, [&](const Value* value) {
-    const Shape* dims = survey.shapes.find(*value);
+    const Shape* dims = measurement.shapes.find(*value);
     return dims == nullptr || dims->size() != 4 || (count != 0 && (*dims)[1] != count) ||
            std::ranges::count(taken, value) > 0;
   });

@@ -24,22 +24,22 @@ class MissingOption : public Error {
 
 class Evidence {
  public:
-  Evidence(const graph::Model& of, const passes::Survey& measured, const HeadRequest& said,
+  Evidence(const graph::Model& of, const passes::MeasuredShapes& measured, const HeadRequest& said,
            Warnings& notes);
 
   /// The outputs, or the values that the user named, that are tensors.
   const Values& values() const { return values_; }
   Values ofRank(size_t rank) const;
-  const Shape& shape(const graph::Value* value) const { return survey.shapes.of(*value); }
+  const Shape& shape(const graph::Value* value) const { return measurement.shapes.of(*value); }
   ElementType type(const graph::Value* value) const;
   ChannelTrace trace(const graph::Value* value, size_t axis) const {
-    return traceChannels(*value, axis, survey.shapes);
+    return traceChannels(*value, axis, measurement.shapes);
   }
   /// Whether every channel has all these flags.
   bool shows(const graph::Value* value, size_t axis, Origin flags) const;
   /// The size of the network's input. Throws if neither the model nor the user gives it.
   passes::ImageSize imageSize() const;
-  bool hasImageSize() const { return survey.inputs.image() != nullptr || request.imageSize; }
+  bool hasImageSize() const { return measurement.inputs.image() != nullptr || request.imageSize; }
   /// The value for inputs that are all ones, as float32.
   Tensor sample(const graph::Value* value) const;
 
@@ -52,7 +52,7 @@ class Evidence {
                                  std::span<const graph::Value* const> taken = {}) const;
 
   const graph::Model& model;
-  const passes::Survey& survey;
+  const passes::MeasuredShapes& measurement;
   const HeadRequest& request;
   Warnings& warnings;
 

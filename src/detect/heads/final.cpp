@@ -16,8 +16,8 @@ const Value* named(const Evidence& evidence, std::string_view name) {
   return found == evidence.values().end() ? nullptr : *found;
 }
 
-bool isWhole(std::span<const Origin> origins, size_t column) {
-  return column < origins.size() && (origins[column] & origin::kWhole) != 0;
+bool isInteger(std::span<const Origin> origins, size_t column) {
+  return column < origins.size() && (origins[column] & origin::kInteger) != 0;
 }
 
 // End-to-end heads find the class as the remainder of an index into [candidates x classes].
@@ -41,7 +41,7 @@ int64_t modulusBefore(const Value* value, int depth) {
 int64_t classesBehind(const Evidence& evidence, const Value* labels) {
   const Node* nms = findNms(evidence.model);
   const Shape* scores = nms != nullptr && nms->optionalInput(1) != nullptr
-                            ? evidence.survey.shapes.find(nms->input(1))
+                            ? evidence.measurement.shapes.find(nms->input(1))
                             : nullptr;
   if (scores == nullptr || scores->size() < 3) return modulusBefore(labels, 8);
   // One class may stand for all, with the true ones gathered afterwards.
@@ -61,11 +61,11 @@ std::optional<Head> readPaddedRows(const Evidence& evidence, const HeadKind* ask
   if (values.size() != 1 || evidence.shape(values[0])[2] < 6) return std::nullopt;
   const auto origins = evidence.trace(values[0], 2).channels;
   const int64_t extras = evidence.shape(values[0])[2] - 6;
-  const bool afterNms = findNms(evidence.model) != nullptr && !isWhole(origins, 0) &&
-                        !isWhole(origins, 4) &&
+  const bool afterNms = findNms(evidence.model) != nullptr && !isInteger(origins, 0) &&
+                        !isInteger(origins, 4) &&
                         (extras == 0 || evidence.task() || evidence.prototypes(extras));
   const bool evident = isEndToEnd(evidence.model) || afterNms ||
-                       (isWhole(origins, 5) && !isWhole(origins, 0) && !isWhole(origins, 4));
+                       (isInteger(origins, 5) && !isInteger(origins, 0) && !isInteger(origins, 4));
   if (asked == nullptr && !evident) return std::nullopt;
   Head head{.kind = &headKindNamed("rows"), .sources = namesOf(values)};
   splitExtras(head, extras, evidence, values[0]);
@@ -112,15 +112,15 @@ std::optional<Head> readRowList(const Evidence& evidence, const HeadKind* asked)
   Head head{.kind = &headKindNamed(columns == 6 ? "paddle" : "indexed"),
             .sources = namesOf(tables),
             .classes = classesBehind(evidence, tables[0]),
-            .classesFirst = !isWhole(origins, 6)};
+            .classesFirst = !isInteger(origins, 6)};
   if ((columns != 6 && columns != 7) || (asked != nullptr && asked != head.kind)) {
     return std::nullopt;
   }
   const Values counts = evidence.ofRank(1);
   if (counts.size() == 1) head.sources.push_back(counts[0]->name());
-  const bool evident = columns == 6
-                           ? !isWhole(origins, 5) && (isWhole(origins, 0) || counts.size() == 1)
-                           : isWhole(origins, 0) && isWhole(origins, 5) != isWhole(origins, 6);
+  const bool evident =
+      columns == 6 ? !isInteger(origins, 5) && (isInteger(origins, 0) || counts.size() == 1)
+                   : isInteger(origins, 0) && isInteger(origins, 5) != isInteger(origins, 6);
   return asked != nullptr || evident ? std::optional(head) : std::nullopt;
 }
 
@@ -154,12 +154,12 @@ std::optional<Head> readApart(const Evidence& evidence, const HeadKind* asked) {
 std::optional<Head> readClassifier(const Evidence& evidence, const HeadKind* asked) {
   if (evidence.values().size() != 1 ||
       (asked == nullptr &&
-       (evidence.survey.inputs.image() == nullptr || findNms(evidence.model) != nullptr))) {
+       (evidence.measurement.inputs.image() == nullptr || findNms(evidence.model) != nullptr))) {
     return std::nullopt;
   }
   const Value* value = evidence.values()[0];
   const Shape& shape = evidence.shape(value);
-  if (shape.size() < 2 || shape[0] != evidence.survey.inputs.batch() || shape[1] < 2 ||
+  if (shape.size() < 2 || shape[0] != evidence.measurement.inputs.batch() || shape[1] < 2 ||
       elementCount(std::span(shape).subspan(2)) != 1) {
     return std::nullopt;
   }

@@ -243,7 +243,7 @@ std::optional<Head> readNanoDet(const Evidence& evidence, const HeadKind* asked)
   for (const Value* level : bins) head.sources.push_back(level->name());
   head.logits = evidence.shows(scores[0], 2, origin::kLayer) && !hasScores(scores[0]);
   // The two differ in their pre-processing alone, and Paddle names its input "image".
-  const bool paddle = evidence.survey.inputs.all()[0].name == "image" ||
+  const bool paddle = evidence.measurement.inputs.all()[0].name == "image" ||
                       evidence.model.header().producer_name().find("Paddle") != std::string::npos;
   if (asked == nullptr) head.kind = &headKindNamed(paddle ? "picodet" : "nanodet");
   return head;

@@ -125,7 +125,7 @@ std::optional<Head> readSingle(const Evidence& evidence, const HeadKind* asked) 
   Head head{.sources = {value->name()}, .tensor = value->name(), .type = evidence.type(value)};
   const bool agrees = chooseKind(head, reading, asked, evidence.warnings);
   const Tail tail = tailOf(head, shape, agrees ? &reading : nullptr);
-  if (tail.channels < 1 || shape[0] != evidence.survey.inputs.batch()) return std::nullopt;
+  if (tail.channels < 1 || shape[0] != evidence.measurement.inputs.batch()) return std::nullopt;
   splitTail(head, tail, evidence, {&value, 1});
   head.boxes = shape[head.channelsFirst ? 2 : 1];
   if (head.classes < 1 || head.boxes < 1) return std::nullopt;

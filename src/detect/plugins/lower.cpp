@@ -57,10 +57,10 @@ Head headOf(const Node& node, const graph::ShapeTable& shapes) {
   return head;
 }
 
-ValueList lowerFused(Builder& build, const Node& node, const passes::Survey& survey,
+ValueList lowerFused(Builder& build, const Node& node, const passes::MeasuredShapes& measurement,
                      Warnings& warnings) {
-  Head head = headOf(node, survey.shapes);
-  if (survey.inputs.hasOpenSize()) head.boxes = kDynamic;
+  Head head = headOf(node, measurement.shapes);
+  if (measurement.inputs.hasOpenSize()) head.boxes = kDynamic;
   const NmsRules rules = resolve({.form = NmsForm::kOnnx,
                                   .confidence = node.floatAttribute("score_threshold", 0.25F),
                                   .iou = node.floatAttribute("iou_threshold", 0.45F),
@@ -75,19 +75,19 @@ ValueList lowerFused(Builder& build, const Node& node, const passes::Survey& sur
 // A score of minus infinity marks what takes no part, since a plugin's scores may be negative.
 class Lowering {
  public:
-  Lowering(Builder& build, const Plugin& plugin, const passes::Survey& survey)
+  Lowering(Builder& build, const Plugin& plugin, const passes::MeasuredShapes& measurement)
       : build_(build), plugin_(plugin), rules_(plugin.rules), out_(build.floatScalar(-INFINITY)) {
-    const Shape& boxes = survey.shapes.of(plugin.boxes());
-    const Shape& scores = survey.shapes.of(plugin.scores());
+    const Shape& boxes = measurement.shapes.of(plugin.boxes());
+    const Shape& scores = measurement.shapes.of(plugin.scores());
     if (scores.size() < 3 || boxes.size() < 3 || rules_.maxDetections < 1 || scores[2] < 1) {
       throw badInput("{} has the boxes {}, the scores {} and {} rows of output",
                      plugin.node->describe(), describe(boxes), describe(scores),
                      rules_.maxDetections);
     }
-    count_ = survey.inputs.hasOpenSize() ? INT32_MAX : scores[1];
+    count_ = measurement.inputs.hasOpenSize() ? INT32_MAX : scores[1];
     classes_ = scores[2];
     shared_ = boxes.size() == 3 || boxes[2] == 1;
-    type_ = survey.shapes.at(plugin.boxes()).type == kHalf ? kHalf : kFloat;
+    type_ = measurement.shapes.at(plugin.boxes()).type == kHalf ? kHalf : kFloat;
   }
 
   ValueList run(bool countIsVector) {
@@ -139,7 +139,7 @@ class Lowering {
     Value* rest = scores;
     for (; limit > 0; limit -= kTensorRtTopK) {
       Value* count =
-          build_.least(build_.dim(scores, axis), build_.ints({std::min(limit, kTensorRtTopK)}));
+          build_.minimum(build_.dim(scores, axis), build_.ints({std::min(limit, kTensorRtTopK)}));
       Value* taken = build_.topK(rest, count, axis).second;
       rest = build_.op("ScatterElements",
                        {rest, taken, build_.filled(build_.op("Shape", {taken}), -INFINITY)},
@@ -211,17 +211,17 @@ class Lowering {
 
   // Rows of group, class and box.
   Value* select(Value* boxes, Value* scores) {
-    Value* most = build_.ints({rules_.maxDetections});
+    Value* maximum = build_.ints({rules_.maxDetections});
     if (plugin_.widensBoxes) {
       return passes::addExactNms(
-          build_, boxes, scores, most,
+          build_, boxes, scores, maximum,
           {.scoreThreshold = -FLT_MAX, .iouThreshold = rules_.iou, .margin = 1});
     }
     const auto number = [&](float value) {
       return build_.constant(Tensor::of<float>({1}, {value}));
     };
     return build_.op("NonMaxSuppression",
-                     {boxes, scores, most, number(std::clamp(strict(rules_.iou), 0.0F, 1.0F)),
+                     {boxes, scores, maximum, number(std::clamp(strict(rules_.iou), 0.0F, 1.0F)),
                       number(-FLT_MAX)});
   }
 
@@ -271,8 +271,8 @@ class Lowering {
     Value* found = build_.gather(rows, build_.reshape(build_.op("NonZero", {real}), {-1}));
     Value* table =
         build_.concat({build_.constant(Tensor::of<int64_t>({1, 3}, {-1, -1, -1})), found}, 0);
-    return build_.cast(build_.gather(table, build_.least(build_.add(places, build_.ints({1})),
-                                                         build_.dim(found, 0))),
+    return build_.cast(build_.gather(table, build_.minimum(build_.add(places, build_.ints({1})),
+                                                           build_.dim(found, 0))),
                        kInt32);
   }
 
@@ -286,10 +286,11 @@ class Lowering {
   ElementType type_;
 };
 
-ValueList lowerPlugin(Builder& build, const Plugin& plugin, const passes::Survey& survey) {
+ValueList lowerPlugin(Builder& build, const Plugin& plugin,
+                      const passes::MeasuredShapes& measurement) {
   const Value* count = plugin.node->outputs().empty() ? nullptr : plugin.node->outputs()[0];
-  const Shape* shape = count == nullptr ? nullptr : survey.shapes.find(*count);
-  return Lowering(build, plugin, survey).run(shape != nullptr && shape->size() == 1);
+  const Shape* shape = count == nullptr ? nullptr : measurement.shapes.find(*count);
+  return Lowering(build, plugin, measurement).run(shape != nullptr && shape->size() == 1);
 }
 
 }  // namespace
@@ -299,7 +300,7 @@ bool canLower(Node& node) {
   return plugin ? plugin->widensBoxes == plugin->widensIntersection : isFused(node);
 }
 
-std::vector<std::string> lowerNms(graph::Model& model, const passes::Survey& survey,
+std::vector<std::string> lowerNms(graph::Model& model, const passes::MeasuredShapes& measurement,
                                   Warnings& warnings) {
   if (model.opset() < kTailOpset) passes::changeOpset(model, kTailOpset);
   graph::Rewriter rewriter(model, "graft/lower/");
@@ -308,8 +309,8 @@ std::vector<std::string> lowerNms(graph::Model& model, const passes::Survey& sur
   for (Node* node : model.graph().nodes()) {
     if (!canLower(*node)) continue;
     const auto plugin = readAnyPlugin(*node);
-    const ValueList outputs =
-        plugin ? lowerPlugin(build, *plugin, survey) : lowerFused(build, *node, survey, warnings);
+    const ValueList outputs = plugin ? lowerPlugin(build, *plugin, measurement)
+                                     : lowerFused(build, *node, measurement, warnings);
     lowered.push_back(node->describe());
     for (size_t i = 0; i < std::min(outputs.size(), node->outputs().size()); ++i) {
       if (node->outputs()[i] != nullptr) rewriter.supersede(node->output(i), *outputs[i]);

@@ -11,7 +11,7 @@
 namespace graft::detect {
 
 /// Raises the opset where it must. Returns the nodes that were rewritten, as phrases.
-std::vector<std::string> lowerNms(graph::Model& model, const passes::Survey& survey,
+std::vector<std::string> lowerNms(graph::Model& model, const passes::MeasuredShapes& measurement,
                                   Warnings& warnings);
 
 /// Whether lowerNms() rewrites this node.

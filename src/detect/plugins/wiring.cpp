@@ -120,7 +120,7 @@ class Examiner {
       look_ = lookAt(values.at(names[0]).cast(ElementType::kFloat));
       wiring_.normalised = look_.normalised;
       const auto origins = traceChannels(*part.graph().find(names[0]), wiring_.boxes.size() - 1,
-                                         passes::survey(part, inputs_, options_).shapes)
+                                         passes::measurement(part, inputs_, options_).shapes)
                                .channels;
       tracedCentres_ = origins.size() == 4 && (origins[0] & origin::kHalved) != 0 &&
                        (origins[2] & origin::kHalved) == 0 && !look_.corners;
@@ -136,15 +136,15 @@ class Examiner {
 
   void examineSource(const Value& source, const HeadRequest& asked) {
     const graph::Model part = upTo(model_, {source.name()});
-    const passes::Survey survey = passes::survey(part, inputs_, options_);
-    const Shape& shape = survey.shapes.of(source);
+    const passes::MeasuredShapes measurement = passes::measurement(part, inputs_, options_);
+    const Shape& shape = measurement.shapes.of(source);
     if (shape.size() != 3) return;
     HeadRequest request = asked;
     request.tensors = source.name();
     const HeadKind* kind = nullptr;
     try {
       Warnings ignored;
-      const Head head = findHead(part, survey, request, ignored);
+      const Head head = findHead(part, measurement, request, ignored);
       if (!head.tensor.empty() || !asked.kind.empty()) kind = head.kind;
     } catch (const Error&) {
       if (!asked.kind.empty()) throw;

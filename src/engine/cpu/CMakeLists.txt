@@ -1,64 +1,84 @@
 add_library(graft_cpu_kernels STATIC
-  kernels/banded.cpp
-  kernels/batches.cpp
-  kernels/chain.cpp
+  kernels/amx_conv.cpp
+  kernels/amx_gemm.cpp
+  kernels/attention.cpp
+  kernels/batched_matmul.cpp
   kernels/copy.cpp
+  kernels/depth_first.cpp
   kernels/depthwise.cpp
-  kernels/direct.cpp
   kernels/elementwise.cpp
   kernels/epilogue.cpp
-  kernels/lines.cpp
+  kernels/gather.cpp
+  kernels/generic_ops.cpp
+  kernels/grid_sample.cpp
+  kernels/igemm_conv.cpp
+  kernels/layer_norm.cpp
+  kernels/loop_nest.cpp
+  kernels/map.cpp
   kernels/memory.cpp
-  kernels/nest.cpp
   kernels/moments.cpp
-  kernels/planar.cpp
+  kernels/nchw_conv.cpp
+  kernels/online_softmax.cpp
   kernels/pool.cpp
-  kernels/product.cpp
+  kernels/recurrent.cpp
+  kernels/reduce.cpp
   kernels/resize.cpp
-  kernels/spread.cpp
-  kernels/team.cpp
+  kernels/rotary.cpp
+  kernels/scan.cpp
+  kernels/small_depthwise.cpp
   kernels/tensor.cpp
-  kernels/thin.cpp
+  kernels/thread_team.cpp
   kernels/threads.cpp
-  kernels/tiles.cpp
+  kernels/transposed_conv.cpp
   kernels/winograd.cpp)
 # Without FMA, SSE4 has nothing for these kernels that the baseline lacks.
 target_compile_definitions(graft_cpu_kernels PRIVATE GRAFT_SIMD_WITHOUT=HWY_SSE4)
+if(NOT MSVC)
+  # Without these, loops that compare or round floats are not vectorised. They change no result.
+  target_compile_options(graft_cpu_kernels PRIVATE -fno-trapping-math -fno-math-errno)
+endif()
 target_precompile_headers(graft_cpu_kernels PRIVATE "${PROJECT_SOURCE_DIR}/include/graft/op.h" <cmath>)
 target_link_libraries(graft_cpu_kernels PUBLIC graft_kernels)
 
 add_library(graft_cpu STATIC
+  layers/amx.cpp
+  layers/col2im.cpp
   layers/dense.cpp
   layers/depthwise.cpp
   layers/filter.cpp
   layers/method.cpp
-  layers/onednn.cpp
-  layers/planar.cpp
-  layers/scattered.cpp
-  layers/tiled.cpp
+  layers/nchw.cpp
   layers/transposed.cpp
   layers/weights.cpp
-  onednn/convolution.cpp
-  onednn/library.cpp
   ops/activations.cpp
   ops/arithmetic.cpp
+  ops/attention.cpp
+  ops/concat.cpp
   ops/convolutions.cpp
-  ops/joining.cpp
+  ops/gather.cpp
+  ops/logic.cpp
+  ops/matmul.cpp
   ops/normalisations.cpp
   ops/op.cpp
   ops/pooling.cpp
-  ops/products.cpp
+  ops/recurrent.cpp
   ops/reductions.cpp
   ops/resizing.cpp
+  ops/sampling.cpp
+  ops/scans.cpp
+  ops/shapes.cpp
   ops/shared.cpp
-  ops/sizes.cpp
   ops/views.cpp
-  plan/attention.cpp
-  plan/chains.cpp
-  plan/fuse.cpp
-  plan/gates.cpp
-  plan/group_norms.cpp
-  plan/hoist.cpp
+  passes/around_attention.cpp
+  passes/attention.cpp
+  passes/bf16.cpp
+  passes/depth_first.cpp
+  passes/epilogues.cpp
+  passes/gated_activations.cpp
+  passes/hoist.cpp
+  passes/norms.cpp
+  passes/rewriter.cpp
+  plan/constant.cpp
   plan/plan.cpp
   plan/planner.cpp
   plan/program.cpp
@@ -73,7 +93,7 @@ target_precompile_headers(graft_cpu PRIVATE "${PROJECT_SOURCE_DIR}/include/graft
   <cmath> <deque> <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <ranges> <span>)
 add_library(graft_wire STATIC plan/wire.cpp)
 target_link_libraries(graft_wire PRIVATE graft_headers protobuf::libupb)
-target_link_libraries(graft_cpu PUBLIC graft_cpu_kernels PRIVATE graft_wire OneDnn::headers ${CMAKE_DL_LIBS})
+target_link_libraries(graft_cpu PUBLIC graft_cpu_kernels PRIVATE graft_wire)
 if(GRAFT_SANITIZE)
   target_compile_options(graft_cpu PRIVATE -O0)
 endif()

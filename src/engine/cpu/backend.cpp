@@ -1,4 +1,4 @@
-// The back end that runs a subgraph with Graft's own kernels and oneDNN.
+// The back end that runs a subgraph with Graft's own kernels.
 #include "engine/backend.h"
 
 #include <atomic>
@@ -12,13 +12,13 @@
 namespace graft::engine {
 namespace {
 
-using cpu::Choices;
+using cpu::KernelOptions;
 
-Choices::Bf16 bf16Support(const Settings& settings) {
-  if (settings.bf16 == "off") return Choices::Bf16::kNone;
-  if (simd::hasBf16Tiles()) return Choices::Bf16::kTiles;
-  if (!simd::gainsByBf16() && settings.bf16 != "force") return Choices::Bf16::kNone;
-  return simd::hasBf16() ? Choices::Bf16::kVectors : Choices::Bf16::kEmulated;
+KernelOptions::Bf16 bf16Support(const Settings& settings) {
+  if (settings.bf16 == "off") return KernelOptions::Bf16::kNone;
+  if (simd::hasBf16Tiles()) return KernelOptions::Bf16::kAmx;
+  if (!simd::gainsByBf16() && settings.bf16 != "force") return KernelOptions::Bf16::kNone;
+  return simd::hasBf16() ? KernelOptions::Bf16::kVectors : KernelOptions::Bf16::kEmulated;
 }
 
 void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {
@@ -30,21 +30,21 @@ void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {
                                    ORT_TSTR("graft_engine"), 0, engine_format::kOp));
 }
 
-Choices choicesFor(const OrtApi& api, const OrtKernelInfo* info, const Node& node,
-                   const Settings& settings) {
-  Choices choices{.hostVersion = settings.hostVersion};
+KernelOptions optionsFor(const OrtApi& api, const OrtKernelInfo* info, const Node& node,
+                         const Settings& settings) {
+  KernelOptions options{.hostVersion = settings.hostVersion};
   for (size_t i = 0; i < kConvolutions.size(); ++i) {
     if (kConvolutions[i] == settings.convolution) {
-      choices.algorithm = static_cast<Choices::Algorithm>(i);
+      options.algorithm = static_cast<KernelOptions::Algorithm>(i);
     }
   }
-  if (node.bf16Nodes.empty()) return choices;
-  choices.bf16 = bf16Support(settings);
-  choices.forceBf16 = settings.bf16 == "force";
-  if (choices.bf16 == Choices::Bf16::kNone && settings.bf16 != "off") {
+  if (node.bf16Nodes.empty()) return options;
+  options.bf16 = bf16Support(settings);
+  options.forceBf16 = settings.bf16 == "force";
+  if (options.bf16 == KernelOptions::Bf16::kNone && settings.bf16 != "off") {
     sayOnceThatBf16IsMissing(api, info);
   }
-  return choices;
+  return options;
 }
 
 cpu::Subgraph takeSubgraph(Node& node) {
@@ -74,9 +74,9 @@ cpu::Dims dimsOf(const OrtApi& api, const OrtValue* value, ElementType type) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const OrtApi& api, Node node, const Choices& choices, const Settings& settings)
+  CpuBackend(const OrtApi& api, Node node, const KernelOptions& options, const Settings& settings)
       : api_(api),
-        program_(takeSubgraph(node), node.shapeInputs, node.bf16Nodes, choices),
+        program_(takeSubgraph(node), node.shapeInputs, node.bf16Nodes, options),
         profile_(settings.profile.empty() ? nullptr
                                           : std::make_unique<cpu::Profile>(settings.profile)),
         maySpin_(settings.maySpin),
@@ -86,17 +86,17 @@ class CpuBackend final : public Backend {
     std::array<std::byte, 4096> room;
     std::pmr::monotonic_buffer_resource stack(room.data(), room.size());
     std::pmr::vector<cpu::Feed> feeds(inputs.size(), &stack);
-    std::pmr::vector<float*> sources(inputs.size(), &stack);
+    std::pmr::vector<void*> sources(inputs.size(), &stack);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      sources[i] = dataOf<float>(api_, inputs[i]);
+      sources[i] = dataOf(api_, inputs[i]);
       feeds[i] = {dimsOf(api_, inputs[i], program_.inputs()[i].type), sources[i]};
     }
     const cpu::Threads threads(api_, context, poolSize_.find(api_, context));
     const std::shared_ptr<const cpu::Plan> plan = plans_.find(program_, feeds, threads.count());
-    std::pmr::vector<float*> targets(plan->outputs.size(), &stack);
+    std::pmr::vector<void*> targets(plan->outputs.size(), &stack);
     for (size_t i = 0; i < targets.size(); ++i) targets[i] = outputOf(context, i, plan->outputs[i]);
 
-    const cpu::Arenas::Loan arena(*arenas_, plan->arenaFloats);
+    const cpu::ArenaPool::Loan arena(*arenas_, plan->arenaBytes);
     std::vector<double> seconds(profile_ ? plan->steps.size() : 0);
     const auto steps = [&](const cpu::Threads& chosen) {
       plan->run({arena.data(), sources, targets}, chosen, seconds);
@@ -110,22 +110,20 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  float* outputOf(OrtKernelContext* context, size_t index, const cpu::Plan::Output& output) const {
+  void* outputOf(OrtKernelContext* context, size_t index, const cpu::Dims& dims) const {
     OrtValue* value = nullptr;
-    check(api_, api_.KernelContext_GetOutput(context, index, output.dims.begin(),
-                                             output.dims.rank(), &value));
+    check(api_, api_.KernelContext_GetOutput(context, index, dims.begin(), dims.rank(), &value));
     if (value == nullptr) fail("its output ", index, " is missing");
     dimsOf(api_, value, program_.outputs()[index].type);
-    if (output.known) output.known->toBytes(dataOf(api_, value));
-    return dataOf<float>(api_, value);
+    return dataOf(api_, value);
   }
 
   const OrtApi& api_;
   cpu::Program program_;
   std::unique_ptr<cpu::Profile> profile_;
-  std::shared_ptr<cpu::Arenas> arenas_ = cpu::Arenas::shared();
+  std::shared_ptr<cpu::ArenaPool> arenas_ = cpu::ArenaPool::shared();
   bool maySpin_;
-  mutable cpu::Plans plans_;
+  mutable cpu::PlanCache plans_;
   mutable cpu::PoolSize poolSize_;
 };
 
@@ -133,8 +131,8 @@ class CpuBackend final : public Backend {
 
 std::unique_ptr<Backend> makeCpuBackend(const OrtApi& api, const OrtKernelInfo* info, Node node,
                                         const Settings& settings) {
-  const Choices choices = choicesFor(api, info, node, settings);
-  return std::make_unique<CpuBackend>(api, std::move(node), choices, settings);
+  const KernelOptions options = optionsFor(api, info, node, settings);
+  return std::make_unique<CpuBackend>(api, std::move(node), options, settings);
 }
 
 }  // namespace graft::engine

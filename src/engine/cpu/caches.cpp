@@ -2,8 +2,8 @@
 
 namespace graft::engine::cpu {
 
-std::shared_ptr<const Plan> Plans::find(const Program& program, std::span<const Feed> feeds,
-                                        int64_t threads) {
+std::shared_ptr<const Plan> PlanCache::find(const Program& program, std::span<const Feed> feeds,
+                                            int64_t threads) {
   const auto contentsOf = [&](size_t i) {
     const int64_t bytes =
         program.decidesShapes(i) ? feeds[i].dims.count() * bytesOf(program.inputs()[i].type) : 0;
@@ -28,30 +28,30 @@ std::shared_ptr<const Plan> Plans::find(const Program& program, std::span<const 
     entry.contents.emplace_back(contentsOf(i));
   }
   lock.lock();
-  if (entries_.size() == kMost) entries_.pop_back();
+  if (entries_.size() == kLimit) entries_.pop_back();
   return entries_.emplace_front(std::move(entry)).plan;
 }
 
-std::shared_ptr<Arenas> Arenas::shared() {
+std::shared_ptr<ArenaPool> ArenaPool::shared() {
   static std::mutex mutex;
-  static auto& current = *new std::weak_ptr<Arenas>;
+  static auto& current = *new std::weak_ptr<ArenaPool>;
   const std::scoped_lock lock(mutex);
-  std::shared_ptr<Arenas> arenas = current.lock();
-  if (!arenas) current = arenas = std::make_shared<Arenas>();
+  std::shared_ptr<ArenaPool> arenas = current.lock();
+  if (!arenas) current = arenas = std::make_shared<ArenaPool>();
   return arenas;
 }
 
-Arenas::Loan::Loan(Arenas& owner, int64_t floats) : owner_(owner) {
+ArenaPool::Loan::Loan(ArenaPool& owner, int64_t bytes) : owner_(owner) {
   {
     const std::scoped_lock lock(owner.mutex_);
     if (!owner.idle_.empty()) arena_.splice(arena_.end(), owner.idle_, owner.idle_.begin());
   }
-  if (!arena_.empty() && arena_.front().size() >= floats) return;
+  if (!arena_.empty() && arena_.front().size() >= bytes) return;
   arena_.clear();
-  arena_.emplace_back(floats);
+  arena_.emplace_back(bytes);
 }
 
-Arenas::Loan::~Loan() {
+ArenaPool::Loan::~Loan() {
   const std::scoped_lock lock(owner_.mutex_);
   owner_.idle_.splice(owner_.idle_.begin(), arena_);
 }

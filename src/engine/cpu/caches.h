@@ -9,10 +9,10 @@
 
 namespace graft::engine::cpu {
 
-/// The plans that were used last.
-class Plans {
+/// The most recently used plans.
+class PlanCache {
  public:
-  static constexpr size_t kMost = 32;
+  static constexpr size_t kLimit = 32;
 
   std::shared_ptr<const Plan> find(const Program& program, std::span<const Feed> feeds,
                                    int64_t threads);
@@ -31,28 +31,28 @@ class Plans {
 };
 
 /// An arena for each run that goes on at one time. Arenas only grow.
-class Arenas {
+class ArenaPool {
  public:
   /// All engines share these, and they go with the last engine.
-  static std::shared_ptr<Arenas> shared();
+  static std::shared_ptr<ArenaPool> shared();
 
   class Loan {
    public:
-    Loan(Arenas& owner, int64_t floats);
+    Loan(ArenaPool& owner, int64_t bytes);
     ~Loan();
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
 
-    float* data() const { return arena_.front().data(); }
+    std::byte* data() const { return arena_.front().data(); }
 
    private:
-    Arenas& owner_;
-    std::list<Floats> arena_;
+    ArenaPool& owner_;
+    std::list<AlignedBytes> arena_;
   };
 
  private:
   std::mutex mutex_;
-  std::list<Floats> idle_;
+  std::list<AlignedBytes> idle_;
 };
 
 }  // namespace graft::engine::cpu

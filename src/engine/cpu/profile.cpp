@@ -19,18 +19,18 @@ Profile::~Profile() {
 }
 
 void Profile::add(const Plan& plan, std::span<const double> seconds) {
-  constexpr size_t kMostRuns = 1000;
+  constexpr size_t kMaxRuns = 1000;
   const std::scoped_lock lock(mutex_);
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Plan::Step& step = plan.steps[i];
     const std::string text = (step.node == nullptr ? "edge" : step.node->describe()) + "\t" +
-                             step.work.method + "\t" +
+                             step.call.method + "\t" +
                              op::detail::text(step.views[1].dims.shape()) + "\t" +
                              op::detail::text(step.views[0].dims.shape());
     const auto [place, isNew] = places_.try_emplace({i, text}, entries_.size());
-    if (isNew) entries_.push_back({text, step.work.flops});
+    if (isNew) entries_.push_back({text, step.call.flops});
     std::vector<double>& times = entries_[place->second].seconds;
-    if (times.size() < kMostRuns) times.push_back(seconds[i]);
+    if (times.size() < kMaxRuns) times.push_back(seconds[i]);
   }
 }
 

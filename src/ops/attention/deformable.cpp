@@ -116,7 +116,7 @@ class PluginAttention : public gpu::AnyDevice {
     const int64_t tasks = ceilDiv(sums, tile * kTilesPerTask);
     call.parallelFor(batch * tasks, [&](int64_t task) {
       const int64_t image = task / tasks;
-      const Rows rows{value.data() + image * value.dim(1) * heads * depth, depth, depth};
+      const PixelRows rows{value.data() + image * value.dim(1) * heads * depth, depth, depth};
       const auto pixels = call.scratch<int32_t>(4 * tile * samples);
       const auto factors = call.scratch<float>(4 * tile * samples);
       const Taps taps{pixels.get(), factors.get(), tile * samples};

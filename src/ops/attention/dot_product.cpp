@@ -3,24 +3,13 @@
 #include "ops/attention/gpu.h"
 #include "ops/attention/softmax.h"
 #include "ops/common/contract.h"
-#include "ops/common/gemm.h"
+#include "ops/gemm/gemm.h"
 
 namespace graft::ops::attention {
 namespace {
 
-constexpr int64_t kTile = 8 * kTileRows;
+constexpr int64_t kTile = 8 * kMR;
 constexpr int64_t kTilesPerTask = 8;
-constexpr int64_t kDepth = 256;
-
-// sums = left * right, where `left` has whole rows.
-void multiply(const float* left, int64_t rows, RightSide right, float* sums) {
-  const int64_t stride = roundUp(right.columns, kPanel);
-  std::fill_n(sums, roundUp(rows, kTileRows) * stride, 0.0F);
-  for (; right.firstRow < right.depth; right.firstRow += kDepth) {
-    const int64_t length = std::min(kDepth, right.depth - right.firstRow);
-    addProduct({left + right.firstRow, rows, right.depth, length}, right, sums, stride);
-  }
-}
 
 // One image and head. `mask` may be null.
 struct Head {
@@ -29,27 +18,26 @@ struct Head {
   int64_t keys, depth;
 
   void attend(const op::Call& call, int64_t begin, int64_t end) const {
-    const auto packedKeys = call.scratch<float>(packedSize(depth, keys));
-    const auto packedValues = call.scratch<float>(packedSize(keys, depth));
-    const auto sums = call.scratch<float>(kTile * roundUp(std::max(keys, depth), kPanel));
-    packPanels(
-        depth, keys, [&](int64_t e, int64_t key) { return k[key * depth + e]; }, packedKeys.get());
-    packPanels(
-        keys, depth, [&](int64_t key, int64_t e) { return v[key * depth + e]; },
-        packedValues.get());
+    PackedB packedKeys = PackedB::shaped(gemmConfig(), depth, keys);
+    PackedB packedValues = PackedB::shaped(gemmConfig(), keys, depth);
+    const auto packed = call.scratch<std::byte>(packedKeys.bytes() + packedValues.bytes());
+    packedKeys.data = packed.get();
+    packedValues.data = packed.get() + packedKeys.bytes();
+    packedKeys.pack(Operand::of(k, 1, depth), depth);
+    packedValues.pack(Operand::of(v, depth), keys);
+    const auto scores = call.scratch<float>(kTile * keys);
     const float scale = 1 / std::sqrt(static_cast<float>(std::max<int64_t>(depth, 1)));
     for (int64_t first = begin; first < end; first += kTile) {
       const int64_t rows = std::min(kTile, end - first);
-      multiply(q + first * depth, rows, {packedKeys.get(), depth, keys}, sums.get());
+      gemm({.m = rows, .kc = depth, .b = packedKeys, .c = {scores.get(), keys}},
+           Operand::of(q + first * depth, depth));
       for (int64_t row = 0; row < rows; ++row) {
         const int64_t at = (first + row) * keys;
-        softmax(sums.get() + row * roundUp(keys, kPanel), scale,
-                mask == nullptr ? nullptr : mask + at, keys, p + at);
+        softmax(scores.get() + row * keys, scale, mask == nullptr ? nullptr : mask + at, keys,
+                p + at);
       }
-      multiply(p + first * keys, rows, {packedValues.get(), keys, depth}, sums.get());
-      for (int64_t row = 0; row < rows; ++row) {
-        std::copy_n(sums.get() + row * roundUp(depth, kPanel), depth, y + (first + row) * depth);
-      }
+      gemm({.m = rows, .kc = keys, .b = packedValues, .c = {y + first * depth, depth}},
+           Operand::of(p + first * keys, keys));
     }
   }
 };

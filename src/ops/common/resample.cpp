@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kTapsPerTask = int64_t{1} << 15;
 // A table ends with its map once it has the first number of taps, and anywhere at the second.
 constexpr int64_t kEnoughTaps = int64_t{1} << 19;
-constexpr int64_t kMostTaps = int64_t{1} << 22;
+constexpr int64_t kMaxTaps = int64_t{1} << 22;
 
 int64_t sizeOf(const Piece& piece) { return piece.points * piece.taps; }
 
@@ -74,9 +74,9 @@ void resampleDirectly(const op::Call& call, const Resampling& job) {
 }
 
 // Some pieces, with the table of all their taps.
-class Wave {
+class Chunk {
  public:
-  Wave(const op::Call& call, const Resampling& job, std::span<const Piece> pieces)
+  Chunk(const op::Call& call, const Resampling& job, std::span<const Piece> pieces)
       : call_(call), job_(job), pieces_(pieces), starts_(pieces.size() + 1) {
     std::transform_inclusive_scan(pieces.begin(), pieces.end(), starts_.begin() + 1, std::plus(),
                                   sizeOf);
@@ -194,9 +194,9 @@ void resample(const op::Call& call, const Resampling& job) {
     taps += sizeOf(job.pieces[end - 1]);
     if (end < job.pieces.size()) {
       const bool newMap = job.pieces[end].map != job.pieces[end - 1].map;
-      if (taps < (newMap ? kEnoughTaps : kMostTaps)) continue;
+      if (taps < (newMap ? kEnoughTaps : kMaxTaps)) continue;
     }
-    Wave(call, job, job.pieces.subspan(begin, end - begin)).run();
+    Chunk(call, job, job.pieces.subspan(begin, end - begin)).run();
     begin = end;
     taps = 0;
   }

@@ -62,8 +62,8 @@ HWY_INLINE void sumPoint(D d, const float* data, int64_t pitch, const Taps taps,
 
 // The channels go in steps of kVectors vectors, of which the last overlaps the one before.
 template <int kVectors, class D>
-void sumInSteps(D d, const Rows rows, const Taps taps, int64_t points, int64_t samples, float* out,
-                int64_t outPitch) {
+void sumInSteps(D d, const PixelRows rows, const Taps taps, int64_t points, int64_t samples,
+                float* out, int64_t outPitch) {
   constexpr int64_t kStep = kVectors * hn::MaxLanes(d);
   if constexpr (kStep > 1) {
     if (rows.channels < kStep) {
@@ -92,7 +92,8 @@ void sumInSteps(D d, const Rows rows, const Taps taps, int64_t points, int64_t s
 
 // With one sample to a point, its four rows are found once for all channels.
 template <class D>
-void blend(D d, const Rows rows, const Taps taps, int64_t points, float* out, int64_t outPitch) {
+void blend(D d, const PixelRows rows, const Taps taps, int64_t points, float* out,
+           int64_t outPitch) {
   constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(d));
   if constexpr (kLanes > 1) {
     if (rows.channels < kLanes) return blend(hn::Half<D>(), rows, taps, points, out, outPitch);
@@ -125,7 +126,7 @@ void blend(D d, const Rows rows, const Taps taps, int64_t points, float* out, in
   }
 }
 
-void sumAll(const Rows& rows, const Taps& taps, int64_t points, int64_t samples, float* out,
+void sumAll(const PixelRows& rows, const Taps& taps, int64_t points, int64_t samples, float* out,
             int64_t outPitch) {
   const hn::CappedTag<float, 16> d;
   if (samples != 1) return sumInSteps<4>(d, rows, taps, points, samples, out, outPitch);
@@ -142,7 +143,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::ops {
 
-void sumRows(const Rows& rows, const Taps& taps, int64_t points, int64_t samples, float* out,
+void sumRows(const PixelRows& rows, const Taps& taps, int64_t points, int64_t samples, float* out,
              int64_t outPitch) {
   GRAFT_SIMD_DISPATCH(sumAll)(rows, taps, points, samples, out, outPitch);
 }

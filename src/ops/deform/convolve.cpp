@@ -1,10 +1,10 @@
 #include "ops/deform/convolve.h"
 
 #include "ops/common/contract.h"
-#include "ops/common/gemm.h"
 #include "ops/common/layout.h"
 #include "ops/common/rows.h"
 #include "ops/deform/strassen.h"
+#include "ops/gemm/gemm.h"
 #include "support/simd.h"
 
 namespace graft::ops::deform {
@@ -12,8 +12,8 @@ namespace {
 
 using enum Filters::Order;
 
-constexpr int64_t kTile = 16 * kTileRows;
-// Of one product. A panel of that depth takes half of the first cache.
+constexpr int64_t kTile = 16 * kMR;
+// The K that is sampled for one GEMM.
 constexpr int64_t kDepth = 256;
 
 // Some output pixels of one image.
@@ -33,9 +33,9 @@ class Tile {
         chunk_(std::clamp<int64_t>(kDepth * groups_ / channels_, 1, taps_)),
         sampleStride_(job.filters.order() == kSlices ? taps_ * kSlice
                                                      : roundUp(chunk_ * channels_, 16) + 16),
-        sumStride_(groups_ * roundUp(outputs_, kPanel) + 16),
+        sumStride_(groups_ * roundUp(outputs_, kLineFloats) + 16),
         samples_(call.scratch<float>(roundUp(count, 2) * sampleStride_)),
-        sums_(call.scratch<float>(roundUp(count, kTileRows) * sumStride_)) {
+        sums_(call.scratch<float>(roundUp(count, 2) * sumStride_)) {
     const Geometry& geometry = job.geometry;
     const int64_t width = job.y.dim(3);
     for (int64_t i = 0; i < count; ++i) {
@@ -51,7 +51,7 @@ class Tile {
     for (int64_t group = 0; group < groups_ && job_.bias != nullptr; ++group) {
       std::copy_n(job_.bias + group * outputs_, outputs_, sumsOf(group));
     }
-    for (int64_t row = 1; row < roundUp(count_, kTileRows); ++row) {
+    for (int64_t row = 1; row < roundUp(count_, 2); ++row) {
       std::copy_n(sums_.get(), sumStride_, sums_.get() + row * sumStride_);
     }
     job_.filters.order() == kSlices ? addSlices(pixels) : addTaps(pixels, pitch);
@@ -72,7 +72,9 @@ class Tile {
   }
 
  private:
-  float* sumsOf(int64_t group) const { return sums_.get() + group * roundUp(outputs_, kPanel); }
+  float* sumsOf(int64_t group) const {
+    return sums_.get() + group * roundUp(outputs_, kLineFloats);
+  }
 
   // The four pixels of one tap of the kernel, for each output pixel.
   struct Table {
@@ -127,10 +129,13 @@ class Tile {
       }
       sumRows({pixels + channel * size, kSlice, kSlice}, taps, samples, 1, samples_.get(), kSlice);
       const float* weights = job_.filters.part(channel / kSlice);
-      paired.add(samples_.get(), sampleStride_, weights);
-      addProduct({samples_.get() + kPairedDepth, count_, sampleStride_, kSlice},
-                 {weights + strassenSize(kPairedDepth, outputs_), kSlice, outputs_}, sums_.get(),
-                 sumStride_);
+      paired.add(samples_.get(), sampleStride_,
+                 job_.filters.matrixAt(weights, kPairedDepth, outputs_));
+      const Rows sums{sums_.get(), sumStride_};
+      const float* ninth = weights + strassenSize(kPairedDepth, outputs_);
+      const PackedB b = job_.filters.matrixAt(ninth, kSlice, outputs_);
+      gemm({.m = count_, .kc = kSlice, .b = b, .residual = sums, .c = sums, .nextB = b.end()},
+           Operand::of(samples_.get() + kPairedDepth, sampleStride_));
     }
     paired.addTo(sums_.get(), sumStride_, job_.filters.scales());
   }
@@ -156,16 +161,22 @@ class Tile {
 
   void multiply(int64_t tap, int64_t count) const {
     const int64_t inputs = channels_ / groups_;
-    const int64_t step = ceilDiv(inputs, ceilDiv(inputs, kDepth));  // all of them if count > 1
+    const int64_t segments = groups_ == 1 ? 1 : count;
+    const auto rows = call_.scratch<const void*>(segments * count_);
+    for (int64_t i = 0; i < segments * count_; ++i) {
+      rows.get()[i] = samples_.get() + i % count_ * sampleStride_ + i / count_ * channels_;
+    }
     for (int64_t group = 0; group < groups_; ++group) {
-      for (int64_t channel = 0; channel < inputs; channel += step) {
-        const int64_t length = std::min(step, inputs - channel);
-        const int64_t segments = groups_ == 1 ? 1 : count;
-        addProduct({samples_.get() + group * inputs + channel, count_, sampleStride_,
-                    length * count / segments, segments, channels_},
-                   {job_.filters.part(group), taps_ * inputs, outputs_, tap * inputs + channel},
-                   sumsOf(group), sumStride_);
-      }
+      const Rows sums{sumsOf(group), sumStride_};
+      gemm({.a = rows.get(),
+            .m = count_,
+            .kc = inputs * count / segments,
+            .segments = segments,
+            .aOffset = group * inputs,
+            .b = job_.filters.matrixAt(job_.filters.part(group), taps_ * inputs, outputs_),
+            .bOffset = tap * inputs,
+            .residual = sums,
+            .c = sums});
     }
   }
 
@@ -209,8 +220,8 @@ void convolve(const op::Call& call, const Convolution& job) {
   // Half a tile keeps Strassen's products in the second cache, but large weights are read less
   // often with whole ones.
   const bool halves = job.filters.order() == kSlices && channels * job.y.dim(1) <= 1 << 16;
-  const int64_t most = halves ? kTile / 2 : kTile;
-  const int64_t rows = roundUp(ceilDiv(points, ceilDiv(points, most)), 2 * kTileRows);
+  const int64_t maximum = halves ? kTile / 2 : kTile;
+  const int64_t rows = roundUp(ceilDiv(points, ceilDiv(points, maximum)), 2 * kMR);
   const int64_t tiles = ceilDiv(points, rows);
   // Small images go several at a time, so that there is work for all threads.
   const int64_t images = std::min(job.x.dim(0), ceilDiv(32, tiles));

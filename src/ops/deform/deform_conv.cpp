@@ -29,15 +29,15 @@ constexpr Dialect kNvidia{"stride",           "padding", "dilation", "group",
 constexpr Dialect kStandard{"strides", "pads", "dilations", "group", "offset_group", 1, true, true};
 
 // One number stands for both axes.
-op::Shape readList(const op::Attributes& attributes, const char* name, int64_t least) {
+op::Shape readList(const op::Attributes& attributes, const char* name, int64_t minimum) {
   auto list = attributes.find<op::Shape>(name);
-  op::Shape values = list ? *std::move(list) : op::Shape{attributes.get(name, least)};
+  op::Shape values = list ? *std::move(list) : op::Shape{attributes.get(name, minimum)};
   if (values.size() == 1) values.push_back(values[0]);
-  if (values.size() != 2 && (values.size() != 4 || least != 0)) {
+  if (values.size() != 2 && (values.size() != 4 || minimum != 0)) {
     op::fail("the attribute '", name, "' has ", values.size(), " numbers; expected 2",
-             least == 0 ? " or 4" : "");
+             minimum == 0 ? " or 4" : "");
   }
-  for (const int64_t value : values) checkedRange(name, value, least, kMaxSide);
+  for (const int64_t value : values) checkedRange(name, value, minimum, kMaxSide);
   return values;
 }
 

@@ -1,6 +1,5 @@
 #include "ops/deform/filters.h"
 
-#include "ops/common/gemm.h"
 #include "ops/deform/strassen.h"
 
 namespace graft::ops::deform {
@@ -22,12 +21,14 @@ Filters::Filters(const float* weights, const op::Shape& shape, int64_t groups, i
     packSlices(weights);
     return;
   }
-  float* packed = allocate(groups, packedSize(taps * inputs, outputs));
+  allocate(groups, matrixAt(nullptr, taps * inputs, outputs).bytes() / 4);
+  std::vector<float> columns(static_cast<size_t>(outputs * taps * inputs));
   for (int64_t group = 0; group < groups; ++group) {
-    const auto at = [&](int64_t k, int64_t output) {
-      return weights[((group * outputs + output) * inputs + k % inputs) * taps + k / inputs];
-    };
-    packPanels(taps * inputs, outputs, at, packed + group * partSize_);
+    for (int64_t i = 0; i < std::ssize(columns); ++i, ++weights) {
+      columns[i - i % (taps * inputs) + i % taps * inputs + i / taps % inputs] = *weights;
+    }
+    matrixAt(part(group), taps * inputs, outputs)
+        .pack(Operand::of(columns.data(), 1, taps * inputs), taps * inputs);
   }
 }
 
@@ -52,7 +53,7 @@ bool Filters::findScales(const float* weights) {
 void Filters::packSlices(const float* weights) {
   const int64_t outputs = shape_[0];
   const int64_t paired = strassenSize(kPairedDepth, outputs);
-  float* packed = allocate(shape_[1] / kSlice, paired + packedSize(kSlice, outputs));
+  float* packed = allocate(shape_[1] / kSlice, paired + kSlice * outputs);
   for (int64_t first = 0; first < shape_[1]; first += kSlice, packed += partSize_) {
     const auto at = [&](int64_t k, int64_t output) {
       return weights[(output * shape_[1] + first + k % kSlice) * 9 + k / kSlice];
@@ -60,10 +61,9 @@ void Filters::packSlices(const float* weights) {
     const auto scaled = [&](int64_t k, int64_t output) {
       return scales_[output] == 0 ? 0 : at(k, output) / scales_[output];
     };
-    packStrassen(kPairedDepth, outputs, scaled, packed);
-    packPanels(
-        kSlice, outputs, [&](int64_t k, int64_t output) { return at(kPairedDepth + k, output); },
-        packed + paired);
+    packStrassen(matrixAt(packed, kPairedDepth, outputs), scaled);
+    matrixAt(packed + paired, kSlice, outputs)
+        .pack(Operand::of(weights + first * 9 + 8, 9, shape_[1] * 9), kSlice);
   }
 }
 

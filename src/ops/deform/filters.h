@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graft/op.h"
+#include "ops/gemm/gemm.h"
 
 namespace graft::ops::deform {
 
@@ -21,8 +22,8 @@ class Filters {
     /// A group has one channel, in and out. The weights are [taps,O].
     kDepthwise,
     /// Nine taps and many channels. Each kSlice of them has eight taps for Strassen's product,
-    /// which
-    /// thus pairs taps of one channel, and then the panels of the ninth.
+    /// which thus
+    /// pairs taps of one channel, and then the panels of the ninth.
     kSlices,
   };
 
@@ -33,6 +34,10 @@ class Filters {
   /// A group or a slice.
   const float* part(int64_t number) const {
     return reinterpret_cast<const float*>(lines_.data()) + number * partSize_;
+  }
+  /// The packed matrix that begins at `data`.
+  PackedB matrixAt(const float* data, int64_t k, int64_t n) const {
+    return {config_, const_cast<float*>(data), k, n};
   }
   /// What each output of Strassen's product is multiplied by.
   std::span<const float> scales() const { return scales_; }
@@ -46,6 +51,7 @@ class Filters {
   bool findScales(const float* weights);
   void packSlices(const float* weights);
 
+  const GemmConfig* config_ = &gemmConfig();
   op::Shape shape_;
   Order order_ = Order::kGroups;
   int64_t partSize_ = 0;

@@ -7,7 +7,7 @@
 namespace graft::ops::deform {
 namespace {
 
-constexpr int64_t kMostSamples = int64_t{1} << 25;
+constexpr int64_t kMaxSamples = int64_t{1} << 25;
 
 // Writes [images, channels, taps, count] for `count` output pixels from `first` on.
 template <class T>
@@ -58,13 +58,13 @@ void run(const gpu::Queue& queue, const ConvolveJob& job) {
   const int64_t lines = job.channels * job.kernelSize[0] * job.kernelSize[1];
   const int64_t depth = lines / geometry.groups;
   const int64_t rows = job.outputs / geometry.groups;
-  const int64_t mostPoints = smaller(points, roundUp(ceilDiv(kMostSamples, lines), 128));
-  const int64_t mostImages = smaller(job.batch, larger<int64_t>(kMostSamples / lines / points, 1));
-  const auto samples = queue.scratch<float>(mostImages * lines * mostPoints);
-  for (int64_t image = 0; image < job.batch; image += mostImages) {
-    const int64_t images = smaller(mostImages, job.batch - image);
-    for (int64_t first = 0; first < points; first += mostPoints) {
-      const int64_t count = smaller(mostPoints, points - first);
+  const int64_t maxPoints = smaller(points, roundUp(ceilDiv(kMaxSamples, lines), 128));
+  const int64_t maxImages = smaller(job.batch, larger<int64_t>(kMaxSamples / lines / points, 1));
+  const auto samples = queue.scratch<float>(maxImages * lines * maxPoints);
+  for (int64_t image = 0; image < job.batch; image += maxImages) {
+    const int64_t images = smaller(maxImages, job.batch - image);
+    for (int64_t first = 0; first < points; first += maxPoints) {
+      const int64_t count = smaller(maxPoints, points - first);
       const int64_t threads = gpu::Share::threadsFor(images * geometry.offsetGroups,
                                                      job.channels / geometry.offsetGroups, count);
       job.x.byType([&]<class T>(T) {

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "ops/common/gemm.h"
 #include "support/simd.h"
 
 namespace graft::ops::deform {
@@ -15,29 +14,33 @@ struct Factor {
   float sign;
 };
 
-constexpr std::array<Factor, 7> kLeft = {
+constexpr std::array<Factor, 7> kOfA = {
     {{0, 3, 1}, {2, 3, 1}, {0, 0, 0}, {3, 3, 0}, {0, 1, 1}, {2, 0, -1}, {1, 3, -1}}};
-constexpr std::array<Factor, 7> kRight = {
+constexpr std::array<Factor, 7> kOfB = {
     {{0, 3, 1}, {0, 0, 0}, {1, 3, -1}, {2, 0, -1}, {3, 3, 0}, {0, 1, 1}, {2, 3, 1}}};
+
+PackedB factorOf(const PackedB& b, int64_t number) {
+  return {b.config, b.floats() + number * b.k * b.n / 4, b.k / 2, b.n / 2};
+}
 
 }  // namespace
 
-void packStrassen(int64_t depth, int64_t columns, const std::function<float(int64_t, int64_t)>& at,
-                  float* packed) {
-  std::vector<float> whole(static_cast<size_t>(depth * columns));
-  for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t k = 0; k < depth; ++k) whole[k * columns + column] = at(k, column);
+void packStrassen(const PackedB& b, const std::function<float(int64_t, int64_t)>& at) {
+  const int64_t k = b.k / 2;
+  const int64_t n = b.n / 2;
+  std::vector<float> quarters(static_cast<size_t>(5 * k * n));  // and a sum of two
+  const auto quarter = [&](int64_t number) { return quarters.data() + number * k * n; };
+  for (int64_t column = 0; column < b.n; ++column) {
+    for (int64_t row = 0; row < b.k; ++row) {
+      quarter(row / k * 2 + column / n)[row % k * n + column % n] = at(row, column);
+    }
   }
-  const auto quarter = [&](int64_t number) {
-    return whole.data() + number / 2 * (depth / 2) * columns + number % 2 * (columns / 2);
-  };
-  for (const Factor& factor : kRight) {
-    const auto entry = [&, a = quarter(factor.first), b = quarter(factor.second)](int64_t k,
-                                                                                  int64_t column) {
-      return a[k * columns + column] + factor.sign * b[k * columns + column];
-    };
-    packPanels(depth / 2, columns / 2, entry, packed);
-    packed += depth * columns / 4;
+  for (int64_t number = 0; number < 7; ++number) {
+    const Factor factor = kOfB[number];
+    for (int64_t i = 0; i < k * n; ++i) {
+      quarter(4)[i] = quarter(factor.first)[i] + factor.sign * quarter(factor.second)[i];
+    }
+    factorOf(b, number).pack(Operand::of(quarter(4), n), k);
   }
 }
 
@@ -47,28 +50,29 @@ StrassenSum::StrassenSum(const op::Call& call, int64_t rows, int64_t depth, int6
       depth_(depth / 2),
       columns_(columns / 2),
       productStride_(columns_ + 16),
-      productSize_(roundUp(pairs_, kTileRows) * productStride_),
+      productSize_(pairs_ * productStride_),
       memory_(call.scratch<float>(7 * productSize_ + pairs_ * (depth_ + 16))) {
   std::fill(product(0), product(7), 0.0F);
 }
 
-void StrassenSum::add(float* left, int64_t rowStride, const float* packed) {
-  if (rows_ % 2 == 1) std::fill_n(left + rows_ * rowStride, 2 * depth_, 0.0F);
+void StrassenSum::add(float* a, int64_t rowStride, const PackedB& b) {
+  if (rows_ % 2 == 1) std::fill_n(a + rows_ * rowStride, 2 * depth_, 0.0F);
   const auto quarter = [&](int64_t number) {
-    return left + number / 2 * rowStride + number % 2 * depth_;
+    return a + number / 2 * rowStride + number % 2 * depth_;
   };
   for (int64_t number = 0; number < 7; ++number) {
-    const Factor factor = kLeft[number];
-    LeftSide side{quarter(factor.first), pairs_, 2 * rowStride, depth_};
+    const Factor factor = kOfA[number];
     for (int64_t pair = 0; pair < pairs_ && factor.sign != 0; ++pair) {
-      const float* a = quarter(factor.first) + 2 * pair * rowStride;
-      const float* b = quarter(factor.second) + 2 * pair * rowStride;
+      const float* first = quarter(factor.first) + 2 * pair * rowStride;
+      const float* second = quarter(factor.second) + 2 * pair * rowStride;
       float* to = product(7) + pair * (depth_ + 16);
-      simd::forEach(depth_, [=](int64_t k) { to[k] = a[k] + factor.sign * b[k]; });
+      simd::forEach(depth_, [=](int64_t k) { to[k] = first[k] + factor.sign * second[k]; });
     }
-    if (factor.sign != 0) side = {product(7), pairs_, depth_ + 16, depth_};
-    addProduct(side, {packed + number * depth_ * columns_, depth_, columns_}, product(number),
-               productStride_);
+    const Rows sums{product(number), productStride_};
+    const PackedB own = factorOf(b, number);
+    gemm({.m = pairs_, .kc = depth_, .b = own, .residual = sums, .c = sums, .nextB = own.end()},
+         factor.sign == 0 ? Operand::of(quarter(factor.first), 2 * rowStride)
+                          : Operand::of(product(7), depth_ + 16));
   }
 }
 

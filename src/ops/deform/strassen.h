@@ -9,15 +9,15 @@
 #include <span>
 
 #include "graft/op.h"
+#include "ops/gemm/gemm.h"
 
 namespace graft::ops::deform {
 
-/// The floats of a packed right side. `columns` is a multiple of 32, and `depth` is even.
+/// The floats of a packed B. `columns` is a multiple of 32, and `depth` is even.
 inline int64_t strassenSize(int64_t depth, int64_t columns) { return 7 * depth * columns / 4; }
 
-/// `at(k, column)` is an entry of the right side, scaled.
-void packStrassen(int64_t depth, int64_t columns, const std::function<float(int64_t, int64_t)>& at,
-                  float* packed);
+/// `at(k, column)` is an entry of B, scaled. `b` has B's sizes, and strassenSize() floats.
+void packStrassen(const PackedB& b, const std::function<float(int64_t, int64_t)>& at);
 
 /// A sum of products.
 class StrassenSum {
@@ -25,7 +25,7 @@ class StrassenSum {
   StrassenSum(const op::Call& call, int64_t rows, int64_t depth, int64_t columns);
 
   /// An odd number of rows needs room for one more.
-  void add(float* left, int64_t rowStride, const float* packed);
+  void add(float* a, int64_t rowStride, const PackedB& b);
   /// Adds the result, each column times its scale, to an even number of rows.
   void addTo(float* sums, int64_t rowStride, std::span<const float> scales) const;
 

@@ -55,7 +55,7 @@ class Array {
   }
 
   /// Of any type.
-  GRAFT_HOST_DEVICE void setWhole(int64_t i, int64_t value) const {
+  GRAFT_HOST_DEVICE void setInteger(int64_t i, int64_t value) const {
     if (type_ == Type::kInt64) {
       as<int64_t>()[i] = value;
     } else if (type_ == Type::kInt32) {

@@ -64,8 +64,8 @@ GRAFT_DEVICE void scan(const Block& block, PerBlock<T>& values, int width, const
 
 template <class T>
 struct Upload {
-  static constexpr int64_t kMost = 32;
-  std::array<T, kMost> values;
+  static constexpr int64_t kLimit = 32;
+  std::array<T, kLimit> values;
   T* to;
 
   GRAFT_DEVICE void operator()(int64_t i) const { to[i] = values[i]; }
@@ -75,8 +75,8 @@ struct Upload {
 template <class T>
 Scratch<T> upload(const Queue& queue, std::span<const T> values) {
   auto table = queue.scratch<T>(std::ssize(values));
-  for (int64_t first = 0; first < std::ssize(values); first += Upload<T>::kMost) {
-    const int64_t count = smaller(Upload<T>::kMost, std::ssize(values) - first);
+  for (int64_t first = 0; first < std::ssize(values); first += Upload<T>::kLimit) {
+    const int64_t count = smaller(Upload<T>::kLimit, std::ssize(values) - first);
     Upload<T> part{{}, table.get() + first};
     std::memcpy(part.values.data(), values.data() + first, count * sizeof(T));
     forEach(queue, count, part);

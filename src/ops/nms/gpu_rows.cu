@@ -34,9 +34,9 @@ struct WritePadded {
     }
     job.scores.data.set(row * job.scores.pitch,
                         real && job.logits ? 1 / (1 + expf(-one.score)) : one.score);
-    job.labels.data.setWhole(row * job.labels.pitch, real ? one.label : job.labels.padding);
+    job.labels.data.setInteger(row * job.labels.pitch, real ? one.label : job.labels.padding);
     if (!job.indices.data) return;
-    job.indices.data.setWhole(row * job.indices.pitch,
+    job.indices.data.setInteger(row * job.indices.pitch,
                               real ? one.box + one.label * job.indexPerLabel : job.indices.padding);
   }
 };
@@ -119,7 +119,7 @@ struct WriteList {
     }
     GRAFT_UNROLL
     for (int i = 0; i < 3; ++i) {
-      if (i + columns >= 3) out.setWhole((row + 1) * columns - 3 + i, values[i]);
+      if (i + columns >= 3) out.setInteger((row + 1) * columns - 3 + i, values[i]);
     }
   }
 };
@@ -178,10 +178,10 @@ struct WritePairs {
   GRAFT_DEVICE void operator()(int64_t row) const {
     const auto [list, key] = rows.at(row);
     const uint64_t keeper = key >> pairs.bits;
-    out.setWhole(4 * row, list / listsPerImage);
-    out.setWhole(4 * row + 1, list % listsPerImage);
-    out.setWhole(4 * row + 2, pairs.at(pairs.kept, list, keeper).box);
-    out.setWhole(4 * row + 3, pairs.at(pairs.ranked, list, key - (keeper << pairs.bits)).box);
+    out.setInteger(4 * row, list / listsPerImage);
+    out.setInteger(4 * row + 1, list % listsPerImage);
+    out.setInteger(4 * row + 2, pairs.at(pairs.kept, list, keeper).box);
+    out.setInteger(4 * row + 3, pairs.at(pairs.ranked, list, key - (keeper << pairs.bits)).box);
   }
 };
 

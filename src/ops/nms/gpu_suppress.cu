@@ -17,8 +17,8 @@ using gpu::kThreads;
 constexpr int kWord = 64;
 constexpr int kWords = kThreads / kWord;  // of a chunk
 constexpr int64_t kWidestWindow = 8192;
-constexpr int64_t kMostMaskBits = int64_t{1} << 29;
-constexpr int64_t kMostKeys = int64_t{1} << 24;  // that are ranked at a time
+constexpr int64_t kMaxMaskBits = int64_t{1} << 29;
+constexpr int64_t kMaxKeys = int64_t{1} << 24;  // that are ranked at a time
 
 struct UprightShape {
   Upright upright;
@@ -72,14 +72,14 @@ struct Entry {
 
 // The lists that are ranked together, and their memory.
 template <class Shape>
-struct Wave {
+struct Chunk {
   BoxReader reader;
   Rules rules;
   Ranking ranking;
   int64_t firstList;
   gpu::Lists ranked;
   gpu::Lists kept;  // of the whole search
-  int64_t most;     // kept boxes of a list
+  int64_t maximum;     // kept boxes of a list
   int64_t classes;
   int64_t window;
   Entry<Shape>* entries;      // [lists, window]
@@ -118,26 +118,26 @@ struct Wave {
 
 template <class Shape>
 struct Decode {
-  Wave<Shape> wave;
+  Chunk<Shape> chunk;
 
   GRAFT_DEVICE void operator()(int64_t i) const {
-    const int64_t list = i / wave.window;
-    if (i % wave.window < wave.countOf(list)) wave.entries[i] = wave.entryAt(list, i % wave.window);
+    const int64_t list = i / chunk.window;
+    if (i % chunk.window < chunk.countOf(list)) chunk.entries[i] = chunk.entryAt(list, i % chunk.window);
   }
 };
 
 template <class Shape>
 struct Compare {
-  Wave<Shape> wave;
+  Chunk<Shape> chunk;
 
   GRAFT_DEVICE void operator()(int64_t at) const {
-    const int64_t i = at % wave.window;
-    const int64_t first = at / wave.window * kWord % wave.window;
-    const int64_t list = at / wave.window * kWord / wave.window;
-    if (first > i || i >= wave.countOf(list)) return;
-    const Entry<Shape>* entries = wave.entries + list * wave.window;
+    const int64_t i = at % chunk.window;
+    const int64_t first = at / chunk.window * kWord % chunk.window;
+    const int64_t list = at / chunk.window * kWord / chunk.window;
+    if (first > i || i >= chunk.countOf(list)) return;
+    const Entry<Shape>* entries = chunk.entries + list * chunk.window;
     const Entry<Shape> own = entries[i];
-    wave.masks[at] = wave.maskOf(entries + first, i - first, own);
+    chunk.masks[at] = chunk.maskOf(entries + first, i - first, own);
   }
 };
 
@@ -153,27 +153,27 @@ struct Walk {
     int32_t total;
   };
 
-  Wave<Shape> wave;
+  Chunk<Shape> chunk;
 
   GRAFT_DEVICE void operator()(const gpu::Block& block, Shared& shared) const {
     const int64_t list = block.number;
-    const int64_t count = wave.countOf(list);
-    int32_t* seen = wave.seen == nullptr ? nullptr : wave.seen + list * wave.classes;
+    const int64_t count = chunk.countOf(list);
+    int32_t* seen = chunk.seen == nullptr ? nullptr : chunk.seen + list * chunk.classes;
     block.step([&](int thread) {
       if (thread == 0) shared.total = 0;
-      for (int64_t i = thread; seen != nullptr && i < wave.classes; i += kThreads) seen[i] = 0;
+      for (int64_t i = thread; seen != nullptr && i < chunk.classes; i += kThreads) seen[i] = 0;
     });
-    const int32_t begin = wave.kept.begins[wave.firstList + list];
-    for (int64_t first = 0; first < count && shared.total < wave.most; first += kThreads) {
+    const int32_t begin = chunk.kept.begins[chunk.firstList + list];
+    for (int64_t first = 0; first < count && shared.total < chunk.maximum; first += kThreads) {
       const auto size = static_cast<int>(smaller<int64_t>(count - first, kThreads));
       block.step([&](int thread) {
-        if (thread < size) shared.chunk[thread] = wave.entryAt(list, first + thread);
+        if (thread < size) shared.chunk[thread] = chunk.entryAt(list, first + thread);
       });
       block.step([&](int thread) {
         shared.places[thread] = thread < size && withinLimit(shared, thread, seen) ? 0 : -1;
         shared.masks[thread] = {};
       });
-      first < wave.window ? readMasks(block, shared, first) : makeMasks(block, shared);
+      first < chunk.window ? readMasks(block, shared, first) : makeMasks(block, shared);
       block.step([&](int thread) {
         if (thread == 0) choose(shared, first);
       });
@@ -182,14 +182,14 @@ struct Walk {
           gpu::addAtomically(seen[shared.chunk[thread].label], 1);
         }
         const int32_t place = shared.places[thread];
-        if (place < 0 || place >= wave.most) return;
-        wave.keptEntries[list * wave.most + place] = shared.chunk[thread];
-        wave.kept.keys[begin + place] = wave.keyAt(list, first + thread);
+        if (place < 0 || place >= chunk.maximum) return;
+        chunk.keptEntries[list * chunk.maximum + place] = shared.chunk[thread];
+        chunk.kept.keys[begin + place] = chunk.keyAt(list, first + thread);
       });
     }
     block.step([&](int thread) {
-      const auto total = static_cast<int32_t>(smaller<int64_t>(shared.total, wave.most));
-      if (thread == 0) wave.kept.ends[wave.firstList + list] = begin + total;
+      const auto total = static_cast<int32_t>(smaller<int64_t>(shared.total, chunk.maximum));
+      if (thread == 0) chunk.kept.ends[chunk.firstList + list] = begin + total;
     });
   }
 
@@ -198,21 +198,21 @@ struct Walk {
     const int32_t label = shared.chunk[thread].label;
     int64_t before = seen[label];
     for (int j = 0; j < thread; ++j) before += shared.chunk[j].label == label ? 1 : 0;
-    return before < wave.rules.candidatesPerClass;
+    return before < chunk.rules.candidatesPerClass;
   }
 
   GRAFT_DEVICE void readMasks(const gpu::Block& block, Shared& shared, int64_t first) const {
     block.step([&](int thread) {
       if (shared.places[thread] < 0) return;
-      const int64_t words = wave.window / kWord;
-      const uint64_t* own = wave.masks + block.number * words * wave.window + first + thread;
+      const int64_t words = chunk.window / kWord;
+      const uint64_t* own = chunk.masks + block.number * words * chunk.window + first + thread;
       uint64_t hits = 0;
       for (int64_t word = 0; word < first / kWord; ++word) {
-        hits |= own[word * wave.window] & shared.keptInWindow[word];
+        hits |= own[word * chunk.window] & shared.keptInWindow[word];
       }
       if (hits != 0) shared.places[thread] = -1;
       for (int word = 0; word <= thread / kWord; ++word) {
-        shared.masks[thread][word] = own[(first / kWord + word) * wave.window];
+        shared.masks[thread][word] = own[(first / kWord + word) * chunk.window];
       }
     });
   }
@@ -223,19 +223,19 @@ struct Walk {
       const int size = smaller(total - first, int{kThreads});
       block.step([&](int thread) {
         if (thread < size) {
-          shared.tile[thread] = wave.keptEntries[block.number * wave.most + first + thread];
+          shared.tile[thread] = chunk.keptEntries[block.number * chunk.maximum + first + thread];
         }
       });
       block.step([&](int thread) {
         for (int j = 0; j < size && shared.places[thread] >= 0; ++j) {
-          if (wave.suppresses(shared.tile[j], shared.chunk[thread])) shared.places[thread] = -1;
+          if (chunk.suppresses(shared.tile[j], shared.chunk[thread])) shared.places[thread] = -1;
         }
       });
     }
     block.step([&](int thread) {
       for (int first = 0; first < thread && shared.places[thread] >= 0; first += kWord) {
         shared.masks[thread][first / kWord] =
-            wave.maskOf(&shared.chunk[first], thread - first, shared.chunk[thread]);
+            chunk.maskOf(&shared.chunk[first], thread - first, shared.chunk[thread]);
       }
     });
   }
@@ -255,25 +255,25 @@ struct Walk {
         chosen[word] |= uint64_t{keep} << bit;
         shared.places[j] = keep ? total++ : -1;
       }
-      if (first < wave.window) shared.keptInWindow[first / kWord + word] = chosen[word];
+      if (first < chunk.window) shared.keptInWindow[first / kWord + word] = chosen[word];
     }
     shared.total = total;
   }
 };
 
-int64_t mostEntering(const Search& search) {
+int64_t maxEntering(const Search& search) {
   return smaller(capacityOf(search.scores), search.rules.candidatesPerImage);
 }
 
-int64_t mostKept(const Search& search) {
-  return smaller(mostEntering(search), search.rules.maxDetections);
+int64_t maxKept(const Search& search) {
+  return smaller(maxEntering(search), search.rules.maxDetections);
 }
 
 // A search that keeps few boxes seldom reads far, and many lists fill the GPU without a window.
 int64_t windowFor(const Search& search, int64_t lists) {
-  const int64_t wanted = smaller(mostEntering(search), 16 * mostKept(search));
+  const int64_t wanted = smaller(maxEntering(search), 16 * maxKept(search));
   int64_t window = smaller(roundUp(wanted, kThreads), kWidestWindow);
-  while (lists * window * window > kMostMaskBits) window -= kThreads;
+  while (lists * window * window > kMaxMaskBits) window -= kThreads;
   return window > kThreads ? window : 0;
 }
 
@@ -284,28 +284,28 @@ void suppressAs(const gpu::Queue& queue, const Search& search, int64_t firstList
   const int64_t window = windowFor(search, lists);
   const int64_t classes = search.scores.classes;
   const bool limited = search.rules.candidatesPerClass < search.scores.boxes;
-  const auto entries = queue.scratch<Entry<Shape>>(lists * (window + mostKept(search)));
+  const auto entries = queue.scratch<Entry<Shape>>(lists * (window + maxKept(search)));
   const auto masks = queue.scratch<uint64_t>(lists * window * window / kWord);
   const auto seen = limited ? queue.scratch<int32_t>(lists * classes) : nullptr;
-  const Wave<Shape> wave{.reader = {search.boxes},
+  const Chunk<Shape> chunk{.reader = {search.boxes},
                          .rules = search.rules,
                          .ranking = rankingOf(search.scores),
                          .firstList = firstList,
                          .ranked = ranked,
                          .kept = kept,
-                         .most = mostKept(search),
+                         .maximum = maxKept(search),
                          .classes = classes,
                          .window = window,
                          .entries = entries.get(),
                          .masks = masks.get(),
                          .keptEntries = entries.get() + lists * window,
                          .seen = seen.get()};
-  gpu::forEach(queue, lists * window, Decode<Shape>{wave});
-  gpu::forEach(queue, lists * window * window / kWord, Compare<Shape>{wave});
-  gpu::forEachBlock(queue, lists, Walk<Shape>{wave});
+  gpu::forEach(queue, lists * window, Decode<Shape>{chunk});
+  gpu::forEach(queue, lists * window * window / kWord, Compare<Shape>{chunk});
+  gpu::forEachBlock(queue, lists, Walk<Shape>{chunk});
 }
 
-void suppressWave(const gpu::Queue& queue, const Search& search, int64_t firstList,
+void suppressChunk(const gpu::Queue& queue, const Search& search, int64_t firstList,
                   const gpu::Lists& ranked, const gpu::Lists& kept) {
   constexpr std::array kByOverlap = {suppressAs<UprightShape>, suppressAs<RectangleShape>,
                                      suppressAs<GaussianShape>};
@@ -315,19 +315,19 @@ void suppressWave(const gpu::Queue& queue, const Search& search, int64_t firstLi
 }  // namespace
 
 KeyLists suppressAll(const gpu::Queue& queue, const Search& search) {
-  KeyLists kept(queue, search.lists, mostKept(search));
+  KeyLists kept(queue, search.lists, maxKept(search));
   if (kept.lists().capacity == 0) return kept;
-  const int64_t step = larger<int64_t>(kMostKeys / capacityOf(search.scores), 1);
+  const int64_t step = larger<int64_t>(kMaxKeys / capacityOf(search.scores), 1);
   for (int64_t first = 0; first < search.lists; first += step) {
     const KeyLists ranked = rank(queue, search.scores, first, smaller(step, search.lists - first));
-    suppressWave(queue, search, first, ranked.lists(), kept.lists());
+    suppressChunk(queue, search, first, ranked.lists(), kept.lists());
   }
   return kept;
 }
 
 KeyLists suppressAll(const gpu::Queue& queue, const Search& search, const KeyLists& ranked) {
-  KeyLists kept(queue, search.lists, mostKept(search));
-  suppressWave(queue, search, 0, ranked.lists(), kept.lists());
+  KeyLists kept(queue, search.lists, maxKept(search));
+  suppressChunk(queue, search, 0, ranked.lists(), kept.lists());
   return kept;
 }
 

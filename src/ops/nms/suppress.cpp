@@ -80,9 +80,9 @@ class Kept {
     const auto offset = all(rules_.intersectionOffset);
     const auto shared = hn::Mul(hn::Add(width, offset), hn::Add(height, offset));
     const auto total = hn::Sub(hn::Add(load(block.area), all(area)), shared);
-    const auto least = all(-rules_.widestGap);
+    const auto minimum = all(-rules_.widestGap);
     const auto meet =
-        hn::And(hn::And(hn::Ge(width, least), hn::Ge(height, least)), hn::Gt(total, zero));
+        hn::And(hn::And(hn::Ge(width, minimum), hn::Ge(height, minimum)), hn::Gt(total, zero));
     const auto iou = hn::IfThenElseZero(meet, hn::Div(shared, total));
     return !hn::AllFalse(kFloats, hn::Gt(iou, all(rules_.iouThreshold)));
   }

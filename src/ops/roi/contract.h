@@ -19,7 +19,7 @@ inline Rules readRules(const op::Attributes& attributes, int64_t size, int64_t r
           .width = read("output_width", size, 1),
           .ratio = std::max(read("sampling_ratio", ratio, -1), 0),
           .shift = aligned ? 0.5F : 0,
-          .leastSize = aligned ? 0.0F : 1};
+          .minSize = aligned ? 0.0F : 1};
 }
 
 inline std::vector<op::AttributeNote> ruleNotes(const char* size, const char* ratio,

@@ -30,7 +30,7 @@ class MultiLevelRoiAlign : public gpu::AnyDevice {
     }
     if constexpr (kRotated) {
       rules_.clockwise = attributes.get("clockwise", false);
-      rules_.leastSize = 1;
+      rules_.minSize = 1;
     } else if (checkedRange("pool_mode", attributes.get<int64_t>("pool_mode", 1), 0, 1) == 0) {
       reduction_ = Reduction::kLargestSample;
     }

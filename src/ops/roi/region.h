@@ -63,22 +63,22 @@ struct Rules {
   /// Subtracted from scaled coordinates: 0.5 if they are aligned.
   float shift = 0;
   /// Of a scaled side.
-  float leastSize = 1;
+  float minSize = 1;
   bool clockwise = false;
 
   /// From x1, y1, x2, y2.
   GRAFT_HOST_DEVICE Region upright(const float* box, float scale) const {
     const float left = box[0] * scale - shift;
     const float top = box[1] * scale - shift;
-    const float across = larger(leastSize, box[2] * scale - shift - left);
-    const float down = larger(leastSize, box[3] * scale - shift - top);
+    const float across = larger(minSize, box[2] * scale - shift - left);
+    const float down = larger(minSize, box[3] * scale - shift - top);
     return {Side::of(top, down, height, ratio), Side::of(left, across, width, ratio)};
   }
 
   /// From the centre, the size and the angle.
   GRAFT_HOST_DEVICE Region rotated(const float* box, float scale) const {
-    const float across = larger(leastSize, box[2] * scale);
-    const float down = larger(leastSize, box[3] * scale);
+    const float across = larger(minSize, box[2] * scale);
+    const float down = larger(minSize, box[3] * scale);
     const float angle = clockwise ? -box[4] : box[4];
     return {Side::of(-down / 2, down, height, ratio),
             Side::of(-across / 2, across, width, ratio),

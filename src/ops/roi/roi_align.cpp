@@ -72,7 +72,7 @@ class RoiAlign : public gpu::AnyDevice {
       average = checkedChoice(attributes, "mode", {"avg", "max"}, "avg") == 0;
     }
     rules_ = readRules(attributes, 1, 0, aligned);
-    if (aligned) rules_.leastSize = -INFINITY;  // an inverted box is sampled backwards
+    if (aligned) rules_.minSize = -INFINITY;  // an inverted box is sampled backwards
     if (!average) reduction_ = Reduction::kLargestTap;
   }
 

@@ -7,7 +7,7 @@ namespace {
 
 using gpu::kThreads;
 
-constexpr int64_t kLeastPart = int64_t{16} * kThreads;
+constexpr int64_t kMinPart = int64_t{16} * kThreads;
 
 // The mean is relative to the plane's first element, which keeps digits where it is large.
 struct Part {
@@ -83,7 +83,7 @@ struct Normalise : Cut {
 };
 
 void run(const gpu::Queue& queue, const NormJob& job) {
-  const int64_t partSize = larger(kLeastPart, roundUp(ceilDiv(job.size, kThreads), kThreads));
+  const int64_t partSize = larger(kMinPart, roundUp(ceilDiv(job.size, kThreads), kThreads));
   const int64_t parts = ceilDiv(job.size, partSize);
   const auto moments = queue.scratch<Part>(job.planes * parts);
   const Cut cut{job, parts, partSize, moments.get()};

@@ -10,20 +10,21 @@ namespace {
 // Integers come as the type of the result.
 template <class Compute>
 Converter each(std::string form, const Compute& compute) {
-  return {std::move(form), [compute](const Site& site) {
-            return Terms{compute(cast(site.tensor(), site.resultType()), site)};
+  return {std::move(form), [compute](const NodeContext& context) {
+            return SymbolicValues{compute(cast(context.tensor(), context.resultType()), context)};
           }};
 }
 
 Converter rounding(const std::string& onnxOp) {
-  return each(onnxOp,
-              [=](const Term& x, const Site&) { return x.isFloating() ? emit(onnxOp, {x}) : x; });
+  return each(onnxOp, [=](const SymbolicValue& x, const NodeContext&) {
+    return x.isFloating() ? emit(onnxOp, {x}) : x;
+  });
 }
 
-Converter test(const char* form, Term (*holds)(const Term&)) {
-  return {form, [holds](const Site& site) {
-            const Term& x = site.tensor();
-            return Terms{holds(x.type() == ElementType::kDouble ? x : asFloat(x))};
+Converter test(const char* form, SymbolicValue (*holds)(const SymbolicValue&)) {
+  return {form, [holds](const NodeContext& context) {
+            const SymbolicValue& x = context.tensor();
+            return SymbolicValues{holds(x.type() == ElementType::kDouble ? x : asFloat(x))};
           }};
 }
 
@@ -36,50 +37,51 @@ Converter ofFloats(Converter converter) {
   return converter;
 }
 
-Term tanh(const Term& x) { return emit("Tanh", {x}); }
+SymbolicValue tanh(const SymbolicValue& x) { return emit("Tanh", {x}); }
 
 // Above the threshold it is x itself. From 17 on, float32 cannot tell the difference, nor float64
 // from 37 on.
-Term softplus(const Term& x, double beta, double threshold) {
+SymbolicValue softplus(const SymbolicValue& x, double beta, double threshold) {
   const double indistinct = x.type() == ElementType::kDouble ? 37 : 17;
-  const Term scaled = x * beta;
-  const Term smooth = emit("Softplus", {scaled}) / beta;
+  const SymbolicValue scaled = x * beta;
+  const SymbolicValue smooth = emit("Softplus", {scaled}) / beta;
   return threshold >= indistinct ? smooth : where(less(threshold, scaled), x, smooth);
 }
 
 // ONNX Runtime 1.17 fuses Sigmoid and Mul into an op that it lacks for float64.
-Term silu(const Term& x, const Site& /*site*/) {
+SymbolicValue silu(const SymbolicValue& x, const NodeContext& /*context*/) {
   return x.type() == ElementType::kDouble ? x / (emit("Exp", {emit("Neg", {x})}) + 1)
                                           : x * sigmoid(x);
 }
 
 // In the order that ONNX Runtime and TensorRT fuse.
-Term gelu(const Term& x, const Site& site) {
-  if (!site.op.flag("approximate")) return x * (emit("Erf", {x / std::numbers::sqrt2}) + 1) * 0.5;
-  const Term inner =
+SymbolicValue gelu(const SymbolicValue& x, const NodeContext& context) {
+  if (!context.op.flag("approximate"))
+    return x * (emit("Erf", {x / std::numbers::sqrt2}) + 1) * 0.5;
+  const SymbolicValue inner =
       (x + emit("Pow", {x, like(x, 3)}) * 0.044715) * std::sqrt(2 / std::numbers::pi);
   return x * 0.5 * (tanh(inner) + 1);
 }
 
-Term rounded(const Term& x, const Site& site) {
+SymbolicValue rounded(const SymbolicValue& x, const NodeContext& context) {
   if (!x.isFloating()) return x;
-  const double decimals = site.op.real("decimals", 0);
+  const double decimals = context.op.real("decimals", 0);
   const double factor = std::pow(10.0, std::abs(decimals));
   return decimals < 0 ? emit("Round", {x / factor}) * factor : emit("Round", {x * factor}) / factor;
 }
 
 // ONNX's attribute has too few digits for float64.
-Term leaky(const Term& x, double slope) {
+SymbolicValue leaky(const SymbolicValue& x, double slope) {
   if (x.type() == ElementType::kDouble) return where(less(x, 0), x * slope, x);
   return emit("LeakyRelu", {x}, {{"alpha", static_cast<float>(slope)}});
 }
 
-Term prelu(const Term& x, const Site& site) {
-  const Term& slope = site.tensor(1);
-  const std::string mode = site.op.text("mode", "all");
+SymbolicValue prelu(const SymbolicValue& x, const NodeContext& context) {
+  const SymbolicValue& slope = context.tensor(1);
+  const std::string mode = context.op.text("mode", "all");
   if (mode == "element") return emit("PRelu", {x, reshape(slope, dims(x, 1, x.rank()))});
   if (mode == "channel") {
-    const int64_t axis = isChannelsLast(site.op.text("data_format")) ? -1 : 1;
+    const int64_t axis = isChannelsLast(context.op.text("data_format")) ? -1 : 1;
     return emit("PRelu", {x, alongAxis(slope, axis, x.rank())});
   }
   const std::optional<double> fixed = slope.number();
@@ -87,14 +89,14 @@ Term prelu(const Term& x, const Site& site) {
   return emit("PRelu", {x, asScalar(slope)});
 }
 
-Term thresholded(const Term& x, const Site& site) {
-  const float threshold = site.real("threshold", 1);
-  const double value = site.op.real("value", 0);
+SymbolicValue thresholded(const SymbolicValue& x, const NodeContext& context) {
+  const float threshold = context.real("threshold", 1);
+  const double value = context.op.real("value", 0);
   if (value == 0) return emit("ThresholdedRelu", {x}, {{"alpha", threshold}});
   return where(less(threshold, x), x, value);
 }
 
-Term clipped(const Term& x, double low, double high) {
+SymbolicValue clipped(const SymbolicValue& x, double low, double high) {
   return emit("Clip", {x, like(x, low), like(x, high)});
 }
 
@@ -122,43 +124,48 @@ void addElementary(Converters& table) {
   table.add("ceil", rounding("Ceil"));
   table.add("floor", rounding("Floor"));
   table.add("round", each("Round", rounded));
-  table.add("rsqrt", each("Sqrt, Reciprocal", [](const Term& x, const Site&) {
+  table.add("rsqrt", each("Sqrt, Reciprocal", [](const SymbolicValue& x, const NodeContext&) {
               return emit("Reciprocal", {emit("Sqrt", {x})});
             }));
-  table.add("square", each("Mul", [](const Term& x, const Site&) { return x * x; }));
-  table.add("log2", ofFloats(each("Log, Div", [](const Term& x, const Site&) {
+  table.add("square",
+            each("Mul", [](const SymbolicValue& x, const NodeContext&) { return x * x; }));
+  table.add("log2", ofFloats(each("Log, Div", [](const SymbolicValue& x, const NodeContext&) {
               return emit("Log", {x}) / std::numbers::ln2;
             })));
-  table.add("log10", ofFloats(each("Log, Div", [](const Term& x, const Site&) {
+  table.add("log10", ofFloats(each("Log, Div", [](const SymbolicValue& x, const NodeContext&) {
               return emit("Log", {x}) / std::numbers::ln10;
             })));
-  table.add("isnan", test("IsNaN", [](const Term& x) { return emit("IsNaN", {x}); }));
-  table.add("isinf", test("IsInf", [](const Term& x) { return emit("IsInf", {x}); }));
-  table.add("isfinite",
-            test("Abs, Less", [](const Term& x) { return less(emit("Abs", {x}), INFINITY); }));
+  table.add("isnan", test("IsNaN", [](const SymbolicValue& x) { return emit("IsNaN", {x}); }));
+  table.add("isinf", test("IsInf", [](const SymbolicValue& x) { return emit("IsInf", {x}); }));
+  table.add("isfinite", test("Abs, Less", [](const SymbolicValue& x) {
+              return less(emit("Abs", {x}), INFINITY);
+            }));
 }
 
 void addRectifiers(Converters& table) {
   table.addWithInPlace("relu", direct("Relu"));
-  table.addWithInPlace("elu", each("Elu", [](const Term& x, const Site& site) {
-                         return emit("Elu", {x}, {{"alpha", site.real("alpha", 1)}});
+  table.addWithInPlace("elu", each("Elu", [](const SymbolicValue& x, const NodeContext& context) {
+                         return emit("Elu", {x}, {{"alpha", context.real("alpha", 1)}});
                        }));
-  table.addWithInPlace("leaky_relu", each("LeakyRelu", [](const Term& x, const Site& site) {
-                         return leaky(x, site.op.real("negative_slope", 0.02));
+  table.addWithInPlace("leaky_relu",
+                       each("LeakyRelu", [](const SymbolicValue& x, const NodeContext& context) {
+                         return leaky(x, context.op.real("negative_slope", 0.02));
                        }));
-  table.add("celu", each("Elu, Mul", [](const Term& x, const Site& site) {
-              const double alpha = site.op.real("alpha", 1);
+  table.add("celu", each("Elu, Mul", [](const SymbolicValue& x, const NodeContext& context) {
+              const double alpha = context.op.real("alpha", 1);
               if (alpha > 0) return emit("Elu", {x / alpha}) * alpha;
               return where(less(x, 0), (emit("Exp", {x / alpha}) - 1) * alpha, x);
             }));
-  table.add("selu", each("Selu", [](const Term& x, const Site& site) {
+  table.add("selu", each("Selu", [](const SymbolicValue& x, const NodeContext& context) {
               return emit("Selu", {x},
-                          {{"alpha", site.real("alpha", 1.6732632423543772)},
-                           {"gamma", site.real("scale", 1.0507009873554805)}});
+                          {{"alpha", context.real("alpha", 1.6732632423543772)},
+                           {"gamma", context.real("scale", 1.0507009873554805)}});
             }));
-  table.add("relu6", each("Clip", [](const Term& x, const Site&) { return clipped(x, 0, 6); }));
-  table.add("hardtanh", each("Clip", [](const Term& x, const Site& site) {
-              return clipped(x, site.op.real("t_min", 0), site.op.real("t_max", 24));
+  table.add("relu6", each("Clip", [](const SymbolicValue& x, const NodeContext&) {
+              return clipped(x, 0, 6);
+            }));
+  table.add("hardtanh", each("Clip", [](const SymbolicValue& x, const NodeContext& context) {
+              return clipped(x, context.op.real("t_min", 0), context.op.real("t_max", 24));
             }));
   table.add("thresholded_relu", each("ThresholdedRelu, or Where", thresholded));
   table.add("prelu", each("PRelu, or LeakyRelu", prelu)).check = [](const Op& op) {
@@ -170,30 +177,35 @@ void addSmooth(Converters& table) {
   table.addWithInPlace("sigmoid", direct("Sigmoid"));
   table.addWithInPlace("tanh", direct("Tanh"));
   table.add("softsign", direct("Softsign"));
-  table.add("hardswish",
-            each("HardSwish", [](const Term& x, const Site&) { return emit("HardSwish", {x}); }));
-  table.add("hardsigmoid", each("HardSigmoid", [](const Term& x, const Site& site) {
-              return emit("HardSigmoid", {x},
-                          {{"alpha", site.real("slope", 0.2)}, {"beta", site.real("offset", 0.5)}});
+  table.add("hardswish", each("HardSwish", [](const SymbolicValue& x, const NodeContext&) {
+              return emit("HardSwish", {x});
             }));
+  table.add(
+      "hardsigmoid", each("HardSigmoid", [](const SymbolicValue& x, const NodeContext& context) {
+        return emit("HardSigmoid", {x},
+                    {{"alpha", context.real("slope", 0.2)}, {"beta", context.real("offset", 0.5)}});
+      }));
   for (const char* name : {"silu", "swish"}) {
     table.add(name, each("Sigmoid, Mul", silu));
   }
   table.add("gelu", each("Erf, or Tanh", gelu));
-  table.add("softplus", each("Softplus", [](const Term& x, const Site& site) {
-              return softplus(x, site.op.real("beta", 1), site.op.real("threshold", 20));
+  table.add("softplus", each("Softplus", [](const SymbolicValue& x, const NodeContext& context) {
+              return softplus(x, context.op.real("beta", 1), context.op.real("threshold", 20));
             }));
-  table.add("mish", each("Softplus, Tanh, Mul", [](const Term& x, const Site& site) {
-              return x * tanh(softplus(x, 1, site.op.real("lambda", 20)));
+  table.add("mish",
+            each("Softplus, Tanh, Mul", [](const SymbolicValue& x, const NodeContext& context) {
+              return x * tanh(softplus(x, 1, context.op.real("lambda", 20)));
             }));
-  table.add("logsigmoid", each("Softplus, Neg", [](const Term& x, const Site&) {
+  table.add("logsigmoid", each("Softplus, Neg", [](const SymbolicValue& x, const NodeContext&) {
               return emit("Neg", {emit("Softplus", {emit("Neg", {x})})});
             }));
-  table.add("stanh", each("Tanh, Mul", [](const Term& x, const Site& site) {
-              return tanh(x * site.op.real("scale_a", 0.67)) * site.op.real("scale_b", 1.7159);
+  table.add("stanh", each("Tanh, Mul", [](const SymbolicValue& x, const NodeContext& context) {
+              return tanh(x * context.op.real("scale_a", 0.67)) *
+                     context.op.real("scale_b", 1.7159);
             }));
-  table.add("tanh_shrink",
-            each("Tanh, Sub", [](const Term& x, const Site&) { return x - tanh(x); }));
+  table.add("tanh_shrink", each("Tanh, Sub", [](const SymbolicValue& x, const NodeContext&) {
+              return x - tanh(x);
+            }));
 }
 
 }  // namespace

@@ -4,44 +4,49 @@
 namespace graft::paddle {
 namespace {
 
-using Compute = Term (*)(const Term&, const Term&);
+using Compute = SymbolicValue (*)(const SymbolicValue&, const SymbolicValue&);
 
 Converter inResultType(const char* form, Compute compute) {
-  return {form, [compute](const Site& site) {
-            const ElementType type = site.resultType();
-            return Terms{compute(cast(site.tensor(0), type), cast(site.tensor(1), type))};
+  return {form, [compute](const NodeContext& context) {
+            const ElementType type = context.resultType();
+            return SymbolicValues{
+                compute(cast(context.tensor(0), type), cast(context.tensor(1), type))};
           }};
 }
 
 template <class Compare>
 Converter comparison(std::string form, const Compare& compare) {
-  return {std::move(form), [compare](const Site& site) {
-            const ElementType type = commonType(site.tensor(0).type(), site.tensor(1).type());
-            return Terms{compare(cast(site.tensor(0), type), cast(site.tensor(1), type))};
+  return {std::move(form), [compare](const NodeContext& context) {
+            const ElementType type = commonType(context.tensor(0).type(), context.tensor(1).type());
+            return SymbolicValues{
+                compare(cast(context.tensor(0), type), cast(context.tensor(1), type))};
           }};
 }
 
 Converter ordering(const std::string& onnxOp) {
-  return comparison(onnxOp, [=](const Term& a, const Term& b) { return binary(onnxOp, a, b); });
+  return comparison(
+      onnxOp, [=](const SymbolicValue& a, const SymbolicValue& b) { return binary(onnxOp, a, b); });
 }
 
 Converter logical(const std::string& onnxOp) {
-  return {onnxOp, [=](const Site& site) {
-            return Terms{binary(onnxOp, asBool(site.tensor(0)), asBool(site.tensor(1)))};
-          }};
-}
-
-Converter bitwise(const std::string& onnxOp) {
   return {
-      fmt::format("{0}; for integers Bitwise{0} (opset 18)", onnxOp), [=](const Site& site) {
-        const bool flags = site.tensor().type() == ElementType::kBool;
-        if (!flags) site.emitter.require(18);
-        return Terms{binary(flags ? onnxOp : "Bitwise" + onnxOp, site.tensor(0), site.tensor(1))};
+      onnxOp, [=](const NodeContext& context) {
+        return SymbolicValues{binary(onnxOp, asBool(context.tensor(0)), asBool(context.tensor(1)))};
       }};
 }
 
+Converter bitwise(const std::string& onnxOp) {
+  return {fmt::format("{0}; for integers Bitwise{0} (opset 18)", onnxOp),
+          [=](const NodeContext& context) {
+            const bool flags = context.tensor().type() == ElementType::kBool;
+            if (!flags) context.emitter.require(18);
+            return SymbolicValues{
+                binary(flags ? onnxOp : "Bitwise" + onnxOp, context.tensor(0), context.tensor(1))};
+          }};
+}
+
 // Paddle takes floats that are this near for equal.
-Term nearlyEqual(const Term& a, const Term& b) {
+SymbolicValue nearlyEqual(const SymbolicValue& a, const SymbolicValue& b) {
   constexpr double kNear = 1e-15;
   if (a.type() == ElementType::kBool) return negation(binary("Xor", a, b));
   if (!a.isFloating() || a.type() == ElementType::kHalf) return equal(a, b);
@@ -49,59 +54,60 @@ Term nearlyEqual(const Term& a, const Term& b) {
 }
 
 // With the sign of the divisor, as in Python.
-Term remainder(const Term& a, const Term& b) {
+SymbolicValue remainder(const SymbolicValue& a, const SymbolicValue& b) {
   if (!a.isFloating()) return modulo(a, b);
-  const Term rest = emit("Mod", {a, b}, {{"fmod", 1}});
+  const SymbolicValue rest = emit("Mod", {a, b}, {{"fmod", 1}});
   return where(less(rest * emit("Sign", {b}), 0), rest + b, rest);
 }
 
 // The quotient towards zero, less 1 where that rounded up. No step leaves the type's range.
-Term floorDivide(const Term& a, const Term& b) {
+SymbolicValue floorDivide(const SymbolicValue& a, const SymbolicValue& b) {
   if (!a.isFloating()) {
-    const Term truncated = a / b;
+    const SymbolicValue truncated = a / b;
     return truncated - (modulo(a, b) - (a - truncated * b)) / b;
   }
-  const Term rest = emit("Mod", {a, b}, {{"fmod", 1}});
-  const Term floored =
+  const SymbolicValue rest = emit("Mod", {a, b}, {{"fmod", 1}});
+  const SymbolicValue floored =
       emit("Round", {(a - rest) / b}) - cast(less(rest * emit("Sign", {b}), 0), a.type());
   return b.number().value_or(0) != 0 ? floored : where(equal(b, 0), a / b, floored);
 }
 
-Terms scale(const Site& site) {
-  const Term& x = site.tensor();
-  const Term factor = asScalar(cast(site.tensor(1), x.type()));
-  const double bias = site.op.real("bias", 0);
-  return {site.op.flag("bias_after_scale", true) ? x * factor + bias : (x + bias) * factor};
+SymbolicValues scale(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const SymbolicValue factor = asScalar(cast(context.tensor(1), x.type()));
+  const double bias = context.op.real("bias", 0);
+  return {context.op.flag("bias_after_scale", true) ? x * factor + bias : (x + bias) * factor};
 }
 
-Terms power(const Site& site) {
-  const Term& x = site.tensor();
-  const double exponent = site.op.real("y", 1);
+SymbolicValues power(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const double exponent = context.op.real("y", 1);
   return {exponent == 2 ? x * x : binary("Pow", x, exponent)};
 }
 
-Terms clip(const Site& site) {
-  const Term x = cast(site.tensor(), site.resultType());
-  const auto bound = [&](size_t index) { return asScalar(cast(site.tensor(index), x.type())); };
-  if (!x.isFloating()) return {least(most(x, bound(1)), bound(2))};  // as TensorRT has it
+SymbolicValues clip(const NodeContext& context) {
+  const SymbolicValue x = cast(context.tensor(), context.resultType());
+  const auto bound = [&](size_t index) { return asScalar(cast(context.tensor(index), x.type())); };
+  if (!x.isFloating()) return {minimum(maximum(x, bound(1)), bound(2))};  // as TensorRT has it
   return {emit("Clip", {x, bound(1), bound(2)})};
 }
 
-Terms sumOfList(const Site& site) {
-  Term total;
-  for (const Term& term : site.list()) total = total ? total + term : term;
+SymbolicValues sumOfList(const NodeContext& context) {
+  SymbolicValue total;
+  for (const SymbolicValue& symbol : context.list()) total = total ? total + symbol : symbol;
   return {total};
 }
 
-Terms complement(const Site& site) {
-  const Term& x = site.tensor();
+SymbolicValues complement(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
   if (x.type() == ElementType::kBool) return {negation(x)};
   return {(x.type() == ElementType::kUint8 ? UINT8_MAX : -1) - x};
 }
 
 void addComparisons(Converters& table) {
   table.addWithInPlace("equal", comparison("Equal", nearlyEqual));
-  table.addWithInPlace("not_equal", comparison("Equal, Not", [](const Term& a, const Term& b) {
+  table.addWithInPlace("not_equal",
+                       comparison("Equal, Not", [](const SymbolicValue& a, const SymbolicValue& b) {
                          return negation(nearlyEqual(a, b));
                        }));
   table.addWithInPlace("greater_equal", ordering("GreaterOrEqual"));
@@ -111,15 +117,16 @@ void addComparisons(Converters& table) {
   table.add("logical_and", logical("And"));
   table.addWithInPlace("logical_or", logical("Or"));
   table.add("logical_xor", logical("Xor"));
-  table.addWithInPlace("logical_not", {"Not", [](const Site& site) {
-                                         return Terms{negation(asBool(site.tensor()))};
+  table.addWithInPlace("logical_not", {"Not", [](const NodeContext& context) {
+                                         return SymbolicValues{negation(asBool(context.tensor()))};
                                        }});
   table.add("bitwise_and", bitwise("And"));
   table.add("bitwise_or", bitwise("Or"));
   table.add("bitwise_xor", bitwise("Xor"));
   table.add("bitwise_not", {"Not; for integers Sub", complement});
-  table.add("where", {"Where", [](const Site& site) {
-                        return Terms{where(asBool(site.tensor(0)), site.tensor(1), site.tensor(2))};
+  table.add("where", {"Where", [](const NodeContext& context) {
+                        return SymbolicValues{
+                            where(asBool(context.tensor(0)), context.tensor(1), context.tensor(2))};
                       }});
 }
 
@@ -140,9 +147,10 @@ void addArithmetic(Converters& table) {
   table.addWithInPlace("scale", {"Mul, Add", scale});
   table.addWithInPlace("clip", {"Clip", clip});
   table.add("add_n", {"Add", sumOfList});
-  table.addWithInPlace("increment", {"Add", [](const Site& site) {
-                                       return Terms{site.tensor() + site.op.real("value", 1)};
-                                     }});
+  table.addWithInPlace("increment",
+                       {"Add", [](const NodeContext& context) {
+                          return SymbolicValues{context.tensor() + context.op.real("value", 1)};
+                        }});
   addComparisons(table);
 }
 

@@ -13,34 +13,35 @@ Converter refused(const std::string& why) {
 
 }  // namespace
 
-const Term& Site::operand(size_t index, Type::Kind kind) const {
+const SymbolicValue& NodeContext::operand(size_t index, Type::Kind kind) const {
   if (!has(index)) throw badInput("it lacks operand {}", index + 1);
-  if (operands[index].facts().kind != kind) {
+  if (operands[index].info().kind != kind) {
     throw badInput("its operand {} is not {}", index + 1,
                    kind == Type::Kind::kTensor ? "a tensor" : "a list");
   }
   return operands[index];
 }
 
-const Terms& Site::list(size_t index) const {
-  const Terms& items = operand(index, Type::Kind::kList).facts().items;
+const SymbolicValues& NodeContext::list(size_t index) const {
+  const SymbolicValues& items = operand(index, Type::Kind::kList).info().items;
   if (items.empty()) throw badInput("its operand {} is an empty list", index + 1);
   return items;
 }
 
-Term Site::vector(size_t index) const {
-  if (!has(index) || operands[index].facts().kind != Type::Kind::kList) {
+SymbolicValue NodeContext::vector(size_t index) const {
+  if (!has(index) || operands[index].info().kind != Type::Kind::kList) {
     return join(emitter, {tensor(index)});
   }
-  const Terms& items = operands[index].facts().items;
+  const SymbolicValues& items = operands[index].info().items;
   return join(emitter, Sizes(items.begin(), items.end()));
 }
 
-int64_t Site::count(std::string_view key, int64_t fallback) const {
+int64_t NodeContext::count(std::string_view key, int64_t fallback) const {
   return counts(key, 1, 1, fallback)[0];
 }
 
-Ints Site::counts(std::string_view key, size_t length, int64_t smallest, int64_t fallback) const {
+Ints NodeContext::counts(std::string_view key, size_t length, int64_t smallest,
+                         int64_t fallback) const {
   Ints values = op.ints(key);
   if (values.empty()) values.assign(length, fallback);
   const auto fits = [&](int64_t value) { return value >= smallest && value <= kLargestCount; };
@@ -51,7 +52,7 @@ Ints Site::counts(std::string_view key, size_t length, int64_t smallest, int64_t
   return values;
 }
 
-void Site::warn(const std::string& sentence) const {
+void NodeContext::warn(const std::string& sentence) const {
   warnings.push_back(fmt::format("{}: {}", op.describe(), sentence));
 }
 
@@ -94,12 +95,12 @@ const Converters& converters() {
 }
 
 Converter direct(const std::string& onnxOp) {
-  return {onnxOp, [onnxOp](const Site& site) {
-            Terms inputs;
-            for (size_t i = 0; i == 0 || i < site.operands.size(); ++i) {
-              inputs.push_back(cast(site.tensor(i), site.resultType()));
+  return {onnxOp, [onnxOp](const NodeContext& context) {
+            SymbolicValues inputs;
+            for (size_t i = 0; i == 0 || i < context.operands.size(); ++i) {
+              inputs.push_back(cast(context.tensor(i), context.resultType()));
             }
-            return Terms{emit(onnxOp, inputs)};
+            return SymbolicValues{emit(onnxOp, inputs)};
           }};
 }
 

@@ -20,10 +20,10 @@ enum class Ranks : uint8_t {
 };
 
 /// An op, with the terms that its operands have become.
-struct Site {
+struct NodeContext {
   const Op& op;
   Emitter& emitter;
-  Terms operands;
+  SymbolicValues operands;
   Warnings& warnings;
   Ranks& ranks;
   /// DeformConv may be written as itself, though that needs opset 19.
@@ -31,13 +31,17 @@ struct Site {
 
   bool has(size_t index) const { return index < operands.size() && operands[index]; }
   /// These throw if the operand is absent, or of another kind.
-  const Term& operand(size_t index, Type::Kind kind) const;
-  const Term& tensor(size_t index = 0) const { return operand(index, Type::Kind::kTensor); }
-  const Terms& list(size_t index = 0) const;
+  const SymbolicValue& operand(size_t index, Type::Kind kind) const;
+  const SymbolicValue& tensor(size_t index = 0) const {
+    return operand(index, Type::Kind::kTensor);
+  }
+  const SymbolicValues& list(size_t index = 0) const;
   /// A setting that is a tensor, or a list of single numbers, as a vector of int64.
-  Term vector(size_t index) const;
+  SymbolicValue vector(size_t index) const;
   /// Omitted if the operand is absent.
-  Term optional(size_t index) const { return has(index) ? tensor(index) : Term(); }
+  SymbolicValue optional(size_t index) const {
+    return has(index) ? tensor(index) : SymbolicValue();
+  }
 
   /// The declared element type of a result.
   ElementType resultType(size_t index = 0) const { return op.resultType(index).element; }
@@ -60,7 +64,7 @@ struct Converter {
   /// For the support table: what is written.
   std::string form;
   /// Results that only training needs may be left off the end.
-  std::function<Terms(const Site&)> convert;
+  std::function<SymbolicValues(const NodeContext&)> convert;
   /// It sees the attributes and the declared types.
   std::function<Refusal(const Op&)> check;
   /// For the support table: what the check refuses.
@@ -125,16 +129,19 @@ Refusal unlessOneOf(const Op& op, std::string_view key, std::vector<std::string_
 
 // What several families compute.
 /// The numbers of an attribute, as a constant.
-Term listed(const Site& site, std::string_view key, const Shape& shape, ElementType type);
+SymbolicValue listed(const NodeContext& context, std::string_view key, const Shape& shape,
+                     ElementType type);
 /// Over the axes from `axis` on. `scale` and `bias` may be omitted.
-Term layerNorm(const Term& x, const Term& scale, const Term& bias, int64_t axis, float epsilon);
+SymbolicValue layerNorm(const SymbolicValue& x, const SymbolicValue& scale,
+                        const SymbolicValue& bias, int64_t axis, float epsilon);
 /// The op's attribute "paddings": the beginning of each of `axes` axes, then each end.
-Ints paddingsOf(const Site& site, size_t axes);
+Ints paddingsOf(const NodeContext& context, size_t axes);
 /// What the algorithm SAME adds to both ends of an axis together.
-Term samePadding(const Term& size, const Operand& extent, int64_t stride);
+SymbolicValue samePadding(const SymbolicValue& size, const Operand& extent, int64_t stride);
 /// The image that each of `rows` rows belongs to, if each image has one of `counts`.
-Term imagesOfRows(const Term& counts, const Term& rows);
+SymbolicValue imagesOfRows(const SymbolicValue& counts, const SymbolicValue& rows);
 /// With the op's attribute for the mode, as at inference.
-Term dropout(const Site& site, const Term& x, const Term& rate, std::string_view modeKey);
+SymbolicValue dropout(const NodeContext& context, const SymbolicValue& x, const SymbolicValue& rate,
+                      std::string_view modeKey);
 
 }  // namespace graft::paddle

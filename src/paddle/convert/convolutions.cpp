@@ -7,25 +7,25 @@ namespace graft::paddle {
 namespace {
 
 struct Geometry {
-  Geometry(const Site& site, const Term& filter)
+  Geometry(const NodeContext& context, const SymbolicValue& filter)
       : axes(filter.rank() - 2),
-        algorithm(site.op.text("padding_algorithm", "EXPLICIT")),
-        strides(site.counts("strides", axes, 1, 1)),
-        dilations(algorithm == "SAME" ? Ints(axes, 1) : site.counts("dilations", axes, 1, 1)),
-        pads(algorithm == "EXPLICIT" ? paddingsOf(site, axes) : Ints(2 * axes, 0)),
-        groups(site.count("groups", 1)) {}
+        algorithm(context.op.text("padding_algorithm", "EXPLICIT")),
+        strides(context.counts("strides", axes, 1, 1)),
+        dilations(algorithm == "SAME" ? Ints(axes, 1) : context.counts("dilations", axes, 1, 1)),
+        pads(algorithm == "EXPLICIT" ? paddingsOf(context, axes) : Ints(2 * axes, 0)),
+        groups(context.count("groups", 1)) {}
 
   Settings settings() const {
     return {{"strides", strides}, {"dilations", dilations}, {"group", groups}, {"pads", pads}};
   }
 
   /// The beginning of each spatial axis, then each end.
-  Term padsFor(const Term& x, const Term& filter) const {
+  SymbolicValue padsFor(const SymbolicValue& x, const SymbolicValue& filter) const {
     if (algorithm != "SAME") return x.emitter().ints(pads);
     Sizes all(2 * axes, 0);
     for (int64_t i = 0; i < axes; ++i) {
       if (filter.size(2 + i) == 1) continue;
-      const Term total = samePadding(dim(x, 2 + i), dim(filter, 2 + i), strides[i]);
+      const SymbolicValue total = samePadding(dim(x, 2 + i), dim(filter, 2 + i), strides[i]);
       all[i] = total / 2;
       all[axes + i] = total - total / 2;
     }
@@ -40,9 +40,10 @@ struct Geometry {
   int64_t groups;
 };
 
-Term convolved(const Site& site, Term x, const Term& filter, const Term& bias = {}) {
-  Geometry geometry(site, filter);
-  const Term pads = geometry.padsFor(x, filter);
+SymbolicValue convolved(const NodeContext& context, SymbolicValue x, const SymbolicValue& filter,
+                        const SymbolicValue& bias = {}) {
+  Geometry geometry(context, filter);
+  const SymbolicValue pads = geometry.padsFor(x, filter);
   geometry.pads = pads.ints().value_or(geometry.pads);
   Settings settings = geometry.settings();
   if (pads.constant() == nullptr) {
@@ -55,87 +56,93 @@ Term convolved(const Site& site, Term x, const Term& filter, const Term& bias = 
       settings.back() = {"auto_pad", "SAME_UPPER"};
     } else {
       const int64_t axes = geometry.axes;
-      x = pad(
-          x,
-          join(site.emitter, {0, 0, slice(pads, 0, 0, axes), 0, 0, slice(pads, 0, axes, 2 * axes)}),
-          like(x, 0));
+      x = pad(x,
+              join(context.emitter,
+                   {0, 0, slice(pads, 0, 0, axes), 0, 0, slice(pads, 0, axes, 2 * axes)}),
+              like(x, 0));
     }
   }
   return emit("Conv", {x, filter, bias}, settings);
 }
 
-Terms convolve(const Site& site) {
-  return {channelsFirst(site.tensor(), site.op.text("data_format"),
-                        [&](const Term& x) { return convolved(site, x, site.tensor(1)); })};
+SymbolicValues convolve(const NodeContext& context) {
+  return {channelsFirst(
+      context.tensor(), context.op.text("data_format"),
+      [&](const SymbolicValue& x) { return convolved(context, x, context.tensor(1)); })};
 }
 
 // The result is a window of the whole spread of the input, which goes on a stride past its end.
-Term spread(const Site& site, const Term& x, const Term& wanted) {
-  const Term& filter = site.tensor(1);
-  Geometry geometry(site, filter);
+SymbolicValue spread(const NodeContext& context, const SymbolicValue& x,
+                     const SymbolicValue& wanted) {
+  const SymbolicValue& filter = context.tensor(1);
+  Geometry geometry(context, filter);
   const int64_t axes = geometry.axes;
-  const Term pads = geometry.padsFor(x, filter);
-  const Term strides = site.emitter.ints(geometry.strides);
-  const Term whole = (dims(x, 2, 2 + axes) - 1) * strides + 1 +
-                     (dims(filter, 2, 2 + axes) - 1) * site.emitter.ints(geometry.dilations);
-  const Term begin = slice(pads, 0, 0, axes);
-  const Term usual = whole - begin - slice(pads, 0, axes, 2 * axes);
-  const Term extra = lengthOf(wanted) > 0
-                         ? wanted - usual
-                         : site.emitter.ints(site.counts("output_padding", axes, 0, 0));
+  const SymbolicValue pads = geometry.padsFor(x, filter);
+  const SymbolicValue strides = context.emitter.ints(geometry.strides);
+  const SymbolicValue whole =
+      (dims(x, 2, 2 + axes) - 1) * strides + 1 +
+      (dims(filter, 2, 2 + axes) - 1) * context.emitter.ints(geometry.dilations);
+  const SymbolicValue begin = slice(pads, 0, 0, axes);
+  const SymbolicValue usual = whole - begin - slice(pads, 0, axes, 2 * axes);
+  const SymbolicValue extra =
+      lengthOf(wanted) > 0 ? wanted - usual
+                           : context.emitter.ints(context.counts("output_padding", axes, 0, 0));
   const bool known = pads.constant() != nullptr && extra.constant() != nullptr;
   geometry.pads = known ? pads.ints().value() : Ints(2 * axes, 0);
   Settings settings = geometry.settings();
   settings.push_back({"output_padding", (known ? extra : strides - 1).ints().value()});
-  Term y = emit("ConvTranspose", {x, filter}, settings);
+  SymbolicValue y = emit("ConvTranspose", {x, filter}, settings);
   if (known) return y;
-  return slice(y, (iota(site.emitter.ints({axes})) + 2).ints().value(), begin,
+  return slice(y, (iota(context.emitter.ints({axes})) + 2).ints().value(), begin,
                begin + usual + extra);
 }
 
-Terms convolveTransposed(const Site& site) {
-  const Term wanted = site.has(2) ? site.vector(2) : site.emitter.ints(site.op.ints("output_size"));
-  return {channelsFirst(site.tensor(), site.op.text("data_format"),
-                        [&](const Term& x) { return spread(site, x, wanted); })};
+SymbolicValues convolveTransposed(const NodeContext& context) {
+  const SymbolicValue wanted =
+      context.has(2) ? context.vector(2) : context.emitter.ints(context.op.ints("output_size"));
+  return {channelsFirst(context.tensor(), context.op.text("data_format"),
+                        [&](const SymbolicValue& x) { return spread(context, x, wanted); })};
 }
 
-Terms deform(const Site& site) {
-  const Term& filter = site.tensor(2);
-  if (site.keepDeformConv) site.emitter.require(19);
-  Settings settings = Geometry(site, filter).settings();
-  settings.push_back({"offset_group", site.count("deformable_groups", 1)});
-  const Term y = site.emitter.deformConv(
-      {site.tensor(), filter, site.tensor(1), {}, site.optional(3)}, settings);
-  return {site.emitter.sized(
-      y, {site.tensor().size(0), filter.size(0), site.tensor(1).size(2), site.tensor(1).size(3)})};
+SymbolicValues deform(const NodeContext& context) {
+  const SymbolicValue& filter = context.tensor(2);
+  if (context.keepDeformConv) context.emitter.require(19);
+  Settings settings = Geometry(context, filter).settings();
+  settings.push_back({"offset_group", context.count("deformable_groups", 1)});
+  const SymbolicValue y = context.emitter.deformConv(
+      {context.tensor(), filter, context.tensor(1), {}, context.optional(3)}, settings);
+  return {context.emitter.sized(y, {context.tensor().size(0), filter.size(0),
+                                    context.tensor(1).size(2), context.tensor(1).size(3)})};
 }
 
-Term activated(const Site& site, const Term& y) {
-  const std::string name = site.op.text("activation", "relu");
+SymbolicValue activated(const NodeContext& context, const SymbolicValue& y) {
+  const std::string name = context.op.text("activation", "relu");
   if (name == "relu") return emit("Relu", {y});
-  if (name == "leaky_relu") return emit("LeakyRelu", {y}, {{"alpha", site.real("fuse_alpha", 0)}});
+  if (name == "leaky_relu")
+    return emit("LeakyRelu", {y}, {{"alpha", context.real("fuse_alpha", 0)}});
   if (name == "tanh") return emit("Tanh", {y});
   if (name == "sigmoid") return sigmoid(y);
   return name == "swish" ? y * sigmoid(y) : y;
 }
 
 // Here the filter has its channels last if the input has.
-Terms convolveFused(const Site& site) {
-  const std::string format = site.op.text("data_format");
+SymbolicValues convolveFused(const NodeContext& context) {
+  const std::string format = context.op.text("data_format");
   const bool last = isChannelsLast(format);
-  const Term filter = last ? moveAxis(site.tensor(1), -1, 1) : site.tensor(1);
-  Term y = channelsFirst(site.tensor(), format, [&](const Term& x) {
-    return convolved(site, x, filter, site.has(2) ? asVector(site.tensor(2)) : Term());
+  const SymbolicValue filter = last ? moveAxis(context.tensor(1), -1, 1) : context.tensor(1);
+  SymbolicValue y = channelsFirst(context.tensor(), format, [&](const SymbolicValue& x) {
+    return convolved(context, x, filter,
+                     context.has(2) ? asVector(context.tensor(2)) : SymbolicValue());
   });
-  y = activated(site, site.has(3) ? y + site.tensor(3) : y);
-  Terms parts;
+  y = activated(context, context.has(3) ? y + context.tensor(3) : y);
+  SymbolicValues parts;
   int64_t begin = 0;
   for (const int64_t size :
-       site.counts("split_channels", site.op.ints("split_channels").size(), 1, 1)) {
+       context.counts("split_channels", context.op.ints("split_channels").size(), 1, 1)) {
     parts.push_back(slice(y, last ? 3 : 1, begin, begin + size));
     begin += size;
   }
-  return {y, site.emitter.list(parts)};
+  return {y, context.emitter.list(parts)};
 }
 
 auto withAxes(int64_t axes, size_t filter = 1) {

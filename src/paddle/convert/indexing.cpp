@@ -4,93 +4,99 @@
 namespace graft::paddle {
 namespace {
 
-Terms gatherAlong(const Site& site) {
-  const Term& x = site.tensor();
-  const Term indices = site.tensor(1).rank() == 2 ? squeeze(site.tensor(1), {1}) : site.tensor(1);
-  const Term axis = site.vector(2);
+SymbolicValues gatherAlong(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const SymbolicValue indices =
+      context.tensor(1).rank() == 2 ? squeeze(context.tensor(1), {1}) : context.tensor(1);
+  const SymbolicValue axis = context.vector(2);
   if (const auto known = axis.integer()) return {gather(x, indices, *known)};
   const AroundAxis around(x, axis);
-  const Term chosen = gather(around.flatten(x), asVector(indices), 1);
-  return {site.emitter.sized(around.restore(chosen, shapeOf(indices)),
-                             Shape(x.rank() - 1 + indices.rank(), kDynamic))};
+  const SymbolicValue chosen = gather(around.flatten(x), asVector(indices), 1);
+  return {context.emitter.sized(around.restore(chosen, shapeOf(indices)),
+                                Shape(x.rank() - 1 + indices.rank(), kDynamic))};
 }
 
-Terms select(const Site& site) {
-  return {gather(site.tensor(), asVector(site.tensor(1)), site.op.integer("axis", 0))};
+SymbolicValues select(const NodeContext& context) {
+  return {gather(context.tensor(), asVector(context.tensor(1)), context.op.integer("axis", 0))};
 }
 
-Term elementsAt(const Site& site, int64_t axis) {
-  return emit("GatherElements", {site.tensor(), site.tensor(1)},
-              {{"axis", site.tensor().axis(axis)}});
+SymbolicValue elementsAt(const NodeContext& context, int64_t axis) {
+  return emit("GatherElements", {context.tensor(), context.tensor(1)},
+              {{"axis", context.tensor().axis(axis)}});
 }
 
-Terms embedding(const Site& site) {
-  const Term ids = asInt64(site.tensor());
-  const Term rows = gather(site.tensor(1), ids);
-  const int64_t padding = site.op.integer("padding_idx", -1);
+SymbolicValues embedding(const NodeContext& context) {
+  const SymbolicValue ids = asInt64(context.tensor());
+  const SymbolicValue rows = gather(context.tensor(1), ids);
+  const int64_t padding = context.op.integer("padding_idx", -1);
   if (padding == -1) return {rows};
   return {where(unsqueeze(equal(ids, padding), {-1}), 0, rows)};
 }
 
-Terms oneHot(const Site& site) {
-  return {asFloat(equal(unsqueeze(asInt64(site.tensor()), {-1}), iota(site.tensor(1))))};
+SymbolicValues oneHot(const NodeContext& context) {
+  return {asFloat(equal(unsqueeze(asInt64(context.tensor()), {-1}), iota(context.tensor(1))))};
 }
 
 // A row for each axis, and a column for each element that is set.
-Term placesOf(const Term& flags) {
+SymbolicValue placesOf(const SymbolicValue& flags) {
   return flags.emitter().sized(emit("NonZero", {asBool(flags)}), {flags.rank(), kDynamic});
 }
 
-Terms nonzero(const Site& site) { return {transpose(placesOf(site.tensor()), {1, 0})}; }
+SymbolicValues nonzero(const NodeContext& context) {
+  return {transpose(placesOf(context.tensor()), {1, 0})};
+}
 
 // A mask stands for one index on each axis that it covers.
-Terms indicesOf(const Site& site) {
-  Terms indices;
-  for (const Term& index : site.list(1)) {
+SymbolicValues indicesOf(const NodeContext& context) {
+  SymbolicValues indices;
+  for (const SymbolicValue& index : context.list(1)) {
     if (index.type() != ElementType::kBool) {
       indices.push_back(asInt64(index));
       continue;
     }
-    const Term places = placesOf(index);
+    const SymbolicValue places = placesOf(index);
     for (int64_t axis = 0; axis < index.rank(); ++axis) indices.push_back(pick(places, 0, axis));
   }
   return indices;
 }
 
 // Not ScatterND: in ONNX Runtime its threads race where an index repeats.
-Terms put(const Site& site) {
-  const Term& x = site.tensor();
-  const Term value = cast(site.tensor(2), x.type());
-  const bool accumulate = site.op.flag("accumulate");
-  if (const Term& mask = site.list(1)[0]; site.list(1).size() == 1 &&
-                                          mask.type() == ElementType::kBool &&
-                                          (value.rank() == 0 || value.shape() == Shape{1})) {
+SymbolicValues put(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const SymbolicValue value = cast(context.tensor(2), x.type());
+  const bool accumulate = context.op.flag("accumulate");
+  if (const SymbolicValue& mask = context.list(1)[0];
+      context.list(1).size() == 1 && mask.type() == ElementType::kBool &&
+      (value.rank() == 0 || value.shape() == Shape{1})) {
     Sizes sizes = {shapeOf(mask)};
     for (int64_t axis = mask.rank(); axis < x.rank(); ++axis) sizes.emplace_back(1);
     return {where(reshape(mask, sizes), accumulate ? x + asScalar(value) : asScalar(value), x)};
   }
-  const Terms indices = indicesOf(site);
+  const SymbolicValues indices = indicesOf(context);
   const int64_t covered = std::ssize(indices);
-  Term rows = site.emitter.scalar(ElementType::kInt64, 0);
+  SymbolicValue rows = context.emitter.scalar(ElementType::kInt64, 0);
   for (int64_t axis = 0; axis < covered; ++axis) {
-    const Term size = asScalar(dim(x, axis));
+    const SymbolicValue size = asScalar(dim(x, axis));
     rows = rows * size + where(less(indices[axis], 0), indices[axis] + size, indices[axis]);
   }
-  const Term rest = dims(x, covered, x.rank());
-  const Term count = product(shapeOf(rows));
-  const Term table = join(site.emitter, {count, product(rest)});
-  const Term updates = reshape(expand(value, join(site.emitter, {shapeOf(rows), rest})), table);
-  const Term flat = reshape(x, {product(dims(x, 0, covered)), product(rest)});
-  const Term result =
+  const SymbolicValue rest = dims(x, covered, x.rank());
+  const SymbolicValue count = product(shapeOf(rows));
+  const SymbolicValue table = join(context.emitter, {count, product(rest)});
+  const SymbolicValue updates =
+      reshape(expand(value, join(context.emitter, {shapeOf(rows), rest})), table);
+  const SymbolicValue flat = reshape(x, {product(dims(x, 0, covered)), product(rest)});
+  const SymbolicValue result =
       emit("ScatterElements", {flat, expand(reshape(rows, {count, 1}), table), updates},
            {{"reduction", accumulate ? "add" : "none"}});
   return {reshape(result, shapeOf(x))};
 }
 
 Converter triangle(bool upper) {
-  return {"Trilu", [upper](const Site& site) {
-            const Term diagonal = asScalar(site.emitter.ints({site.op.integer("diagonal", 0)}));
-            return Terms{emit("Trilu", {site.tensor(), diagonal}, {{"upper", int64_t{upper}}})};
+  return {"Trilu", [upper](const NodeContext& context) {
+            const SymbolicValue diagonal =
+                asScalar(context.emitter.ints({context.op.integer("diagonal", 0)}));
+            return SymbolicValues{
+                emit("Trilu", {context.tensor(), diagonal}, {{"upper", int64_t{upper}}})};
           }};
 }
 
@@ -100,23 +106,26 @@ void addIndexing(Converters& table) {
   table.beginFamily("Indexing");
   table.add("gather", {"Gather", gatherAlong});
   table.add("index_select", {"Gather", select});
-  table.add("gather_nd",
-            {"GatherND", [](const Site& site) {
-               return Terms{emit("GatherND", {site.tensor(), asInt64(site.tensor(1))})};
+  table.add("gather_nd", {"GatherND", [](const NodeContext& context) {
+                            return SymbolicValues{
+                                emit("GatherND", {context.tensor(), asInt64(context.tensor(1))})};
+                          }});
+  table.add("take_along_axis",
+            {"GatherElements", [](const NodeContext& context) {
+               return SymbolicValues{elementsAt(context, context.op.integer("axis", 0))};
              }});
-  table.add("take_along_axis", {"GatherElements", [](const Site& site) {
-                                  return Terms{elementsAt(site, site.op.integer("axis", 0))};
-                                }});
-  table.add("index_sample",
-            {"GatherElements", [](const Site& site) { return Terms{elementsAt(site, 1)}; }});
+  table.add("index_sample", {"GatherElements", [](const NodeContext& context) {
+                               return SymbolicValues{elementsAt(context, 1)};
+                             }});
   table.add("embedding", {"Gather", embedding});
   table.add("one_hot", {"Range, Equal, Cast", oneHot});
   table.add("nonzero", {"NonZero", nonzero});
-  table.add("masked_select", {"NonZero, Gather", [](const Site& site) {
-                                const Term& mask = site.tensor(1);
-                                const Term x = expand(site.tensor(), shapeOf(mask));
-                                const Term places = placesOf(asVector(expand(mask, shapeOf(x))));
-                                return Terms{gather(asVector(x), pick(places, 0, 0))};
+  table.add("masked_select", {"NonZero, Gather", [](const NodeContext& context) {
+                                const SymbolicValue& mask = context.tensor(1);
+                                const SymbolicValue x = expand(context.tensor(), shapeOf(mask));
+                                const SymbolicValue places =
+                                    placesOf(asVector(expand(mask, shapeOf(x))));
+                                return SymbolicValues{gather(asVector(x), pick(places, 0, 0))};
                               }});
   table.addWithInPlace("index_put", {"ScatterElements; for a mask and one value Where", put});
   table.add("tril", triangle(false));

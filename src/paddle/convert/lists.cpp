@@ -6,58 +6,62 @@ namespace {
 
 using Kind = Type::Kind;
 
-Terms combine(const Site& site) {
-  Terms items;
-  for (size_t i = 0; i < site.operands.size(); ++i) items.push_back(site.tensor(i));
-  return {site.emitter.list(items)};
+SymbolicValues combine(const NodeContext& context) {
+  SymbolicValues items;
+  for (size_t i = 0; i < context.operands.size(); ++i) items.push_back(context.tensor(i));
+  return {context.emitter.list(items)};
 }
 
-Terms unpack(const Site& site) { return site.operand(0, Kind::kList).facts().items; }
-
-Terms take(const Site& site) {
-  return {site.list()[wrapAxis(site.op.integer("index", 0), std::ssize(site.list()))]};
+SymbolicValues unpack(const NodeContext& context) {
+  return context.operand(0, Kind::kList).info().items;
 }
 
-const Term& arrayOf(const Site& site) { return site.operand(0, Kind::kArray); }
+SymbolicValues take(const NodeContext& context) {
+  return {context.list()[wrapAxis(context.op.integer("index", 0), std::ssize(context.list()))]};
+}
 
-Term lengthOfArray(const Term& array) {
+const SymbolicValue& arrayOf(const NodeContext& context) {
+  return context.operand(0, Kind::kArray);
+}
+
+SymbolicValue lengthOfArray(const SymbolicValue& array) {
   return array.emitter().sequenceNode("SequenceLength", {array}, {},
                                       {.type = ElementType::kInt64, .shape = Shape{}});
 }
 
-Term changed(const std::string& onnxOp, const Terms& inputs) {
+SymbolicValue changed(const std::string& onnxOp, const SymbolicValues& inputs) {
   return inputs[0].emitter().sequenceNode(onnxOp, inputs, {},
                                           {.kind = Kind::kArray, .type = inputs[0].type()});
 }
 
-Terms create(const Site& site) {
-  const ElementType type = site.resultType();
-  return {site.emitter.sequenceNode("SequenceEmpty", {}, {{"dtype", static_cast<int64_t>(type)}},
-                                    {.kind = Kind::kArray, .type = type})};
+SymbolicValues create(const NodeContext& context) {
+  const ElementType type = context.resultType();
+  return {context.emitter.sequenceNode("SequenceEmpty", {}, {{"dtype", static_cast<int64_t>(type)}},
+                                       {.kind = Kind::kArray, .type = type})};
 }
 
 // It appends, or replaces.
-Terms write(const Site& site) {
-  const Term& array = arrayOf(site);
-  const Term place = asScalar(site.vector(2));
-  const auto erased = [&] { return Terms{changed("SequenceErase", {array, place})}; };
-  const Term rest = site.emitter.branch(less(place, lengthOfArray(array)), 1, erased,
-                                        [&] { return Terms{array}; })[0];
-  return {changed("SequenceInsert", {rest, cast(site.tensor(1), array.type()), place})};
+SymbolicValues write(const NodeContext& context) {
+  const SymbolicValue& array = arrayOf(context);
+  const SymbolicValue place = asScalar(context.vector(2));
+  const auto erased = [&] { return SymbolicValues{changed("SequenceErase", {array, place})}; };
+  const SymbolicValue rest = context.emitter.branch(less(place, lengthOfArray(array)), 1, erased,
+                                                    [&] { return SymbolicValues{array}; })[0];
+  return {changed("SequenceInsert", {rest, cast(context.tensor(1), array.type()), place})};
 }
 
-Terms read(const Site& site) {
-  const Term& array = arrayOf(site);
-  return {site.emitter.sequenceNode("SequenceAt", {array, asScalar(site.vector(1))}, {},
-                                    {.type = array.type()})};
+SymbolicValues read(const NodeContext& context) {
+  const SymbolicValue& array = arrayOf(context);
+  return {context.emitter.sequenceNode("SequenceAt", {array, asScalar(context.vector(1))}, {},
+                                       {.type = array.type()})};
 }
 
-Terms joinArray(const Site& site) {
-  const Term& array = arrayOf(site);
-  const Settings settings = {{"axis", site.op.integer("axis", 0)},
-                             {"new_axis", int64_t{site.op.flag("use_stack")}}};
-  return {
-      site.emitter.sequenceNode("ConcatFromSequence", {array}, settings, {.type = array.type()})};
+SymbolicValues joinArray(const NodeContext& context) {
+  const SymbolicValue& array = arrayOf(context);
+  const Settings settings = {{"axis", context.op.integer("axis", 0)},
+                             {"new_axis", int64_t{context.op.flag("use_stack")}}};
+  return {context.emitter.sequenceNode("ConcatFromSequence", {array}, settings,
+                                       {.type = array.type()})};
 }
 
 }  // namespace
@@ -72,8 +76,8 @@ void addLists(Converters& table) {
             {.form = "SequenceInsert", .convert = write, .shares = 0, .writes = true});
   table.add("array_read", {"SequenceAt", read});
   table.add("slice_array_dense", {"SequenceAt", read});
-  table.add("array_length", {"SequenceLength", [](const Site& site) {
-                               return Terms{asVector(lengthOfArray(arrayOf(site)))};
+  table.add("array_length", {"SequenceLength", [](const NodeContext& context) {
+                               return SymbolicValues{asVector(lengthOfArray(arrayOf(context)))};
                              }});
   table.add("array_to_tensor", {"ConcatFromSequence", joinArray});
 }

@@ -10,8 +10,8 @@ namespace {
 constexpr double kNever = -std::numeric_limits<double>::infinity();
 
 // `rest` in the shape of `pattern`, but for `values` at `places`.
-Term marked(const Term& pattern, const Term& places, const Term& values, int64_t axis,
-            double rest) {
+SymbolicValue marked(const SymbolicValue& pattern, const SymbolicValue& places,
+                     const SymbolicValue& values, int64_t axis, double rest) {
   return emit("ScatterElements", {expand(like(values, rest), shapeOf(pattern)), places, values},
               {{"axis", axis}});
 }
@@ -20,55 +20,57 @@ Term marked(const Term& pattern, const Term& places, const Term& values, int64_t
 // of those three indices for each box that stays.
 class Suppression {
  public:
-  explicit Suppression(const Site& site)
-      : emitter_(site.emitter),
-        perClass_(site.op.integer("nms_top_k", -1)),
-        perImage_(site.op.integer("keep_top_k", -1)),
-        rule_{.scoreThreshold = site.real("score_threshold", 0),
-              .iouThreshold = site.real("nms_threshold", 0.3),
-              .eta = site.real("nms_eta", 1),
-              .margin = site.op.flag("normalized", true) ? 0.0F : 1.0F,
+  explicit Suppression(const NodeContext& context)
+      : emitter_(context.emitter),
+        perClass_(context.op.integer("nms_top_k", -1)),
+        perImage_(context.op.integer("keep_top_k", -1)),
+        rule_{.scoreThreshold = context.real("score_threshold", 0),
+              .iouThreshold = context.real("nms_threshold", 0.3),
+              .eta = context.real("nms_eta", 1),
+              .margin = context.op.flag("normalized", true) ? 0.0F : 1.0F,
               .nanSuppresses = true} {}
 
   // No class can give an image more than it keeps.
-  Term select(const Term& boxes, const Term& scores) const {
-    const Term most = perImage_ >= 0 ? emitter_.ints({perImage_}) : candidates(scores);
+  SymbolicValue select(const SymbolicValue& boxes, const SymbolicValue& scores) const {
+    const SymbolicValue maximum = perImage_ >= 0 ? emitter_.ints({perImage_}) : candidates(scores);
     const auto write = [&](graph::Builder& build, std::span<graph::Value* const> inputs) {
       return passes::addExactNms(build, inputs[0], inputs[1], inputs[2], rule_);
     };
-    return emitter_.written({boxes, limited(scores), most}, write,
+    return emitter_.written({boxes, limited(scores), maximum}, write,
                             {.type = ElementType::kInt64, .shape = Shape{kDynamic, 3}});
   }
 
   /// The rows that are among the best of their image, in their order.
-  Term bestOfEach(const Term& selection, const Term& images, const Term& scores,
-                  const Term& batch) const {
+  SymbolicValue bestOfEach(const SymbolicValue& selection, const SymbolicValue& images,
+                           const SymbolicValue& scores, const SymbolicValue& batch) const {
     if (perImage_ < 0) return selection;
-    const Term own = equal(unsqueeze(iota(batch), {1}), images);
+    const SymbolicValue own = equal(unsqueeze(iota(batch), {1}), images);
     // With spare columns, the count to take is a constant.
-    const Term table = pad(where(own, scores, kNever), emitter_.ints({0, 0, 0, perImage_ + 1}),
-                           like(scores, kNever));
+    const SymbolicValue table = pad(where(own, scores, kNever),
+                                    emitter_.ints({0, 0, 0, perImage_ + 1}), like(scores, kNever));
     const Top top = topK(table, emitter_.ints({perImage_}), 1);
-    const Term marks = marked(table, top.indices, asFloat(less(kNever, top.values)), 1, 0);
+    const SymbolicValue marks = marked(table, top.indices, asFloat(less(kNever, top.values)), 1, 0);
     return gather(selection, asVector(emit("NonZero", {reduce("ReduceSum", marks, Ints{0})})));
   }
 
  private:
-  Term candidates(const Term& scores) const {
-    return perClass_ < 0 ? dim(scores, 2) : least(dim(scores, 2), perClass_);
+  SymbolicValue candidates(const SymbolicValue& scores) const {
+    return perClass_ < 0 ? dim(scores, 2) : minimum(dim(scores, 2), perClass_);
   }
 
   // Sorting takes longer than NMS itself, and few images have that many candidates.
-  Term limited(const Term& scores) const {
+  SymbolicValue limited(const SymbolicValue& scores) const {
     if (perClass_ < 0 || (scores.size(2) >= 0 && scores.size(2) <= perClass_)) return scores;
-    const Term counts = reduce("ReduceSum", asFloat(less(rule_.scoreThreshold, scores)), Ints{2});
+    const SymbolicValue counts =
+        reduce("ReduceSum", asFloat(less(rule_.scoreThreshold, scores)), Ints{2});
     const auto cut = [&] {
       const Top top = topK(scores, candidates(scores), 2);
-      return Terms{marked(scores, top.indices, top.values, 2, kNever)};
+      return SymbolicValues{marked(scores, top.indices, top.values, 2, kNever)};
     };
-    const Term crowded = anyOf(less(perClass_, counts), emitter_.ints({}), false);
-    return emitter_.sized(emitter_.branch(crowded, 1, cut, [&] { return Terms{scores}; })[0],
-                          scores.shape());
+    const SymbolicValue crowded = anyOf(less(perClass_, counts), emitter_.ints({}), false);
+    return emitter_.sized(
+        emitter_.branch(crowded, 1, cut, [&] { return SymbolicValues{scores}; })[0],
+        scores.shape());
   }
 
   Emitter& emitter_;
@@ -77,67 +79,71 @@ class Suppression {
   passes::NmsRule rule_;
 };
 
-Term withoutBackground(const Site& site, const Term& scores) {
-  const int64_t background = site.op.integer("background_label", 0);
+SymbolicValue withoutBackground(const NodeContext& context, const SymbolicValue& scores) {
+  const int64_t background = context.op.integer("background_label", 0);
   if (background < 0) return scores;
   return where(alongAxis(equal(iota(dim(scores, 1)), background), 1, scores.rank()), kNever,
                scores);
 }
 
 struct Found {
-  Term images, labels, scores, boxes, indices;
+  SymbolicValue images, labels, scores, boxes, indices;
 
-  Terms results(const Term& batch) const {
-    const auto column = [&](const Term& term) { return unsqueeze(cast(term, scores.type()), {1}); };
-    const Term counts =
+  SymbolicValues results(const SymbolicValue& batch) const {
+    const auto column = [&](const SymbolicValue& symbol) {
+      return unsqueeze(cast(symbol, scores.type()), {1});
+    };
+    const SymbolicValue counts =
         reduce("ReduceSum", asFloat(equal(unsqueeze(iota(batch), {1}), images)), Ints{1});
     return {concat({column(labels), column(scores), boxes}, 1), unsqueeze(indices, {1}), counts};
   }
 };
 
 // Boxes are [images, candidates, 4], and scores [images, classes, candidates].
-Terms sharedBoxes(const Site& site) {
-  const Term& boxes = site.tensor(0);
-  const Term& scores = site.tensor(1);
-  const Term batch = dim(scores, 0);
-  const Suppression nms(site);
-  const auto find = [&](const Term& selection) -> Found {
-    const Term images = pick(selection, 1, 0);
-    const Term indices = images * dim(boxes, 1) + pick(selection, 1, 2);
+SymbolicValues sharedBoxes(const NodeContext& context) {
+  const SymbolicValue& boxes = context.tensor(0);
+  const SymbolicValue& scores = context.tensor(1);
+  const SymbolicValue batch = dim(scores, 0);
+  const Suppression nms(context);
+  const auto find = [&](const SymbolicValue& selection) -> Found {
+    const SymbolicValue images = pick(selection, 1, 0);
+    const SymbolicValue indices = images * dim(boxes, 1) + pick(selection, 1, 2);
     return {images, pick(selection, 1, 1), emit("GatherND", {scores, selection}),
             gather(reshape(boxes, {-1, 4}), indices), indices};
   };
-  const Term selection = nms.select(asFloat(boxes), asFloat(withoutBackground(site, scores)));
+  const SymbolicValue selection =
+      nms.select(asFloat(boxes), asFloat(withoutBackground(context, scores)));
   const Found all = find(selection);
   return find(nms.bestOfEach(selection, all.images, all.scores, batch)).results(batch);
 }
 
 // Boxes are [rows, classes, 4] and scores [rows, classes], for the rows of all images. Each class
 // of each image is a group, and its boxes come out in the order of the rows.
-Terms boxesByClass(const Site& site) {
-  const Term& boxes = site.tensor(0);
-  const Term& scores = site.tensor(1);
-  const Term batch = dim(site.tensor(2), 0);
-  const Term rows = dim(scores, 0);
-  const Term classes = dim(scores, 1);
-  const Term own = equal(unsqueeze(iota(batch), {1, 2}), imagesOfRows(site.tensor(2), rows));
-  const Term table =
-      where(own, transpose(asFloat(withoutBackground(site, scores)), {1, 0}), kNever);
-  const Term spread =
-      expand(transpose(asFloat(boxes), {1, 0, 2}), join(site.emitter, {batch, 1, 1, 1}));
-  const Suppression nms(site);
-  const Term selection = nms.select(reshape(spread, {batch * classes, rows, 4}),
-                                    reshape(table, {batch * classes, 1, rows}));
+SymbolicValues boxesByClass(const NodeContext& context) {
+  const SymbolicValue& boxes = context.tensor(0);
+  const SymbolicValue& scores = context.tensor(1);
+  const SymbolicValue batch = dim(context.tensor(2), 0);
+  const SymbolicValue rows = dim(scores, 0);
+  const SymbolicValue classes = dim(scores, 1);
+  const SymbolicValue own =
+      equal(unsqueeze(iota(batch), {1, 2}), imagesOfRows(context.tensor(2), rows));
+  const SymbolicValue table =
+      where(own, transpose(asFloat(withoutBackground(context, scores)), {1, 0}), kNever);
+  const SymbolicValue spread =
+      expand(transpose(asFloat(boxes), {1, 0, 2}), join(context.emitter, {batch, 1, 1, 1}));
+  const Suppression nms(context);
+  const SymbolicValue selection = nms.select(reshape(spread, {batch * classes, rows, 4}),
+                                             reshape(table, {batch * classes, 1, rows}));
 
-  const auto find = [&](const Term& keys) -> Found {
-    const Term groups = keys / rows;
-    const Term indices = modulo(keys, rows) * classes + modulo(groups, classes);
+  const auto find = [&](const SymbolicValue& keys) -> Found {
+    const SymbolicValue groups = keys / rows;
+    const SymbolicValue indices = modulo(keys, rows) * classes + modulo(groups, classes);
     return {groups / classes, modulo(groups, classes),
             gather(reshape(scores, {rows * classes}), indices),
             gather(reshape(boxes, {rows * classes, 4}), indices), indices};
   };
-  const Term chosen = pick(selection, 1, 0) * rows + pick(selection, 1, 2);
-  const Term keys = topK(chosen, dim(chosen, 0), 0, /*largest=*/false).values;
+  const SymbolicValue chosen = pick(selection, 1, 0) * rows + pick(selection, 1, 2);
+  const SymbolicValue keys = topK(chosen, dim(chosen, 0), 0, /*largest=*/false).values;
   const Found all = find(keys);
   return find(nms.bestOfEach(keys, all.images, all.scores, batch)).results(batch);
 }
@@ -164,9 +170,9 @@ void addNms(Converters& table) {
   table.beginFamily("Detection");
   table.add("multiclass_nms3", {"NonMaxSuppression, TopK; a Loop for an adaptive threshold, and on "
                                 "a run with degenerate boxes",
-                                [](const Site& site) {
-                                  return site.tensor(1).rank() == 3 ? sharedBoxes(site)
-                                                                    : boxesByClass(site);
+                                [](const NodeContext& context) {
+                                  return context.tensor(1).rank() == 3 ? sharedBoxes(context)
+                                                                       : boxesByClass(context);
                                 },
                                 checkNms, "Polygons; float64; 2-D scores without `rois_num`"});
 }

@@ -5,96 +5,105 @@ namespace graft::paddle {
 namespace {
 
 // `given`, or `value` all over.
-Term orFilled(const Term& given, const Term& x, double value, const Term& shape) {
+SymbolicValue orFilled(const SymbolicValue& given, const SymbolicValue& x, double value,
+                       const SymbolicValue& shape) {
   return given ? reshape(cast(given, x.type()), shape) : expand(like(x, value), shape);
 }
 
 // `scale` and `bias` have a number for each channel, and may be omitted.
-Term affine(Term x, const Term& scale, const Term& bias, int64_t axis) {
+SymbolicValue affine(SymbolicValue x, const SymbolicValue& scale, const SymbolicValue& bias,
+                     int64_t axis) {
   const int64_t rank = x.rank();
   if (scale) x = x * alongAxis(cast(scale, x.type()), axis, rank);
   return bias ? x + alongAxis(cast(bias, x.type()), axis, rank) : x;
 }
 
-Terms batchNorm(const Site& site) {
-  const bool stored = site.op.flag("use_global_stats") ||
-                      (site.op.flag("is_test") && !site.op.flag("trainable_statistics"));
-  return {channelsFirst(site.tensor(), site.op.text("data_format"), [&](const Term& x) {
-    Term mean = site.tensor(1);
-    Term variance = site.tensor(2);
-    if (!stored) {
-      Ints others = {0};
-      for (int64_t axis = 2; axis < x.rank(); ++axis) others.push_back(axis);
-      mean = reduce("ReduceMean", x, others);
-      const Term centred = x - alongAxis(mean, 1, x.rank());
-      variance = reduce("ReduceMean", centred * centred, others);
-    }
-    const Term channels = dim(mean, 0);
-    return emit(
-        "BatchNormalization",
-        {x, orFilled(site.optional(3), x, 1, channels), orFilled(site.optional(4), x, 0, channels),
-         cast(mean, x.type()), cast(variance, x.type())},
-        {{"epsilon", site.real("epsilon", 1e-5)}});
-  })};
+SymbolicValues batchNorm(const NodeContext& context) {
+  const bool stored = context.op.flag("use_global_stats") ||
+                      (context.op.flag("is_test") && !context.op.flag("trainable_statistics"));
+  return {
+      channelsFirst(context.tensor(), context.op.text("data_format"), [&](const SymbolicValue& x) {
+        SymbolicValue mean = context.tensor(1);
+        SymbolicValue variance = context.tensor(2);
+        if (!stored) {
+          Ints others = {0};
+          for (int64_t axis = 2; axis < x.rank(); ++axis) others.push_back(axis);
+          mean = reduce("ReduceMean", x, others);
+          const SymbolicValue centred = x - alongAxis(mean, 1, x.rank());
+          variance = reduce("ReduceMean", centred * centred, others);
+        }
+        const SymbolicValue channels = dim(mean, 0);
+        return emit("BatchNormalization",
+                    {x, orFilled(context.optional(3), x, 1, channels),
+                     orFilled(context.optional(4), x, 0, channels), cast(mean, x.type()),
+                     cast(variance, x.type())},
+                    {{"epsilon", context.real("epsilon", 1e-5)}});
+      })};
 }
 
-Term eachChannel(const Site& site, const Term& x, const Term& scale, const Term& bias) {
+SymbolicValue eachChannel(const NodeContext& context, const SymbolicValue& x,
+                          const SymbolicValue& scale, const SymbolicValue& bias) {
   return emit("InstanceNormalization",
               {x, orFilled(scale, x, 1, dim(x, 1)), orFilled(bias, x, 0, dim(x, 1))},
-              {{"epsilon", site.real("epsilon", 1e-5)}});
+              {{"epsilon", context.real("epsilon", 1e-5)}});
 }
 
-Terms instanceNorm(const Site& site) {
-  const Term& x = site.tensor();
-  if (x.rank() > 2) return {eachChannel(site, x, site.optional(1), site.optional(2))};
-  return {affine(x - x, {}, site.optional(2), 1)};  // each value is its own mean
+SymbolicValues instanceNorm(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  if (x.rank() > 2) return {eachChannel(context, x, context.optional(1), context.optional(2))};
+  return {affine(x - x, {}, context.optional(2), 1)};  // each value is its own mean
 }
 
-Terms groupNorm(const Site& site) {
-  return {channelsFirst(site.tensor(), site.op.text("data_format"), [&](const Term& x) {
-    const int64_t count = site.count("groups", 1);
-    // An empty batch, as of a head without RoIs, does not tell what -1 stands for.
-    const int64_t size = (product(dims(x, 1, x.rank())) / count).integer().value_or(-1);
-    const Term groups = reshapeCopying(x, site.emitter.ints({0, count, size}));
-    return affine(reshape(eachChannel(site, groups, {}, {}), shapeOf(x)), site.optional(1),
-                  site.optional(2), 1);
-  })};
+SymbolicValues groupNorm(const NodeContext& context) {
+  return {
+      channelsFirst(context.tensor(), context.op.text("data_format"), [&](const SymbolicValue& x) {
+        const int64_t count = context.count("groups", 1);
+        // An empty batch, as of a head without RoIs, does not tell what -1 stands for.
+        const int64_t size = (product(dims(x, 1, x.rank())) / count).integer().value_or(-1);
+        const SymbolicValue groups = reshapeCopying(x, context.emitter.ints({0, count, size}));
+        return affine(reshape(eachChannel(context, groups, {}, {}), shapeOf(x)),
+                      context.optional(1), context.optional(2), 1);
+      })};
 }
 
-Terms normaliseLayer(const Site& site) {
-  return {layerNorm(site.tensor(), site.optional(1), site.optional(2),
-                    site.op.integer("begin_norm_axis", 1), site.real("epsilon", 1e-5))};
+SymbolicValues normaliseLayer(const NodeContext& context) {
+  return {layerNorm(context.tensor(), context.optional(1), context.optional(2),
+                    context.op.integer("begin_norm_axis", 1), context.real("epsilon", 1e-5))};
 }
 
 // Any layout but NCHW has the channels last, the default one too.
-Terms affineChannel(const Site& site) {
-  const int64_t axis = site.op.text("data_layout") == "NCHW" ? 1 : -1;
-  return {affine(site.tensor(), site.tensor(1), site.tensor(2), axis)};
+SymbolicValues affineChannel(const NodeContext& context) {
+  const int64_t axis = context.op.text("data_layout") == "NCHW" ? 1 : -1;
+  return {affine(context.tensor(), context.tensor(1), context.tensor(2), axis)};
 }
 
-Terms dropSome(const Site& site) {
-  const Term rate = site.has(2) ? site.tensor(2) : like(site.tensor(), site.op.real("p", 0.5));
-  return {dropout(site, site.tensor(), rate, "mode")};
+SymbolicValues dropSome(const NodeContext& context) {
+  const SymbolicValue rate =
+      context.has(2) ? context.tensor(2) : like(context.tensor(), context.op.real("p", 0.5));
+  return {dropout(context, context.tensor(), rate, "mode")};
 }
 
 }  // namespace
 
-Term layerNorm(const Term& x, const Term& scale, const Term& bias, int64_t axis, float epsilon) {
-  const Term shape = dims(x, x.axis(axis), x.rank());
+SymbolicValue layerNorm(const SymbolicValue& x, const SymbolicValue& scale,
+                        const SymbolicValue& bias, int64_t axis, float epsilon) {
+  const SymbolicValue shape = dims(x, x.axis(axis), x.rank());
   // A weight's own length serves where that of the axis is open.
-  const auto fitted = [&](const Term& given) {
+  const auto fitted = [&](const SymbolicValue& given) {
     return lengthOf(shape) == 1 ? asVector(cast(given, x.type())) : orFilled(given, x, 0, shape);
   };
-  return emit("LayerNormalization",
-              {x, scale ? fitted(scale) : orFilled({}, x, 1, shape), bias ? fitted(bias) : Term()},
-              {{"axis", x.axis(axis) - x.rank()}, {"epsilon", epsilon}});
+  return emit(
+      "LayerNormalization",
+      {x, scale ? fitted(scale) : orFilled({}, x, 1, shape), bias ? fitted(bias) : SymbolicValue()},
+      {{"axis", x.axis(axis) - x.rank()}, {"epsilon", epsilon}});
 }
 
-Term dropout(const Site& site, const Term& x, const Term& rate, std::string_view modeKey) {
-  if (!site.op.flag("is_test") && rate.number() != 0) {
+SymbolicValue dropout(const NodeContext& context, const SymbolicValue& x, const SymbolicValue& rate,
+                      std::string_view modeKey) {
+  if (!context.op.flag("is_test") && rate.number() != 0) {
     throw badInput("it drops values at random, as in training; call eval() before the export");
   }
-  if (site.op.text(modeKey) == "upscale_in_train") return x;
+  if (context.op.text(modeKey) == "upscale_in_train") return x;
   return x * (1 - asScalar(cast(rate, x.type())));
 }
 

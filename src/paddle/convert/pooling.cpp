@@ -10,18 +10,19 @@ namespace {
 
 class Pooling {
  public:
-  Pooling(const Site& site, Term x, size_t axes)
-      : site_(site),
+  Pooling(const NodeContext& context, SymbolicValue x, size_t axes)
+      : context_(context),
         x_(std::move(x)),
         axes_(static_cast<int64_t>(axes)),
-        kernel_(site.has(1) ? site.vector(1) : site.emitter.ints(site.op.ints("kernel_size"))),
-        algorithm_(site.op.text("padding_algorithm", "EXPLICIT")),
-        maximum_(site.op.text("pooling_type", "max") == "max"),
-        exclusive_(site.op.flag("exclusive", true)) {}
+        kernel_(context.has(1) ? context.vector(1)
+                               : context.emitter.ints(context.op.ints("kernel_size"))),
+        algorithm_(context.op.text("padding_algorithm", "EXPLICIT")),
+        maximum_(context.op.text("pooling_type", "max") == "max"),
+        exclusive_(context.op.flag("exclusive", true)) {}
 
-  Term result() {
-    const bool adaptive = site_.op.flag("adaptive");
-    if (site_.op.flag("global_pooling") || (adaptive && kernel_.ints() == Ints(axes_, 1))) {
+  SymbolicValue result() {
+    const bool adaptive = context_.op.flag("adaptive");
+    if (context_.op.flag("global_pooling") || (adaptive && kernel_.ints() == Ints(axes_, 1))) {
       return emit(maximum_ ? "GlobalMaxPool" : "GlobalAveragePool", {x_});
     }
     if (const auto known = kernel_.ints();
@@ -34,20 +35,21 @@ class Pooling {
 
  private:
   // `settings` has the strides and the padding.
-  Term native(const Ints& kernel, Settings settings, bool countsPadding = false) const {
+  SymbolicValue native(const Ints& kernel, Settings settings, bool countsPadding = false) const {
     settings.push_back({"kernel_shape", kernel});
     if (countsPadding) settings.push_back({"count_include_pad", 1});
     return emit(maximum_ ? "MaxPool" : "AveragePool", {x_}, settings);
   }
 
   // Pools the places from each of `begins` up to each of `ends`, none of them more than `longest`.
-  Term gathered(const Term& x, int64_t axis, const Term& begins, const Term& ends,
-                const Term& longest, const Term& divisors) const {
-    const Term places = unsqueeze(begins, {1}) + iota(longest);
-    const Term windows = gather(x, least(places, dim(x, axis) - 1), axis);
+  SymbolicValue gathered(const SymbolicValue& x, int64_t axis, const SymbolicValue& begins,
+                         const SymbolicValue& ends, const SymbolicValue& longest,
+                         const SymbolicValue& divisors) const {
+    const SymbolicValue places = unsqueeze(begins, {1}) + iota(longest);
+    const SymbolicValue windows = gather(x, minimum(places, dim(x, axis) - 1), axis);
     Sizes sizes = {shapeOf(places)};
     sizes.insert(sizes.end(), x.rank() - axis - 1, 1);
-    const Term inside = reshape(less(places, unsqueeze(ends, {1})), sizes);
+    const SymbolicValue inside = reshape(less(places, unsqueeze(ends, {1})), sizes);
     if (maximum_) {
       return reduce("ReduceMax", where(inside, windows, std::numeric_limits<float>::lowest()),
                     Ints{axis + 1});
@@ -56,18 +58,18 @@ class Pooling {
            alongAxis(cast(divisors, x.type()), axis, x.rank());
   }
 
-  Term adapted() const {
-    const Term sizes = dims(x_, 2, 2 + axes_);
+  SymbolicValue adapted() const {
+    const SymbolicValue sizes = dims(x_, 2, 2 + axes_);
     if (modulo(sizes, kernel_).ints() == Ints(axes_, 0) && !std::ranges::count(x_.shape(), 0)) {
       const Ints each = (sizes / kernel_).ints().value();
       return native(each, {{"strides", each}});
     }
-    Term y = x_;
+    SymbolicValue y = x_;
     for (int64_t i = 0; i < axes_; ++i) {
-      const Term size = element(sizes, i);
-      const Term count = element(kernel_, i);
-      const Term begins = iota(count) * size / count;
-      const Term ends = ((iota(count) + 1) * size + count - 1) / count;
+      const SymbolicValue size = element(sizes, i);
+      const SymbolicValue count = element(kernel_, i);
+      const SymbolicValue begins = iota(count) * size / count;
+      const SymbolicValue ends = ((iota(count) + 1) * size + count - 1) / count;
       y = gathered(y, 2 + i, begins, ends, reduce("ReduceMax", ends - begins, Ints{0}, true),
                    ends - begins);
     }
@@ -76,34 +78,34 @@ class Pooling {
 
   struct Axis {
     int64_t stride;
-    Term length;
-    Term before;
+    SymbolicValue length;
+    SymbolicValue before;
     /// With what ceil_mode adds: rounding up is rounding down after a stride less one.
-    Term after;
-    Term count;
+    SymbolicValue after;
+    SymbolicValue count;
   };
 
   Axis axis(int64_t i) const {
-    const Ints pads = algorithm_ == "EXPLICIT" ? paddingsOf(site_, axes_) : Ints(2 * axes_, 0);
-    const Term size = dim(x_, 2 + i);
-    Axis axis{site_.counts("strides", axes_, 1, 1)[i], element(kernel_, i),
-              site_.emitter.ints({pads[i]}), site_.emitter.ints({pads[axes_ + i]})};
+    const Ints pads = algorithm_ == "EXPLICIT" ? paddingsOf(context_, axes_) : Ints(2 * axes_, 0);
+    const SymbolicValue size = dim(x_, 2 + i);
+    Axis axis{context_.counts("strides", axes_, 1, 1)[i], element(kernel_, i),
+              context_.emitter.ints({pads[i]}), context_.emitter.ints({pads[axes_ + i]})};
     if (algorithm_ == "SAME") {
-      const Term total = samePadding(size, axis.length, axis.stride);
+      const SymbolicValue total = samePadding(size, axis.length, axis.stride);
       axis.before = total / 2;
       axis.after = total - axis.before;
     }
-    if (site_.op.flag("ceil_mode")) axis.after = axis.after + (axis.stride - 1);
+    if (context_.op.flag("ceil_mode")) axis.after = axis.after + (axis.stride - 1);
     axis.count = (size + axis.before + axis.after - axis.length) / axis.stride + 1;
     if (axis.count.constant() != nullptr) {
-      axis.after = most((axis.count - 1) * axis.stride + axis.length - size - axis.before, 0);
+      axis.after = maximum((axis.count - 1) * axis.stride + axis.length - size - axis.before, 0);
     }
     return axis;
   }
 
   // An average that is not exclusive counts padding, but after the end no more than there is before
   // the beginning.
-  Term slid() const {
+  SymbolicValue slid() const {
     Ints kernel, strides, before, after;
     bool inside = true, balanced = true, covered = true;
     for (int64_t i = 0; i < axes_; ++i) {
@@ -124,33 +126,34 @@ class Pooling {
     if (algorithm_ == "SAME" && plain && covered) {
       return native(kernel, {{"strides", strides}, {"auto_pad", "SAME_UPPER"}});
     }
-    Term y = x_;
+    SymbolicValue y = x_;
     for (int64_t i = 0; i < axes_; ++i) {
       const Axis one = axis(i);
-      const Term size = dim(x_, 2 + i);
-      const Term starts = iota(one.count) * one.stride - one.before;
-      const Term begins = most(starts, 0);
-      const Term ends = least(starts + one.length, size);
-      const Term divisors =
-          exclusive_ ? ends - begins : least(starts + one.length, size + one.before) - starts;
+      const SymbolicValue size = dim(x_, 2 + i);
+      const SymbolicValue starts = iota(one.count) * one.stride - one.before;
+      const SymbolicValue begins = maximum(starts, 0);
+      const SymbolicValue ends = minimum(starts + one.length, size);
+      const SymbolicValue divisors =
+          exclusive_ ? ends - begins : minimum(starts + one.length, size + one.before) - starts;
       y = gathered(y, 2 + i, begins, ends, one.length, divisors);
     }
     return y;
   }
 
-  const Site& site_;
-  Term x_;
+  const NodeContext& context_;
+  SymbolicValue x_;
   int64_t axes_;
-  Term kernel_;
+  SymbolicValue kernel_;
   std::string algorithm_;
   bool maximum_;
   bool exclusive_;
 };
 
 Converter pooling(size_t axes) {
-  const auto convert = [axes](const Site& site) {
-    return Terms{channelsFirst(site.tensor(), site.op.text("data_format"),
-                               [&](const Term& x) { return Pooling(site, x, axes).result(); })};
+  const auto convert = [axes](const NodeContext& context) {
+    return SymbolicValues{
+        channelsFirst(context.tensor(), context.op.text("data_format"),
+                      [&](const SymbolicValue& x) { return Pooling(context, x, axes).result(); })};
   };
   const auto check = [axes](const Op& op) -> Refusal {
     if (op.operandType(0).shape.size() != axes + 2) {

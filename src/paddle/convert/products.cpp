@@ -8,18 +8,19 @@
 namespace graft::paddle {
 namespace {
 
-Term turned(const Site& site, size_t index, std::string_view key) {
-  const Term& x = site.tensor(index);
-  return site.op.flag(key) && x.rank() > 1 ? moveAxis(x, -1, -2) : x;
+SymbolicValue turned(const NodeContext& context, size_t index, std::string_view key) {
+  const SymbolicValue& x = context.tensor(index);
+  return context.op.flag(key) && x.rank() > 1 ? moveAxis(x, -1, -2) : x;
 }
 
-Terms matmul(const Site& site) {
-  return {emit("MatMul", {turned(site, 0, "transpose_x"), turned(site, 1, "transpose_y")})};
+SymbolicValues matmul(const NodeContext& context) {
+  return {emit("MatMul", {turned(context, 0, "transpose_x"), turned(context, 1, "transpose_y")})};
 }
 
-Terms linear(const Site& site) {
-  const Term y = emit("MatMul", {site.tensor(), turned(site, 1, "transpose_weight")});
-  return {site.has(2) ? y + site.tensor(2) : y};
+SymbolicValues linear(const NodeContext& context) {
+  const SymbolicValue y =
+      emit("MatMul", {context.tensor(), turned(context, 1, "transpose_weight")});
+  return {context.has(2) ? y + context.tensor(2) : y};
 }
 
 bool isLabel(char c) { return std::isalpha(static_cast<unsigned char>(c)) != 0; }
@@ -35,8 +36,8 @@ std::string inLowerCase(std::string equation) {
   return equation;
 }
 
-Terms einsum(const Site& site) {
-  return {emit("Einsum", site.list(), {{"equation", inLowerCase(site.op.text("equation"))}})};
+SymbolicValues einsum(const NodeContext& context) {
+  return {emit("Einsum", context.list(), {{"equation", inLowerCase(context.op.text("equation"))}})};
 }
 
 Refusal checkEquation(const Op& op) {
@@ -45,18 +46,18 @@ Refusal checkEquation(const Op& op) {
   if (arrow == std::string::npos) return "its equation has no '->'";
   const std::string_view left = std::string_view(equation).substr(0, arrow);
   const std::vector<Type>& types = op.operandType(0).items;
-  std::vector<std::string_view> terms = splitAt(left, ',');
-  if (terms.size() != types.size()) return "its equation has not one term for each operand";
-  terms.push_back(std::string_view(equation).substr(arrow + 2));
-  for (size_t i = 0; i < terms.size(); ++i) {
-    const std::string_view term = terms[i];
-    const int64_t labels = std::ranges::count_if(term, isLabel);
-    const bool open = term.find("...") != std::string_view::npos;
+  std::vector<std::string_view> symbols = splitAt(left, ',');
+  if (symbols.size() != types.size()) return "its equation has not one term for each operand";
+  symbols.push_back(std::string_view(equation).substr(arrow + 2));
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    const std::string_view symbol = symbols[i];
+    const int64_t labels = std::ranges::count_if(symbol, isLabel);
+    const bool open = symbol.find("...") != std::string_view::npos;
     const bool fits = i < types.size()
                           ? (open ? labels <= types[i].rank() : labels == types[i].rank())
-                          : term.find_first_not_of(left) == std::string_view::npos;
-    if (!fits || labels + (open ? 3 : 0) != std::ssize(term)) {
-      return fmt::format("the term '{}' of its equation does not fit", term);
+                          : symbol.find_first_not_of(left) == std::string_view::npos;
+    if (!fits || labels + (open ? 3 : 0) != std::ssize(symbol)) {
+      return fmt::format("the term '{}' of its equation does not fit", symbol);
     }
   }
   return {};

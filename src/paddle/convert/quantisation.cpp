@@ -15,60 +15,62 @@ int64_t topOf(const Op& op) {
 }
 
 // The scale, ready to broadcast.
-Term spreadScale(const Site& site) {
-  const int64_t axis = site.op.integer("quant_axis", 0);
-  if (axis < 0) return asScalar(element(asVector(site.tensor(1)), 0));
-  return alongAxis(site.tensor(1), axis, site.tensor().rank());
+SymbolicValue spreadScale(const NodeContext& context) {
+  const int64_t axis = context.op.integer("quant_axis", 0);
+  if (axis < 0) return asScalar(element(asVector(context.tensor(1)), 0));
+  return alongAxis(context.tensor(1), axis, context.tensor().rank());
 }
 
 // Whether ONNX's own op can take the scale, which TensorRT wants constant and above 0.
-bool isPlain(const Term& scale) {
+bool isPlain(const SymbolicValue& scale) {
   return scale.constant() != nullptr && scale.type() == ElementType::kFloat &&
          std::ranges::all_of(realsOf(*scale.constant()),
                              [](double value) { return value > 1e-30; });
 }
 
-Term standard(const std::string& onnxOp, const Site& site, const Term& x) {
-  const int64_t axis = site.op.integer("quant_axis", 0);
-  const Term steps = (axis < 0 ? spreadScale(site) : asVector(site.tensor(1))) / topOf(site.op);
-  const Term zeros = expand(site.emitter.scalar(ElementType::kInt8, 0), shapeOf(steps));
+SymbolicValue standard(const std::string& onnxOp, const NodeContext& context,
+                       const SymbolicValue& x) {
+  const int64_t axis = context.op.integer("quant_axis", 0);
+  const SymbolicValue steps =
+      (axis < 0 ? spreadScale(context) : asVector(context.tensor(1))) / topOf(context.op);
+  const SymbolicValue zeros = expand(context.emitter.scalar(ElementType::kInt8, 0), shapeOf(steps));
   return emit(onnxOp, {x, steps, zeros}, axis < 0 ? Settings{} : Settings{{"axis", axis}});
 }
 
 // Round type 0 takes ties to even, and goes one step further below zero than above. Type 1 takes
 // them away from zero, and is symmetric.
-Terms quantise(const Site& site) {
-  const Term& x = site.tensor();
-  if (site.op.flag("only_observer")) return {x};
-  const int64_t top = topOf(site.op);
-  const bool toEven = site.op.integer("round_type", 0) == 0;
-  if (toEven && top == INT8_MAX && isPlain(site.tensor(1)) && x.constant() == nullptr) {
-    return {cast(standard("QuantizeLinear", site, x), x.type())};
+SymbolicValues quantise(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  if (context.op.flag("only_observer")) return {x};
+  const int64_t top = topOf(context.op);
+  const bool toEven = context.op.integer("round_type", 0) == 0;
+  if (toEven && top == INT8_MAX && isPlain(context.tensor(1)) && x.constant() == nullptr) {
+    return {cast(standard("QuantizeLinear", context, x), x.type())};
   }
-  const Term scale = cast(spreadScale(site), x.type());
-  const Term factor = top * (1 / where(less(1e-30, scale), scale, scale + 1e-6));
-  if (toEven) return {most(least(emit("Round", {x * factor}), top), -top - 1)};
-  const Term steps = most(least(x, scale), 0 - scale) * factor;
+  const SymbolicValue scale = cast(spreadScale(context), x.type());
+  const SymbolicValue factor = top * (1 / where(less(1e-30, scale), scale, scale + 1e-6));
+  if (toEven) return {maximum(minimum(emit("Round", {x * factor}), top), -top - 1)};
+  const SymbolicValue steps = maximum(minimum(x, scale), 0 - scale) * factor;
   return {emit("Sign", {steps}) * emit("Floor", {emit("Abs", {steps}) + 0.5})};
 }
 
-bool holdsInt8(const Term& x) {
+bool holdsInt8(const SymbolicValue& x) {
   if (x.type() == ElementType::kInt8) return true;
-  if (const auto& narrower = x.facts().narrower) return narrower->type == ElementType::kInt8;
+  if (const auto& narrower = x.info().narrower) return narrower->type == ElementType::kInt8;
   const auto fits = [](double value) {
     return value >= INT8_MIN && value <= INT8_MAX && value == std::trunc(value);
   };
   return x.constant() != nullptr && std::ranges::all_of(realsOf(*x.constant()), fits);
 }
 
-Terms dequantise(const Site& site) {
-  const Term& x = site.tensor();
-  if (site.op.flag("only_observer")) return {x};
-  if (holdsInt8(x) && isPlain(site.tensor(1))) {
-    return {standard("DequantizeLinear", site, cast(x, ElementType::kInt8))};
+SymbolicValues dequantise(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  if (context.op.flag("only_observer")) return {x};
+  if (holdsInt8(x) && isPlain(context.tensor(1))) {
+    return {standard("DequantizeLinear", context, cast(x, ElementType::kInt8))};
   }
-  const Term scale = spreadScale(site);
-  return {cast(x, scale.type()) * scale / topOf(site.op)};
+  const SymbolicValue scale = spreadScale(context);
+  return {cast(x, scale.type()) * scale / topOf(context.op)};
 }
 
 Refusal checkTop(const Op& op) {

@@ -7,27 +7,27 @@ namespace {
 // The list of weights has two matrices for each layer and direction, and then likewise two biases.
 class Recurrence {
  public:
-  explicit Recurrence(const Site& site)
-      : site_(site),
-        mode_(site.op.text("mode", "RNN_TANH")),
-        layers_(site.count("num_layers", 1)),
-        directions_(site.op.flag("is_bidirec") ? 2 : 1),
-        hidden_(site.count("hidden_size", 100)),
-        lengths_(site.has(3) ? cast(site.tensor(3), ElementType::kInt32) : Term()) {}
+  explicit Recurrence(const NodeContext& context)
+      : context_(context),
+        mode_(context.op.text("mode", "RNN_TANH")),
+        layers_(context.count("num_layers", 1)),
+        directions_(context.op.flag("is_bidirec") ? 2 : 1),
+        hidden_(context.count("hidden_size", 100)),
+        lengths_(context.has(3) ? cast(context.tensor(3), ElementType::kInt32) : SymbolicValue()) {}
 
-  Terms run() const {
-    Term x = site_.tensor();
-    std::vector<Terms> finals(site_.list(1).size());
+  SymbolicValues run() const {
+    SymbolicValue x = context_.tensor();
+    std::vector<SymbolicValues> finals(context_.list(1).size());
     for (int64_t layer = 0; layer < layers_; ++layer) {
-      Terms inputs = {x, weights(layer, 0), weights(layer, 1),
-                      concat({weights(layers_ + layer, 0), weights(layers_ + layer, 1)}, 1),
-                      lengths_};
+      SymbolicValues inputs = {
+          x, weights(layer, 0), weights(layer, 1),
+          concat({weights(layers_ + layer, 0), weights(layers_ + layer, 1)}, 1), lengths_};
       const size_t firstState = inputs.size();
-      for (const Term& state : site_.list(1)) {
+      for (const SymbolicValue& state : context_.list(1)) {
         inputs.push_back(slice(state, 0, layer * directions_, (layer + 1) * directions_));
       }
-      const Terms outputs = site_.emitter.node(mode_.starts_with("RNN") ? "RNN" : mode_, inputs,
-                                               settings(), 1 + finals.size());
+      const SymbolicValues outputs = context_.emitter.node(mode_.starts_with("RNN") ? "RNN" : mode_,
+                                                           inputs, settings(), 1 + finals.size());
       x = reshape(transpose(outputs[0], {0, 2, 1, 3}), {dims(x, 0, 2), directions_ * hidden_});
       for (size_t i = 0; i < finals.size(); ++i) {
         // An empty sequence keeps its first state, where ONNX Runtime gives zeros.
@@ -36,22 +36,23 @@ class Recurrence {
                                               inputs[firstState + i], outputs[i + 1]));
       }
     }
-    Terms states;
-    for (const Terms& each : finals) states.push_back(concat(each, 0));
-    return {x, {}, site_.emitter.list(states)};
+    SymbolicValues states;
+    for (const SymbolicValues& each : finals) states.push_back(concat(each, 0));
+    return {x, {}, context_.emitter.list(states)};
   }
 
  private:
   // Paddle's gates are i, f, c, o and r, z, h; ONNX's are i, o, f, c and z, r, h.
-  Term weights(int64_t layer, int64_t which) const {
+  SymbolicValue weights(int64_t layer, int64_t which) const {
     const Ints order = mode_ == "LSTM"  ? Ints{0, 3, 1, 2}
                        : mode_ == "GRU" ? Ints{1, 0, 2}
                                         : Ints{0};
-    Terms each;
+    SymbolicValues each;
     for (int64_t direction = 0; direction < directions_; ++direction) {
-      const Term& given = site_.list(2)[2 * (layer * directions_ + direction) + which];
-      const Term gates = reshape(given, {std::ssize(order), hidden_, dims(given, 1, given.rank())});
-      each.push_back(reshape(gather(gates, site_.emitter.ints(order)), shapeOf(given)));
+      const SymbolicValue& given = context_.list(2)[2 * (layer * directions_ + direction) + which];
+      const SymbolicValue gates =
+          reshape(given, {std::ssize(order), hidden_, dims(given, 1, given.rank())});
+      each.push_back(reshape(gather(gates, context_.emitter.ints(order)), shapeOf(given)));
     }
     return stack(each, 0);
   }
@@ -66,12 +67,12 @@ class Recurrence {
     return all;
   }
 
-  const Site& site_;
+  const NodeContext& context_;
   std::string mode_;
   int64_t layers_;
   int64_t directions_;
   int64_t hidden_;
-  Term lengths_;
+  SymbolicValue lengths_;
 };
 
 Refusal checkRecurrence(const Op& op) {
@@ -96,7 +97,8 @@ void addRecurrent(Converters& table) {
   table.beginFamily("Recurrent layers");
   // The in-place form writes only the state of its dropout.
   for (const char* name : {"rnn", "rnn_"}) {
-    table.add(name, {"LSTM, GRU or RNN", [](const Site& site) { return Recurrence(site).run(); },
+    table.add(name, {"LSTM, GRU or RNN",
+                     [](const NodeContext& context) { return Recurrence(context).run(); },
                      checkRecurrence, "Dropout in training mode"});
   }
 }

@@ -8,85 +8,90 @@ namespace {
 
 Converter reduction(const std::string& onnxOp) {
   return {onnxOp + (onnxOp == "ReduceSum" ? "" : " (opset 18 for run-time axes)"),
-          [onnxOp](const Site& site) {
-            const Term axes = site.op.flag("reduce_all") ? site.emitter.ints({}) : site.vector(1);
-            const Term x = cast(site.tensor(), site.resultType());
-            return Terms{reduce(onnxOp, x, axes, site.op.flag("keepdim"))};
+          [onnxOp](const NodeContext& context) {
+            const SymbolicValue axes =
+                context.op.flag("reduce_all") ? context.emitter.ints({}) : context.vector(1);
+            const SymbolicValue x = cast(context.tensor(), context.resultType());
+            return SymbolicValues{reduce(onnxOp, x, axes, context.op.flag("keepdim"))};
           }};
 }
 
-Term any(const Site& site, const Term& flags) {
-  return anyOf(flags, site.emitter.ints(site.op.ints("axis")), site.op.flag("keepdim"));
+SymbolicValue any(const NodeContext& context, const SymbolicValue& flags) {
+  return anyOf(flags, context.emitter.ints(context.op.ints("axis")), context.op.flag("keepdim"));
 }
 
 // Paddle declares these two with the operand's type, and computes bool.
-Terms anySet(const Site& site) { return {any(site, site.tensor())}; }
-Terms allSet(const Site& site) { return {negation(any(site, negation(asBool(site.tensor()))))}; }
+SymbolicValues anySet(const NodeContext& context) { return {any(context, context.tensor())}; }
+SymbolicValues allSet(const NodeContext& context) {
+  return {negation(any(context, negation(asBool(context.tensor()))))};
+}
 
-Term ones(const Term& x) { return x.emitter().ints(Ints(x.rank(), 1)); }
+SymbolicValue ones(const SymbolicValue& x) { return x.emitter().ints(Ints(x.rank(), 1)); }
 
 Converter extreme(const std::string& onnxOp) {
-  return {onnxOp, [onnxOp](const Site& site) -> Terms {
-            const Term& x = site.tensor();
-            const bool keep = site.op.flag("keepdims");
-            const auto find = [&](const Term& term, int64_t axis, bool kept) {
-              return emit(onnxOp, {term}, {{"axis", term.axis(axis)}, {"keepdims", int64_t{kept}}});
+  return {onnxOp, [onnxOp](const NodeContext& context) -> SymbolicValues {
+            const SymbolicValue& x = context.tensor();
+            const bool keep = context.op.flag("keepdims");
+            const auto find = [&](const SymbolicValue& symbol, int64_t axis, bool kept) {
+              return emit(onnxOp, {symbol},
+                          {{"axis", symbol.axis(axis)}, {"keepdims", int64_t{kept}}});
             };
-            if (site.op.flag("flatten") || x.rank() == 0) {
-              const Term place =
+            if (context.op.flag("flatten") || x.rank() == 0) {
+              const SymbolicValue place =
                   asScalar(find(unsqueeze(asVector(x), {0}), 1, false));  // TensorRT wants 2 axes
               return {keep ? reshape(place, ones(x)) : place};
             }
-            if (const auto known = site.vector(1).integer()) return {find(x, *known, keep)};
-            const AroundAxis around(x, site.vector(1));
-            const Term middle = site.emitter.ints(Ints(keep ? 1 : 0, 1));
-            return {site.emitter.sized(around.restore(find(around.flatten(x), 1, true), middle),
-                                       Shape(x.rank() - (keep ? 0 : 1), kDynamic))};
+            if (const auto known = context.vector(1).integer()) return {find(x, *known, keep)};
+            const AroundAxis around(x, context.vector(1));
+            const SymbolicValue middle = context.emitter.ints(Ints(keep ? 1 : 0, 1));
+            return {context.emitter.sized(around.restore(find(around.flatten(x), 1, true), middle),
+                                          Shape(x.rank() - (keep ? 0 : 1), kDynamic))};
           }};
 }
 
-Terms runningSum(const Site& site) {
-  const Term x = cast(site.tensor(), site.resultType());
-  const bool flatten = site.op.flag("flatten");
+SymbolicValues runningSum(const NodeContext& context) {
+  const SymbolicValue x = cast(context.tensor(), context.resultType());
+  const bool flatten = context.op.flag("flatten");
   const bool line = flatten || x.rank() == 0;
-  const Term sums = emit(
-      "CumSum", {line ? asVector(x) : x, asScalar(line ? site.emitter.ints({0}) : site.vector(1))},
-      {{"exclusive", int64_t{site.op.flag("exclusive")}},
-       {"reverse", int64_t{site.op.flag("reverse")}}});
+  const SymbolicValue sums =
+      emit("CumSum",
+           {line ? asVector(x) : x, asScalar(line ? context.emitter.ints({0}) : context.vector(1))},
+           {{"exclusive", int64_t{context.op.flag("exclusive")}},
+            {"reverse", int64_t{context.op.flag("reverse")}}});
   return {line && !flatten ? asScalar(sums) : sums};
 }
 
-Terms norm(const Site& site) {
-  const Term& x = site.tensor();
-  const double order = site.op.real("porder", 2);
-  const Ints axes = site.op.flag("asvector") ? Ints{} : Ints{site.op.integer("axis", -1)};
-  const auto over = [&](const char* onnxOp, const Term& term) {
-    return reduce(onnxOp, term, axes, site.op.flag("keepdim"));
+SymbolicValues norm(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const double order = context.op.real("porder", 2);
+  const Ints axes = context.op.flag("asvector") ? Ints{} : Ints{context.op.integer("axis", -1)};
+  const auto over = [&](const char* onnxOp, const SymbolicValue& symbol) {
+    return reduce(onnxOp, symbol, axes, context.op.flag("keepdim"));
   };
   if (order == 0) return {over("ReduceSum", cast(asBool(x), x.type()))};
   if (order == 2) return {emit("Sqrt", {over("ReduceSum", x * x)})};
-  const Term sizes = emit("Abs", {x});
+  const SymbolicValue sizes = emit("Abs", {x});
   if (std::isinf(order)) return {over(order > 0 ? "ReduceMax" : "ReduceMin", sizes)};
   if (order == 1) return {over("ReduceSum", sizes)};
   return {binary("Pow", over("ReduceSum", binary("Pow", sizes, order)), 1 / order)};
 }
 
 // `count` is omitted for all of them.
-Terms best(const Site& site, const Term& count, bool largest) {
-  const Term& x = site.tensor();
-  if (x.rank() == 0) return {x, site.emitter.scalar(ElementType::kInt64, 0)};
-  const int64_t axis = site.op.integer("axis", -1);
+SymbolicValues best(const NodeContext& context, const SymbolicValue& count, bool largest) {
+  const SymbolicValue& x = context.tensor();
+  if (x.rank() == 0) return {x, context.emitter.scalar(ElementType::kInt64, 0)};
+  const int64_t axis = context.op.integer("axis", -1);
   const Top top = topK(x, count ? count : dim(x, axis), axis, largest);
   return {top.values, top.indices};
 }
 
 Converter softmax(const std::string& onnxOp) {
-  return {onnxOp, [onnxOp](const Site& site) {
-            const Term& x = site.tensor();
-            const int64_t axis = site.op.integer("axis", -1);
-            if (!x.facts().shape) return Terms{emit(onnxOp, {x}, {{"axis", axis}})};
-            if (x.rank() == 0) return Terms{asScalar(emit(onnxOp, {asVector(x)}))};
-            return Terms{emit(onnxOp, {x}, {{"axis", x.axis(axis)}})};
+  return {onnxOp, [onnxOp](const NodeContext& context) {
+            const SymbolicValue& x = context.tensor();
+            const int64_t axis = context.op.integer("axis", -1);
+            if (!x.info().shape) return SymbolicValues{emit(onnxOp, {x}, {{"axis", axis}})};
+            if (x.rank() == 0) return SymbolicValues{asScalar(emit(onnxOp, {asVector(x)}))};
+            return SymbolicValues{emit(onnxOp, {x}, {{"axis", x.axis(axis)}})};
           }};
 }
 
@@ -105,11 +110,12 @@ void addReductions(Converters& table) {
   table.add("argmin", extreme("ArgMin"));
   table.addWithInPlace("cumsum", {"CumSum", runningSum});
   table.add("p_norm", {"ReduceSum, Pow", norm});
-  table.add("topk", {"TopK", [](const Site& site) {
-                       return best(site, site.vector(1), site.op.flag("largest", true));
+  table.add("topk", {"TopK", [](const NodeContext& context) {
+                       return best(context, context.vector(1), context.op.flag("largest", true));
                      }});
-  table.add("argsort",
-            {"TopK", [](const Site& site) { return best(site, {}, site.op.flag("descending")); }});
+  table.add("argsort", {"TopK", [](const NodeContext& context) {
+                          return best(context, {}, context.op.flag("descending"));
+                        }});
   table.addWithInPlace("softmax", softmax("Softmax"));
   table.add("log_softmax", softmax("LogSoftmax"));
 }

@@ -30,33 +30,33 @@ bool hasScales(const Op& op) {
 class Resizing {
  public:
   // A list of sizes counts before a tensor of sizes, then scales, then the attributes.
-  Resizing(const Site& site, Term x)
-      : site_(site),
+  Resizing(const NodeContext& context, SymbolicValue x)
+      : context_(context),
         x_(std::move(x)),
         axes_(x_.rank() - 2),
         from_(dims(x_, 2, x_.rank())),
-        corners_(site.op.flag("align_corners", true)) {
-    const Reals given = site.op.reals("scale");
-    if (site.has(2) || site.has(1)) {
-      sizes_ = site.vector(site.has(2) ? 2 : 1);
-    } else if (hasScales(site.op)) {
-      scale(site.has(3) ? asVector(site.tensor(3))
-                        : listed(site, "scale", {std::ssize(given)}, ElementType::kDouble));
+        corners_(context.op.flag("align_corners", true)) {
+    const Reals given = context.op.reals("scale");
+    if (context.has(2) || context.has(1)) {
+      sizes_ = context.vector(context.has(2) ? 2 : 1);
+    } else if (hasScales(context.op)) {
+      scale(context.has(3) ? asVector(context.tensor(3))
+                           : listed(context, "scale", {std::ssize(given)}, ElementType::kDouble));
     } else {
       const std::array keys = {"out_d", "out_h", "out_w"};
       Ints sizes;
-      for (const char* key : std::span(keys).last(axes_)) sizes.push_back(site.count(key, 0));
-      sizes_ = site.emitter.ints(sizes);
+      for (const char* key : std::span(keys).last(axes_)) sizes.push_back(context.count(key, 0));
+      sizes_ = context.emitter.ints(sizes);
     }
     if (lengthOf(sizes_) != axes_) throw badInput("it has not {} sizes", axes_);
   }
 
   // In a plane, a result of size 1 is taken at the first pixel, not in the middle.
-  Term smooth(const std::string& mode) const {
+  SymbolicValue smooth(const std::string& mode) const {
     const bool cubic = mode == "cubic";
-    Term x = x_;
+    SymbolicValue x = x_;
     for (int64_t i = 0; i < axes_ && cubic && !corners_; ++i) x = shiftedForOnePixel(x, i);
-    const bool centred = cubic || site_.op.integer("align_mode", 1) == 0;
+    const bool centred = cubic || context_.op.integer("align_mode", 1) == 0;
     const char* halfPixel = axes_ == 2 ? "pytorch_half_pixel" : "half_pixel";
     return resized(x, {{"mode", mode},
                        {"coordinate_transformation_mode", corners_  ? "align_corners"
@@ -64,7 +64,7 @@ class Resizing {
                                                                     : "asymmetric"}});
   }
 
-  Term nearest() const {
+  SymbolicValue nearest() const {
     // Resize would take the wider types through float32.
     bool alike = !corners_ && (x_.type() == ElementType::kFloat || sizeOf(x_.type()) < 4);
     for (int64_t i = 0; i < axes_; ++i) alike = alike && picksAlike(i);
@@ -73,20 +73,20 @@ class Resizing {
                           {"coordinate_transformation_mode", "asymmetric"},
                           {"nearest_mode", "floor"}});
     }
-    Term y = x_;
+    SymbolicValue y = x_;
     for (int64_t i = axes_; i-- > 0;) {
-      const Term places = asFloat(iota(element(sizes_, i))) * ratio(i);
-      const Term chosen = asInt64(corners_ ? places + 0.5 : places);
-      y = gather(y, least(chosen, dim(x_, 2 + i) - 1), 2 + i);
+      const SymbolicValue places = asFloat(iota(element(sizes_, i))) * ratio(i);
+      const SymbolicValue chosen = asInt64(corners_ ? places + 0.5 : places);
+      y = gather(y, minimum(chosen, dim(x_, 2 + i) - 1), 2 + i);
     }
     return y;
   }
 
  private:
   // Paddle copies a tensor whose size stays, whatever the scales.
-  void scale(const Term& given) {
-    scales_ = expand(cast(given, ElementType::kDouble), site_.emitter.ints({axes_}));
-    const Term narrow = asFloat(scales_);
+  void scale(const SymbolicValue& given) {
+    scales_ = expand(cast(given, ElementType::kDouble), context_.emitter.ints({axes_}));
+    const SymbolicValue narrow = asFloat(scales_);
     sizes_ = asInt64(sizesAlike(scales_) ? asFloat(from_) * narrow
                                          : cast(from_, ElementType::kDouble) * scales_);
     const auto changes = [](double scale) { return scale < 1 || scale >= 2; };
@@ -98,17 +98,17 @@ class Resizing {
 
   // For a size of 1, a cubic result is taken half a pixel before the first. There the first two
   // pixels have the weights 35/32 and -3/32. Resize reads the first, so that gets the difference.
-  Term shiftedForOnePixel(const Term& x, int64_t i) const {
-    const Term single = equal(element(sizes_, i), 1);
+  SymbolicValue shiftedForOnePixel(const SymbolicValue& x, int64_t i) const {
+    const SymbolicValue single = equal(element(sizes_, i), 1);
     const bool doubles = scales_ && element(scales_, i).number() >= 2;
     if (single.integer() == 0 || doubles) return x;
-    const Term first = gather(x, site_.emitter.ints({0}), 2 + i);
-    const Term second = gather(x, least(dim(x, 2 + i) - 1, 1), 2 + i);
-    return site_.emitter.sized(x + where(single, (first - second) * (3.0 / 32), 0), x.shape());
+    const SymbolicValue first = gather(x, context_.emitter.ints({0}), 2 + i);
+    const SymbolicValue second = gather(x, minimum(dim(x, 2 + i) - 1, 1), 2 + i);
+    return context_.emitter.sized(x + where(single, (first - second) * (3.0 / 32), 0), x.shape());
   }
 
   // Whether float32 scales give the same sizes, both when run and in ONNX's inference.
-  bool sizesAlike(const Term& scales) const {
+  bool sizesAlike(const SymbolicValue& scales) const {
     if (scales.constant() == nullptr) return false;
     const Reals wide = realsOf(*scales.constant());
     for (int64_t i = 0; i < axes_; ++i) {
@@ -126,10 +126,10 @@ class Resizing {
   }
 
   // From a place in the result to one in the input.
-  Term ratio(int64_t i) const {
-    const Term from = asFloat(element(from_, i));
-    const Term to = asFloat(element(sizes_, i));
-    if (corners_) return (from - 1) / most(to - 1, 1);
+  SymbolicValue ratio(int64_t i) const {
+    const SymbolicValue from = asFloat(element(from_, i));
+    const SymbolicValue to = asFloat(element(sizes_, i));
+    if (corners_) return (from - 1) / maximum(to - 1, 1);
     return scales_ ? asFloat(1 / element(scales_, i)) : from / to;
   }
 
@@ -146,15 +146,17 @@ class Resizing {
   }
 
   // Scales serve for any batch, where sizes would have to be computed.
-  Term resized(const Term& x, const Settings& settings) const {
-    Emitter& emitter = site_.emitter;
-    const auto scaled = [&](const Term& scales) {
+  SymbolicValue resized(const SymbolicValue& x, const Settings& settings) const {
+    Emitter& emitter = context_.emitter;
+    const auto scaled = [&](const SymbolicValue& scales) {
       return emit("Resize", {x, {}, concat({asFloat(emitter.ints({1, 1})), scales}, 0)}, settings);
     };
     const bool byScales = scales_ && !corners_;
-    const auto wide = [](const Term& term) { return cast(term, ElementType::kDouble); };
-    const Term scales = byScales ? scales_ : wide(sizes_) / wide(from_);
-    Term y;
+    const auto wide = [](const SymbolicValue& symbol) {
+      return cast(symbol, ElementType::kDouble);
+    };
+    const SymbolicValue scales = byScales ? scales_ : wide(sizes_) / wide(from_);
+    SymbolicValue y;
     if (sizesAlike(scales) && (byScales || asInt64(wide(from_) * scales).ints() == sizes_.ints())) {
       y = scaled(asFloat(scales));
     } else if (byScales) {
@@ -170,14 +172,14 @@ class Resizing {
     return emitter.sized(y, shape);
   }
 
-  const Site& site_;
-  Term x_;
+  const NodeContext& context_;
+  SymbolicValue x_;
   int64_t axes_;
-  Term from_;
+  SymbolicValue from_;
   bool corners_;
-  Term sizes_;
+  SymbolicValue sizes_;
   /// As float64. Omitted unless the sizes come from them.
-  Term scales_;
+  SymbolicValue scales_;
 };
 
 // All of Paddle's resizing ops have one kernel, which goes by the attribute for the method.
@@ -189,18 +191,18 @@ Refusal checkResizing(const Op& op, std::string_view method) {
 }
 
 void addInterpolation(Converters& table, const std::string& method, const std::string& mode,
-                      int64_t fewest, int64_t most) {
-  const auto convert = [mode](const Site& site) {
-    const std::string format = site.op.text("data_format", site.op.text("data_layout"));
-    return Terms{channelsFirst(site.tensor(), format, [&](const Term& x) {
-      const Resizing resizing(site, x);
+                      int64_t minimum, int64_t maximum) {
+  const auto convert = [mode](const NodeContext& context) {
+    const std::string format = context.op.text("data_format", context.op.text("data_layout"));
+    return SymbolicValues{channelsFirst(context.tensor(), format, [&](const SymbolicValue& x) {
+      const Resizing resizing(context, x);
       return mode == "nearest" ? resizing.nearest() : resizing.smooth(mode);
     })};
   };
   const auto check = [=](const Op& op) {
     const int64_t rank = op.operandType(0).rank();
-    return rank >= fewest + 2 && rank <= most + 2 ? checkResizing(op, method)
-                                                  : fmt::format("its input has {} axes", rank);
+    return rank >= minimum + 2 && rank <= maximum + 2 ? checkResizing(op, method)
+                                                      : fmt::format("its input has {} axes", rank);
   };
   table.add(method + "_interp",
             {mode == "nearest" ? "Resize; Gather where that could pick other pixels" : "Resize",
@@ -208,23 +210,24 @@ void addInterpolation(Converters& table, const std::string& method, const std::s
 }
 
 // Mirrors places at -1 and 1 until they lie between the two. Those that do are unchanged.
-Term reflected(const Term& grid) {
-  const Term near = grid - emit("Round", {grid / 4}) * 4;
+SymbolicValue reflected(const SymbolicValue& grid) {
+  const SymbolicValue near = grid - emit("Round", {grid / 4}) * 4;
   return emit("Clip", {near, like(near, -1), like(near, 1)}) * 2 - near;
 }
 
 // ONNX renamed the modes when it added volumes.
-Terms sampleGrid(const Site& site) {
+SymbolicValues sampleGrid(const NodeContext& context) {
   constexpr int64_t kWithVolumes = 20;
-  if (site.tensor().rank() == 5) site.emitter.require(kWithVolumes);
-  const std::string mode = site.op.text("mode", "bilinear");
-  const std::string padding = site.op.text("padding_mode", "zeros");
-  const bool corners = site.op.flag("align_corners", true);
+  if (context.tensor().rank() == 5) context.emitter.require(kWithVolumes);
+  const std::string mode = context.op.text("mode", "bilinear");
+  const std::string padding = context.op.text("padding_mode", "zeros");
+  const bool corners = context.op.flag("align_corners", true);
   // Paddle reflects before it rounds, and ONNX Runtime afterwards, so a tie could go the other way.
   const bool reflectsFirst = mode == "nearest" && padding == "reflection" && !corners;
   return {emit(
-      "GridSample", {site.tensor(), reflectsFirst ? reflected(site.tensor(1)) : site.tensor(1)},
-      {{"mode", mode == "bilinear" && site.emitter.opset() >= kWithVolumes ? "linear" : mode},
+      "GridSample",
+      {context.tensor(), reflectsFirst ? reflected(context.tensor(1)) : context.tensor(1)},
+      {{"mode", mode == "bilinear" && context.emitter.opset() >= kWithVolumes ? "linear" : mode},
        {"padding_mode", reflectsFirst ? "border" : padding},
        {"align_corners", int64_t{corners}}})};
 }

@@ -7,48 +7,48 @@
 namespace graft::paddle {
 namespace {
 
-Terms flatten(const Site& site) {
-  const Term& x = site.tensor();
+SymbolicValues flatten(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
   if (x.rank() == 0) return {asVector(x)};
-  const int64_t first = x.axis(site.op.integer("start_axis", 1));
-  const int64_t end = x.axis(site.op.integer("stop_axis", 1)) + 1;
+  const int64_t first = x.axis(context.op.integer("start_axis", 1));
+  const int64_t end = x.axis(context.op.integer("stop_axis", 1)) + 1;
   const Sizes sizes = {dims(x, 0, first), product(dims(x, first, end)), dims(x, end, x.rank())};
-  return {reshapeCopying(x, join(site.emitter, sizes))};
+  return {reshapeCopying(x, join(context.emitter, sizes))};
 }
 
 // The run fails unless the result has the rank that Paddle declares, on which later ops rest.
-Term squeezeAtRunTime(const Term& x, const Term& axes, int64_t rank) {
-  const Term all = iota(x.emitter().ints({x.rank()}));
-  const Term named =
+SymbolicValue squeezeAtRunTime(const SymbolicValue& x, const SymbolicValue& axes, int64_t rank) {
+  const SymbolicValue all = iota(x.emitter().ints({x.rank()}));
+  const SymbolicValue named =
       anyOf(equal(unsqueeze(all, {1}), modulo(axes, x.rank())), x.emitter().ints({1}), false);
-  const Term kept = emit("NonZero", {negation(both(named, equal(shapeOf(x), 1)))});
+  const SymbolicValue kept = emit("NonZero", {negation(both(named, equal(shapeOf(x), 1)))});
   return reshape(x, gather(shapeOf(x), reshape(kept, Sizes{rank})));
 }
 
 // `x` has open sizes, and no size that is known to be 1.
-Term squeezeOpenAxes(const Site& site, const Term& x) {
-  if (site.ranks != Ranks::kFixed) {
-    site.ranks = Ranks::kVarying;
-    return site.emitter.written(
+SymbolicValue squeezeOpenAxes(const NodeContext& context, const SymbolicValue& x) {
+  if (context.ranks != Ranks::kFixed) {
+    context.ranks = Ranks::kVarying;
+    return context.emitter.written(
         {x}, [](graph::Builder& build, auto inputs) { return build.op("Squeeze", {inputs[0]}); },
         {.type = x.type()});
   }
-  site.warn(
+  context.warn(
       "it names no axes, and the model goes on as if none of its open sizes were 1. A run where "
       "one is fails; to allow that, name the axes in squeeze() and export again");
-  const Term sizes = emit("Shape", {x});
-  site.emitter.setPrefix(site.op.layer() + site.op.name + "/no_open_size_may_be_1/");
-  return site.emitter.sized(reshape(x, sizes + asInt64(equal(sizes, 1))), x.shape());
+  const SymbolicValue sizes = emit("Shape", {x});
+  context.emitter.setPrefix(context.op.layer() + context.op.name + "/no_open_size_may_be_1/");
+  return context.emitter.sized(reshape(x, sizes + asInt64(equal(sizes, 1))), x.shape());
 }
 
 // Paddle passes over a named axis whose size is not 1. If that size is open, it declares the result
 // without the axis, and ONNX's Squeeze fails on a run where that is untrue.
-Terms squeezeAxes(const Site& site) {
-  const Term& x = site.tensor();
+SymbolicValues squeezeAxes(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
   if (x.rank() == 0) return {x};
-  const std::optional<Ints> given = site.vector(1).ints();
-  if (!given) return {squeezeAtRunTime(x, site.vector(1), site.op.resultType().rank())};
-  const Shape& declared = site.op.operandType(0).shape;
+  const std::optional<Ints> given = context.vector(1).ints();
+  if (!given) return {squeezeAtRunTime(x, context.vector(1), context.op.resultType().rank())};
+  const Shape& declared = context.op.operandType(0).shape;
   Ints axes;
   bool open = false;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
@@ -58,13 +58,13 @@ Terms squeezeAxes(const Site& site) {
     if (given->empty() ? size == 1 : named && (size == 1 || size < 0)) axes.push_back(axis);
     open |= given->empty() && size < 0;
   }
-  return {open ? squeezeOpenAxes(site, squeeze(x, axes)) : squeeze(x, axes)};
+  return {open ? squeezeOpenAxes(context, squeeze(x, axes)) : squeeze(x, axes)};
 }
 
 // Each axis counts in the rank that those before it have left.
-Terms unsqueezeAxes(const Site& site) {
-  Term x = site.tensor();
-  const Term given = site.vector(1);
+SymbolicValues unsqueezeAxes(const NodeContext& context) {
+  SymbolicValue x = context.tensor();
+  const SymbolicValue given = context.vector(1);
   const int64_t count = lengthOf(given);
   if (const std::optional<Ints> known = given.ints()) {
     Ints axes;
@@ -77,89 +77,94 @@ Terms unsqueezeAxes(const Site& site) {
     return {unsqueeze(x, axes)};
   }
   for (int64_t i = 0; i < count; ++i) {
-    x = site.emitter.sized(emit("Unsqueeze", {x, element(given, i)}),
-                           Shape(x.rank() + 1, kDynamic));
+    x = context.emitter.sized(emit("Unsqueeze", {x, element(given, i)}),
+                              Shape(x.rank() + 1, kDynamic));
   }
   return {x};
 }
 
-Terms concatenate(const Site& site) {
-  const Terms& parts = site.list();
-  const Term axis = site.vector(1);
+SymbolicValues concatenate(const NodeContext& context) {
+  const SymbolicValues& parts = context.list();
+  const SymbolicValue axis = context.vector(1);
   if (const auto known = axis.integer()) {
     // Paddle passes over an empty part, whatever its other sizes.
-    Terms filled = parts;
-    std::erase_if(filled, [](const Term& part) { return std::ranges::count(part.shape(), 0) > 0; });
+    SymbolicValues filled = parts;
+    std::erase_if(
+        filled, [](const SymbolicValue& part) { return std::ranges::count(part.shape(), 0) > 0; });
     return {concat(filled.empty() ? parts : filled, *known)};
   }
   const AroundAxis around(parts[0], axis);
-  Terms flat;
-  for (const Term& part : parts) flat.push_back(around.flatten(part));
-  const Term joined = concat(flat, 1);
-  return {
-      site.emitter.sized(around.restore(joined, dim(joined, 1)), Shape(parts[0].rank(), kDynamic))};
+  SymbolicValues flat;
+  for (const SymbolicValue& part : parts) flat.push_back(around.flatten(part));
+  const SymbolicValue joined = concat(flat, 1);
+  return {context.emitter.sized(around.restore(joined, dim(joined, 1)),
+                                Shape(parts[0].rank(), kDynamic))};
 }
 
 // A size of -1 keeps that of the tensor, as 1 does in ONNX.
-Term expanded(const Term& x, const Term& shape) {
-  const std::optional<Terms> elements = shape.elements();
+SymbolicValue expanded(const SymbolicValue& x, const SymbolicValue& shape) {
+  const std::optional<SymbolicValues> elements = shape.elements();
   if (!elements) return expand(x, emit("Abs", {shape}));
   Sizes sizes;
-  for (const Term& size : *elements) {
-    sizes.emplace_back(size.facts().size < 0 ? size : most(size, 0 - size));
+  for (const SymbolicValue& size : *elements) {
+    sizes.emplace_back(size.info().size < 0 ? size : maximum(size, 0 - size));
   }
   return expand(x, join(x.emitter(), sizes));
 }
 
-Terms expandAs(const Site& site) {
-  const Term shape =
-      site.has(1) ? shapeOf(site.tensor(1)) : site.emitter.ints(site.op.ints("target_shape"));
-  return {expanded(site.tensor(), shape)};
+SymbolicValues expandAs(const NodeContext& context) {
+  const SymbolicValue shape = context.has(1)
+                                  ? shapeOf(context.tensor(1))
+                                  : context.emitter.ints(context.op.ints("target_shape"));
+  return {expanded(context.tensor(), shape)};
 }
 
-Terms tile(const Site& site) {
-  const Term& x = site.tensor();
-  const Term repeats = site.vector(1);
+SymbolicValues tile(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const SymbolicValue repeats = context.vector(1);
   const int64_t rank = std::max(x.rank(), lengthOf(repeats));
   if (rank == 0) return {x};
-  const auto padded = [&](const Term& sizes) {
-    return join(site.emitter, {site.emitter.ints(Ints(rank - lengthOf(sizes), 1)), sizes});
+  const auto padded = [&](const SymbolicValue& sizes) {
+    return join(context.emitter, {context.emitter.ints(Ints(rank - lengthOf(sizes), 1)), sizes});
   };
-  const Term raised = reshape(x, padded(shapeOf(x)));
+  const SymbolicValue raised = reshape(x, padded(shapeOf(x)));
   Shape shape(rank, kDynamic);
   for (int64_t axis = 0; axis < rank; ++axis) {
-    const Term size = dim(raised, axis) * element(padded(repeats), axis);
+    const SymbolicValue size = dim(raised, axis) * element(padded(repeats), axis);
     shape[axis] = size.asSize();
   }
-  return {site.emitter.sized(emit("Tile", {raised, padded(repeats)}), shape)};
+  return {context.emitter.sized(emit("Tile", {raised, padded(repeats)}), shape)};
 }
 
-Terms meshgrid(const Site& site) {
+SymbolicValues meshgrid(const NodeContext& context) {
   Sizes sizes;
-  for (const Term& line : site.list()) sizes.emplace_back(dim(asVector(line), 0));
-  Terms grids;
-  for (const Term& line : site.list()) {
-    grids.push_back(
-        expand(alongAxis(line, std::ssize(grids), std::ssize(sizes)), join(site.emitter, sizes)));
+  for (const SymbolicValue& line : context.list()) sizes.emplace_back(dim(asVector(line), 0));
+  SymbolicValues grids;
+  for (const SymbolicValue& line : context.list()) {
+    grids.push_back(expand(alongAxis(line, std::ssize(grids), std::ssize(sizes)),
+                           join(context.emitter, sizes)));
   }
-  return {site.emitter.list(grids)};
+  return {context.emitter.list(grids)};
 }
 
-Term shuffled(const Term& x, int64_t groups) {
-  const Term parted = reshape(x, {dim(x, 0), groups, dim(x, 1) / groups, dim(x, 2), dim(x, 3)});
+SymbolicValue shuffled(const SymbolicValue& x, int64_t groups) {
+  const SymbolicValue parted =
+      reshape(x, {dim(x, 0), groups, dim(x, 1) / groups, dim(x, 2), dim(x, 3)});
   return reshape(transpose(parted, {0, 2, 1, 3, 4}), shapeOf(x));
 }
 
-Terms shuffleChannels(const Site& site) {
-  return {channelsFirst(site.tensor(), site.op.text("data_format"),
-                        [&](const Term& x) { return shuffled(x, site.count("groups", 1)); })};
+SymbolicValues shuffleChannels(const NodeContext& context) {
+  return {channelsFirst(
+      context.tensor(), context.op.text("data_format"),
+      [&](const SymbolicValue& x) { return shuffled(x, context.count("groups", 1)); })};
 }
 
-Terms shufflePixels(const Site& site) {
-  return {channelsFirst(site.tensor(), site.op.text("data_format"), [&](const Term& x) {
-    return emit("DepthToSpace", {x},
-                {{"blocksize", site.count("upscale_factor", 1)}, {"mode", "CRD"}});
-  })};
+SymbolicValues shufflePixels(const NodeContext& context) {
+  return {
+      channelsFirst(context.tensor(), context.op.text("data_format"), [&](const SymbolicValue& x) {
+        return emit("DepthToSpace", {x},
+                    {{"blocksize", context.count("upscale_factor", 1)}, {"mode", "CRD"}});
+      })};
 }
 
 }  // namespace
@@ -167,34 +172,38 @@ Terms shufflePixels(const Site& site) {
 void addShapes(Converters& table) {
   table.beginFamily("Shapes and layout");
   for (const char* name : {"shape", "shape64"}) {
-    table.add(name, {"Shape, or a constant",
-                     [](const Site& site) { return Terms{shapeOf(site.tensor())}; }});
+    table.add(name, {"Shape, or a constant", [](const NodeContext& context) {
+                       return SymbolicValues{shapeOf(context.tensor())};
+                     }});
   }
-  table.add("numel", {"Shape, Mul", [](const Site& site) {
-                        return Terms{asScalar(product(shapeOf(site.tensor())))};
+  table.add("numel", {"Shape, Mul", [](const NodeContext& context) {
+                        return SymbolicValues{asScalar(product(shapeOf(context.tensor())))};
                       }});
-  table.addWithView("reshape", {"Reshape", [](const Site& site) {
-                                  return Terms{reshapeCopying(site.tensor(), site.vector(1))};
-                                }});
+  table.addWithView("reshape",
+                    {"Reshape", [](const NodeContext& context) {
+                       return SymbolicValues{reshapeCopying(context.tensor(), context.vector(1))};
+                     }});
   table.addWithView("flatten", {"Reshape", flatten});
   table.addWithView("squeeze", {"Squeeze", squeezeAxes});
   table.addWithView("unsqueeze", {"Unsqueeze", unsqueezeAxes});
-  table.add("transpose", {"Transpose", [](const Site& site) {
-                            return Terms{transpose(site.tensor(), site.op.ints("perm"))};
-                          }});
+  table.add("transpose",
+            {"Transpose", [](const NodeContext& context) {
+               return SymbolicValues{transpose(context.tensor(), context.op.ints("perm"))};
+             }});
   table.add("concat", {"Concat", concatenate});
-  table.add("stack", {"Unsqueeze, Concat", [](const Site& site) {
-                        return Terms{stack(site.list(), site.op.integer("axis", 0))};
+  table.add("stack", {"Unsqueeze, Concat", [](const NodeContext& context) {
+                        return SymbolicValues{stack(context.list(), context.op.integer("axis", 0))};
                       }});
-  table.add("expand", {"Expand", [](const Site& site) {
-                         return Terms{expanded(site.tensor(), site.vector(1))};
+  table.add("expand", {"Expand", [](const NodeContext& context) {
+                         return SymbolicValues{expanded(context.tensor(), context.vector(1))};
                        }});
   table.add("expand_as", {"Expand", expandAs});
   table.add("tile", {"Tile", tile});
   table.add("meshgrid", {"Expand", meshgrid});
-  table.add("shuffle_channel", {"Reshape, Transpose", [](const Site& site) {
-                                  return Terms{shuffled(site.tensor(), site.count("group", 1))};
-                                }});
+  table.add("shuffle_channel",
+            {"Reshape, Transpose", [](const NodeContext& context) {
+               return SymbolicValues{shuffled(context.tensor(), context.count("group", 1))};
+             }});
   table.add("channel_shuffle", {"Reshape, Transpose", shuffleChannels});
   table.add("pixel_shuffle", {"DepthToSpace", shufflePixels});
 }

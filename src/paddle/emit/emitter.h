@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "paddle/emit/term.h"
+#include "paddle/emit/symbolic_value.h"
 
 namespace graft::graph {
 class Builder;
@@ -35,42 +35,46 @@ class Emitter {
   void setPrefix(std::string prefix);
 
   /// `labels` name the open sizes.
-  Term input(const std::string& name, ElementType type, Shape shape,
-             const std::vector<std::string>& labels = {});
-  void output(const Term& term, const std::string& name);
+  SymbolicValue input(const std::string& name, ElementType type, Shape shape,
+                      const std::vector<std::string>& labels = {});
+  void output(const SymbolicValue& symbol, const std::string& name);
   /// Removes what is unused.
   void finish();
 
-  Term constant(Tensor tensor, std::string name = "");
+  SymbolicValue constant(Tensor tensor, std::string name = "");
   /// A vector of int64.
-  Term ints(const Ints& values);
-  Term scalar(ElementType type, double value);
-  Term list(Terms items);
+  SymbolicValue ints(const Ints& values);
+  SymbolicValue scalar(ElementType type, double value);
+  SymbolicValue list(SymbolicValues items);
 
-  Terms node(const std::string& op, Terms inputs, const Settings& settings, size_t outputs);
+  SymbolicValues node(const std::string& op, SymbolicValues inputs, const Settings& settings,
+                      size_t outputs);
   /// The size of an axis, as a vector of one int64. Equal sizes share their nodes.
-  Term size(const Term& tensor, int64_t axis);
+  SymbolicValue size(const SymbolicValue& tensor, int64_t axis);
   /// The same value, with sizes that inference could not find. kDynamic leaves a size as it is.
-  Term sized(const Term& term, const Shape& shape);
+  SymbolicValue sized(const SymbolicValue& symbol, const Shape& shape);
 
-  /// A node on sequences, whose one output is described by `facts`.
-  Term sequenceNode(const std::string& op, const Terms& inputs, const Settings& settings,
-                    Term::Facts facts);
-  /// Nodes that `write` adds for the values of `inputs`. Their result is described by `facts`.
+  /// A node on sequences, whose one output is described by `info`.
+  SymbolicValue sequenceNode(const std::string& op, const SymbolicValues& inputs,
+                             const Settings& settings, SymbolicValue::Info info);
+  /// Nodes that `write` adds for the values of `inputs`. Their result is described by `info`.
   using Writer = std::function<graph::Value*(graph::Builder&, std::span<graph::Value* const>)>;
-  Term written(const Terms& inputs, const Writer& write, Term::Facts facts);
+  SymbolicValue written(const SymbolicValues& inputs, const Writer& write,
+                        SymbolicValue::Info info);
   /// DeformConv, or what stands in for it below opset 19.
-  Term deformConv(const Terms& inputs, const Settings& settings);
+  SymbolicValue deformConv(const SymbolicValues& inputs, const Settings& settings);
 
-  using Branch = std::function<Terms()>;
+  using Branch = std::function<SymbolicValues()>;
   /// Each branch returns `count` values.
-  Terms branch(const Term& condition, size_t count, const Branch& then, const Branch& otherwise);
+  SymbolicValues branch(const SymbolicValue& condition, size_t count, const Branch& then,
+                        const Branch& otherwise);
 
   /// Takes the number of the pass and the carried values. Returns the condition, then those.
-  using Body = std::function<Terms(const Term&, const Terms&)>;
+  using Body = std::function<SymbolicValues(const SymbolicValue&, const SymbolicValues&)>;
   /// `passes` may be omitted. A size of `shapes` that is not kDynamic holds on every pass.
-  Terms loop(const Term& passes, const Term& condition, const Terms& initial,
-             const std::vector<Shape>& shapes, const Body& body);
+  SymbolicValues loop(const SymbolicValue& passes, const SymbolicValue& condition,
+                      const SymbolicValues& initial, const std::vector<Shape>& shapes,
+                      const Body& body);
 
  private:
   struct State;

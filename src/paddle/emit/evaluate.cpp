@@ -180,12 +180,12 @@ struct Arithmetic {
   std::optional<int64_t> (*integer)(int64_t, int64_t);
 };
 
-using Whole = std::optional<int64_t>;
+using Integer = std::optional<int64_t>;
 
 template <class Compute>
 Arithmetic alike(Compute) {
   return {[](double a, double b) { return static_cast<double>(Compute()(a, b)); },
-          [](int64_t a, int64_t b) { return Whole(Compute()(a, b)); }};
+          [](int64_t a, int64_t b) { return Integer(Compute()(a, b)); }};
 }
 
 const std::map<std::string_view, Arithmetic>& arithmetic() {
@@ -196,8 +196,8 @@ const std::map<std::string_view, Arithmetic>& arithmetic() {
       {"Mul", {[](double a, double b) { return a * b; }, checkedProduct}},
       {"Div",
        {[](double a, double b) { return a / b; },
-        [](I a, I b) { return b == 0 || a == INT64_MIN ? Whole() : a / b; }}},
-      {"Mod", {nullptr, [](I a, I b) { return b < 1 ? Whole() : a % b + (a % b < 0 ? b : 0); }}},
+        [](I a, I b) { return b == 0 || a == INT64_MIN ? Integer() : a / b; }}},
+      {"Mod", {nullptr, [](I a, I b) { return b < 1 ? Integer() : a % b + (a % b < 0 ? b : 0); }}},
       {"Sqrt", {[](double a, double) { return std::sqrt(a); }, nullptr}},
       {"Floor", {[](double a, double) { return std::floor(a); }, nullptr}},
       {"Max", alike([](auto a, auto b) { return std::isnan(b) ? b : std::max(a, b); })},
@@ -227,7 +227,7 @@ Result compute(const Call& call, const Arithmetic& op) {
   Ints values = integersOf(left);
   const Ints others = integersOf(right);
   for (size_t i = 0; i < values.size(); ++i) {
-    const Whole value = op.integer(values[i], others[i]);
+    const Integer value = op.integer(values[i], others[i]);
     if (!value) return std::nullopt;
     values[i] = *value;
   }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "paddle/emit/term.h"
+#include "paddle/emit/symbolic_value.h"
 
 namespace graft::paddle {
 

@@ -10,18 +10,20 @@ namespace graft::paddle {
 namespace {
 
 // Not sin(x + pi / 2), whose error would grow with x.
-Term cosine(const Term& x) {
-  const Term half = emit("Sin", {x * 0.5});
+SymbolicValue cosine(const SymbolicValue& x) {
+  const SymbolicValue half = emit("Sin", {x * 0.5});
   return 1 - half * half * 2;
 }
 
-Term hyperbolicCosine(const Term& x) {
+SymbolicValue hyperbolicCosine(const SymbolicValue& x) {
   return (emit("Exp", {x}) + emit("Exp", {emit("Neg", {x})})) * 0.5;
 }
 
-Term withinUnit(const Term& x) { return emit("Clip", {x, like(x, 0), like(x, 1)}); }
+SymbolicValue withinUnit(const SymbolicValue& x) {
+  return emit("Clip", {x, like(x, 0), like(x, 1)});
+}
 
-Term overPixels(const char* reduction, const Term& x) {
+SymbolicValue overPixels(const char* reduction, const SymbolicValue& x) {
   Ints axes(x.rank() - 2);
   std::iota(axes.begin(), axes.end(), 2);
   return reduce(reduction, x, axes, /*keep=*/true);
@@ -29,8 +31,9 @@ Term overPixels(const char* reduction, const Term& x) {
 
 }  // namespace
 
-Term inFloat64(const std::string& op, const Terms& inputs, const Settings& settings) {
-  const Term& x = inputs[0];
+SymbolicValue inFloat64(const std::string& op, const SymbolicValues& inputs,
+                        const Settings& settings) {
+  const SymbolicValue& x = inputs[0];
   const auto real = [&](std::string_view name, float fallback) {
     const auto found = std::ranges::find(settings, name, &Setting::name);
     return found == settings.end() ? fallback : std::get<float>(found->value);
@@ -48,7 +51,7 @@ Term inFloat64(const std::string& op, const Terms& inputs, const Settings& setti
   if (op == "HardSwish") return x * withinUnit(x / 6 + 0.5);
   if (op == "Softsign") return x / (emit("Abs", {x}) + 1);
   if (op == "Softplus") {
-    return most(x, 0) + emit("Log", {emit("Exp", {emit("Neg", {emit("Abs", {x})})}) + 1});
+    return maximum(x, 0) + emit("Log", {emit("Exp", {emit("Neg", {emit("Abs", {x})})}) + 1});
   }
   if (op == "GlobalAveragePool") return overPixels("ReduceMean", x);
   if (op == "GlobalMaxPool") return overPixels("ReduceMax", x);

@@ -3,11 +3,12 @@
 
 #include <string>
 
-#include "paddle/emit/term.h"
+#include "paddle/emit/symbolic_value.h"
 
 namespace graft::paddle {
 
 /// The result of such an op. Throws if it has no such form.
-Term inFloat64(const std::string& op, const Terms& inputs, const Settings& settings);
+SymbolicValue inFloat64(const std::string& op, const SymbolicValues& inputs,
+                        const Settings& settings);
 
 }  // namespace graft::paddle

@@ -13,7 +13,7 @@ namespace graft::paddle {
 namespace {
 
 // ONNX's inference multiplies sizes without a check.
-constexpr double kMostElements = 0x1p48;
+constexpr double kMaxElements = 0x1p48;
 
 void addSize(onnx::TensorShapeProto& shape, int64_t size) {
   auto* dim = shape.add_dim();
@@ -23,13 +23,14 @@ void addSize(onnx::TensorShapeProto& shape, int64_t size) {
 
 class Context final : public onnx::InferenceContext {
  public:
-  Context(const Terms& inputs, std::span<const graph::Attribute> attributes, size_t outputs)
+  Context(const SymbolicValues& inputs, std::span<const graph::Attribute> attributes,
+          size_t outputs)
       : inputs_(inputs), attributes_(attributes), types_(inputs.size()), outputs_(outputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i]) continue;
       auto* tensor = types_[i].mutable_tensor_type();
       tensor->set_elem_type(static_cast<int32_t>(inputs[i].type()));
-      if (!inputs[i].facts().shape) continue;
+      if (!inputs[i].info().shape) continue;
       onnx::TensorShapeProto& shape = *tensor->mutable_shape();
       for (const int64_t size : inputs[i].shape()) addSize(shape, size);
     }
@@ -54,7 +55,7 @@ class Context final : public onnx::InferenceContext {
     const auto elements = inputs_.at(index) ? inputs_[index].elements() : std::nullopt;
     if (!elements) return nullptr;
     onnx::TensorShapeProto& contents = contents_.emplace_back();
-    for (const Term& element : *elements) {
+    for (const SymbolicValue& element : *elements) {
       if (const auto value = element.integer()) {
         contents.add_dim()->set_dim_value(*value);
       } else {
@@ -71,7 +72,7 @@ class Context final : public onnx::InferenceContext {
   const onnx::SparseTensorProto* getInputSparseData(size_t) const override { return nullptr; }
 
  private:
-  const Terms& inputs_;
+  const SymbolicValues& inputs_;
   std::span<const graph::Attribute> attributes_;
   std::vector<onnx::TypeProto> types_;
   std::vector<onnx::TypeProto> outputs_;
@@ -79,10 +80,10 @@ class Context final : public onnx::InferenceContext {
   mutable std::deque<onnx::TensorShapeProto> contents_;
 };
 
-Term::Facts factsFrom(const onnx::TypeProto& type) {
-  Term::Facts facts{.type = static_cast<ElementType>(type.tensor_type().elem_type())};
-  if (!type.tensor_type().has_shape()) return facts;
-  Shape& shape = facts.shape.emplace();
+SymbolicValue::Info factsFrom(const onnx::TypeProto& type) {
+  SymbolicValue::Info info{.type = static_cast<ElementType>(type.tensor_type().elem_type())};
+  if (!type.tensor_type().has_shape()) return info;
+  Shape& shape = info.shape.emplace();
   double elements = 1;
   for (const auto& dim : type.tensor_type().shape().dim()) {
     if (dim.has_dim_value() && dim.dim_value() < 0) throw badInput("a size would be negative");
@@ -91,8 +92,8 @@ Term::Facts factsFrom(const onnx::TypeProto& type) {
                                           : kDynamic);
     elements *= static_cast<double>(std::max<int64_t>(shape.back(), 1));
   }
-  if (elements > kMostElements) throw badInput("no tensor can have the shape {}", describe(shape));
-  return facts;
+  if (elements > kMaxElements) throw badInput("no tensor can have the shape {}", describe(shape));
+  return info;
 }
 
 // Without the "[ShapeInferenceError] " in front.
@@ -103,9 +104,10 @@ std::string_view causeOf(const std::exception& error) {
 
 }  // namespace
 
-std::vector<Term::Facts> inferOutputs(const std::string& op, int64_t opset, const Terms& inputs,
-                                      std::span<const graph::Attribute> attributes,
-                                      size_t outputs) {
+std::vector<SymbolicValue::Info> inferOutputs(const std::string& op, int64_t opset,
+                                              const SymbolicValues& inputs,
+                                              std::span<const graph::Attribute> attributes,
+                                              size_t outputs) {
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(op, static_cast<int>(opset));
   if (schema == nullptr) schema = onnx::OpSchemaRegistry::Schema(op);
   if (std::ssize(inputs) < schema->min_input() || std::ssize(inputs) > schema->max_input()) {
@@ -121,10 +123,10 @@ std::vector<Term::Facts> inferOutputs(const std::string& op, int64_t opset, cons
   } catch (const std::exception& error) {
     throw badInput("its operands do not fit ONNX's {}: {}", op, causeOf(error));
   }
-  std::vector<Term::Facts> facts;
-  facts.reserve(outputs);
-  for (size_t i = 0; i < outputs; ++i) facts.push_back(factsFrom(*context.getOutputType(i)));
-  return facts;
+  std::vector<SymbolicValue::Info> info;
+  info.reserve(outputs);
+  for (size_t i = 0; i < outputs; ++i) info.push_back(factsFrom(*context.getOutputType(i)));
+  return info;
 }
 
 }  // namespace graft::paddle

@@ -9,256 +9,265 @@
 namespace graft::paddle {
 namespace {
 
-Term withElements(const Term& term, const Terms& elements) {
-  if (term.constant() == nullptr && (elements.size() != 1 || elements[0] != term)) {
-    term.facts().items = elements;
+SymbolicValue withElements(const SymbolicValue& symbol, const SymbolicValues& elements) {
+  if (symbol.constant() == nullptr && (elements.size() != 1 || elements[0] != symbol)) {
+    symbol.info().items = elements;
   }
-  return term;
+  return symbol;
 }
 
-Term joinElements(Emitter& emitter, const Terms& elements) {
+SymbolicValue joinElements(Emitter& emitter, const SymbolicValues& elements) {
   if (elements.empty()) return emitter.ints({});
   if (elements.size() == 1) return elements[0];
   return withElements(emit("Concat", elements, {{"axis", 0}}), elements);
 }
 
 // The same numbers as these elements, with the type of `source`, and with or without an axis.
-Term rebuild(const Term& source, const Terms& elements, bool scalar) {
-  const Term vector = joinElements(source.emitter(), elements);
-  const Term shaped =
+SymbolicValue rebuild(const SymbolicValue& source, const SymbolicValues& elements, bool scalar) {
+  const SymbolicValue vector = joinElements(source.emitter(), elements);
+  const SymbolicValue shaped =
       scalar ? withElements(emit("Squeeze", {vector, source.emitter().ints({0})}), elements)
              : vector;
   return withElements(cast(shaped, source.type()), elements);
 }
 
 // The elements of a term that is worth following.
-std::optional<Terms> openElements(const Term& term) {
-  return term.constant() == nullptr ? term.elements() : std::nullopt;
+std::optional<SymbolicValues> openElements(const SymbolicValue& symbol) {
+  return symbol.constant() == nullptr ? symbol.elements() : std::nullopt;
 }
 
-Term reshapeTo(const Term& term, const Term& shape, bool zeroCopies) {
+SymbolicValue reshapeTo(const SymbolicValue& symbol, const SymbolicValue& shape, bool zeroCopies) {
   const Settings settings = zeroCopies ? Settings{} : Settings{{"allowzero", 1}};
-  const std::optional<Terms> elements = shape.elements();
-  if (!elements || !term.facts().shape) return emit("Reshape", {term, shape}, settings);
+  const std::optional<SymbolicValues> elements = shape.elements();
+  if (!elements || !symbol.info().shape) return emit("Reshape", {symbol, shape}, settings);
 
   // A constant does where each open size is the term's own at that place, but for one at most.
   Ints target;
   Shape result;
   int64_t rests = 0;
   bool empty = false;
-  for (const Term& element : *elements) {
+  for (const SymbolicValue& element : *elements) {
     const size_t axis = target.size();
-    const int64_t own = std::ssize(target) < term.rank() ? term.shape()[axis] : kDynamic;
+    const int64_t own = std::ssize(target) < symbol.rank() ? symbol.shape()[axis] : kDynamic;
     const std::optional<int64_t> known = element.integer();
-    const bool copies = known ? *known == 0 && zeroCopies : element.facts().size == own;
+    const bool copies = known ? *known == 0 && zeroCopies : element.info().size == own;
     result.push_back(copies ? own : element.asSize());
     target.push_back(copies ? 0 : known.value_or(-1));
     rests += target.back() < 0 ? 1 : 0;
     empty |= known == 0 && !zeroCopies;
   }
-  if (result == term.shape()) return term;
+  if (result == symbol.shape()) return symbol;
   // Beside a copied size of 0 there is no telling the rest.
   const bool ambiguous = !zeroCopies && rests > 0 && std::ranges::count(target, 0) > 0;
-  Emitter& emitter = term.emitter();
+  Emitter& emitter = symbol.emitter();
   if (rests > 1 || empty || ambiguous) {
-    return emitter.sized(emit("Reshape", {term, shape}, settings), result);
+    return emitter.sized(emit("Reshape", {symbol, shape}, settings), result);
   }
-  if (const auto own = openElements(term); own && own->size() == 1 && target.size() <= 1 &&
-                                           (target.empty() || std::abs(target[0]) == 1)) {
-    return rebuild(term, *own, target.empty());
+  if (const auto own = openElements(symbol); own && own->size() == 1 && target.size() <= 1 &&
+                                             (target.empty() || std::abs(target[0]) == 1)) {
+    return rebuild(symbol, *own, target.empty());
   }
-  return emitter.sized(emit("Reshape", {term, emitter.ints(target)}), result);
+  return emitter.sized(emit("Reshape", {symbol, emitter.ints(target)}), result);
 }
 
 }  // namespace
 
-Term dims(const Term& term, int64_t first, int64_t end) {
-  Terms elements;
-  for (int64_t axis = first; axis < end; ++axis) elements.push_back(dim(term, axis));
-  return joinElements(term.emitter(), elements);
+SymbolicValue dims(const SymbolicValue& symbol, int64_t first, int64_t end) {
+  SymbolicValues elements;
+  for (int64_t axis = first; axis < end; ++axis) elements.push_back(dim(symbol, axis));
+  return joinElements(symbol.emitter(), elements);
 }
 
-Term shapeOf(const Term& term) {
-  if (!term.facts().shape) return emit("Shape", {term});
-  Term joined = dims(term, 0, term.rank());
-  if (joined.constant() != nullptr || term.rank() == 1) return joined;
-  return withElements(emit("Shape", {term}), joined.facts().items);
+SymbolicValue shapeOf(const SymbolicValue& symbol) {
+  if (!symbol.info().shape) return emit("Shape", {symbol});
+  SymbolicValue joined = dims(symbol, 0, symbol.rank());
+  if (joined.constant() != nullptr || symbol.rank() == 1) return joined;
+  return withElements(emit("Shape", {symbol}), joined.info().items);
 }
 
-Term product(const Term& sizes) {
-  Term total = sizes.emitter().ints({1});
-  const std::optional<Terms> elements = sizes.elements();
+SymbolicValue product(const SymbolicValue& sizes) {
+  SymbolicValue total = sizes.emitter().ints({1});
+  const std::optional<SymbolicValues> elements = sizes.elements();
   if (!elements) return reduce("ReduceProd", concat({total, sizes}, 0), Ints{0}, /*keep=*/true);
-  for (const Term& element : *elements) total = total * element;
+  for (const SymbolicValue& element : *elements) total = total * element;
   return total;
 }
 
-Term join(Emitter& emitter, const Sizes& sizes) {
-  Terms parts;
+SymbolicValue join(Emitter& emitter, const Sizes& sizes) {
+  SymbolicValues parts;
   for (const Operand& size : sizes) parts.push_back(size.sizes(emitter));
   return parts.empty() ? emitter.ints({}) : concat(parts, 0);
 }
 
-int64_t lengthOf(const Term& vector) {
+int64_t lengthOf(const SymbolicValue& vector) {
   constexpr int64_t kLongest = 64;
   if (vector.size(0) < 0) throw badInput("a list of settings has no fixed length");
   if (vector.size(0) > kLongest) throw badInput("a list of settings has {} items", vector.size(0));
   return vector.size(0);
 }
 
-Term asVector(const Term& term) {
-  if (term.facts().shape && term.rank() <= 1) return term.rank() == 1 ? term : unsqueeze(term, {0});
-  return reshape(term, term.emitter().ints({-1}));
+SymbolicValue asVector(const SymbolicValue& symbol) {
+  if (symbol.info().shape && symbol.rank() <= 1)
+    return symbol.rank() == 1 ? symbol : unsqueeze(symbol, {0});
+  return reshape(symbol, symbol.emitter().ints({-1}));
 }
 
-Term asScalar(const Term& term) { return reshape(term, term.emitter().ints({})); }
-
-Term reshape(const Term& term, const Term& shape) { return reshapeTo(term, shape, false); }
-
-Term reshape(const Term& term, const Sizes& sizes) {
-  return reshape(term, join(term.emitter(), sizes));
+SymbolicValue asScalar(const SymbolicValue& symbol) {
+  return reshape(symbol, symbol.emitter().ints({}));
 }
 
-Term reshapeCopying(const Term& term, const Term& shape) { return reshapeTo(term, shape, true); }
+SymbolicValue reshape(const SymbolicValue& symbol, const SymbolicValue& shape) {
+  return reshapeTo(symbol, shape, false);
+}
 
-Term alongAxis(const Term& vector, int64_t axis, int64_t rank) {
+SymbolicValue reshape(const SymbolicValue& symbol, const Sizes& sizes) {
+  return reshape(symbol, join(symbol.emitter(), sizes));
+}
+
+SymbolicValue reshapeCopying(const SymbolicValue& symbol, const SymbolicValue& shape) {
+  return reshapeTo(symbol, shape, true);
+}
+
+SymbolicValue alongAxis(const SymbolicValue& vector, int64_t axis, int64_t rank) {
   Ints shape(rank - wrapAxis(axis, rank), 1);
   shape[0] = -1;
   return reshape(vector, vector.emitter().ints(shape));
 }
 
-Term unsqueeze(const Term& term, const Ints& axes) {
-  if (axes.empty()) return term;
-  if (const auto own = openElements(term); own && term.rank() == 0 && axes.size() == 1) {
-    return rebuild(term, *own, false);
+SymbolicValue unsqueeze(const SymbolicValue& symbol, const Ints& axes) {
+  if (axes.empty()) return symbol;
+  if (const auto own = openElements(symbol); own && symbol.rank() == 0 && axes.size() == 1) {
+    return rebuild(symbol, *own, false);
   }
-  return emit("Unsqueeze", {term, term.emitter().ints(axes)});
+  return emit("Unsqueeze", {symbol, symbol.emitter().ints(axes)});
 }
 
-Term squeeze(const Term& term, const Ints& axes) {
-  if (axes.empty()) return term;
-  if (const auto own = openElements(term); own && term.shape() == Shape{1}) {
-    return rebuild(term, *own, true);
+SymbolicValue squeeze(const SymbolicValue& symbol, const Ints& axes) {
+  if (axes.empty()) return symbol;
+  if (const auto own = openElements(symbol); own && symbol.shape() == Shape{1}) {
+    return rebuild(symbol, *own, true);
   }
-  return emit("Squeeze", {term, term.emitter().ints(axes)});
+  return emit("Squeeze", {symbol, symbol.emitter().ints(axes)});
 }
 
-Term transpose(const Term& term, const Ints& order) {
+SymbolicValue transpose(const SymbolicValue& symbol, const Ints& order) {
   Ints axes;
-  for (const int64_t axis : order) axes.push_back(term.axis(axis));
-  if (std::ssize(std::set(axes.begin(), axes.end())) != term.rank() ||
-      std::ssize(axes) != term.rank()) {
-    throw badInput("[{}] is no order of {} axes", fmt::join(order, ","), term.rank());
+  for (const int64_t axis : order) axes.push_back(symbol.axis(axis));
+  if (std::ssize(std::set(axes.begin(), axes.end())) != symbol.rank() ||
+      std::ssize(axes) != symbol.rank()) {
+    throw badInput("[{}] is no order of {} axes", fmt::join(order, ","), symbol.rank());
   }
-  return std::ranges::is_sorted(axes) ? term : emit("Transpose", {term}, {{"perm", axes}});
+  return std::ranges::is_sorted(axes) ? symbol : emit("Transpose", {symbol}, {{"perm", axes}});
 }
 
-Term moveAxis(const Term& term, int64_t from, int64_t to) {
-  Ints order(term.rank());
+SymbolicValue moveAxis(const SymbolicValue& symbol, int64_t from, int64_t to) {
+  Ints order(symbol.rank());
   std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + term.axis(from));
-  order.insert(order.begin() + term.axis(to), term.axis(from));
-  return transpose(term, order);
+  order.erase(order.begin() + symbol.axis(from));
+  order.insert(order.begin() + symbol.axis(to), symbol.axis(from));
+  return transpose(symbol, order);
 }
 
-Term expand(const Term& term, const Term& shape) {
-  const Term result = emit("Expand", {term, shape});
-  return result.facts().shape && result.facts().shape == term.facts().shape ? term : result;
+SymbolicValue expand(const SymbolicValue& symbol, const SymbolicValue& shape) {
+  const SymbolicValue result = emit("Expand", {symbol, shape});
+  return result.info().shape && result.info().shape == symbol.info().shape ? symbol : result;
 }
 
-Term concat(const Terms& parts, int64_t axis) {
+SymbolicValue concat(const SymbolicValues& parts, int64_t axis) {
   if (parts.empty()) throw badInput("there is nothing to join");
   if (parts.size() == 1) return parts[0];
-  Term joined = emit("Concat", parts, {{"axis", axis}});
+  SymbolicValue joined = emit("Concat", parts, {{"axis", axis}});
   if (joined.constant() != nullptr) return joined;
-  Terms elements;
-  for (const Term& part : parts) {
-    const std::optional<Terms> own = part.elements();
+  SymbolicValues elements;
+  for (const SymbolicValue& part : parts) {
+    const std::optional<SymbolicValues> own = part.elements();
     if (!own) return joined;
     elements.insert(elements.end(), own->begin(), own->end());
   }
   return withElements(joined, elements);
 }
 
-Term stack(const Terms& parts, int64_t axis) {
-  Terms raised;
-  for (const Term& part : parts) {
+SymbolicValue stack(const SymbolicValues& parts, int64_t axis) {
+  SymbolicValues raised;
+  for (const SymbolicValue& part : parts) {
     raised.push_back(unsqueeze(part, {wrapAxis(axis, part.rank() + 1)}));
   }
   return concat(raised, axis);
 }
 
-Term slice(const Term& term, const Ints& axes, const Term& starts, const Term& ends,
-           const Term& steps) {
-  if (axes.empty()) return term;
-  Emitter& emitter = term.emitter();
-  if (const auto own = openElements(term);
-      own && term.rank() == 1 && !steps && starts.integer() && ends.integer()) {
-    const Term places = slice(iota(emitter.ints({std::ssize(*own)})), axes, starts, ends);
-    return gather(term, places);
+SymbolicValue slice(const SymbolicValue& symbol, const Ints& axes, const SymbolicValue& starts,
+                    const SymbolicValue& ends, const SymbolicValue& steps) {
+  if (axes.empty()) return symbol;
+  Emitter& emitter = symbol.emitter();
+  if (const auto own = openElements(symbol);
+      own && symbol.rank() == 1 && !steps && starts.integer() && ends.integer()) {
+    const SymbolicValue places = slice(iota(emitter.ints({std::ssize(*own)})), axes, starts, ends);
+    return gather(symbol, places);
   }
-  Shape shape = term.shape();
-  for (const int64_t axis : axes) shape[term.axis(axis)] = kDynamic;
-  return emitter.sized(emit("Slice", {term, starts, ends, emitter.ints(axes), steps}), shape);
+  Shape shape = symbol.shape();
+  for (const int64_t axis : axes) shape[symbol.axis(axis)] = kDynamic;
+  return emitter.sized(emit("Slice", {symbol, starts, ends, emitter.ints(axes), steps}), shape);
 }
 
-Term slice(const Term& term, int64_t axis, const Operand& begin, const Operand& end) {
-  return slice(term, Ints{axis}, begin.sizes(term.emitter()), end.sizes(term.emitter()));
+SymbolicValue slice(const SymbolicValue& symbol, int64_t axis, const Operand& begin,
+                    const Operand& end) {
+  return slice(symbol, Ints{axis}, begin.sizes(symbol.emitter()), end.sizes(symbol.emitter()));
 }
 
-Term gather(const Term& term, const Term& indices, int64_t axis) {
-  const std::optional<Terms> own = openElements(term);
+SymbolicValue gather(const SymbolicValue& symbol, const SymbolicValue& indices, int64_t axis) {
+  const std::optional<SymbolicValues> own = openElements(symbol);
   const std::optional<Ints> places = own ? indices.ints() : std::nullopt;
-  if (!own || !places || term.rank() != 1 || indices.rank() > 1) {
-    return emit("Gather", {term, indices}, {{"axis", term.axis(axis)}});
+  if (!own || !places || symbol.rank() != 1 || indices.rank() > 1) {
+    return emit("Gather", {symbol, indices}, {{"axis", symbol.axis(axis)}});
   }
-  Terms chosen;
+  SymbolicValues chosen;
   for (const int64_t place : *places) chosen.push_back((*own)[wrapAxis(place, std::ssize(*own))]);
-  return rebuild(term, chosen, indices.rank() == 0);
+  return rebuild(symbol, chosen, indices.rank() == 0);
 }
 
-Term pick(const Term& term, int64_t axis, int64_t index) {
-  return gather(term, asScalar(term.emitter().ints({index})), axis);
+SymbolicValue pick(const SymbolicValue& symbol, int64_t axis, int64_t index) {
+  return gather(symbol, asScalar(symbol.emitter().ints({index})), axis);
 }
 
-Term element(const Term& vector, int64_t index) {
+SymbolicValue element(const SymbolicValue& vector, int64_t index) {
   if (vector.shape() == Shape{1} && index == 0) return vector;
   return gather(vector, vector.emitter().ints({index}));
 }
 
-Term iota(const Term& count) {
-  const Term end = asScalar(asInt64(count));
+SymbolicValue iota(const SymbolicValue& count) {
+  const SymbolicValue end = asScalar(asInt64(count));
   return count.emitter().sized(emit("Range", {like(end, 0), end, like(end, 1)}), {count.asSize()});
 }
 
-Term pad(const Term& term, const Term& pads, const Term& value) {
-  if (const auto known = pads.ints(); known && std::ranges::count(*known, 0) == 2 * term.rank()) {
-    return term;
+SymbolicValue pad(const SymbolicValue& symbol, const SymbolicValue& pads,
+                  const SymbolicValue& value) {
+  if (const auto known = pads.ints(); known && std::ranges::count(*known, 0) == 2 * symbol.rank()) {
+    return symbol;
   }
-  const Term padded = emit("Pad", {term, pads, asScalar(cast(value, term.type()))});
-  return term.emitter().sized(padded, Shape(term.rank(), kDynamic));
+  const SymbolicValue padded = emit("Pad", {symbol, pads, asScalar(cast(value, symbol.type()))});
+  return symbol.emitter().sized(padded, Shape(symbol.rank(), kDynamic));
 }
 
 bool isChannelsLast(const std::string& format) {
   return format.size() > 2 && format.ends_with('C');
 }
 
-Term channelsFirst(const Term& term, const std::string& format,
-                   const std::function<Term(const Term&)>& compute) {
-  if (!isChannelsLast(format)) return compute(term);
-  return moveAxis(compute(moveAxis(term, -1, 1)), 1, -1);
+SymbolicValue channelsFirst(const SymbolicValue& symbol, const std::string& format,
+                            const std::function<SymbolicValue(const SymbolicValue&)>& compute) {
+  if (!isChannelsLast(format)) return compute(symbol);
+  return moveAxis(compute(moveAxis(symbol, -1, 1)), 1, -1);
 }
 
-AroundAxis::AroundAxis(const Term& term, const Term& axis)
-    : axis_(modulo(asVector(asInt64(axis)), term.rank())),
-      before_(slice(shapeOf(term), 0, 0, axis_)),
-      after_(slice(shapeOf(term), 0, axis_ + 1, term.rank())) {}
+AroundAxis::AroundAxis(const SymbolicValue& symbol, const SymbolicValue& axis)
+    : axis_(modulo(asVector(asInt64(axis)), symbol.rank())),
+      before_(slice(shapeOf(symbol), 0, 0, axis_)),
+      after_(slice(shapeOf(symbol), 0, axis_ + 1, symbol.rank())) {}
 
-Term AroundAxis::flatten(const Term& term) const {
-  return reshape(term, {product(before_), gather(shapeOf(term), axis_), product(after_)});
+SymbolicValue AroundAxis::flatten(const SymbolicValue& symbol) const {
+  return reshape(symbol, {product(before_), gather(shapeOf(symbol), axis_), product(after_)});
 }
 
-Term AroundAxis::restore(const Term& flat, const Term& middle) const {
+SymbolicValue AroundAxis::restore(const SymbolicValue& flat, const SymbolicValue& middle) const {
   return reshape(flat, {before_, middle, after_});
 }
 

@@ -13,7 +13,7 @@ namespace {
 using image::Fit;
 using YAML::Node;
 
-constexpr size_t kMostItems = 256;  // aliases can make a small file very long
+constexpr size_t kMaxItems = 256;  // aliases can make a small file very long
 constexpr int64_t kLargestSide = 1 << 15;
 constexpr float kWhite = 255;
 
@@ -31,7 +31,7 @@ template <class T>
 std::vector<T> itemsOf(const Node& node) {
   if (node.IsNull()) return {};
   if (!node.IsSequence()) return {node.as<T>()};
-  if (node.size() > kMostItems) throw YAML::Exception(node.Mark(), "the list is too long");
+  if (node.size() > kMaxItems) throw YAML::Exception(node.Mark(), "the list is too long");
   return node.as<std::vector<T>>();
 }
 
@@ -153,7 +153,7 @@ void readSteps(const Node& root, Steps steps) {
 }
 
 void readLabels(const Node& root, Config& config) {
-  constexpr size_t kMostBytes = 1 << 24;
+  constexpr size_t kMaxBytes = 1 << 24;
   const Node after = at(root, {"PostProcess"});
   std::vector<std::string>& labels = config.labels;
   size_t bytes = 0;
@@ -162,7 +162,7 @@ void readLabels(const Node& root, Config& config) {
     if (!list.IsSequence() || !labels.empty()) continue;
     for (const Node& label : list) {
       bytes += labels.emplace_back(label.as<std::string>()).size();
-      if (bytes > kMostBytes) throw YAML::Exception(list.Mark(), "the labels are too long");
+      if (bytes > kMaxBytes) throw YAML::Exception(list.Mark(), "the labels are too long");
     }
   }
   const auto decoder = at(after, {"name"}).as<std::string>("");
@@ -184,7 +184,7 @@ void readRanges(const Node& root, passes::ShapeRanges& ranges) {
   const Node backends = at(root, {"Hpi", "backend_configs"});
   for (const Node& shapes : {at(backends, {"tensorrt", "dynamic_shapes"}),
                              at(backends, {"paddle_infer", "trt_dynamic_shapes"})}) {
-    if (!shapes.IsMap() || shapes.size() > kMostItems) continue;
+    if (!shapes.IsMap() || shapes.size() > kMaxItems) continue;
     for (const auto& entry : shapes) {
       const auto name = entry.first.as<std::string>();
       const auto three = itemsOf<Node>(entry.second);

@@ -24,9 +24,9 @@ const Json& field(const Json& object, const char* key) {
   return *found;
 }
 
-const Json::array_t& listOf(const Json& json, const char* what, size_t least = 0) {
+const Json::array_t& listOf(const Json& json, const char* what, size_t minimum = 0) {
   if (!json.is_array()) throw badInput("{} are not a list", what);
-  if (json.size() < least) throw badInput("{} are fewer than {}", what, least);
+  if (json.size() < minimum) throw badInput("{} are fewer than {}", what, minimum);
   return json.get_ref<const Json::array_t&>();
 }
 
@@ -57,10 +57,10 @@ Type typeFrom(const Json& json, bool inList = false) {
     type.kind = type.name == "0.t_dtensor" ? Type::Kind::kTensor : Type::Kind::kArray;
     const auto& parts = listOf(field(json, "D"), "the parts of a tensor's type", 2);
     type.name = textOf(field(parts[0], "#"), "an element type");
-    const auto* facts = std::ranges::find(kElementTypes, type.name, &ElementFacts::tag);
-    if (facts != kElementTypes.end()) {
-      type.element = facts->type;
-      type.name = facts->name;
+    const auto* info = std::ranges::find(kElementTypes, type.name, &ElementFacts::tag);
+    if (info != kElementTypes.end()) {
+      type.element = info->type;
+      type.name = info->name;
     }
     for (const Json& size : listOf(parts[1], "a tensor's sizes")) {
       type.shape.push_back(std::max(integerOf(size, "a size"), kDynamic));
@@ -172,8 +172,8 @@ class Reader {
   }
 
   void readParameter(const Json& json, Op& op) {
-    const auto& facts = listOf(field(json, "A"), "a parameter's attributes", 4);
-    op.attributes["name"].text = textOf(facts[3], "a parameter's name");
+    const auto& info = listOf(field(json, "A"), "a parameter's attributes", 4);
+    op.attributes["name"].text = textOf(info[3], "a parameter's name");
     const auto& flags = optionalList(json, "OA", "a parameter's flags");
     if (!flags.empty()) addNumber(op.attributes["persistable"], flags[0]);
     op.results.push_back(define(field(json, "O"), "%"));

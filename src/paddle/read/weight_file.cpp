@@ -44,22 +44,22 @@ class Records {
   Tensor next(const Type& declared, std::string which) {
     which_ = std::move(which);
     const Description found = header();
-    const auto* facts = std::ranges::find(kElementTypes, found.code, &ElementFacts::code);
-    if (facts == kElementTypes.end() || !isStatic(found.shape)) throw damaged();
+    const auto* info = std::ranges::find(kElementTypes, found.code, &ElementFacts::code);
+    if (info == kElementTypes.end() || !isStatic(found.shape)) throw damaged();
     const auto fits = [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; };
-    if (facts->name != declared.name || !std::ranges::equal(found.shape, declared.shape, fits)) {
+    if (info->name != declared.name || !std::ranges::equal(found.shape, declared.shape, fits)) {
       throw badInput("{} does not belong to this graph: {} differs", file_, which_)
-          .found(fmt::format("{} {}", facts->name, describe(found.shape)))
+          .found(fmt::format("{} {}", info->name, describe(found.shape)))
           .expected(fmt::format("{} {}", declared.name, describe(declared.shape)))
           .hint(kSameExport);
     }
-    if (facts->type == ElementType::kUnknown) {
-      throw badInput("in {}, {} is {}, which is not converted", file_, which_, facts->name);
+    if (info->type == ElementType::kUnknown) {
+      throw badInput("in {}, {} is {}, which is not converted", file_, which_, info->name);
     }
-    if (static_cast<uint64_t>(elementCount(found.shape)) > left() / sizeOf(facts->type)) {
+    if (static_cast<uint64_t>(elementCount(found.shape)) > left() / sizeOf(info->type)) {
       throw cutShort();
     }
-    Tensor tensor(facts->type, found.shape);
+    Tensor tensor(info->type, found.shape);
     read(tensor.bytes().data(), tensor.bytes().size());
     return tensor;
   }
@@ -99,10 +99,10 @@ class Records {
   }
 
   Description header() {
-    constexpr uint64_t kMostLevels = 16;
+    constexpr uint64_t kMaxLevels = 16;
     if (number<uint32_t>() != 0) throw damaged();
     const auto levels = number<uint64_t>();  // of sequence offsets, which no converted op reads
-    if (levels > kMostLevels) throw damaged();
+    if (levels > kMaxLevels) throw damaged();
     for (uint64_t i = 0; i < levels; ++i) bytes(number<uint64_t>());
     if (number<uint32_t>() != 0) throw damaged();
     const std::optional<Description> description = descriptionFrom(bytes(number<uint32_t>()));

@@ -30,11 +30,11 @@ std::optional<std::string> faultOf(const Node& node, const BatchAxes& axes) {
 
 }  // namespace
 
-BatchDiagnosis tryAnotherSize(const graph::Model& model, const Survey& survey) {
-  const graph::ShapeTable& atOne = survey.shapes;
+BatchDiagnosis tryAnotherSize(const graph::Model& model, const MeasuredShapes& measurement) {
+  const graph::ShapeTable& atOne = measurement.shapes;
   graph::ShapeTable atThree;
   try {
-    atThree = measureShapes(model, survey.inputs, 3, survey.options, /*alwaysRun=*/true);
+    atThree = measureShapes(model, measurement.inputs, 3, measurement.options, /*alwaysRun=*/true);
   } catch (const Error& error) {
     return {.fault = "it does not run on a batch of 3: " + error.found()};
   }
@@ -65,7 +65,7 @@ BatchDiagnosis tryAnotherSize(const graph::Model& model, const Survey& survey) {
                                   value.name(), shape == nullptr ? "" : describe(*shape));
     break;
   }
-  diagnosis.bounds = findBounds(model, survey, axes);
+  diagnosis.bounds = findBounds(model, measurement, axes);
   diagnosis.hasSmallBound =
       std::erase_if(diagnosis.bounds, [](const BatchBound& bound) { return bound.size < 3; }) > 0;
   const auto cut = std::ranges::find(diagnosis.bounds, BatchBound::Kind::kCut, &BatchBound::kind);

@@ -53,7 +53,7 @@ class Walk {
       batched = true;
       list |= at->list != 0;
       lost |= at->list == kLost;
-      scalar |= tracker_.facts(*input).shape == Shape{};
+      scalar |= tracker_.info(*input).shape == Shape{};
     }
     if (!batched) return;
 
@@ -116,8 +116,8 @@ class Walk {
     const bool varying = givesVaryingShapes(node);
     for (const Value* output : node.outputs()) {
       if (output == nullptr) continue;
-      const graph::ShapeTable::Entry& facts = tracker_.facts(*output);
-      const bool lost = !facts.isTensor || (varying && facts.measured && facts.shape != Shape{});
+      const graph::ShapeTable::Entry& info = tracker_.info(*output);
+      const bool lost = !info.isTensor || (varying && info.measured && info.shape != Shape{});
       const size_t list = lost || tracker_.exportBatch() > 1 ? kLost : 0;
       const std::optional<size_t> state = axisOfState(tracker_, *output);
       tracker_.mark(*output, state && tracker_.exportBatch() == 1 ? BatchAxis{*state}

@@ -19,8 +19,11 @@ constexpr double kEndless = 1e9;
 
 class BoundFinder {
  public:
-  BoundFinder(const graph::Model& model, const Survey& survey, const BatchAxes& axes)
-      : model_(model), survey_(survey), axes_(axes), data_(graph::dependingOnInputs(model)) {}
+  BoundFinder(const graph::Model& model, const MeasuredShapes& measurement, const BatchAxes& axes)
+      : model_(model),
+        measurement_(measurement),
+        axes_(axes),
+        data_(graph::dependingOnInputs(model)) {}
 
   std::vector<BatchBound> run() {
     const graph::ValueSet sized = graph::downstreamOf(model_, [&](const Node& node) {
@@ -60,8 +63,8 @@ class BoundFinder {
       }
     }
     if (names.empty()) return;
-    const std::array feeds = {survey_.inputs.example(1), survey_.inputs.example(3)};
-    measured_ = Probe(model_).run(feeds, names, survey_.options);
+    const std::array feeds = {measurement_.inputs.example(1), measurement_.inputs.example(3)};
+    measured_ = Probe(model_).run(feeds, names, measurement_.options);
   }
 
   // Empty if it depends on the data.
@@ -84,7 +87,7 @@ class BoundFinder {
   // A Slice along the batch, with a start or an end that does not grow with it.
   void findInCut(const Node& node) {
     if (!node.is("Slice")) return;
-    const Shape& shape = survey_.shapes.of(node.input(0));
+    const Shape& shape = measurement_.shapes.of(node.input(0));
     const auto axis = static_cast<int64_t>(axes_.at(node.input(0).name()).axis);
     const auto list = [&](const char* name, size_t index, size_t run) {
       const auto* old = node.attribute(name);
@@ -109,8 +112,8 @@ class BoundFinder {
 
   // A table with a row for each sample, such as a zero state, of which the batch takes its share.
   void findInTable(const Node& node) {
-    const Shape* table = survey_.shapes.find(node.input(0));
-    const Shape* share = survey_.shapes.find(node.output());
+    const Shape* table = measurement_.shapes.find(node.input(0));
+    const Shape* share = measurement_.shapes.find(node.output());
     const auto at = axes_.find(node.output().name());
     if (table == nullptr || share == nullptr || at == axes_.end()) return;
     const int64_t named = node.intAttribute("axis", 0);
@@ -166,7 +169,7 @@ class BoundFinder {
   }
 
   const graph::Model& model_;
-  const Survey& survey_;
+  const MeasuredShapes& measurement_;
   const BatchAxes& axes_;
   graph::ValueSet data_;
   std::vector<runtime::Tensors> measured_;
@@ -175,9 +178,9 @@ class BoundFinder {
 
 }  // namespace
 
-std::vector<BatchBound> findBounds(const graph::Model& model, const Survey& survey,
+std::vector<BatchBound> findBounds(const graph::Model& model, const MeasuredShapes& measurement,
                                    const BatchAxes& axes) {
-  return BoundFinder(model, survey, axes).run();
+  return BoundFinder(model, measurement, axes).run();
 }
 
 }  // namespace graft::passes::batch

@@ -7,7 +7,7 @@
 namespace graft::passes::batch {
 
 /// `axes` are those that grow with the batch.
-std::vector<BatchBound> findBounds(const graph::Model& model, const Survey& survey,
+std::vector<BatchBound> findBounds(const graph::Model& model, const MeasuredShapes& measurement,
                                    const BatchAxes& axes);
 
 }  // namespace graft::passes::batch

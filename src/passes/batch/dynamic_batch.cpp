@@ -68,16 +68,16 @@ BatchResult rewrite(batch::Tracker& tracker, const batch::Analysis& analysis,
 }
 
 // In a time-first model the first axis seems to mix its entries, and the second does not.
-void requireOneReading(graph::Model& model, const Survey& survey) {
-  const Inputs& inputs = survey.inputs;
+void requireOneReading(graph::Model& model, const MeasuredShapes& measurement) {
+  const Inputs& inputs = measurement.inputs;
   if (inputs.knowsBatchAxis() || !inputs.hasOpenBatch()) return;
   const Input& data = *std::ranges::find_if(inputs.all(), &Input::batched);
   if (data.declared.size() < 2 || data.declared[1] > 1 || data.declared[1] == 0) return;
   try {
     const Inputs other(model, {.batchAxes = {{data.name, 1}}});
-    const Survey otherSurvey = passes::survey(model, other, survey.options);
+    const MeasuredShapes otherMeasurement = passes::measurement(model, other, measurement.options);
     graph::Rewriter rewriter(model, kPrefix);
-    batch::Tracker tracker(rewriter, otherSurvey);
+    batch::Tracker tracker(rewriter, otherMeasurement);
     const batch::Analysis analysis = batch::analyse(tracker);
     tracker.sweep();
     if (analysis.mixing || !analysis.stuck.empty()) return;
@@ -101,27 +101,27 @@ bool takesAnyBatch(const graph::Model& model, const Inputs& inputs, const BatchD
 }
 
 // Nothing if the model had to be prepared first: with a newer opset, or as one of batch 1.
-std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, int64_t size,
-                                   Warnings& warnings) {
-  const Inputs& inputs = survey.inputs;
-  const BatchDiagnosis asItIs =
-      inputs.hasOpenBatch() ? batch::tryAnotherSize(model, survey) : BatchDiagnosis{.fault = ""};
+std::optional<BatchResult> attempt(graph::Model& model, const MeasuredShapes& measurement,
+                                   int64_t size, Warnings& warnings) {
+  const Inputs& inputs = measurement.inputs;
+  const BatchDiagnosis asItIs = inputs.hasOpenBatch() ? batch::tryAnotherSize(model, measurement)
+                                                      : BatchDiagnosis{.fault = ""};
   graph::Rewriter rewriter(model, kPrefix);
-  batch::Tracker tracker(rewriter, survey);
+  batch::Tracker tracker(rewriter, measurement);
   const batch::Analysis analysis = batch::analyse(tracker);
   if (takesAnyBatch(model, inputs, asItIs) && !analysis.mixing &&
       !givesUncountedRows(tracker, analysis)) {
     tracker.sweep();
-    batch::declareBatch(rewriter, survey, asItIs.axes, size, /*sizesAreFixed=*/false);
+    batch::declareBatch(rewriter, measurement, asItIs.axes, size, /*sizesAreFixed=*/false);
     return BatchResult{.axes = asItIs.axes, .bounds = asItIs.bounds};
   }
   if (analysis.mixing && inputs.hasOpenBatch()) {
     graph::Model copy(model.toProto());
-    requireOneReading(copy, survey);
+    requireOneReading(copy, measurement);
   }
   if (!analysis.stuck.empty() && inputs.batch() > 1) {
     tracker.sweep();
-    const size_t repeated = batch::cutToOneImage(model, survey);
+    const size_t repeated = batch::cutToOneImage(model, measurement);
     if (repeated == 0) {
       throw badInput("the batch cannot be made dynamic: {}", analysis.stuckReason)
           .hint(fmt::format("the {} images of this export cannot be told apart; export the model "
@@ -143,23 +143,24 @@ std::optional<BatchResult> attempt(graph::Model& model, const Survey& survey, in
     return std::nullopt;
   }
   BatchResult result = rewrite(tracker, analysis, region);
-  batch::declareBatch(rewriter, survey, result.axes, size, !inputs.hasOpenSize());
+  batch::declareBatch(rewriter, measurement, result.axes, size, !inputs.hasOpenSize());
   result.bounds = asItIs.bounds;
   return result;
 }
 
 }  // namespace
 
-BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t size,
+BatchResult makeBatchDynamic(graph::Model& model, const MeasuredShapes& measurement, int64_t size,
                              Warnings& warnings) {
-  const Inputs& inputs = survey.inputs;
+  const Inputs& inputs = measurement.inputs;
   if (std::ranges::none_of(inputs.all(), &Input::batched)) {
     throw badInput("the batch cannot be made dynamic: the model has no input with an axis");
   }
   inputs.requireClearBatch();
   const auto again = [&] {
-    return makeBatchDynamic(model, passes::survey(model, inputs.after(model), survey.options), size,
-                            warnings);
+    return makeBatchDynamic(model,
+                            passes::measurement(model, inputs.after(model), measurement.options),
+                            size, warnings);
   };
   if (inputs.batch() > 1 && wasFreed(model)) {  // only its declarations hold the size
     BatchAxes axes;
@@ -167,14 +168,15 @@ BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t 
       if (input.batchAxis) axes[input.name] = {*input.batchAxis};
     }
     graph::Rewriter rewriter(model, kPrefix);
-    batch::declareBatch(rewriter, survey, axes, kDynamic, /*sizesAreFixed=*/false);
+    batch::declareBatch(rewriter, measurement, axes, kDynamic, /*sizesAreFixed=*/false);
     rewriter.clearValueInfo();
     return again();
   }
   // Once such an export takes any size, its images can be parted as those of a batch of 1 are.
   const bool twice =
       inputs.batch() > 1 && model.graph().findNode(graph::Trait::kDynamicRange) != nullptr;
-  std::optional<BatchResult> result = attempt(model, survey, twice ? kDynamic : size, warnings);
+  std::optional<BatchResult> result =
+      attempt(model, measurement, twice ? kDynamic : size, warnings);
   if (result && !twice) return *std::move(result);
   return again();
 }
@@ -185,12 +187,12 @@ bool wasFreed(const graph::Model& model) {
          std::ranges::any_of(model.graph().initializers(), isOurs);
 }
 
-BatchDiagnosis diagnoseBatch(graph::Model& model, const Survey& survey) {
+BatchDiagnosis diagnoseBatch(graph::Model& model, const MeasuredShapes& measurement) {
   BatchDiagnosis diagnosis;
-  if (std::ranges::none_of(survey.inputs.all(), &Input::batched)) return diagnosis;
-  if (survey.inputs.hasOpenBatch()) diagnosis = batch::tryAnotherSize(model, survey);
+  if (std::ranges::none_of(measurement.inputs.all(), &Input::batched)) return diagnosis;
+  if (measurement.inputs.hasOpenBatch()) diagnosis = batch::tryAnotherSize(model, measurement);
   graph::Rewriter rewriter(model, kPrefix);
-  batch::Tracker tracker(rewriter, survey);
+  batch::Tracker tracker(rewriter, measurement);
   const batch::Analysis analysis = batch::analyse(tracker);
   diagnosis.suspect = analysis.mixing;
   if (!analysis.stuck.empty() && !analysis.stuck[0]->name().starts_with("graft/")) {

@@ -58,7 +58,7 @@ struct BatchResult {
 /// as `size`, which may be kDynamic. The opset is raised where that is needed. Throws, and names
 /// the node, if the images of an export with a batch above 1 cannot be told apart; and with the
 /// option that settles it, if the batch may lie on either of two axes.
-BatchResult makeBatchDynamic(graph::Model& model, const Survey& survey, int64_t size,
+BatchResult makeBatchDynamic(graph::Model& model, const MeasuredShapes& measurement, int64_t size,
                              Warnings& warnings);
 
 struct BatchDiagnosis {
@@ -78,6 +78,6 @@ struct BatchDiagnosis {
 bool wasFreed(const graph::Model& model);
 
 /// Follows the batch axis, and changes nothing that the model computes.
-BatchDiagnosis diagnoseBatch(graph::Model& model, const Survey& survey);
+BatchDiagnosis diagnoseBatch(graph::Model& model, const MeasuredShapes& measurement);
 
 }  // namespace graft::passes

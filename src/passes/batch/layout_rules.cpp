@@ -215,7 +215,7 @@ void followSlice(Node& node, Tracker& tracker) {
     Shape bounds = node.ints(name, input).value_or(Shape{});
     const ElementType type = node.optionalInput(input) == nullptr
                                  ? ElementType::kInt64
-                                 : tracker.facts(node.input(input)).type;
+                                 : tracker.info(node.input(input)).type;
     const auto constant = [&](const Shape& values) {
       const Tensor wide = Tensor::of<int64_t>({std::ssize(values)}, values);
       return build.constant(type == ElementType::kInt32 ? wide.cast(type) : wide);

@@ -88,7 +88,7 @@ void liftMatMul(Node& node, Tracker& tracker) {
 }
 
 void liftGemm(Node& node, Tracker& tracker) {
-  const ElementType type = tracker.facts(node.output()).type;
+  const ElementType type = tracker.info(node.output()).type;
   if (!isFloating(type)) refuse("is not in floating point");
   graph::Builder& build = tracker.build();
   const auto operand = [&](size_t index, const char* flag) {
@@ -175,7 +175,7 @@ void liftSlice(Node& node, Tracker& tracker) {
     return rerun(node, tracker, {data}, graph::intsAttribute("axes", axes));
   }
   Tensor list = Tensor::of<int64_t>({std::ssize(axes)}, axes);
-  if (tracker.facts(node.input(1)).type == ElementType::kInt32) {
+  if (tracker.info(node.input(1)).type == ElementType::kInt32) {
     list = list.cast(ElementType::kInt32);
   }
   rerun(node, tracker, {data, &node.input(1), &node.input(2), tracker.build().constant(list)});

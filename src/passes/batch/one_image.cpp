@@ -15,13 +15,13 @@ using graph::Node;
 using graph::Value;
 
 // The last image of one batch is the first of another.
-bool imagesAreIndependent(const graph::Model& model, const Survey& survey) {
-  const int64_t size = survey.inputs.batch();
-  const Samples samples(survey.inputs, {}, {});
+bool imagesAreIndependent(const graph::Model& model, const MeasuredShapes& measurement) {
+  const int64_t size = measurement.inputs.batch();
+  const Samples samples(measurement.inputs, {}, {});
   const std::array batches = {samples.batch(indicesFrom(0, size)),
                               samples.batch(indicesFrom(size - 1, size))};
   const std::vector<std::string> names = graph::namesOf(model.graph().outputs());
-  const auto results = Probe(model).run(batches, names, survey.options);
+  const auto results = Probe(model).run(batches, names, measurement.options);
   return std::ranges::all_of(names, [&](const std::string& name) {
     const Tensor first = results[0].at(name).cast(ElementType::kFloat);
     const Tensor second = results[1].at(name).cast(ElementType::kFloat);
@@ -36,10 +36,10 @@ bool imagesAreIndependent(const graph::Model& model, const Survey& survey) {
 
 }  // namespace
 
-size_t cutToOneImage(graph::Model& model, const Survey& survey) {
-  if (!imagesAreIndependent(model, survey)) return 0;
+size_t cutToOneImage(graph::Model& model, const MeasuredShapes& measurement) {
+  if (!imagesAreIndependent(model, measurement)) return 0;
   graph::Rewriter rewriter(model, "graft/copies/");
-  Tracker tracker(rewriter, survey);
+  Tracker tracker(rewriter, measurement);
   const Analysis analysis = analyse(tracker);
   const Region region(analysis.stuck.begin(), analysis.stuck.end());
   std::vector<std::pair<std::string, BatchAxis>> entries;
@@ -73,7 +73,7 @@ size_t cutToOneImage(graph::Model& model, const Survey& survey) {
   }
   tracker.sweep();
   rewriter.clearValueInfo();
-  declareBatch(rewriter, survey, tracker.axes(), 1, !tracker.hasOpenSize());
+  declareBatch(rewriter, measurement, tracker.axes(), 1, !tracker.hasOpenSize());
   return region.size();
 }
 

@@ -10,6 +10,6 @@ namespace graft::passes::batch {
 /// all their places, and the first copy's results go out. Returns the number of those nodes.
 /// Returns 0, and changes nothing, if a run shows that a result depends on an image's place or
 /// neighbours.
-size_t cutToOneImage(graph::Model& model, const Survey& survey);
+size_t cutToOneImage(graph::Model& model, const MeasuredShapes& measurement);
 
 }  // namespace graft::passes::batch

@@ -26,7 +26,7 @@ bool hasBeenTimeFirst(Tracker& tracker, int64_t length) {
   return std::ranges::any_of(tracker.axes(), [&](const auto& entry) {
     const Value* value = tracker.rewriter().model().graph().find(entry.first);
     const std::optional<Shape>& shape =
-        value == nullptr ? std::nullopt : tracker.facts(*value).shape;
+        value == nullptr ? std::nullopt : tracker.info(*value).shape;
     return shape && entry.second.axis == 1 && tracker.isPlain(*value, entry.second) &&
            (*shape)[0] == length;
   });
@@ -51,7 +51,7 @@ BatchAxis placeInOutput(Tracker& tracker, const Value& value, BatchAxis at) {
 }  // namespace
 
 std::optional<size_t> axisOfState(Tracker& tracker, const Value& value) {
-  const std::optional<Shape>& shape = tracker.facts(value).shape;
+  const std::optional<Shape>& shape = tracker.info(value).shape;
   const auto takesIt = [&](const Input& input) {
     return input.batchAxis.value_or(0) > 0 && input.shape == shape;
   };
@@ -59,10 +59,9 @@ std::optional<size_t> axisOfState(Tracker& tracker, const Value& value) {
   const auto state = std::ranges::find_if(inputs, takesIt);
   if (state == inputs.end()) return std::nullopt;
   // Among more outputs of that shape, one that has the batch in front is a result.
-  const auto alike = std::ranges::count_if(tracker.rewriter().model().graph().outputs(),
-                                           [&](const graph::Declaration& output) {
-                                             return tracker.facts(*output.value).shape == shape;
-                                           });
+  const auto alike = std::ranges::count_if(
+      tracker.rewriter().model().graph().outputs(),
+      [&](const graph::Declaration& output) { return tracker.info(*output.value).shape == shape; });
   const bool inFront = tracker.find(&value) == BatchAxis{} && tracker.isPlain(value, {});
   return inFront && alike > std::ranges::count_if(inputs, takesIt) ? std::nullopt
                                                                    : state->batchAxis;
@@ -72,7 +71,7 @@ void straightenOutputs(Tracker& tracker) {
   for (const graph::Declaration& output : tracker.rewriter().model().graph().outputs()) {
     Value& value = *output.value;
     const auto at = tracker.find(&value);
-    if (!at || at->list != 0 || !tracker.facts(value).shape) continue;
+    if (!at || at->list != 0 || !tracker.info(value).shape) continue;
     const BatchAxis place = placeInOutput(tracker, value, *at);
     if (place == *at) continue;
     if (!canMove(tracker, tracker.shape(value))) {
@@ -106,15 +105,15 @@ std::string addCountOutput(Tracker& tracker, const std::string& rows, Value& cou
   return name;
 }
 
-void declareBatch(graph::Rewriter& rewriter, const Survey& survey, const BatchAxes& axes,
-                  int64_t size, bool sizesAreFixed) {
-  const Inputs& inputs = survey.inputs;
+void declareBatch(graph::Rewriter& rewriter, const MeasuredShapes& measurement,
+                  const BatchAxes& axes, int64_t size, bool sizesAreFixed) {
+  const Inputs& inputs = measurement.inputs;
   const bool openSize = inputs.hasOpenSize();
   rewriter.redeclare([&](const Value& value, onnx::TypeProto& type) {
     const auto found = axes.find(value.name());
     if (found == axes.end() || !type.has_tensor_type()) return;
     const BatchAxis at = found->second;
-    const Shape* measured = survey.shapes.find(value);
+    const Shape* measured = measurement.shapes.find(value);
     const Shape shape =
         measured == nullptr || measured->empty() ? Shape{inputs.batch()} : *measured;
     auto& dims = *type.mutable_tensor_type()->mutable_shape()->mutable_dim();

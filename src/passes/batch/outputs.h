@@ -23,7 +23,7 @@ std::string addCountOutput(Tracker& tracker, const std::string& rows, graph::Val
 
 /// Declares the batch as `size`, which may be kDynamic. Declared shapes may be stale, so with
 /// `sizesAreFixed` the other sizes are written anew too.
-void declareBatch(graph::Rewriter& rewriter, const Survey& survey, const BatchAxes& axes,
-                  int64_t size, bool sizesAreFixed);
+void declareBatch(graph::Rewriter& rewriter, const MeasuredShapes& measurement,
+                  const BatchAxes& axes, int64_t size, bool sizesAreFixed);
 
 }  // namespace graft::passes::batch

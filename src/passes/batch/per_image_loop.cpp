@@ -126,7 +126,7 @@ class LoopBuilder {
   // The axis along which the images' rows are joined, for an output that no rule has followed.
   BatchAxis placeLost(const Value& value, const Shape& shape) const {
     const auto declared = declarationOf(value)->shape();
-    const auto& inferred = tracker_.facts(value).inferred;
+    const auto& inferred = tracker_.info(value).inferred;
     if (declared == shape && shape[0] == 1 && shape.size() > 2) return {};
     for (const auto& known : {inferred, declared}) {
       if (known && known->size() == shape.size() && std::ranges::count(*known, kDynamic) == 1) {
@@ -148,17 +148,17 @@ class LoopBuilder {
             (!value->isOutput() && usesInside(*value).size() == value->uses().size())) {
           continue;
         }
-        const graph::ShapeTable::Entry& facts = tracker_.facts(*value);
-        if (!facts.shape) {
+        const graph::ShapeTable::Entry& info = tracker_.info(*value);
+        if (!info.shape) {
           throw badInput("the batch cannot be made dynamic: '{}' is no tensor", value->name());
         }
-        Result result{value, value->name(), tracker_.find(value), facts.type};
+        Result result{value, value->name(), tracker_.find(value), info.type};
         const graph::Declaration* declared = declarationOf(*value);
         if (declared != nullptr && sizeOf(declared->type()) > 0) result.type = declared->type();
-        if (result.at && !facts.shape->empty()) {
-          result.collected = result.at->list != 0 || !canMove(tracker_, *facts.shape);
+        if (result.at && !info.shape->empty()) {
+          result.collected = result.at->list != 0 || !canMove(tracker_, *info.shape);
           if (result.at->list == kLost && declared != nullptr) {
-            result.at = placeLost(*value, *facts.shape);
+            result.at = placeLost(*value, *info.shape);
           }
           if (result.collected) result.at->outer = 1;
           if (result.collected && sizeOf(result.type) == 0) result.type = ElementType::kFloat;
@@ -262,7 +262,7 @@ int64_t opsetFor(const Region& region, const Tracker& tracker) {
   const auto collected = [&](const Value* value) {
     const auto at = tracker.find(value);
     if (!at) return false;
-    const std::optional<Shape>& shape = tracker.facts(*value).shape;
+    const std::optional<Shape>& shape = tracker.info(*value).shape;
     return at->list != 0 ? value->isOutput() : !shape || !canMove(tracker, *shape);
   };
   const auto collects = [&](const Node* node) {

@@ -188,7 +188,7 @@ void rankList(Node& node, Tracker& tracker) {
   Builder& build = tracker.build();
   Value* values = &node.input(0);
   const RowList list = tracker.list(listIn(node, tracker).list);
-  const ElementType type = tracker.facts(*values).type;
+  const ElementType type = tracker.info(*values).type;
   const auto kAt = tracker.find(node.optionalInput(1));
   if (tracker.shape(*values).size() != 1 || node.optionalInput(1) == nullptr ||
       (kAt && *kAt != BatchAxis{}) ||

@@ -41,15 +41,15 @@ Shape oneHot(size_t position, size_t length, bool invert) {
   return entries;
 }
 
-Tracker::Tracker(graph::Rewriter& rewriter, const Survey& survey)
-    : builder_(rewriter), survey_(survey), openSize_(survey.inputs.hasOpenSize()) {
-  for (const Input& input : survey.inputs.all()) {
+Tracker::Tracker(graph::Rewriter& rewriter, const MeasuredShapes& measurement)
+    : builder_(rewriter), measurement_(measurement), openSize_(measurement.inputs.hasOpenSize()) {
+  for (const Input& input : measurement.inputs.all()) {
     if (input.batchAxis) axes_[input.name] = {*input.batchAxis};
   }
 }
 
 const Shape& Tracker::shape(const Value& value) const {
-  const Shape* found = survey_.shapes.find(value);
+  const Shape* found = measurement_.shapes.find(value);
   if (found == nullptr) refuse(fmt::format("has '{}', which is no tensor", value.name()));
   return *found;
 }
@@ -122,7 +122,7 @@ void Tracker::sweep() {
 
 Value* Tracker::batchSize() {
   if (batchSize_ == nullptr) {
-    const auto input = std::ranges::find_if(survey_.inputs.all(), &Input::batched);
+    const auto input = std::ranges::find_if(measurement_.inputs.all(), &Input::batched);
     batchSize_ = builder_.dim(rewriter().model().graph().find(input->name),
                               static_cast<int64_t>(input->batchAxis.value()));
   }
@@ -138,9 +138,9 @@ Value* Tracker::batchAt(size_t position, size_t length) {
 
 Tensor Tracker::evaluate(const Value& value) {
   if (std::optional<Tensor> constant = value.view()) return *std::move(constant);
-  const runtime::Tensors feeds = survey_.inputs.example(exportBatch());
+  const runtime::Tensors feeds = measurement_.inputs.example(exportBatch());
   return Probe(rewriter().model())
-      .run({&feeds, 1}, {value.name()}, survey_.options)[0]
+      .run({&feeds, 1}, {value.name()}, measurement_.options)[0]
       .at(value.name());
 }
 

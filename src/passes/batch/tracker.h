@@ -47,19 +47,19 @@ struct RowList {
 /// in a Loop must stay as it was.
 class Tracker {
  public:
-  Tracker(graph::Rewriter& rewriter, const Survey& survey);
+  Tracker(graph::Rewriter& rewriter, const MeasuredShapes& measurement);
 
   graph::Builder& build() { return builder_; }
   graph::Rewriter& rewriter() { return builder_.rewriter(); }
   const BatchAxes& axes() const { return axes_; }
-  const graph::ShapeTable::Entry& facts(const graph::Value& value) const {
-    return survey_.shapes.at(value);
+  const graph::ShapeTable::Entry& info(const graph::Value& value) const {
+    return measurement_.shapes.at(value);
   }
 
   /// The shape that a value has in the export.
   const Shape& shape(const graph::Value& value) const;
-  const Inputs& inputs() const { return survey_.inputs; }
-  int64_t exportBatch() const { return survey_.inputs.batch(); }
+  const Inputs& inputs() const { return measurement_.inputs; }
+  int64_t exportBatch() const { return measurement_.inputs.batch(); }
   /// If so, shape() is only an example, and its sizes must not be written into the graph.
   bool hasOpenSize() const { return openSize_; }
 
@@ -106,7 +106,7 @@ class Tracker {
   Tensor evaluate(const graph::Value& value);
 
   graph::Builder builder_;
-  const Survey& survey_;
+  const MeasuredShapes& measurement_;
   bool openSize_;
   BatchAxes axes_;
   std::vector<Edit> edits_;

@@ -32,7 +32,7 @@ using HalfPlan = std::vector<Precision>;
 /// The largest magnitude of each float32 tensor that the main graph takes, holds or computes.
 using Ranges = std::unordered_map<std::string, float>;
 
-Ranges measureRanges(const graph::Model& model, const Survey& survey,
+Ranges measureRanges(const graph::Model& model, const MeasuredShapes& measurement,
                      std::span<const runtime::Tensors> samples);
 
 /// `kept` has names of nodes, and op types. Throws if one of them matches no node.

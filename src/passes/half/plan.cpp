@@ -26,9 +26,9 @@ constexpr float kSmallest = 0x1p-14F;
 bool isLayer(const Node& node, const graph::ShapeTable& types) {
   if (!node.has(Trait::kLayer)) return false;
   if (!node.has(Trait::kConvolution | Trait::kMatrixProduct)) return true;
-  constexpr int64_t kMostBins = 64;
+  constexpr int64_t kMaxBins = 64;
   const Shape* weights = node.optionalInput(1) == nullptr ? nullptr : types.find(node.input(1));
-  if (weights == nullptr || elementCount(*weights) > kMostBins) return true;
+  if (weights == nullptr || elementCount(*weights) > kMaxBins) return true;
   const Node* source = node.input(0).producer();
   while (source != nullptr && (source->has(Trait::kView) || source->is("Transpose"))) {
     source = source->input(0).producer();
@@ -227,11 +227,11 @@ std::optional<HalfPorts> halfPorts(const Node& node, const graph::ShapeTable& ty
   std::set<std::string> converted;
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     if (node.inputs()[i] == nullptr) continue;
-    const graph::ShapeTable::Entry& facts = types.at(node.input(i));
-    if (!facts.isTensor || facts.type == ElementType::kUnknown) return std::nullopt;
+    const graph::ShapeTable::Entry& info = types.at(node.input(i));
+    if (!info.isTensor || info.type == ElementType::kUnknown) return std::nullopt;
     const bool setting = i > 0 && (node.is("Dropout") || node.has(Trait::kResizes));
     const auto& parameter = formal(schema->inputs(), i);
-    if (facts.type != ElementType::kFloat || setting ||
+    if (info.type != ElementType::kFloat || setting ||
         std::ranges::none_of(parameter.GetTypes(), isHalfType)) {
       continue;
     }
@@ -240,9 +240,9 @@ std::optional<HalfPorts> halfPorts(const Node& node, const graph::ShapeTable& ty
   }
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     if (node.outputs()[i] == nullptr) continue;
-    const graph::ShapeTable::Entry& facts = types.at(node.output(i));
-    if (!facts.isTensor || facts.type == ElementType::kUnknown) return std::nullopt;
-    if (facts.type != ElementType::kFloat) continue;
+    const graph::ShapeTable::Entry& info = types.at(node.output(i));
+    if (!info.isTensor || info.type == ElementType::kUnknown) return std::nullopt;
+    if (info.type != ElementType::kFloat) continue;
     if (!converted.contains(formal(schema->outputs(), i).GetTypeStr())) return std::nullopt;
     ports.outputs.push_back(i);
   }

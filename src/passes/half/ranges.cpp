@@ -20,16 +20,16 @@ float largestFinite(const Tensor& tensor) {
 // ORT takes time for each node times each output, so the answers are joined into a few vectors.
 class Meter {
  public:
-  Meter(const graph::Model& model, const Survey& survey)
+  Meter(const graph::Model& model, const MeasuredShapes& measurement)
       : probe_(model),
-        survey_(survey),
+        measurement_(measurement),
         flat_(constant(Tensor::of<int64_t>({1}, {-1}))),
         zero_(constant(Tensor::of<float>({1}, {0}))) {}
 
   void add(const graph::Value& value) {
     std::string entries = probe_.add("Reshape", {value.name(), flat_});
-    const Shape* shape = survey_.shapes.find(value);
-    if (survey_.shapes.at(value).measured || shape == nullptr || elementCount(*shape) == 0) {
+    const Shape* shape = measurement_.shapes.find(value);
+    if (measurement_.shapes.at(value).measured || shape == nullptr || elementCount(*shape) == 0) {
       entries = join({entries, zero_});  // it may be empty, and then has no largest entry
     }
     names_.push_back(value.name());
@@ -45,7 +45,7 @@ class Meter {
       groups.push_back(join({group.begin(), group.end()}));
     }
     if (groups.empty()) return;
-    for (const runtime::Tensors& results : probe_.run(samples, groups, survey_.options)) {
+    for (const runtime::Tensors& results : probe_.run(samples, groups, measurement_.options)) {
       for (size_t i = 0; i < names_.size(); ++i) {
         const float largest = results.at(groups[i / kGroup]).values<float>()[i % kGroup];
         ranges[names_[i]] = std::isnan(largest) ? INFINITY : std::max(ranges[names_[i]], largest);
@@ -62,7 +62,7 @@ class Meter {
   }
 
   Probe probe_;
-  const Survey& survey_;
+  const MeasuredShapes& measurement_;
   std::string flat_;
   std::string zero_;
   std::vector<std::string> names_;
@@ -71,13 +71,13 @@ class Meter {
 
 }  // namespace
 
-Ranges measureRanges(const graph::Model& model, const Survey& survey,
+Ranges measureRanges(const graph::Model& model, const MeasuredShapes& measurement,
                      std::span<const runtime::Tensors> samples) {
   Ranges ranges;
-  Meter meter(model, survey);
+  Meter meter(model, measurement);
   std::vector<const graph::Node*> moves;
   const auto measure = [&](const graph::Value* value) {
-    if (value == nullptr || survey.shapes.at(*value).type != ElementType::kFloat) return;
+    if (value == nullptr || measurement.shapes.at(*value).type != ElementType::kFloat) return;
     const graph::Node* node = value->producer();
     if (const auto contents = value->view()) {
       ranges[value->name()] = largestFinite(*contents);

@@ -9,25 +9,25 @@ namespace {
 using graph::Builder;
 using graph::Value;
 
-Values quickGelu(Builder& build, const Site& site) {
-  const float alpha = site.real("alpha", 1.702F);
-  Value* x = site.input(0);
-  Value* scaled = alpha == 1 ? x : build.mul(x, scalar(build, alpha, site.type(0)));
+Values quickGelu(Builder& build, const NodeContext& context) {
+  const float alpha = context.real("alpha", 1.702F);
+  Value* x = context.input(0);
+  Value* scaled = alpha == 1 ? x : build.mul(x, scalar(build, alpha, context.type(0)));
   return {build.mul(x, build.op("Sigmoid", {scaled}))};
 }
 
-Values exactGelu(Builder& build, const Site& site) {
-  const auto number = [&](float value) { return scalar(build, value, site.type(0)); };
-  Value* x = plusInput(build, site.input(0), site, 1);
+Values exactGelu(Builder& build, const NodeContext& context) {
+  const auto number = [&](float value) { return scalar(build, value, context.type(0)); };
+  Value* x = plusInput(build, context.input(0), context, 1);
   if (build.opset() >= 20) return {build.op("Gelu", {x})};
   Value* erf = build.op("Erf", {build.div(x, number(std::numbers::sqrt2_v<float>))});
   return {build.mul(build.mul(x, build.add(erf, number(1))), number(0.5F))};
 }
 
-Values tanhGelu(Builder& build, const Site& site) {
+Values tanhGelu(Builder& build, const NodeContext& context) {
   constexpr float kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const auto number = [&](float value) { return scalar(build, value, site.type(0)); };
-  Value* x = plusInput(build, site.input(0), site, 1);
+  const auto number = [&](float value) { return scalar(build, value, context.type(0)); };
+  Value* x = plusInput(build, context.input(0), context, 1);
   if (build.opset() >= 20) {
     return {build.op("Gelu", {x}, {graph::stringAttribute("approximate", "tanh")})};
   }

@@ -7,9 +7,9 @@
 namespace graft::passes {
 namespace ort {
 
-std::function<Verdict(const Site&)> typed(int64_t opset, size_t input) {
-  return [=](const Site& site) {
-    return Verdict{opset, isFloating(site.type(input))
+std::function<Verdict(const NodeContext&)> typed(int64_t opset, size_t input) {
+  return [=](const NodeContext& context) {
+    return Verdict{opset, isFloating(context.type(input))
                               ? ""
                               : "it is not known to work on float32, float16 or float64"};
   };
@@ -69,7 +69,7 @@ bool hasLayoutOfOneCpu(const graph::Node& node) {
          node.op().starts_with("Nhwc") || node.intAttribute("channels_last", 0) != 0;
 }
 
-void explainRest(const graph::Model& model, const Rules& rules, const Facts& facts,
+void explainRest(const graph::Model& model, const Rules& rules, const ModelInfo& info,
                  Warnings& warnings) {
   std::map<std::string, std::vector<const graph::Node*>> byReason;
   model.graph().forEachNode([&](graph::Node& node) {
@@ -81,7 +81,7 @@ void explainRest(const graph::Model& model, const Rules& rules, const Facts& fac
           "ONNX Runtime gave it a memory layout for the CPU that it was saved on; use the model "
           "from before ORT optimised it, or save that with ORT_ENABLE_EXTENDED";
     } else if (rule != nullptr) {
-      reason = rule->check({node, facts}).refusal;
+      reason = rule->check({node, info}).refusal;
     } else {
       reason = fmt::format("Graft has no standard form for ONNX Runtime's {}", node.op());
     }
@@ -115,16 +115,16 @@ std::vector<std::string> lowerOrtOps(graph::Model& model,
                                      Warnings& warnings) {
   std::vector<std::string> lowered;
   if (hasOrtOps(model)) {
-    Facts facts;
+    ModelInfo info;
     try {
-      facts.shapes = measure();
+      info.shapes = measure();
     } catch (const Error&) {
-      facts.shapes = graph::inferShapes(model);  // the rules say if they need more
+      info.shapes = graph::inferShapes(model);  // the rules say if they need more
     }
-    ort::addDeclared(model.graph(), facts.shapes);
+    ort::addDeclared(model.graph(), info.shapes);
     const Rules rules = ort::rulesFor(model.opset());
-    lowered = substitute(model, rules, facts, "graft/lower/");
-    ort::explainRest(model, rules, facts, warnings);
+    lowered = substitute(model, rules, info, "graft/lower/");
+    ort::explainRest(model, rules, info, warnings);
   }
   ort::dropUnusedDomains(model);
   return lowered;

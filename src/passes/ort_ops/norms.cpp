@@ -50,66 +50,67 @@ Values normaliseRows(Builder& build, Value* x, ElementType type, const Norm& nor
   return {build.op("LayerNormalization", inputs, {graph::floatAttribute("epsilon", norm.epsilon)})};
 }
 
-Verdict checkLayerNorm(const Site& site) {
-  const int64_t axis = site.integer("axis", -1);
-  const int64_t rank = site.rank(0);
+Verdict checkLayerNorm(const NodeContext& context) {
+  const int64_t axis = context.integer("axis", -1);
+  const int64_t rank = context.rank(0);
   if (axis != -1 && (rank < 0 || axis >= rank || axis < -rank)) {
     return {.refusal = "its input is not known to have its `axis`; give inputs with --sample"};
   }
-  return typed(7, 1)(site);
+  return typed(7, 1)(context);
 }
 
 // The result has the type of the scale, which may differ from that of the input.
-Values layerNorm(Builder& build, const Site& site) {
-  const bool centred = site.node.op() == "LayerNormalization";
-  const int64_t axis = site.integer("axis", -1);
+Values layerNorm(Builder& build, const NodeContext& context) {
+  const bool centred = context.node.op() == "LayerNormalization";
+  const int64_t axis = context.integer("axis", -1);
   const ElementType type =
-      site.type(0) == kHalf || site.type(0) == kUnknown ? site.type(1) : site.type(0);
+      context.type(0) == kHalf || context.type(0) == kUnknown ? context.type(1) : context.type(0);
   const auto widened = [&](size_t input) {
-    Value* value = site.node.optionalInput(input);
-    return value == nullptr || site.type(input) == kUnknown
+    Value* value = context.node.optionalInput(input);
+    return value == nullptr || context.type(input) == kUnknown
                ? value
-               : castBetween(build, value, site.type(input), type);
+               : castBetween(build, value, context.type(input), type);
   };
   Values outputs = spellNorm(build, widened(0), type,
-                             {widened(1), widened(2), site.real("epsilon", 1e-5F), centred,
-                              axis < 0 ? axis : axis - site.rank(0)});
-  outputs[0] = castBetween(build, outputs[0], type, site.type(1));
+                             {widened(1), widened(2), context.real("epsilon", 1e-5F), centred,
+                              axis < 0 ? axis : axis - context.rank(0)});
+  outputs[0] = castBetween(build, outputs[0], type, context.type(1));
   if (!centred) outputs.erase(outputs.begin() + 1);
   return outputs;
 }
 
-Verdict checkSkipNorm(const Site& site) {
-  if (isUsed(site.node, 1) || isUsed(site.node, 2)) {
+Verdict checkSkipNorm(const NodeContext& context) {
+  if (isUsed(context.node, 1) || isUsed(context.node, 2)) {
     return {.refusal = "it returns its statistics, which are for training"};
   }
-  return typed(7, 2)(site);
+  return typed(7, 2)(context);
 }
 
-Values skipNorm(Builder& build, const Site& site) {
-  const bool centred = site.node.op() == "SkipLayerNormalization";
-  Value* sum = plusInput(build, build.add(site.input(0), site.input(1)), site, centred ? 4 : 3);
-  const Norm norm{site.input(2), centred ? site.node.optionalInput(3) : nullptr,
-                  site.real("epsilon", 1e-12F), centred};
-  return {normaliseRows(build, sum, site.type(2), norm)[0], nullptr, nullptr, sum};
+Values skipNorm(Builder& build, const NodeContext& context) {
+  const bool centred = context.node.op() == "SkipLayerNormalization";
+  Value* sum =
+      plusInput(build, build.add(context.input(0), context.input(1)), context, centred ? 4 : 3);
+  const Norm norm{context.input(2), centred ? context.node.optionalInput(3) : nullptr,
+                  context.real("epsilon", 1e-12F), centred};
+  return {normaliseRows(build, sum, context.type(2), norm)[0], nullptr, nullptr, sum};
 }
 
 // The second output counts the tokens of each sequence that the mask lets through.
-Values embedNorm(Builder& build, const Site& site) {
-  Value* positions = site.node.optionalInput(8);
-  Value* placed = positions != nullptr
-                      ? build.gather(site.input(3), positions)
-                      : build.slice(site.input(3), 0, build.ints({0}), build.dim(site.input(0), 1));
-  Value* sum = build.add(build.gather(site.input(2), site.input(0)), placed);
-  if (Value* segments = site.node.optionalInput(1)) {
-    sum = build.add(sum, build.gather(site.input(4), segments));
+Values embedNorm(Builder& build, const NodeContext& context) {
+  Value* positions = context.node.optionalInput(8);
+  Value* placed = positions != nullptr ? build.gather(context.input(3), positions)
+                                       : build.slice(context.input(3), 0, build.ints({0}),
+                                                     build.dim(context.input(0), 1));
+  Value* sum = build.add(build.gather(context.input(2), context.input(0)), placed);
+  if (Value* segments = context.node.optionalInput(1)) {
+    sum = build.add(sum, build.gather(context.input(4), segments));
   }
-  Value* mask = site.node.optionalInput(7);
+  Value* mask = context.node.optionalInput(7);
   Value* counted = mask != nullptr
                        ? build.cast(build.op("Equal", {mask, scalar(build, 1, kInt32)}), kInt32)
-                       : build.mul(site.input(0), scalar(build, 0, kInt32));
-  const Norm norm{site.input(5), site.input(6), site.real("epsilon", 1e-12F)};
-  return {normaliseRows(build, sum, site.type(2), norm)[0],
+                       : build.mul(context.input(0), scalar(build, 0, kInt32));
+  const Norm norm{context.input(5), context.input(6), context.real("epsilon", 1e-12F)};
+  return {normaliseRows(build, sum, context.type(2), norm)[0],
           build.reduce("ReduceSum", counted, {1}, false), sum};
 }
 

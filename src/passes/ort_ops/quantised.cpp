@@ -11,24 +11,24 @@ using enum ElementType;
 
 bool isByte(ElementType type) { return type == kUint8 || type == kInt8; }
 
-Verdict checkQLinear(const Site& site) {
-  const std::optional<QLinearOp> read = readQLinear(site.node);
+Verdict checkQLinear(const NodeContext& context) {
+  const std::optional<QLinearOp> read = readQLinear(context.node);
   if (!read) return {.refusal = "its channels come last"};
-  if (read->result.zeroPoint == nullptr && !isByte(site.type(0))) {
+  if (read->result.zeroPoint == nullptr && !isByte(context.type(0))) {
     return {.refusal = "the type of its result is not known; give inputs with --sample"};
   }
   return {10};
 }
 
-Values qlinear(Builder& build, const Site& site) {
-  const QLinearOp read = readQLinear(site.node).value();
+Values qlinear(Builder& build, const NodeContext& context) {
+  const QLinearOp read = readQLinear(context.node).value();
   Values operands;
   for (const QLinearOp::Operand& operand : read.operands) {
     operands.push_back(dequantise(build, operand));
   }
   Value* zero = read.result.zeroPoint;
-  return {build.op("QuantizeLinear", {addFloatOp(build, site.node, operands), read.result.scale,
-                                      zero != nullptr ? zero : scalar(build, 0, site.type(0))})};
+  return {build.op("QuantizeLinear", {addFloatOp(build, context.node, operands), read.result.scale,
+                                      zero != nullptr ? zero : scalar(build, 0, context.type(0))})};
 }
 
 // Null zero points are omitted.
@@ -37,50 +37,54 @@ Value* integerProduct(Builder& build, Values inputs) {
   return build.op("MatMulInteger", std::move(inputs));
 }
 
-Values dynamicProduct(Builder& build, const Site& site) {
-  const graph::Node& a = build.rewriter().add({"DynamicQuantizeLinear", {site.input(0)}, {}, 3});
+Values dynamicProduct(Builder& build, const NodeContext& context) {
+  const graph::Node& a = build.rewriter().add({"DynamicQuantizeLinear", {context.input(0)}, {}, 3});
   Value* sums = integerProduct(
-      build, {&a.output(0), site.input(1), &a.output(2), site.node.optionalInput(3)});
-  Value* y = build.mul(build.cast(sums, kFloat), build.mul(&a.output(1), site.input(2)));
-  return {plusInput(build, y, site, 4)};
+      build, {&a.output(0), context.input(1), &a.output(2), context.node.optionalInput(3)});
+  Value* y = build.mul(build.cast(sums, kFloat), build.mul(&a.output(1), context.input(2)));
+  return {plusInput(build, y, context, 4)};
 }
 
-Values scaledProduct(Builder& build, const Site& site) {
-  Value* sums = integerProduct(build, {site.input(0), site.input(1), site.node.optionalInput(4),
-                                       site.node.optionalInput(5)});
-  Value* y = build.mul(build.cast(sums, site.type(2)), build.mul(site.input(2), site.input(3)));
-  return {plusInput(build, y, site, 6)};
+Values scaledProduct(Builder& build, const NodeContext& context) {
+  Value* sums =
+      integerProduct(build, {context.input(0), context.input(1), context.node.optionalInput(4),
+                             context.node.optionalInput(5)});
+  Value* y =
+      build.mul(build.cast(sums, context.type(2)), build.mul(context.input(2), context.input(3)));
+  return {plusInput(build, y, context, 6)};
 }
 
 // The bias is int32, in units of the product. Without a scale of its own, the result is float32.
-Values quantisedGemm(Builder& build, const Site& site) {
+Values quantisedGemm(Builder& build, const NodeContext& context) {
   const auto operand = [&](size_t input, const char* transposed) {
-    return site.integer(transposed, 0) != 0 ? build.transpose(site.input(input), {1, 0})
-                                            : site.input(input);
+    return context.integer(transposed, 0) != 0 ? build.transpose(context.input(input), {1, 0})
+                                               : context.input(input);
   };
-  Value* sums = integerProduct(build, {operand(0, "transA"), operand(3, "transB"),
-                                       site.node.optionalInput(2), site.node.optionalInput(5)});
-  Value* scale = build.mul(build.times(site.input(1), site.real("alpha", 1)), site.input(4));
-  Value* y = build.mul(build.cast(plusInput(build, sums, site, 6), kFloat), scale);
-  if (site.node.optionalInput(7) == nullptr) return {y};
-  return {build.op("QuantizeLinear", {y, site.input(7), site.input(8)})};
+  Value* sums =
+      integerProduct(build, {operand(0, "transA"), operand(3, "transB"),
+                             context.node.optionalInput(2), context.node.optionalInput(5)});
+  Value* scale =
+      build.mul(build.times(context.input(1), context.real("alpha", 1)), context.input(4));
+  Value* y = build.mul(build.cast(plusInput(build, sums, context, 6), kFloat), scale);
+  if (context.node.optionalInput(7) == nullptr) return {y};
+  return {build.op("QuantizeLinear", {y, context.input(7), context.input(8)})};
 }
 
 // ORT's versions of QuantizeLinear and DequantizeLinear have types and axes ahead of their opsets.
-Verdict checkQuantiser(const Site& site) {
-  const bool quantises = site.node.op() == "QuantizeLinear";
-  const ElementType stored = site.node.optionalInput(2) != nullptr ? site.type(2)
-                             : quantises                           ? kUint8
-                                                                   : site.type(0);
+Verdict checkQuantiser(const NodeContext& context) {
+  const bool quantises = context.node.op() == "QuantizeLinear";
+  const ElementType stored = context.node.optionalInput(2) != nullptr ? context.type(2)
+                             : quantises                              ? kUint8
+                                                                      : context.type(0);
   if (!isByte(stored) && stored != kInt32) return {21};
-  if (site.type(1) != kFloat) return {19};
-  return {site.rank(1) == 0 ? 10 : 13};
+  if (context.type(1) != kFloat) return {19};
+  return {context.rank(1) == 0 ? 10 : 13};
 }
 
-Values quantiser(Builder& build, const Site& site) {
-  return {build.op(
-      site.node.op(), {site.node.inputs().begin(), site.node.inputs().end()},
-      site.rank(1) == 0 ? std::vector<graph::Attribute>() : attributesNamed(site.node, {"axis"}))};
+Values quantiser(Builder& build, const NodeContext& context) {
+  return {build.op(context.node.op(), {context.node.inputs().begin(), context.node.inputs().end()},
+                   context.rank(1) == 0 ? std::vector<graph::Attribute>()
+                                        : attributesNamed(context.node, {"axis"}))};
 }
 
 }  // namespace

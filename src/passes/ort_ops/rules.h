@@ -14,16 +14,16 @@ void addAttentionRules(Rules& rules);
 void addQuantisedRules(Rules& rules);
 
 /// The check of a rule that needs the type of one input, and `opset`.
-std::function<Verdict(const Site&)> typed(int64_t opset, size_t input = 0);
+std::function<Verdict(const NodeContext&)> typed(int64_t opset, size_t input = 0);
 
 inline graph::Value* scalar(graph::Builder& build, float value, ElementType type) {
   return build.constant(Tensor::of<float>({}, {value}).cast(type));
 }
 
 /// `value` plus an input of the node, unless that is omitted.
-inline graph::Value* plusInput(graph::Builder& build, graph::Value* value, const Site& site,
-                               size_t input) {
-  graph::Value* term = site.node.optionalInput(input);
+inline graph::Value* plusInput(graph::Builder& build, graph::Value* value,
+                               const NodeContext& context, size_t input) {
+  graph::Value* term = context.node.optionalInput(input);
   return term == nullptr ? value : build.add(value, term);
 }
 

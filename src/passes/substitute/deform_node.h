@@ -17,12 +17,12 @@ struct DeformNode {
   int64_t groups;
   int64_t offsetGroups;
 
-  explicit DeformNode(const Site& site);
+  explicit DeformNode(const NodeContext& context);
 
   /// Empty if it is a convolution in two dimensions.
   std::string fault() const;
   /// As float32, in the standard order. Those that are omitted are null.
-  Values inputs(graph::Builder& build, const Site& site) const;
+  Values inputs(graph::Builder& build, const NodeContext& context) const;
   std::vector<graph::Attribute> attributes() const;
 };
 

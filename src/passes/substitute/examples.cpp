@@ -16,16 +16,16 @@ constexpr int64_t kBoxes = 24;
 
 class Examples {
  public:
-  explicit Examples(const Site& site) : site_(site) {}
+  explicit Examples(const NodeContext& context) : context_(context) {}
 
   Tensors make() {
-    const std::string& op = site_.node.op();
+    const std::string& op = context_.node.op();
     if (op == "NonMaxSuppression") return nms();
     if (op.ends_with("RoiAlign") || op == "ROIAlign_TRT") return roiAlign();
     if (op.find("DeformConv") != std::string::npos) return deformConv();
     if (op.find("DeformableAtt") != std::string::npos) return attention();
     if (op == "GridSample" || op == "grid_sampler") {
-      if (std::max(site_.rank(0), site_.rank(1)) < 5) {
+      if (std::max(context_.rank(0), context_.rank(1)) < 5) {
         return {map(), noise({kBatch, 6, 7, 2}, -1.4F, 1.4F)};
       }
       return {noise({kBatch, kChannels, 4, 5, 6}), noise({kBatch, 3, 4, 5, 3}, -1.4F, 1.4F)};
@@ -37,13 +37,13 @@ class Examples {
     }
     if (op == "TRTBicubicInterpolate") {
       Shape shape = {1, 2};
-      for (const double factor : site_.numbers("scale_factor")) {
+      for (const double factor : context_.numbers("scale_factor")) {
         shape.push_back(factor > 1e-3 ? 5 + static_cast<int64_t>(4 / factor) : 4000);
       }
       return {noise(shape)};
     }
     if (op == "GatherTopk") {
-      Shape shape(static_cast<size_t>(site_.rank(1)), 2);
+      Shape shape(static_cast<size_t>(context_.rank(1)), 2);
       const Tensor indices = whole(shape, 6);
       shape.back() = 7;
       shape.push_back(3);
@@ -61,8 +61,8 @@ class Examples {
     return tensor;
   }
 
-  Tensor whole(const Shape& shape, float most) {
-    return noise(shape, 0, most).cast(ElementType::kInt64);
+  Tensor whole(const Shape& shape, float maximum) {
+    return noise(shape, 0, maximum).cast(ElementType::kInt64);
   }
 
   Tensor map() { return noise({kBatch, kChannels, 11, 14}); }
@@ -83,25 +83,25 @@ class Examples {
   }
 
   Tensors nms() {
-    if (site_.node.domain() == "mmcv") return {boxes({4 * kBoxes}, 4, 40), noise({4 * kBoxes})};
+    if (context_.node.domain() == "mmcv") return {boxes({4 * kBoxes}, 4, 40), noise({4 * kBoxes})};
     return {boxes({kBatch, 4 * kBoxes}, 4, 40), noise({kBatch, 3, 4 * kBoxes}),
             Tensor::of<int64_t>({1}, {kBoxes}), noise({1}, 0.3F, 0.5F), noise({1}, -0.5F, 0)};
   }
 
   Tensors roiAlign() {
-    if (site_.node.op() == "MMCVMultiLevelRoiAlign") {
-      const std::vector<double> strides = site_.numbers("featmap_strides");
+    if (context_.node.op() == "MMCVMultiLevelRoiAlign") {
+      const std::vector<double> strides = context_.numbers("featmap_strides");
       Tensors inputs = {boxes({kBoxes}, 5, 14 * static_cast<float>(strides.back()))};
-      while (inputs.size() < site_.node.inputs().size()) inputs.push_back(map());
+      while (inputs.size() < context_.node.inputs().size()) inputs.push_back(map());
       return inputs;
     }
-    const float scale = site_.real("spatial_scale", 1);
-    const int64_t columns = site_.node.op() == "MMCVRoiAlign" ? 5 : 4;
+    const float scale = context_.real("spatial_scale", 1);
+    const int64_t columns = context_.node.op() == "MMCVRoiAlign" ? 5 : 4;
     return {map(), boxes({kBoxes}, columns, scale > 0 ? 14 / scale : 14), whole({kBoxes}, 1)};
   }
 
   Tensors deformConv() {
-    const DeformNode conv(site_);
+    const DeformNode conv(context_);
     const int64_t channels = std::lcm(conv.groups, conv.offsetGroups);
     const int64_t outputs = 2 * conv.groups;
     Shape x = {kBatch, channels};
@@ -121,8 +121,8 @@ class Examples {
   }
 
   Tensors attention() {
-    const bool fused = site_.node.domain() == "ai.graft";
-    const int64_t levels = fused ? std::ssize(site_.node.inputs()) - 3 : 3;
+    const bool fused = context_.node.domain() == "ai.graft";
+    const int64_t levels = fused ? std::ssize(context_.node.inputs()) - 3 : 3;
     std::vector<int64_t> sides;
     std::vector<int64_t> starts = {0};
     for (int64_t level = 0; level < levels; ++level) {
@@ -144,12 +144,12 @@ class Examples {
     return inputs;
   }
 
-  const Site& site_;
+  const NodeContext& context_;
   std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): checks must be repeatable
 };
 
 }  // namespace
 
-std::vector<Tensor> exampleInputs(const Site& site) { return Examples(site).make(); }
+std::vector<Tensor> exampleInputs(const NodeContext& context) { return Examples(context).make(); }
 
 }  // namespace graft::passes

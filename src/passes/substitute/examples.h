@@ -8,6 +8,6 @@ namespace graft::passes {
 
 /// One for each input of a node that a rule of --lower or --fuse accepts, whether it is omitted or
 /// not. Floats are float32 and integers int64.
-std::vector<Tensor> exampleInputs(const Site& site);
+std::vector<Tensor> exampleInputs(const NodeContext& context);
 
 }  // namespace graft::passes

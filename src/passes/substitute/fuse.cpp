@@ -12,68 +12,70 @@ using graph::stringAttribute;
 using graph::Value;
 using enum ElementType;
 
-Verdict checkTypes(const Site& site) {
+Verdict checkTypes(const NodeContext& context) {
   for (size_t i = 0; i < 2; ++i) {
-    if (site.type(i) == kFloat || site.type(i) == kHalf) continue;
-    return {.refusal = site.type(i) == kUnknown ? "the type of its inputs is not known"
-                                                : "it computes in " + nameOf(site.type(i))};
+    if (context.type(i) == kFloat || context.type(i) == kHalf) continue;
+    return {.refusal = context.type(i) == kUnknown ? "the type of its inputs is not known"
+                                                   : "it computes in " + nameOf(context.type(i))};
   }
   return {};
 }
 
-Verdict checkRoiAlign(const Site& site) {
+Verdict checkRoiAlign(const NodeContext& context) {
   for (const char* name : {"output_height", "output_width", "sampling_ratio"}) {
-    if (site.integer(name, 1) > 1024) return {.refusal = fmt::format("its {} is over 1024", name)};
+    if (context.integer(name, 1) > 1024)
+      return {.refusal = fmt::format("its {} is over 1024", name)};
   }
-  return checkTypes(site);
+  return checkTypes(context);
 }
 
-Values roiAlign(Builder& build, const Site& site) {
+Values roiAlign(Builder& build, const NodeContext& context) {
   constexpr const char* kShift = "coordinate_transformation_mode";
   const char* usual = build.opset() < 16 ? "output_half_pixel" : "half_pixel";
-  return {addOurs(build, "RoiAlign", {site.input(0), site.input(1), site.input(2)},
-                  {intAttribute("output_height", site.integer("output_height", 1)),
-                   intAttribute("output_width", site.integer("output_width", 1)),
-                   intAttribute("sampling_ratio", site.integer("sampling_ratio", 0)),
-                   graph::floatAttribute("spatial_scale", site.real("spatial_scale", 1)),
-                   stringAttribute("mode", site.text("mode", "avg")),
-                   stringAttribute(kShift, site.text(kShift, usual))})};
+  return {addOurs(build, "RoiAlign", {context.input(0), context.input(1), context.input(2)},
+                  {intAttribute("output_height", context.integer("output_height", 1)),
+                   intAttribute("output_width", context.integer("output_width", 1)),
+                   intAttribute("sampling_ratio", context.integer("sampling_ratio", 0)),
+                   graph::floatAttribute("spatial_scale", context.real("spatial_scale", 1)),
+                   stringAttribute("mode", context.text("mode", "avg")),
+                   stringAttribute(kShift, context.text(kShift, usual))})};
 }
 
-Verdict checkGridSample(const Site& site) {
-  const int64_t rank = std::max(site.rank(0), site.rank(1));
+Verdict checkGridSample(const NodeContext& context) {
+  const int64_t rank = std::max(context.rank(0), context.rank(1));
   if (rank == 3 || rank > 5) return {.refusal = "it is not in two or three dimensions"};
-  return checkTypes(site);
+  return checkTypes(context);
 }
 
-Values fusedGridSample(Builder& build, const Site& site) {
-  std::string mode = site.text("mode", "linear");
+Values fusedGridSample(Builder& build, const NodeContext& context) {
+  std::string mode = context.text("mode", "linear");
   if (mode.starts_with("bi")) mode.erase(0, 2);
-  const bool mixed = site.type(0) != site.type(1);
+  const bool mixed = context.type(0) != context.type(1);
   Value* y = addOurs(build, "GridSample",
-                     mixed ? Values{site.wide(build, 0), site.wide(build, 1)}
-                           : Values{site.input(0), site.input(1)},
+                     mixed ? Values{context.wide(build, 0), context.wide(build, 1)}
+                           : Values{context.input(0), context.input(1)},
                      {stringAttribute("mode", mode),
-                      stringAttribute("padding_mode", site.text("padding_mode", "zeros")),
-                      intAttribute("align_corners", site.integer("align_corners", 0))});
-  return {mixed ? site.narrow(build, y) : y};
+                      stringAttribute("padding_mode", context.text("padding_mode", "zeros")),
+                      intAttribute("align_corners", context.integer("align_corners", 0))});
+  return {mixed ? context.narrow(build, y) : y};
 }
 
-Verdict checkDeformConv(const Site& site) {
-  if (site.rank(1) >= 0 && site.rank(1) != 4) return {.refusal = "it is not in two dimensions"};
-  const std::string fault = DeformNode(site).fault();
-  return fault.empty() ? checkTypes(site) : Verdict{.refusal = fault};
+Verdict checkDeformConv(const NodeContext& context) {
+  if (context.rank(1) >= 0 && context.rank(1) != 4)
+    return {.refusal = "it is not in two dimensions"};
+  const std::string fault = DeformNode(context).fault();
+  return fault.empty() ? checkTypes(context) : Verdict{.refusal = fault};
 }
 
-Values deformConv(Builder& build, const Site& site) {
-  return {addOurs(build, "DeformConv", {site.node.inputs().begin(), site.node.inputs().end()},
-                  DeformNode(site).attributes())};
+Values deformConv(Builder& build, const NodeContext& context) {
+  return {addOurs(build, "DeformConv", {context.node.inputs().begin(), context.node.inputs().end()},
+                  DeformNode(context).attributes())};
 }
 
-Values nms(Builder& build, const Site& site) {
+Values nms(Builder& build, const NodeContext& context) {
   return {addOurs(build, "NonMaxSuppression",
-                  {site.node.inputs().begin(), site.node.inputs().end()},
-                  {intAttribute("center_point_box", site.integer("center_point_box", 0))})};
+                  {context.node.inputs().begin(), context.node.inputs().end()},
+                  {intAttribute("center_point_box", context.integer("center_point_box", 0))})};
 }
 
 }  // namespace

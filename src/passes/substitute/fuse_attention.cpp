@@ -27,16 +27,17 @@ Node* producedBy(const Value& value, std::string_view op) {
 
 // A sampler that the op can stand for. Its map must get its size from a Reshape that states it.
 bool isPlain(Node& sampler, const ShapeTable& shapes) {
-  const Facts none;
-  const Site site{sampler, none};
+  const ModelInfo none;
+  const NodeContext context{sampler, none};
   const Node* reshape = producedBy(sampler.input(0), "Reshape");
   const Shape* map = shapes.find(sampler.input(0));
   if (reshape == nullptr || map == nullptr || map->size() != 4) return false;
   const auto target = reshape->ints("shape", 1);
   return (!target || (target->size() == 4 && std::min((*target)[2], (*target)[3]) > 0)) &&
          shapes.at(sampler.input(0)).type == ElementType::kFloat &&
-         site.text("mode", "linear").ends_with("linear") &&
-         site.text("padding_mode", "zeros") == "zeros" && site.integer("align_corners", 0) == 0;
+         context.text("mode", "linear").ends_with("linear") &&
+         context.text("padding_mode", "zeros") == "zeros" &&
+         context.integer("align_corners", 0) == 0;
 }
 
 // The samplers whose results `joined` [B·M,D,Q,N] holds side by side; none if it is anything else.

@@ -26,9 +26,9 @@ Value* coordinate(Builder& build, const DeformNode& conv, Value* x, Value* moves
   return build.unsqueeze(build.plus(build.div(centre, half), -1), 5);
 }
 
-Values expand(Builder& build, const Site& site) {
-  const DeformNode conv(site);
-  Values in = conv.inputs(build, site);
+Values expand(Builder& build, const NodeContext& context) {
+  const DeformNode conv(context);
+  Values in = conv.inputs(build, context);
   in.resize(5);
   const auto [x, w, offsets, bias, mask] = std::tie(in[0], in[1], in[2], in[3], in[4]);
   const auto dim = [&](Value* value, int64_t axis) { return build.dim(value, axis); };
@@ -53,20 +53,20 @@ Values expand(Builder& build, const Site& site) {
                                  shaped(build, samples, {dim(x, 0), groups, depth, points})});
   y = shaped(build, y, {dim(x, 0), dim(w, 0), dim(offsets, 2), dim(offsets, 3)});
   if (bias != nullptr) y = build.add(y, build.reshape(bias, {-1, 1, 1}));
-  return {site.narrow(build, y)};
+  return {context.narrow(build, y)};
 }
 
-Verdict check(const Site& site) {
-  const bool older = site.facts.askedOpset > 0 && site.facts.askedOpset < kWithDeformConv;
-  return {older ? kWithGridSample : kWithDeformConv, DeformNode(site).fault()};
+Verdict check(const NodeContext& context) {
+  const bool older = context.info.askedOpset > 0 && context.info.askedOpset < kWithDeformConv;
+  return {older ? kWithGridSample : kWithDeformConv, DeformNode(context).fault()};
 }
 
-Values writeDeformConv(Builder& build, const Site& site) {
-  if (build.opset() < kWithDeformConv) return expand(build, site);
-  const DeformNode conv(site);
-  Values inputs = conv.inputs(build, site);
+Values writeDeformConv(Builder& build, const NodeContext& context) {
+  if (build.opset() < kWithDeformConv) return expand(build, context);
+  const DeformNode conv(context);
+  Values inputs = conv.inputs(build, context);
   inputs[2] = orFarOff(build, inputs[2], 0x1p25F);  // no side of a map is as long
-  return {site.narrow(build, build.op("DeformConv", inputs, conv.attributes()))};
+  return {context.narrow(build, build.op("DeformConv", inputs, conv.attributes()))};
 }
 
 }  // namespace

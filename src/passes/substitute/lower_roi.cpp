@@ -18,9 +18,10 @@ struct Pooling {
   bool aligned;
   bool largest;
 
-  static Pooling of(const Site& site, int64_t size, int64_t ratio, bool aligned, bool largest) {
-    return {site.integer("output_height", size), site.integer("output_width", size),
-            std::max<int64_t>(site.integer("sampling_ratio", ratio), 0), aligned, largest};
+  static Pooling of(const NodeContext& context, int64_t size, int64_t ratio, bool aligned,
+                    bool largest) {
+    return {context.integer("output_height", size), context.integer("output_width", size),
+            std::max<int64_t>(context.integer("sampling_ratio", ratio), 0), aligned, largest};
   }
 
   Value* standard(Builder& build, Value* map, Value* corners, Value* images, float scale) const {
@@ -60,13 +61,14 @@ struct Pooling {
   }
 };
 
-Pooling singleLevel(const Site& site) {
-  return Pooling::of(site, 7, 0, site.integer("aligned", 1) != 0, site.text("mode", "") == "max");
+Pooling singleLevel(const NodeContext& context) {
+  return Pooling::of(context, 7, 0, context.integer("aligned", 1) != 0,
+                     context.text("mode", "") == "max");
 }
 
-Pooling multiLevel(const Site& site) {
-  return Pooling::of(site, 7, 2, site.integer("aligned", 0) != 0,
-                     site.integer("pool_mode", 1) == 0);
+Pooling multiLevel(const NodeContext& context) {
+  return Pooling::of(context, 7, 2, context.integer("aligned", 0) != 0,
+                     context.integer("pool_mode", 1) == 0);
 }
 
 Value* imagesOf(Builder& build, Value* rois) {
@@ -78,18 +80,19 @@ Value* cornersOf(Builder& build, Value* low, Value* high) {
   return build.concat({low, build.op("Max", {low, high})}, 1);
 }
 
-Values mmcvRoiAlign(Builder& build, const Site& site) {
-  Value* rois = site.wide(build, 1);
+Values mmcvRoiAlign(Builder& build, const NodeContext& context) {
+  Value* rois = context.wide(build, 1);
   Value* corners = cornersOf(build, build.slice(rois, 1, 1, 3), build.slice(rois, 1, 3, 5));
-  return {site.narrow(
-      build, singleLevel(site).mmcv(build, site.wide(build, 0), corners, imagesOf(build, rois),
-                                    site.real("spatial_scale", 1)))};
+  return {context.narrow(
+      build, singleLevel(context).mmcv(build, context.wide(build, 0), corners,
+                                       imagesOf(build, rois), context.real("spatial_scale", 1)))};
 }
 
-Value* levelsOfBoxes(Builder& build, const Site& site, Value* sides, int64_t count) {
+Value* levelsOfBoxes(Builder& build, const NodeContext& context, Value* sides, int64_t count) {
   Value* area = build.reduce("ReduceProd", sides, {1}, true);
   Value* size = build.plus(
-      build.div(build.op("Sqrt", {area}), build.floatScalar(site.real("finest_scale", 56))), 1e-6F);
+      build.div(build.op("Sqrt", {area}), build.floatScalar(context.real("finest_scale", 56))),
+      1e-6F);
   std::vector<float> bounds(static_cast<size_t>(count), NAN);  // nothing passes the last
   for (int level = 1; level < count; ++level) bounds[level - 1] = std::ldexp(1.0F, level);
   Value* passed =
@@ -97,14 +100,14 @@ Value* levelsOfBoxes(Builder& build, const Site& site, Value* sides, int64_t cou
   return build.reduce("ReduceSum", build.cast(passed, kInt64), {1}, false);
 }
 
-Values multiLevelRoiAlign(Builder& build, const Site& site) {
-  Value* rois = site.wide(build, 0);
+Values multiLevelRoiAlign(Builder& build, const NodeContext& context) {
+  Value* rois = context.wide(build, 0);
   Value* low = build.slice(rois, 1, 1, 3);
   Value* high = build.slice(rois, 1, 3, 5);
   Value* sides = build.sub(high, low);
-  const int64_t count = std::ssize(site.node.inputs()) - 1;
-  Value* levels = levelsOfBoxes(build, site, sides, count);
-  if (const float factor = site.real("roi_scale_factor", -1); factor > 0) {
+  const int64_t count = std::ssize(context.node.inputs()) - 1;
+  Value* levels = levelsOfBoxes(build, context, sides, count);
+  if (const float factor = context.real("roi_scale_factor", -1); factor > 0) {
     Value* centre = build.times(build.add(low, high), 0.5F);
     Value* half = build.times(build.plus(sides, 1), factor / 2);
     low = build.plus(build.sub(centre, half), 0.5F);
@@ -112,34 +115,34 @@ Values multiLevelRoiAlign(Builder& build, const Site& site) {
   }
   Value* corners = cornersOf(build, low, high);
   Value* images = imagesOf(build, rois);
-  const std::vector<double> strides = site.numbers("featmap_strides");
+  const std::vector<double> strides = context.numbers("featmap_strides");
   Values places;
   Values pooled;
   for (int64_t level = 0; level < count; ++level) {
     Value* own = build.op("NonZero", {build.op("Equal", {levels, build.intScalar(level)})});
     Value* place = places.emplace_back(build.squeeze(own, 0));
-    pooled.push_back(
-        multiLevel(site).mmcv(build, site.wide(build, 1 + level), build.gather(corners, place),
-                              build.gather(images, place), 1 / static_cast<float>(strides[level])));
+    pooled.push_back(multiLevel(context).mmcv(
+        build, context.wide(build, 1 + level), build.gather(corners, place),
+        build.gather(images, place), 1 / static_cast<float>(strides[level])));
   }
   Value* order = build.concat(places, 0);
   Value* back = build.op("ScatterElements", {order, order, build.iota(build.dim(order, 0))});
-  return {site.narrow(build, build.gather(build.concat(pooled, 0), back))};
+  return {context.narrow(build, build.gather(build.concat(pooled, 0), back))};
 }
 
-Verdict checkMultiLevel(const Site& site) {
-  const size_t inputs = site.node.inputs().size();
-  if (inputs < 2 || site.numbers("featmap_strides").size() + 1 < inputs) {
+Verdict checkMultiLevel(const NodeContext& context) {
+  const size_t inputs = context.node.inputs().size();
+  if (inputs < 2 || context.numbers("featmap_strides").size() + 1 < inputs) {
     return {.refusal = "it lacks maps, or strides for them"};
   }
-  return multiLevel(site).mmcvVerdict();
+  return multiLevel(context).mmcvVerdict();
 }
 
-Values asStandard(Builder& build, const Site& site, bool aligned, bool largest) {
-  return {site.narrow(
-      build, Pooling::of(site, 1, 0, aligned, largest)
-                 .standard(build, site.wide(build, 0), site.wide(build, 1),
-                           build.cast(site.input(2), kInt64), site.real("spatial_scale", 1)))};
+Values asStandard(Builder& build, const NodeContext& context, bool aligned, bool largest) {
+  return {context.narrow(build, Pooling::of(context, 1, 0, aligned, largest)
+                                    .standard(build, context.wide(build, 0), context.wide(build, 1),
+                                              build.cast(context.input(2), kInt64),
+                                              context.real("spatial_scale", 1)))};
 }
 
 }  // namespace
@@ -150,7 +153,7 @@ void addRoiLowerings(Rules& rules) {
   rules.push_back({"MMCVRoiAlign",
                    {"mmdeploy", "mmcv"},
                    kForm,
-                   [](const Site& site) { return singleLevel(site).mmcvVerdict(); },
+                   [](const NodeContext& context) { return singleLevel(context).mmcvVerdict(); },
                    mmcvRoiAlign});
   rules.push_back(
       {"MMCVMultiLevelRoiAlign", {"mmdeploy"}, kForm, checkMultiLevel, multiLevelRoiAlign});
@@ -158,7 +161,7 @@ void addRoiLowerings(Rules& rules) {
                    {"", "TRT"},
                    "`RoiAlign`",
                    always(kRoiOpset),
-                   [](Builder& build, const Site& at) {
+                   [](Builder& build, const NodeContext& at) {
                      return asStandard(build, at, at.integer(kShift, 1) == 1,
                                        at.integer("mode", 1) == 0);
                    }});
@@ -166,7 +169,7 @@ void addRoiLowerings(Rules& rules) {
                    {"ai.graft"},
                    "`RoiAlign`",
                    always(kRoiOpset),
-                   [](Builder& build, const Site& at) {
+                   [](Builder& build, const NodeContext& at) {
                      return asStandard(build, at, at.text(kShift, "half_pixel") == "half_pixel",
                                        at.text("mode", "avg") == "max");
                    }});

@@ -26,23 +26,24 @@ Value* gridSample(Builder& build, Value* map, Value* grid, std::string mode,
   return build.op("GridSample", {map, grid}, std::move(attributes));
 }
 
-std::string choice(const Site& site, const char* name, const std::array<const char*, 3>& names) {
-  const int64_t index = site.integer(name, 0);
+std::string choice(const NodeContext& context, const char* name,
+                   const std::array<const char*, 3>& names) {
+  const int64_t index = context.integer(name, 0);
   return index >= 0 && index < 3 ? names[index] : "";
 }
 
 // The mode and the padding, by their standard names.
-std::array<std::string, 2> modesOf(const Site& site) {
-  if (site.node.op() == "GridSample") {
-    return {site.text("mode", "linear"), site.text("padding_mode", "zeros")};
+std::array<std::string, 2> modesOf(const NodeContext& context) {
+  if (context.node.op() == "GridSample") {
+    return {context.text("mode", "linear"), context.text("padding_mode", "zeros")};
   }
-  return {choice(site, "interpolation_mode", {"linear", "nearest", "cubic"}),
-          choice(site, "padding_mode", {"zeros", "border", "reflection"})};
+  return {choice(context, "interpolation_mode", {"linear", "nearest", "cubic"}),
+          choice(context, "padding_mode", {"zeros", "border", "reflection"})};
 }
 
-Verdict checkSampler(const Site& site) {
-  const auto [mode, padding] = modesOf(site);
-  const bool volume = site.rank(0) == 5 || site.rank(1) == 5;
+Verdict checkSampler(const NodeContext& context) {
+  const auto [mode, padding] = modesOf(context);
+  const bool volume = context.rank(0) == 5 || context.rank(1) == 5;
   if (mode.empty() || padding.empty()) return {.refusal = "a mode is out of range"};
   if (volume && mode == "cubic") return {.refusal = "ORT has no cubic GridSample of a volume"};
   return {volume ? kVolumeOpset : kOpset};
@@ -67,23 +68,23 @@ Value* confined(Builder& build, Value* grid, const std::string& padding) {
                      build.floatScalar(-1));
 }
 
-Values sampler(Builder& build, const Site& site) {
-  auto [mode, padding] = modesOf(site);
-  Value* given = site.wide(build, 1);
+Values sampler(Builder& build, const NodeContext& context) {
+  auto [mode, padding] = modesOf(context);
+  Value* given = context.wide(build, 1);
   Value* grid = confined(build, given, padding);
-  if (site.node.op() == "grid_sampler" && mode == "nearest" && padding == "reflection") {
+  if (context.node.op() == "grid_sampler" && mode == "nearest" && padding == "reflection") {
     grid = reflected(build, grid);
     padding = "border";
   }
-  const bool aligned = site.integer("align_corners", 0) != 0;
-  Value* y = gridSample(build, site.wide(build, 0), grid, mode, padding, aligned);
+  const bool aligned = context.integer("align_corners", 0) != 0;
+  Value* y = gridSample(build, context.wide(build, 0), grid, mode, padding, aligned);
   if (padding != "zeros") {  // a point with a NaN reads 0 all the same
     Value* nans =
         build.reduce("ReduceSum", build.cast(build.op("IsNaN", {given}), kFloat), {-1}, false);
     Value* zero = build.floatScalar(0);
     y = build.where(build.unsqueeze(build.less(zero, nans), 1), zero, y);
   }
-  return {site.narrow(build, y)};
+  return {context.narrow(build, y)};
 }
 
 // One element of an integer input as a vector, and as a constant if it is one.
@@ -111,42 +112,42 @@ Value* attend(Builder& build, Value* value, Value* shapes, Value* starts, Value*
   return build.reduce("ReduceSum", build.mul(build.concat(samples, 3), weights), {3}, false);
 }
 
-int64_t levelsOf(const Site& site) {
-  return std::max({site.size(1, 0), site.size(2, 0), site.size(3, 3), site.size(4, 3)});
+int64_t levelsOf(const NodeContext& context) {
+  return std::max({context.size(1, 0), context.size(2, 0), context.size(3, 3), context.size(4, 3)});
 }
 
-Verdict checkAttention(const Site& site) {
-  const int64_t levels = levelsOf(site);
+Verdict checkAttention(const NodeContext& context) {
+  const int64_t levels = levelsOf(context);
   return {kOpset, levels < 1 || levels > 1024 ? "its number of levels is not known" : ""};
 }
 
-Values pluginAttention(Builder& build, const Site& site) {
-  Value* value = site.wide(build, 0);
-  Value* weights = site.wide(build, 4);
+Values pluginAttention(Builder& build, const NodeContext& context) {
+  Value* value = context.wide(build, 0);
+  Value* weights = context.wide(build, 4);
   const auto dim = [&](int64_t axis) { return build.dim(weights, axis); };
   Value* maps = build.mul(dim(0), dim(2));
-  Value* all = build.plus(build.times(site.wide(build, 3), 2), -1);
+  Value* all = build.plus(build.times(context.wide(build, 3), 2), -1);
   Values grids;
-  for (int64_t level = 0; level < levelsOf(site); ++level) {
+  for (int64_t level = 0; level < levelsOf(context); ++level) {
     Value* own = build.transpose(build.gather(all, build.intScalar(level), 3), {0, 2, 1, 3, 4});
     grids.push_back(shaped(build, own, {maps, dim(1), dim(4), build.ints({2})}));
   }
   Value* flat = shaped(build, build.transpose(weights, {0, 2, 1, 3, 4}),
                        {maps, build.ints({1}), dim(1), build.mul(dim(3), dim(4))});
   Value* depth = build.dim(value, 3);
-  Value* y = attend(build, value, site.input(1), site.input(2), flat, grids);
+  Value* y = attend(build, value, context.input(1), context.input(2), flat, grids);
   y = build.transpose(shaped(build, y, {dim(0), dim(2), depth, dim(1)}), {0, 3, 1, 2});
-  if (site.node.op().starts_with("MMCV")) {
+  if (context.node.op().starts_with("MMCV")) {
     y = shaped(build, y, {dim(0), dim(1), build.mul(dim(2), depth)});
   }
-  return {site.narrow(build, y)};
+  return {context.narrow(build, y)};
 }
 
-Values fusedAttention(Builder& build, const Site& site) {
-  Values grids = {site.wide(build, 3)};
-  for (size_t i = 4; i < site.node.inputs().size(); ++i) grids.push_back(site.wide(build, i));
-  return {site.narrow(build, attend(build, site.wide(build, 0), site.input(1), nullptr,
-                                    site.wide(build, 2), grids))};
+Values fusedAttention(Builder& build, const NodeContext& context) {
+  Values grids = {context.wide(build, 3)};
+  for (size_t i = 4; i < context.node.inputs().size(); ++i) grids.push_back(context.wide(build, i));
+  return {context.narrow(build, attend(build, context.wide(build, 0), context.input(1), nullptr,
+                                       context.wide(build, 2), grids))};
 }
 
 }  // namespace

@@ -12,76 +12,77 @@ using graph::stringAttribute;
 using graph::Value;
 using enum ElementType;
 
-Values instanceNorm(Builder& build, const Site& site) {
-  return {site.narrow(build,
-                      build.op("InstanceNormalization",
-                               {site.wide(build, 0), site.wide(build, 1), site.wide(build, 2)},
-                               {graph::floatAttribute("epsilon", site.real("epsilon", 1e-5F))}))};
+Values instanceNorm(Builder& build, const NodeContext& context) {
+  return {context.narrow(
+      build, build.op("InstanceNormalization",
+                      {context.wide(build, 0), context.wide(build, 1), context.wide(build, 2)},
+                      {graph::floatAttribute("epsilon", context.real("epsilon", 1e-5F))}))};
 }
 
-Verdict checkBicubic(const Site& site) {
-  return {13, site.numbers("scale_factor").size() == 2 ? "" : "it lacks two scale factors"};
+Verdict checkBicubic(const NodeContext& context) {
+  return {13, context.numbers("scale_factor").size() == 2 ? "" : "it lacks two scale factors"};
 }
 
-Values bicubic(Builder& build, const Site& site) {
-  const std::vector<double> given = site.numbers("scale_factor");
+Values bicubic(Builder& build, const NodeContext& context) {
+  const std::vector<double> given = context.numbers("scale_factor");
   Value* factors = build.constant(Tensor::of<float>({2}, {given.begin(), given.end()}));
-  Value* shape = build.op("Shape", {site.input(0)});
+  Value* shape = build.op("Shape", {context.input(0)});
   Value* sides = build.mul(build.cast(build.slice(shape, 0, 2, 4), kFloat), factors);
   Value* sizes =
       build.concat({build.slice(shape, 0, 0, 2), build.cast(build.plus(sides, 1e-3F), kInt64)}, 0);
-  const bool aligned = site.integer("align_corners", 1) != 0;
-  return {build.op("Resize", {site.input(0), nullptr, nullptr, sizes},
+  const bool aligned = context.integer("align_corners", 1) != 0;
+  return {build.op("Resize", {context.input(0), nullptr, nullptr, sizes},
                    {stringAttribute("mode", "cubic"),
                     stringAttribute("coordinate_transformation_mode",
                                     aligned ? "align_corners" : "half_pixel")})};
 }
 
-Verdict checkGather(const Site& site) {
-  return {12, site.rank(1) < 1 ? "the rank of its indices is not known" : ""};
+Verdict checkGather(const NodeContext& context) {
+  return {12, context.rank(1) < 1 ? "the rank of its indices is not known" : ""};
 }
 
-Values gatherTopk(Builder& build, const Site& site) {
-  Value* indices = build.unsqueeze(build.cast(site.input(1), kInt64), site.rank(1));
-  return {build.op("GatherND", {site.input(0), indices},
-                   {intAttribute("batch_dims", site.rank(1) - 1)})};
+Values gatherTopk(Builder& build, const NodeContext& context) {
+  Value* indices = build.unsqueeze(build.cast(context.input(1), kInt64), context.rank(1));
+  return {build.op("GatherND", {context.input(0), indices},
+                   {intAttribute("batch_dims", context.rank(1) - 1)})};
 }
 
-Values gridPriors(Builder& build, const Site& site) {
-  Value* height = build.dim(site.input(1), 0);
-  Value* width = build.dim(site.input(2), 0);
+Values gridPriors(Builder& build, const NodeContext& context) {
+  Value* height = build.dim(context.input(1), 0);
+  Value* width = build.dim(context.input(2), 0);
   const auto shifts = [&](Value* count, const char* stride, Value* ones, float forX) {
-    return build.mul(shaped(build, ramp(build, count, site.real(stride, 1)), {count, ones}),
+    return build.mul(shaped(build, ramp(build, count, context.real(stride, 1)), {count, ones}),
                      build.constant(Tensor::of<float>({4}, {forX, 1 - forX, forX, 1 - forX})));
   };
   Value* cells = build.add(shifts(height, "stride_h", build.ints({1, 1, 1}), 0),
                            shifts(width, "stride_w", build.ints({1, 1}), 1));
-  Value* rows = build.mul(build.mul(height, width), build.dim(site.input(0), 0));
-  return {site.narrow(
-      build, shaped(build, build.add(cells, site.wide(build, 0)), {rows, build.ints({4})}))};
+  Value* rows = build.mul(build.mul(height, width), build.dim(context.input(0), 0));
+  return {context.narrow(
+      build, shaped(build, build.add(cells, context.wide(build, 0)), {rows, build.ints({4})}))};
 }
 
-Values dotProductAttention(Builder& build, const Site& site) {
-  Value* root = build.op("Sqrt", {build.cast(build.dim(site.input(0), 2), kFloat)});
+Values dotProductAttention(Builder& build, const NodeContext& context) {
+  Value* root = build.op("Sqrt", {build.cast(build.dim(context.input(0), 2), kFloat)});
   Value* scores = build.div(
-      build.op("MatMul", {site.wide(build, 0), build.transpose(site.wide(build, 1), {0, 2, 1})}),
+      build.op("MatMul",
+               {context.wide(build, 0), build.transpose(context.wide(build, 1), {0, 2, 1})}),
       root);
-  if (Value* mask = site.wide(build, 3)) scores = build.add(scores, mask);
+  if (Value* mask = context.wide(build, 3)) scores = build.add(scores, mask);
   Value* shares = build.op("Softmax", {scores}, {intAttribute("axis", 2)});
-  return {site.narrow(build, build.op("MatMul", {shares, site.wide(build, 2)})),
-          site.narrow(build, shares)};
+  return {context.narrow(build, build.op("MatMul", {shares, context.wide(build, 2)})),
+          context.narrow(build, shares)};
 }
 
-Verdict checkCornerPool(const Site& site) {
-  const int64_t mode = site.integer("mode", -1);
+Verdict checkCornerPool(const NodeContext& context) {
+  const int64_t mode = context.integer("mode", -1);
   return {13, mode < 0 || mode > 3 ? "its mode is out of range" : ""};
 }
 
 // Each step doubles how far a pixel has looked. An open size takes a Loop of them.
-Values cornerPool(Builder& build, const Site& site) {
-  const int64_t mode = site.integer("mode", 0);
+Values cornerPool(Builder& build, const NodeContext& context) {
+  const int64_t mode = context.integer("mode", 0);
   const int64_t axis = mode < 2 ? 2 : 3;
-  Value* x = site.input(0);
+  Value* x = context.input(0);
   Value* size = build.dim(x, axis);
   Value* places = build.iota(size);
   Value* last = build.sub(size, build.ints({1}));
@@ -90,7 +91,7 @@ Values cornerPool(Builder& build, const Site& site) {
                                   : build.op("Max", {build.sub(places, reach), build.ints({0})});
     return build.op("Max", {map, build.gather(map, others, axis)});
   };
-  if (const int64_t known = site.size(0, axis); site.facts.fixedSizes && known >= 0) {
+  if (const int64_t known = context.size(0, axis); context.info.fixedSizes && known >= 0) {
     for (int64_t reach = 1; reach < std::max<int64_t>(known, 2); reach *= 2) {
       x = step(x, build.ints({reach}));
     }
@@ -102,7 +103,7 @@ Values cornerPool(Builder& build, const Site& site) {
   graph::Graph& outer = rewriter.enter(rewriter.addNested(loop, "body"));
   const std::array types = {
       graph::tensorType(kBool, {1}),
-      graph::tensorType(site.type(0) == kHalf ? kHalf : kFloat, Shape(4, kDynamic)),
+      graph::tensorType(context.type(0) == kHalf ? kHalf : kFloat, Shape(4, kDynamic)),
       graph::tensorType(kInt64, {1})};
   rewriter.addInput(graph::tensorType(kInt64, {}));
   rewriter.addInput(types[0]);

@@ -11,22 +11,22 @@ using graph::Node;
 using graph::Value;
 using enum ElementType;
 
-int64_t Site::rank(size_t index) const {
-  const auto& shape = facts.shapes.at(node.input(index)).shape;
+int64_t NodeContext::rank(size_t index) const {
+  const auto& shape = info.shapes.at(node.input(index)).shape;
   return shape ? std::ssize(*shape) : -1;
 }
 
-int64_t Site::size(size_t index, size_t axis) const {
-  const auto& shape = facts.shapes.at(node.input(index)).shape;
+int64_t NodeContext::size(size_t index, size_t axis) const {
+  const auto& shape = info.shapes.at(node.input(index)).shape;
   return shape && axis < shape->size() ? (*shape)[axis] : kDynamic;
 }
 
-std::string Site::text(std::string_view name, const std::string& fallback) const {
+std::string NodeContext::text(std::string_view name, const std::string& fallback) const {
   const auto* attribute = node.attribute(name);
   return attribute == nullptr ? fallback : std::string(attribute->s());
 }
 
-std::vector<double> Site::numbers(std::string_view name) const {
+std::vector<double> NodeContext::numbers(std::string_view name) const {
   const auto* attribute = node.attribute(name);
   if (attribute == nullptr) return {};
   if (attribute->has_i() || attribute->has_f()) return {real(name, 0)};
@@ -35,12 +35,12 @@ std::vector<double> Site::numbers(std::string_view name) const {
   return values;
 }
 
-Value* Site::wide(Builder& build, size_t index) const {
+Value* NodeContext::wide(Builder& build, size_t index) const {
   Value* value = node.optionalInput(index);
   return value == nullptr || type(index) == kFloat ? value : build.cast(value, kFloat);
 }
 
-Value* Site::narrow(Builder& build, Value* result) const {
+Value* NodeContext::narrow(Builder& build, Value* result) const {
   if (type(0) == kUnknown) return build.op("CastLike", {result, input(0)});
   return type(0) == kFloat ? result : build.cast(result, type(0));
 }
@@ -53,7 +53,7 @@ const Rule* findRule(const Rules& rules, const Node& node) {
   return found == rules.end() ? nullptr : &*found;
 }
 
-std::vector<std::string> substitute(graph::Model& model, const Rules& rules, const Facts& facts,
+std::vector<std::string> substitute(graph::Model& model, const Rules& rules, const ModelInfo& info,
                                     const std::string& prefix) {
   int64_t opset = 0;
   const auto accepted = [&] {
@@ -61,7 +61,7 @@ std::vector<std::string> substitute(graph::Model& model, const Rules& rules, con
     model.graph().forEachNode([&](Node& node) {
       const Rule* rule = findRule(rules, node);
       if (rule == nullptr) return;
-      const Verdict verdict = rule->check({node, facts});
+      const Verdict verdict = rule->check({node, info});
       if (!verdict.refusal.empty()) return;
       opset = std::max(opset, verdict.opset);
       found.emplace_back(&node, rule);
@@ -77,7 +77,7 @@ std::vector<std::string> substitute(graph::Model& model, const Rules& rules, con
   std::set<std::string> domains;
   for (const auto& [node, rule] : accepted()) {
     rewriter.enter(node->graph());
-    const Values outputs = rule->write(build, {*node, facts});
+    const Values outputs = rule->write(build, {*node, info});
     replaced.push_back(node->describe());
     if (!node->isStandard()) domains.insert(node->domain());
     for (size_t i = 0; i < std::min(outputs.size(), node->outputs().size()); ++i) {

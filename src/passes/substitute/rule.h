@@ -15,7 +15,7 @@ namespace graft::passes {
 using Values = std::vector<graph::Value*>;
 
 /// What is known of a model while rules are applied to it.
-struct Facts {
+struct ModelInfo {
   graph::ShapeTable shapes;
   /// Those shapes hold for every input, but for the batch and the counts of selected rows.
   bool fixedSizes = false;
@@ -24,12 +24,12 @@ struct Facts {
 };
 
 /// The node that a rule looks at.
-struct Site {
+struct NodeContext {
   graph::Node& node;
-  const Facts& facts;
+  const ModelInfo& info;
 
   graph::Value* input(size_t index) const { return &node.input(index); }
-  ElementType type(size_t index) const { return facts.shapes.at(node.input(index)).type; }
+  ElementType type(size_t index) const { return info.shapes.at(node.input(index)).type; }
   /// -1 if it is unknown.
   int64_t rank(size_t index) const;
   /// kDynamic if it is unknown.
@@ -64,22 +64,22 @@ struct Rule {
   std::vector<std::string> domains;
   /// For the support table.
   std::string form;
-  std::function<Verdict(const Site&)> check;
+  std::function<Verdict(const NodeContext&)> check;
   /// Returns the values that take the place of the node's outputs; null for one that is unused.
-  std::function<Values(graph::Builder&, const Site&)> write;
+  std::function<Values(graph::Builder&, const NodeContext&)> write;
 };
 
 using Rules = std::vector<Rule>;
 
 /// The check of a rule that takes every node.
 inline auto always(int64_t opset) {
-  return [opset](const Site&) { return Verdict{opset}; };
+  return [opset](const NodeContext&) { return Verdict{opset}; };
 }
 
 /// The same for a rule that calls `narrow`, which takes CastLike where the type is unknown.
 inline auto narrowing(int64_t opset) {
-  return [opset](const Site& site) {
-    return Verdict{site.type(0) == ElementType::kUnknown ? std::max<int64_t>(opset, 15) : opset};
+  return [opset](const NodeContext& context) {
+    return Verdict{context.type(0) == ElementType::kUnknown ? std::max<int64_t>(opset, 15) : opset};
   };
 }
 
@@ -87,7 +87,7 @@ const Rule* findRule(const Rules& rules, const graph::Node& node);
 
 /// Applies the rules in all graphs, and raises the opset where it must. Returns the nodes that were
 /// replaced, as phrases.
-std::vector<std::string> substitute(graph::Model& model, const Rules& rules, const Facts& facts,
+std::vector<std::string> substitute(graph::Model& model, const Rules& rules, const ModelInfo& info,
                                     const std::string& prefix);
 
 /// Reshapes to vectors of int64, joined. A size of 0 is taken as it stands. Needs opset 14.

@@ -106,13 +106,13 @@ TensorRt::TensorRt(Options options, std::string_view model)
   if (hasUnnamedSize_ && std::ranges::count(nodes_, variable("MOCK_REFUSES"), &Node::op) > 0) {
     throw Failure(ORT_FAIL, "an input has a size with neither value nor name");
   }
-  const auto least = profile("min");
+  const auto minimum = profile("min");
   bool lacksProfile = hasOpenInnerInput();
   for (const auto& [name, shape] : inputs_) {
     const bool open = isShapeTensor(name) || std::ranges::count(shape, -1) > 0;
-    lacksProfile = lacksProfile || (open && !least.contains(name));
+    lacksProfile = lacksProfile || (open && !minimum.contains(name));
   }
-  if (lacksProfile && !least.empty()) throw Failure(ORT_EP_FAIL, "an open input has no profile");
+  if (lacksProfile && !minimum.empty()) throw Failure(ORT_EP_FAIL, "an open input has no profile");
   if (!lacksProfile) loadOrBuild();
 }
 
@@ -169,10 +169,10 @@ std::map<std::string, TensorRt::Numbers> TensorRt::profile(const std::string& wh
 }
 
 void TensorRt::checkProfile() const {
-  auto least = profile("min");
+  auto minimum = profile("min");
   auto usual = profile("opt");
   auto largest = profile("max");
-  for (const auto& [name, numbers] : least) {
+  for (const auto& [name, numbers] : minimum) {
     if (variable("MOCK_TENSORRT") == "10.11" && isShapeTensor(name)) {
       std::swap(usual[name], largest[name]);
     }

@@ -58,7 +58,7 @@ bool nameEllipsis(const Edit& edit) {
     if (first == std::string::npos) continue;
     const int64_t count = edit.rank(i) + std::ssize(kEllipsis) - std::ssize(terms[i]);
     if (edit.rank(i) < 0 || count < 0) return false;
-    const Shape shape = edit.facts.shape(*edit.input(i)).value_or(Shape(edit.rank(i), kDynamic));
+    const Shape shape = edit.info.shape(*edit.input(i)).value_or(Shape(edit.rank(i), kDynamic));
     const auto begin = shape.begin() + static_cast<int64_t>(first);
     covered.emplace_back(begin, begin + count);
   }
@@ -79,7 +79,7 @@ void addEinsum(Table& table) {
                    {"Einsum"},
                    {},
                    {"TensorRT reads only lower-case labels", "rename them"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      return std::ranges::any_of(textOf(node, "equation"), [](unsigned char c) {
                        return std::isupper(c) != 0;
                      });
@@ -89,7 +89,7 @@ void addEinsum(Table& table) {
                    {"Einsum"},
                    {8, 10},
                    {"TensorRT takes no ellipsis in an equation", "name every axis"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      return textOf(node, "equation").find('.') != std::string::npos;
                    },
                    {"Its axes get labels, where none broadcasts", nameEllipsis}});
@@ -97,7 +97,7 @@ void addEinsum(Table& table) {
                    {"Einsum"},
                    {8, 10},
                    {"TensorRT takes no diagonal, and at most two operands"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      const std::string equation = textOf(node, "equation");
                      const std::string inputs = equation.substr(0, equation.find('-'));
                      return node.inputs().size() > 2 ||
@@ -105,8 +105,8 @@ void addEinsum(Table& table) {
                    }});
 }
 
-bool isScaledInHalf(const Node& node, const Facts& facts) {
-  return hasType(kHalf)(node, facts) &&
+bool isScaledInHalf(const Node& node, const ValueInfo& info) {
+  return hasType(kHalf)(node, info) &&
          (node.floatAttribute("alpha", 1) != 1 || node.floatAttribute("beta", 1) != 1);
 }
 
@@ -129,8 +129,8 @@ void addProducts(Table& table) {
                    {"MatMul"},
                    {},
                    {"TensorRT drops the wrong axis after a vector times a batch of matrices"},
-                   [](const Node& node, const Facts& facts) {
-                     return facts.rank(node.input(0)) == 1 && facts.rank(node.input(1)) > 2;
+                   [](const Node& node, const ValueInfo& info) {
+                     return info.rank(node.input(0)) == 1 && info.rank(node.input(1)) > 2;
                    },
                    {"The vector becomes a row",
                     [](const Edit& edit) {
@@ -165,20 +165,20 @@ bool shiftByMaximum(const Edit& edit) {
       build.op("Log", {sum}), keep ? shift : build.reduce("ReduceMax", shift, axes, false))});
 }
 
-bool isInteger(const Node& node, const Facts& facts) {
-  return hasType(kInt32)(node, facts) || hasType(kInt64)(node, facts);
+bool isInteger(const Node& node, const ValueInfo& info) {
+  return hasType(kInt32)(node, info) || hasType(kInt64)(node, info);
 }
 
 // float32 counts exactly up to 2^24, which is far above an axis that is short in the example.
 bool countInFloat(const Edit& edit) {
   constexpr int64_t kShortAxis = 1 << 16;
   const Node* source = edit.input()->producer();
-  while (source != nullptr && source->is("Cast") && edit.facts.type(source->input(0)) != kBool &&
-         isInteger(*source, edit.facts)) {
+  while (source != nullptr && source->is("Cast") && edit.info.type(source->input(0)) != kBool &&
+         isInteger(*source, edit.info)) {
     source = source->input(0).producer();
   }
-  const Shape* shape = edit.facts.example().find(*edit.input());
-  if (source == nullptr || !source->is("Cast") || !hasType(kBool)(*source, edit.facts) ||
+  const Shape* shape = edit.info.example().find(*edit.input());
+  if (source == nullptr || !source->is("Cast") || !hasType(kBool)(*source, edit.info) ||
       shape == nullptr || shape->empty() || std::ranges::max(*shape) > kShortAxis) {
     return false;
   }
@@ -221,11 +221,11 @@ void addTypes(Table& table) {
                    {"Pow"},
                    {8, 10},
                    {"TensorRT needs both operands in one floating type", "cast them to float32"},
-                   [](const Node& node, const Facts& facts) {
-                     const ElementType exponent = facts.type(node.input(1));
-                     return isInteger(node, facts) ||
-                            (exponent != kUnknown && !hasType(exponent)(node, facts) &&
-                             !hasType(kUnknown)(node, facts));
+                   [](const Node& node, const ValueInfo& info) {
+                     const ElementType exponent = info.type(node.input(1));
+                     return isInteger(node, info) ||
+                            (exponent != kUnknown && !hasType(exponent)(node, info) &&
+                             !hasType(kUnknown)(node, info));
                    },
                    {"A floating power is computed in float32", [](const Edit& edit) {
                       if (edit.type() != kFloat && edit.type() != kHalf) return false;
@@ -243,7 +243,7 @@ void addArithmetic(Table& table) {
                    {"ReduceLogSumExp"},
                    {},
                    {"TensorRT's form of it overflows"},
-                   [](const Node&, const Facts&) { return true; },
+                   [](const Node&, const ValueInfo&) { return true; },
                    {"The maximum is subtracted first", shiftByMaximum},
                    kMisread});
   table.push_back(
@@ -251,7 +251,7 @@ void addArithmetic(Table& table) {
        {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"},
        {},
        {"TensorRT ignores its seed", "export it without one"},
-       [](const Node& node, const Facts&) { return node.attribute("seed") != nullptr; }});
+       [](const Node& node, const ValueInfo&) { return node.attribute("seed") != nullptr; }});
 }
 
 }  // namespace graft::compiler::conditions

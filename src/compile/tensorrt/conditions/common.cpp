@@ -22,10 +22,10 @@ std::optional<std::vector<float>> floatsOf(const Node& node, size_t input) {
   return std::vector(numbers.begin(), numbers.end());
 }
 
-bool hasFixedShape(const Value& value, const Facts& facts) {
-  return isStatic(facts.shape(value).value_or(Shape{kDynamic})) ||
-         (facts.hasFixedInputs() && !facts.isUnbounded(value) &&
-          facts.example().find(value) != nullptr);
+bool hasFixedShape(const Value& value, const ValueInfo& info) {
+  return isStatic(info.shape(value).value_or(Shape{kDynamic})) ||
+         (info.hasFixedInputs() && !info.isUnbounded(value) &&
+          info.example().find(value) != nullptr);
 }
 
 bool isNonZero(const Value* value) {
@@ -36,33 +36,33 @@ bool isNonZero(const Value* value) {
 }
 
 Test differs(const char* key, int64_t usual) {
-  return [=](const Node& node, const Facts&) { return node.intAttribute(key, usual) != usual; };
+  return [=](const Node& node, const ValueInfo&) { return node.intAttribute(key, usual) != usual; };
 }
 
 Test textDiffers(const char* key, const char* usual) {
-  return [=](const Node& node, const Facts&) { return textOf(node, key, usual) != usual; };
+  return [=](const Node& node, const ValueInfo&) { return textOf(node, key, usual) != usual; };
 }
 
 Test rankOutside(int64_t min, int64_t max) {
-  return [=](const Node& node, const Facts& facts) {
-    const int64_t rank = node.optionalInput(0) == nullptr ? -1 : facts.rank(node.input(0));
+  return [=](const Node& node, const ValueInfo& info) {
+    const int64_t rank = node.optionalInput(0) == nullptr ? -1 : info.rank(node.input(0));
     return rank >= 0 && (rank < min || rank > max);
   };
 }
 
 Test hasType(ElementType type) {
-  return [=](const Node& node, const Facts& facts) { return facts.type(node.input(0)) == type; };
+  return [=](const Node& node, const ValueInfo& info) { return info.type(node.input(0)) == type; };
 }
 
 Test notStored(size_t input) {
-  return [=](const Node& node, const Facts&) {
+  return [=](const Node& node, const ValueInfo&) {
     return node.optionalInput(input) != nullptr && !node.input(input).isConstant();
   };
 }
 
 Test notFolded(size_t input) {
-  return [=](const Node& node, const Facts& facts) {
-    return node.optionalInput(input) != nullptr && !facts.isConstant(node.input(input));
+  return [=](const Node& node, const ValueInfo& info) {
+    return node.optionalInput(input) != nullptr && !info.isConstant(node.input(input));
   };
 }
 

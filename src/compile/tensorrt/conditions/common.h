@@ -13,7 +13,7 @@ using graph::Node;
 using graph::Value;
 using Ints = std::vector<int64_t>;
 using Table = std::vector<Condition>;
-using Test = std::function<bool(const Node&, const Facts&)>;
+using Test = std::function<bool(const Node&, const ValueInfo&)>;
 
 inline constexpr bool kMisread = true;
 inline constexpr const char* kMakeConstant = "export it as a constant";
@@ -34,7 +34,7 @@ Ints intsOf(const Node& node, const char* key);
 std::optional<std::vector<float>> floatsOf(const Node& node, size_t input);
 /// Counted from the front.
 inline int64_t axisOf(int64_t axis, int64_t rank) { return axis < 0 ? axis + rank : axis; }
-bool hasFixedShape(const Value& value, const Facts& facts);
+bool hasFixedShape(const Value& value, const ValueInfo& info);
 /// Whether it is given, and may hold anything but zeros.
 bool isNonZero(const Value* value);
 

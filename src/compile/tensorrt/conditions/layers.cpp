@@ -4,9 +4,9 @@
 namespace graft::compiler::conditions {
 namespace {
 
-bool hasAttentionExtras(const Node& node, const Facts& facts) {
+bool hasAttentionExtras(const Node& node, const ValueInfo& info) {
   return node.optionalInput(4) != nullptr || node.optionalInput(6) != nullptr ||
-         node.floatAttribute("softcap", 0) != 0 || rankOutside(4, 4)(node, facts);
+         node.floatAttribute("softcap", 0) != 0 || rankOutside(4, 4)(node, info);
 }
 
 void addQuantisation(Table& table) {
@@ -15,16 +15,16 @@ void addQuantisation(Table& table) {
        {"DequantizeLinear", "QuantizeLinear"},
        {},
        {"TensorRT quantises to int8, with a zero point of 0", "quantise symmetrically, to int8"},
-       [](const Node& node, const Facts& facts) {
+       [](const Node& node, const ValueInfo& info) {
          const Value& integers = node.is("QuantizeLinear") ? node.output() : node.input(0);
-         return isNonZero(node.optionalInput(2)) || facts.type(integers) == kUint8 ||
-                (node.is("QuantizeLinear") && facts.type(integers) != kInt8);
+         return isNonZero(node.optionalInput(2)) || info.type(integers) == kUint8 ||
+                (node.is("QuantizeLinear") && info.type(integers) != kInt8);
        }});
   table.push_back({"scale-sign",
                    {"DequantizeLinear", "QuantizeLinear"},
                    {},
                    {"TensorRT needs scales above 0"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      return std::ranges::any_of(floatsOf(node, 1).value_or(std::vector<float>()),
                                                 [](float scale) { return !(scale > 0); });
                    }});
@@ -38,7 +38,7 @@ void addLayers(Table& table) {
        {"Dropout"},
        {},
        {"it may be in training mode", "export the model in eval mode"},
-       [](const Node& node, const Facts&) { return isNonZero(node.optionalInput(2)); }});
+       [](const Node& node, const ValueInfo&) { return isNonZero(node.optionalInput(2)); }});
   table.push_back({"batch-norm-training",
                    {"BatchNormalization"},
                    {},
@@ -50,16 +50,16 @@ void addLayers(Table& table) {
                    {"TensorRT 8.6 needs 3 to 5 axes for it, and its scale and bias stored in the "
                     "model",
                     "--target tensorrt-10"},
-                   [](const Node& node, const Facts& facts) {
-                     return rankOutside(3, 5)(node, facts) || notStored(1)(node, facts) ||
-                            notStored(2)(node, facts);
+                   [](const Node& node, const ValueInfo& info) {
+                     return rankOutside(3, 5)(node, info) || notStored(1)(node, info) ||
+                            notStored(2)(node, info);
                    }});
   table.push_back({"group-norm-scales",
                    {"GroupNormalization"},
                    {8, 10},
                    {"it has the scales of opset 21, which TensorRT reads from 10.9 on",
                     "use InstanceNormalization"},
-                   [](const Node&, const Facts& facts) { return facts.model().opset() >= 21; },
+                   [](const Node&, const ValueInfo& info) { return info.model().opset() >= 21; },
                    asFunction()});
   table.push_back(
       {"attention-extras",

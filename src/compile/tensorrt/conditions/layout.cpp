@@ -17,7 +17,7 @@ bool writeSplitSizes(const Edit& edit) {
   graph::Builder& build = edit.build;
   const int64_t parts = std::ssize(edit.node.outputs());
   const int64_t axis = edit.node.intAttribute("axis", 0);
-  const Shape shape = edit.facts.shape(edit.node.input(0)).value_or(Shape{});
+  const Shape shape = edit.info.shape(edit.node.input(0)).value_or(Shape{});
   if (const int64_t length = shape.empty() ? kDynamic : shape.at(axisOf(axis, std::ssize(shape)));
       length >= 0) {
     Ints sizes(parts, (length + parts - 1) / parts);
@@ -32,15 +32,15 @@ bool writeSplitSizes(const Edit& edit) {
   return edit.remove("num_outputs");
 }
 
-bool slicesUnnamedAxes(const Node& node, const Facts& facts) {
+bool slicesUnnamedAxes(const Node& node, const ValueInfo& info) {
   if (node.inputs().size() < 3 || node.optionalInput(3) != nullptr) return false;
-  return node.inputs().size() > 3 || (facts.usualCount(node.input(1)) >= 0 &&
-                                      facts.usualCount(node.input(1)) != facts.rank(node.input(0)));
+  return node.inputs().size() > 3 || (info.usualCount(node.input(1)) >= 0 &&
+                                      info.usualCount(node.input(1)) != info.rank(node.input(0)));
 }
 
 bool nameSliceAxes(const Edit& edit) {
-  const int64_t count = edit.facts.usualCount(edit.node.input(1));
-  const ElementType type = edit.facts.type(edit.node.input(1));
+  const int64_t count = edit.info.usualCount(edit.node.input(1));
+  const ElementType type = edit.info.type(edit.node.input(1));
   if (count < 0 || type == kUnknown) return false;
   Ints axes(count);
   std::iota(axes.begin(), axes.end(), 0);
@@ -62,14 +62,14 @@ bool padAllAxes(const Edit& edit) {
   return edit.keepInputs(edit.node.optionalInput(2) == nullptr ? 2 : 3);
 }
 
-bool padsInwards(const Node& node, const Facts&) {
+bool padsInwards(const Node& node, const ValueInfo&) {
   return std::ranges::any_of(node.ints("pads", 1).value_or(Ints{}),
                              [](int64_t pad) { return pad < 0; });
 }
 
 bool sliceAfterPadding(const Edit& edit) {
   if (edit.node.optionalInput(1) == nullptr || edit.node.optionalInput(3) != nullptr ||
-      textDiffers("mode", "constant")(edit.node, edit.facts)) {
+      textDiffers("mode", "constant")(edit.node, edit.info)) {
     return false;
   }
   const Ints pads = edit.node.ints("", 1).value();
@@ -88,15 +88,15 @@ bool sliceAfterPadding(const Edit& edit) {
 }
 
 // Its length is the rank of the result.
-bool hasShapeOfOpenLength(const Node& node, const Facts& facts) {
+bool hasShapeOfOpenLength(const Node& node, const ValueInfo& info) {
   const Value* shape = node.optionalInput(node.is("ConstantOfShape") ? 0 : 1);
   const Node* source = shape == nullptr ? nullptr : shape->producer();
-  if (source == nullptr || isStatic(facts.shape(*shape).value_or(Shape{kDynamic}))) return false;
+  if (source == nullptr || isStatic(info.shape(*shape).value_or(Shape{kDynamic}))) return false;
   const auto cutByContents = [&](const Value* part) {
     const Node* cut = part->producer();
     if (cut == nullptr || !cut->is("Slice")) return false;
     return std::ranges::any_of(cut->inputs().subspan(1), [&](const Value* v) {
-      return v != nullptr && !facts.isFromShapes(*v);
+      return v != nullptr && !info.isFromShapes(*v);
     });
   };
   return source->is("Concat") ? std::ranges::any_of(source->inputs(), cutByContents)
@@ -108,7 +108,7 @@ void addCuts(Table& table) {
                    {"Shape"},
                    {8, 10},
                    {"TensorRT may ignore its start and end"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      return node.intAttribute("start", 0) != 0 || node.attribute("end") != nullptr;
                    },
                    {"A Slice of the whole shape", sliceTheShape},
@@ -118,7 +118,7 @@ void addCuts(Table& table) {
        {"Split"},
        {8, 10},
        {"TensorRT may round the lengths of its parts down"},
-       [](const Node& node, const Facts&) { return node.attribute("num_outputs") != nullptr; },
+       [](const Node& node, const ValueInfo&) { return node.attribute("num_outputs") != nullptr; },
        {"The lengths are written out", writeSplitSizes},
        kMisread});
   table.push_back({"slice-axes",
@@ -127,23 +127,25 @@ void addCuts(Table& table) {
                    {"TensorRT needs its axes named, unless it cuts them all"},
                    slicesUnnamedAxes,
                    {"They are written out", nameSliceAxes}});
-  table.push_back({"pad-some-axes",
-                   {"Pad"},
-                   {8, 10},
-                   {"TensorRT needs pads for all axes"},
-                   [](const Node& node, const Facts&) { return node.optionalInput(3) != nullptr; },
-                   {"The other axes are filled in", padAllAxes}});
+  table.push_back(
+      {"pad-some-axes",
+       {"Pad"},
+       {8, 10},
+       {"TensorRT needs pads for all axes"},
+       [](const Node& node, const ValueInfo&) { return node.optionalInput(3) != nullptr; },
+       {"The other axes are filled in", padAllAxes}});
   table.push_back({"pad-negative",
                    {"Pad"},
                    {8, 10},
                    {"TensorRT takes no negative pads", "cut with a Slice"},
                    padsInwards,
                    {"A Slice cuts, where it pads with a constant", sliceAfterPadding}});
-  table.push_back({"pad-wrap",
-                   {"Pad"},
-                   {8, 8},
-                   {"TensorRT 8.6 lacks the mode 'wrap'", "--target tensorrt-10"},
-                   [](const Node& node, const Facts&) { return textOf(node, "mode") == "wrap"; }});
+  table.push_back(
+      {"pad-wrap",
+       {"Pad"},
+       {8, 8},
+       {"TensorRT 8.6 lacks the mode 'wrap'", "--target tensorrt-10"},
+       [](const Node& node, const ValueInfo&) { return textOf(node, "mode") == "wrap"; }});
 }
 
 void addScatters(Table& table) {
@@ -163,10 +165,10 @@ void addScatters(Table& table) {
                    {"TensorScatter"},
                    {},
                    {"TensorRT updates a cache of 4 axes, linearly along the third"},
-                   [](const Node& node, const Facts& facts) {
-                     return rankOutside(4, 4)(node, facts) ||
+                   [](const Node& node, const ValueInfo& info) {
+                     return rankOutside(4, 4)(node, info) ||
                             axisOf(node.intAttribute("axis", -2), 4) != 2 ||
-                            textDiffers("mode", "linear")(node, facts);
+                            textDiffers("mode", "linear")(node, info);
                    }});
 }
 
@@ -175,8 +177,8 @@ void addScatters(Table& table) {
 void addLayout(Table& table) {
   addCuts(table);
   addScatters(table);
-  const auto isOpen = [](const Node& node, const Facts& facts) {
-    return !hasFixedShape(node.input(0), facts);
+  const auto isOpen = [](const Node& node, const ValueInfo& info) {
+    return !hasFixedShape(node.input(0), info);
   };
   table.push_back({"fixed-shape",
                    {"EyeLike"},
@@ -187,9 +189,9 @@ void addLayout(Table& table) {
                    {"Squeeze"},
                    {},
                    {"TensorRT needs its axes named, unless the shape is fixed", "name them"},
-                   [=](const Node& node, const Facts& facts) {
+                   [=](const Node& node, const ValueInfo& info) {
                      return node.attribute("axes") == nullptr && node.optionalInput(1) == nullptr &&
-                            isOpen(node, facts);
+                            isOpen(node, info);
                    }});
   table.push_back(
       {"shape-length",

@@ -4,7 +4,7 @@
 namespace graft::compiler::conditions {
 namespace {
 
-bool directionsDiffer(const Node& node, const Facts&) {
+bool directionsDiffer(const Node& node, const ValueInfo&) {
   if (textOf(node, "direction") != "bidirectional") return false;
   const auto halvesDiffer = [](const auto& list) {
     const auto middle = list.begin() + list.size() / 2;
@@ -16,7 +16,7 @@ bool directionsDiffer(const Node& node, const Facts&) {
   });
 }
 
-bool skipsAnOutput(const Node& node, const Facts&) {
+bool skipsAnOutput(const Node& node, const ValueInfo&) {
   return !std::ranges::is_partitioned(node.outputs(), [](const Value* v) { return v != nullptr; });
 }
 
@@ -40,13 +40,14 @@ void addRecurrent(Table& table) {
                    {},
                    {"TensorRT does not couple the input and forget gates"},
                    differs("input_forget", 0)});
-  table.push_back({"lstm-clip",
-                   {"LSTM"},
-                   {},
-                   {"TensorRT clips the cell state too, and ONNX Runtime only the gates"},
-                   [](const Node& node, const Facts&) { return node.attribute("clip") != nullptr; },
-                   {},
-                   kMisread});
+  table.push_back(
+      {"lstm-clip",
+       {"LSTM"},
+       {},
+       {"TensorRT clips the cell state too, and ONNX Runtime only the gates"},
+       [](const Node& node, const ValueInfo&) { return node.attribute("clip") != nullptr; },
+       {},
+       kMisread});
   table.push_back({"batch-first",
                    layers,
                    {},
@@ -65,18 +66,18 @@ void addRecurrent(Table& table) {
                    {"GRU", "RNN"},
                    {10},
                    {"TensorRT starts it from a state in float32"},
-                   [](const Node& node, const Facts& facts) {
-                     return node.optionalInput(5) == nullptr && hasType(kHalf)(node, facts);
+                   [](const Node& node, const ValueInfo& info) {
+                     return node.optionalInput(5) == nullptr && hasType(kHalf)(node, info);
                    },
                    {"It gets a state of zeros in float16", addZeroState}});
 }
 
-bool branchesDiffer(const Node& node, const Facts& facts, bool inSize) {
+bool branchesDiffer(const Node& node, const ValueInfo& info, bool inSize) {
   if (node.nested().size() != 2) return true;
   return !std::ranges::equal(node.nested()[0].graph->outputs(), node.nested()[1].graph->outputs(),
                              [&](const auto& a, const auto& b) {
-                               const auto first = facts.shape(*a.value);
-                               const auto second = facts.shape(*b.value);
+                               const auto first = info.shape(*a.value);
+                               const auto second = info.shape(*b.value);
                                const auto fits = [&](int64_t x, int64_t y) {
                                  return !inSize || x == y || std::min(x, y) <= 1;
                                };
@@ -87,8 +88,8 @@ bool branchesDiffer(const Node& node, const Facts& facts, bool inSize) {
 
 // The example shows it for one set of input shapes. With others, a fixed first size may not be that
 // of the later passes.
-bool changesCarriedShape(const Node& node, const Facts& facts) {
-  const bool open = std::ranges::any_of(facts.model().graph().feeds(), [](const auto* feed) {
+bool changesCarriedShape(const Node& node, const ValueInfo& info) {
+  const bool open = std::ranges::any_of(info.model().graph().feeds(), [](const auto* feed) {
     return !isStatic(feed->shape().value_or(Shape{kDynamic}));
   });
   const auto arguments = node.nested().empty() ? std::span<const graph::Declaration>()
@@ -98,19 +99,19 @@ bool changesCarriedShape(const Node& node, const Facts& facts) {
   }
   for (size_t i = 2; i < arguments.size(); ++i) {
     const Value* result = node.outputs()[i - 2];
-    const Shape* first = facts.example().find(node.input(i));
-    const Shape* last = result == nullptr ? nullptr : facts.example().find(*result);
+    const Shape* first = info.example().find(node.input(i));
+    const Shape* last = result == nullptr ? nullptr : info.example().find(*result);
     if (first == nullptr || last == nullptr || *first != *last) return true;
-    const bool fixed = isStatic(facts.shape(node.input(i)).value_or(Shape{kDynamic}));
+    const bool fixed = isStatic(info.shape(node.input(i)).value_or(Shape{kDynamic}));
     if (open && fixed && arguments[i].shape() != *first) return true;
   }
   return false;
 }
 
 // The stacked results have the length of the count, even if the condition ends the loop earlier.
-bool scansOpenly(const Node& node, const Facts& facts) {
+bool scansOpenly(const Node& node, const ValueInfo& info) {
   if (node.outputs().size() + 2 <= node.inputs().size()) return false;
-  if (node.optionalInput(0) == nullptr || notFolded(0)(node, facts) || node.nested().empty()) {
+  if (node.optionalInput(0) == nullptr || notFolded(0)(node, info) || node.nested().empty()) {
     return true;
   }
   const graph::Graph& body = *node.nested()[0].graph;
@@ -125,14 +126,14 @@ bool scansOpenly(const Node& node, const Facts& facts) {
 }
 
 // The parser makes a counter only beside a count, and takes a huge count for none.
-bool countsWithoutLimit(const Node& node, const Facts&) {
+bool countsWithoutLimit(const Node& node, const ValueInfo&) {
   const Ints count = node.ints("", 0).value_or(Ints{});
   const bool limited = node.optionalInput(0) != nullptr && (count.empty() || count[0] < INT32_MAX);
   return !limited && !node.nested().empty() && !node.nested()[0].graph->inputs().empty() &&
          !node.nested()[0].graph->inputs()[0].value->uses().empty();
 }
 
-bool isOddScan(const Node& node, const Facts&) {
+bool isOddScan(const Node& node, const ValueInfo&) {
   const auto fromBehind = [&](const char* key) {
     return std::ranges::any_of(intsOf(node, key), [](int64_t axis) { return axis < 0; });
   };
@@ -149,13 +150,13 @@ void addLoops(Table& table) {
        {"If"},
        {},
        {"TensorRT needs the results of both branches to agree in rank"},
-       [](const Node& node, const Facts& facts) { return branchesDiffer(node, facts, false); }});
+       [](const Node& node, const ValueInfo& info) { return branchesDiffer(node, info, false); }});
   table.push_back(
       {"branch-shapes",
        {"If"},
        {8, 8},
        {"TensorRT 8.6 needs the results of both branches to broadcast"},
-       [](const Node& node, const Facts& facts) { return branchesDiffer(node, facts, true); }});
+       [](const Node& node, const ValueInfo& info) { return branchesDiffer(node, info, true); }});
   table.push_back({"carried-shape",
                    {"Loop"},
                    {},

@@ -12,7 +12,7 @@ std::vector<const char*> otherDefaults(const Node& node) {
   return {node.is("Trilu") ? "upper" : "sampling_ratio"};
 }
 
-bool leavesOutADefault(const Node& node, const Facts&) {
+bool leavesOutADefault(const Node& node, const ValueInfo&) {
   return std::ranges::any_of(otherDefaults(node),
                              [&](const char* name) { return node.attribute(name) == nullptr; });
 }
@@ -25,16 +25,16 @@ bool writeDefaults(const Edit& edit) {
   return true;
 }
 
-bool endsInAnOmission(const Node& node, const Facts&) {
+bool endsInAnOmission(const Node& node, const ValueInfo&) {
   return !node.inputs().empty() && node.inputs().back() == nullptr;
 }
 
 bool dropOmissions(const Edit& edit) {
-  while (endsInAnOmission(edit.node, edit.facts)) edit.keepInputs(edit.node.inputs().size() - 1);
+  while (endsInAnOmission(edit.node, edit.info)) edit.keepInputs(edit.node.inputs().size() - 1);
   return true;
 }
 
-bool hasMoreOutputs(const Node& node, const Facts&) {
+bool hasMoreOutputs(const Node& node, const ValueInfo&) {
   return std::ranges::any_of(node.outputs().subspan(1),
                              [](const Value* value) { return value != nullptr; });
 }
@@ -50,7 +50,7 @@ bool dropUnusedOutputs(const Edit& edit) {
          edit.replaceWith(edit.copy(edit.inputs(), 1));
 }
 
-bool hasWideInteger(const Node& node, const Facts&) {
+bool hasWideInteger(const Node& node, const ValueInfo&) {
   return std::ranges::any_of(node.inputs(), [](const Value* input) {
     const std::optional<Tensor> stored = input == nullptr ? std::nullopt : input->view();
     return stored && stored->type() == kInt64 &&
@@ -86,10 +86,10 @@ void addStored(Table& table) {
                    {"TensorRT needs a real signal, and its step, window and length stored in the "
                     "model",
                     kMakeConstant},
-                   [](const Node& node, const Facts& facts) {
-                     const Shape* signal = facts.example().find(node.input(0));
-                     return notStored(1)(node, facts) || notStored(2)(node, facts) ||
-                            notStored(3)(node, facts) ||
+                   [](const Node& node, const ValueInfo& info) {
+                     const Shape* signal = info.example().find(node.input(0));
+                     return notStored(1)(node, info) || notStored(2)(node, info) ||
+                            notStored(3)(node, info) ||
                             (signal != nullptr && signal->size() == 3 && signal->back() != 1);
                    }});
 }

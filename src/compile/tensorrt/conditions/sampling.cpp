@@ -13,32 +13,32 @@ std::string coordinatesOf(const Node& node) {
 
 // Whether it interpolates along an axis before those that TensorRT can. Sizes that are computed
 // are taken from the example.
-bool resizesEarlyAxes(const Node& node, const Facts& facts) {
+bool resizesEarlyAxes(const Node& node, const ValueInfo& info) {
   const std::string mode = textOf(node, "mode", "nearest");
   const int64_t last = mode == "cubic" ? 2 : 3;
-  const Shape* before = facts.example().find(node.input(0));
-  const Shape* after = facts.example().find(node.output());
+  const Shape* before = info.example().find(node.input(0));
+  const Shape* after = info.example().find(node.output());
   return mode != "nearest" && before != nullptr && after != nullptr && std::ssize(*before) > last &&
          before->size() == after->size() &&
          !std::equal(before->begin(), before->end() - last, after->begin());
 }
 
-bool lacksCoordinates(const Node& node, const Facts&) {
+bool lacksCoordinates(const Node& node, const ValueInfo&) {
   const std::string mode = coordinatesOf(node);
   return mode == "half_pixel_symmetric" || mode == "tf_crop_and_resize";
 }
 
 // The parser takes that mode for half_pixel rounded up, which it is only for the nearest pixel.
-bool misreadsOldCoordinates(const Node& node, const Facts& facts) {
+bool misreadsOldCoordinates(const Node& node, const ValueInfo& info) {
   return coordinatesOf(node) == "tf_half_pixel_for_nn" &&
-         (textDiffers("mode", "nearest")(node, facts) || node.optionalInput(3) != nullptr ||
-          textDiffers("nearest_mode", "round_prefer_floor")(node, facts));
+         (textDiffers("mode", "nearest")(node, info) || node.optionalInput(3) != nullptr ||
+          textDiffers("nearest_mode", "round_prefer_floor")(node, info));
 }
 
 // Rounding (x + 0.5) / scale down is rounding half_pixel's coordinate to the nearest, ties up.
 bool asHalfPixel(const Edit& edit) {
   const std::string rounding = textOf(edit.node, "nearest_mode", "round_prefer_floor");
-  if (textDiffers("mode", "nearest")(edit.node, edit.facts) ||
+  if (textDiffers("mode", "nearest")(edit.node, edit.info) ||
       (rounding != "floor" && rounding != "round_prefer_floor")) {
     return false;
   }
@@ -48,9 +48,9 @@ bool asHalfPixel(const Edit& edit) {
 }
 
 // ONNX divides a coordinate by the scale, and TensorRT can take the ratio of the lengths for it.
-bool roundsALength(const Node& node, const Facts& facts) {
-  const auto scales = floatsOf(node, node.is("Resize") && facts.model().opset() >= 11 ? 2 : 1);
-  const Shape* shape = facts.example().find(node.input(0));
+bool roundsALength(const Node& node, const ValueInfo& info) {
+  const auto scales = floatsOf(node, node.is("Resize") && info.model().opset() >= 11 ? 2 : 1);
+  const Shape* shape = info.example().find(node.input(0));
   if (!scales || shape == nullptr || scales->size() != shape->size() ||
       coordinatesOf(node) == "align_corners") {
     return false;
@@ -64,8 +64,8 @@ bool roundsALength(const Node& node, const Facts& facts) {
 bool resizeAllAxes(const Edit& edit) {
   graph::Builder& build = edit.build;
   const int64_t rank = edit.rank();
-  if (rank < 0 || textDiffers("keep_aspect_ratio_policy", "stretch")(edit.node, edit.facts) ||
-      lacksCoordinates(edit.node, edit.facts)) {
+  if (rank < 0 || textDiffers("keep_aspect_ratio_policy", "stretch")(edit.node, edit.info) ||
+      lacksCoordinates(edit.node, edit.info)) {
     return false;
   }
   const Ints axes = intsOf(edit.node, "axes");
@@ -115,12 +115,13 @@ void addResizing(Table& table) {
                    {},
                    {"TensorRT does not keep the aspect ratio itself", "compute the sizes"},
                    textDiffers("keep_aspect_ratio_policy", "stretch")});
-  table.push_back({"resize-some-axes",
-                   {"Resize"},
-                   {},
-                   {"TensorRT needs scales or sizes for all axes", "leave out 'axes'"},
-                   [](const Node& node, const Facts&) { return node.attribute("axes") != nullptr; },
-                   {"The other axes are filled in", resizeAllAxes}});
+  table.push_back(
+      {"resize-some-axes",
+       {"Resize"},
+       {},
+       {"TensorRT needs scales or sizes for all axes", "leave out 'axes'"},
+       [](const Node& node, const ValueInfo&) { return node.attribute("axes") != nullptr; },
+       {"The other axes are filled in", resizeAllAxes}});
   table.push_back({"resize-fraction",
                    {"Resize", "Upsample"},
                    {},
@@ -143,28 +144,31 @@ void addSampling(Table& table) {
                    {},
                    {"TensorRT has it only for tensors of 4 axes"},
                    rankOutside(4, 4)});
-  table.push_back({"grid-linear",
-                   {"GridSample"},
-                   {},
-                   {"TensorRT takes opset 20's mode 'linear' for 'nearest'"},
-                   [](const Node& node, const Facts&) { return textOf(node, "mode") == "linear"; },
-                   {"The mode is left out, which means linear to both",
-                    [](const Edit& edit) { return edit.remove("mode"); }},
-                   kMisread});
-  table.push_back({"grid-cubic",
-                   {"GridSample"},
-                   {},
-                   {"TensorRT takes opset 20's mode 'cubic' for 'nearest'",
-                    "export the model with opset 19 or lower"},
-                   [](const Node& node, const Facts&) { return textOf(node, "mode") == "cubic"; },
-                   {"The model goes to an opset that calls it 'bicubic'"},
-                   kMisread});
   table.push_back(
-      {"roi-samples",
-       {"RoiAlign"},
+      {"grid-linear",
+       {"GridSample"},
        {},
-       {"its sampling_ratio is negative", "make it 0"},
-       [](const Node& node, const Facts&) { return node.intAttribute("sampling_ratio", 0) < 0; }});
+       {"TensorRT takes opset 20's mode 'linear' for 'nearest'"},
+       [](const Node& node, const ValueInfo&) { return textOf(node, "mode") == "linear"; },
+       {"The mode is left out, which means linear to both",
+        [](const Edit& edit) { return edit.remove("mode"); }},
+       kMisread});
+  table.push_back(
+      {"grid-cubic",
+       {"GridSample"},
+       {},
+       {"TensorRT takes opset 20's mode 'cubic' for 'nearest'",
+        "export the model with opset 19 or lower"},
+       [](const Node& node, const ValueInfo&) { return textOf(node, "mode") == "cubic"; },
+       {"The model goes to an opset that calls it 'bicubic'"},
+       kMisread});
+  table.push_back({"roi-samples",
+                   {"RoiAlign"},
+                   {},
+                   {"its sampling_ratio is negative", "make it 0"},
+                   [](const Node& node, const ValueInfo&) {
+                     return node.intAttribute("sampling_ratio", 0) < 0;
+                   }});
 }
 
 }  // namespace graft::compiler::conditions

@@ -14,8 +14,8 @@ bool workOnARow(const Edit& edit) {
   return edit.rank() == 1 && edit.replaceWith({build.squeeze(result, 0)});
 }
 
-bool takesTooMany(const Node& node, const Facts& facts) {
-  const Shape* shape = facts.example().find(node.output());
+bool takesTooMany(const Node& node, const ValueInfo& info) {
+  const Shape* shape = info.example().find(node.output());
   const auto place = static_cast<size_t>(
       axisOf(node.intAttribute("axis", -1), shape == nullptr ? 0 : std::ssize(*shape)));
   const Ints count = node.ints("", 1).value_or(
@@ -24,12 +24,12 @@ bool takesTooMany(const Node& node, const Facts& facts) {
 }
 
 // Of the scores, which are [images, classes, boxes]. kDynamic if it may vary.
-int64_t sizeOfScores(const Node& node, const Facts& facts, size_t axis) {
+int64_t sizeOfScores(const Node& node, const ValueInfo& info, size_t axis) {
   const Value& scores = node.input(1);
-  const Shape known = facts.shape(scores).value_or(Shape{});
+  const Shape known = info.shape(scores).value_or(Shape{});
   if (known.size() == 3 && known[axis] != kDynamic) return known[axis];
-  const Shape* usual = facts.example().find(scores);
-  const bool holds = axis == 1 || (facts.hasFixedSizes() && !facts.isUnbounded(scores));
+  const Shape* usual = info.example().find(scores);
+  const bool holds = axis == 1 || (info.hasFixedSizes() && !info.isUnbounded(scores));
   return holds && usual != nullptr && usual->size() == 3 ? (*usual)[axis] : kDynamic;
 }
 
@@ -51,8 +51,8 @@ void addNms(Table& table) {
                    {},
                    {"TensorRT orders the boxes of several classes by score, and ONNX by class",
                     "`graft convert --nms`"},
-                   [](const Node& node, const Facts& facts) {
-                     return !isOwnNms(node) && sizeOfScores(node, facts, 1) != 1;
+                   [](const Node& node, const ValueInfo& info) {
+                     return !isOwnNms(node) && sizeOfScores(node, info, 1) != 1;
                    },
                    {},
                    kMisread});
@@ -62,8 +62,8 @@ void addNms(Table& table) {
                    {fmt::format("TensorRT drops all but the best {} boxes of an image before it",
                                 kMaxNmsCandidates),
                     "`graft convert --nms`"},
-                   [](const Node& node, const Facts& facts) {
-                     const int64_t boxes = sizeOfScores(node, facts, 2);
+                   [](const Node& node, const ValueInfo& info) {
+                     const int64_t boxes = sizeOfScores(node, info, 2);
                      return (boxes == kDynamic || boxes > kMaxNmsCandidates) &&
                             !allowsForTheCap(node);
                    },
@@ -84,9 +84,9 @@ void addSelection(Table& table) {
                    {"Hardmax"},
                    {},
                    {"TensorRT needs the length of its axis at build time"},
-                   [](const Node& node, const Facts& facts) {
-                     const Shape shape = facts.shape(node.input(0)).value_or(Shape{kDynamic});
-                     if (facts.model().opset() < 13) return !isStatic(shape);
+                   [](const Node& node, const ValueInfo& info) {
+                     const Shape shape = info.shape(node.input(0)).value_or(Shape{kDynamic});
+                     if (info.model().opset() < 13) return !isStatic(shape);
                      const auto place = static_cast<size_t>(
                          axisOf(node.intAttribute("axis", -1), std::ssize(shape)));
                      return place >= shape.size() || shape[place] < 0;

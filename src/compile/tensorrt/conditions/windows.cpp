@@ -11,10 +11,10 @@ int64_t entryOf(const Node& node, const char* key, size_t index, int64_t fallbac
 
 // The parser puts the odd pixel of `output_shape` at the other end, and drops `output_padding`
 // beside `auto_pad`.
-bool hasImpliedPads(const Node& node, const Facts& facts) {
+bool hasImpliedPads(const Node& node, const ValueInfo& info) {
   const bool grows = std::ranges::any_of(intsOf(node, "output_padding"), std::identity());
   return node.attribute("output_shape") != nullptr ||
-         (grows && textDiffers("auto_pad", "NOTSET")(node, facts));
+         (grows && textDiffers("auto_pad", "NOTSET")(node, info));
 }
 
 bool writePads(const Edit& edit) {
@@ -22,8 +22,8 @@ bool writePads(const Edit& edit) {
   const std::string mode = textOf(node, "auto_pad", "NOTSET");
   const Ints wanted = intsOf(node, "output_shape");
   if (mode == "VALID" && wanted.empty()) return edit.remove("auto_pad");
-  const Shape data = edit.facts.shape(node.input(0)).value_or(Shape{});
-  const Shape kernel = edit.facts.shape(node.input(1)).value_or(Shape{});
+  const Shape data = edit.info.shape(node.input(0)).value_or(Shape{});
+  const Shape kernel = edit.info.shape(node.input(1)).value_or(Shape{});
   if (kernel.size() < 3 || data.size() != kernel.size() || !isStatic(kernel)) return false;
   const size_t axes = kernel.size() - 2;
   if (wanted.size() < axes) return false;
@@ -43,10 +43,10 @@ bool writePads(const Edit& edit) {
 }
 
 // The rows that `output_padding` adds beyond the pads get only a stored bias.
-bool losesBias(const Node& node, const Facts& facts) {
+bool losesBias(const Node& node, const ValueInfo& info) {
   const Ints extra = intsOf(node, "output_padding");
   for (size_t i = 0; i < extra.size(); ++i) {
-    if (extra[i] > entryOf(node, "pads", extra.size() + i, 0)) return notStored(2)(node, facts);
+    if (extra[i] > entryOf(node, "pads", extra.size() + i, 0)) return notStored(2)(node, info);
   }
   return false;
 }
@@ -61,16 +61,15 @@ bool addBiasAfter(const Edit& edit) {
 
 // One axis of a pooling window.
 struct PoolAxis {
-  PoolAxis(const Node& node, const Facts& facts, size_t axis)
+  PoolAxis(const Node& node, const ValueInfo& info, size_t axis)
       : kernel(entryOf(node, "kernel_shape", axis, 1)),
         stride(std::max<int64_t>(entryOf(node, "strides", axis, 1), 1)),
         before(entryOf(node, "pads", axis, 0)),
         after(entryOf(node, "pads", intsOf(node, "kernel_shape").size() + axis, 0)) {
     const Value& map = node.input(0);
-    const Shape shape =
-        facts.hasFixedSizes() && facts.example().find(map) && !facts.isUnbounded(map)
-            ? facts.example().of(map)
-            : facts.shape(map).value_or(Shape{});
+    const Shape shape = info.hasFixedSizes() && info.example().find(map) && !info.isUnbounded(map)
+                            ? info.example().of(map)
+                            : info.shape(map).value_or(Shape{});
     if (2 + axis < shape.size()) size = shape[2 + axis];
   }
 
@@ -85,11 +84,11 @@ struct PoolAxis {
 };
 
 // ONNX drops a window that starts behind the map, and TensorRT keeps it.
-bool keepsEmptyWindow(const Node& node, const Facts& facts) {
+bool keepsEmptyWindow(const Node& node, const ValueInfo& info) {
   const size_t axes =
       node.intAttribute("ceil_mode", 0) == 0 ? 0 : intsOf(node, "kernel_shape").size();
   for (size_t axis = 0; axis < axes; ++axis) {
-    if (PoolAxis(node, facts, axis).mayStartBehind()) return true;
+    if (PoolAxis(node, info, axis).mayStartBehind()) return true;
   }
   return false;
 }
@@ -98,8 +97,8 @@ bool roundDown(const Edit& edit) {
   const size_t axes = intsOf(edit.node, "kernel_shape").size();
   Ints pads(2 * axes);
   for (size_t i = 0; i < axes; ++i) {
-    const PoolAxis axis(edit.node, edit.facts, i);
-    if (axis.size == kDynamic || textDiffers("auto_pad", "NOTSET")(edit.node, edit.facts)) {
+    const PoolAxis axis(edit.node, edit.info, i);
+    if (axis.size == kDynamic || textDiffers("auto_pad", "NOTSET")(edit.node, edit.info)) {
       return false;
     }
     const int64_t more = axis.mayStartBehind() ? 0 : axis.overhang();
@@ -111,14 +110,14 @@ bool roundDown(const Edit& edit) {
   return edit.set(graph::intsAttribute("pads", pads));
 }
 
-bool hasUnevenPads(const Node& node, const Facts&) {
+bool hasUnevenPads(const Node& node, const ValueInfo&) {
   const Ints pads = intsOf(node, "pads");
   const auto middle = pads.begin() + std::ssize(pads) / 2;
   return !std::equal(pads.begin(), middle, middle);
 }
 
 bool addZeroBias(const Edit& edit) {
-  const Shape weights = edit.facts.shape(edit.node.input(1)).value_or(Shape{});
+  const Shape weights = edit.info.shape(edit.node.input(1)).value_or(Shape{});
   return !weights.empty() && weights[0] > 0 && edit.type() != kUnknown &&
          edit.setInput(3, edit.build.constant(Tensor(edit.type(), {weights[0]})));
 }
@@ -159,7 +158,7 @@ void addConvolutions(Table& table) {
                    {"DeformConv"},
                    {},
                    {"TensorRT needs a bias beside its mask"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      return node.optionalInput(3) == nullptr && node.optionalInput(4) != nullptr;
                    },
                    {"It gets a bias of zeros", addZeroBias}});
@@ -173,7 +172,7 @@ void addWindows(Table& table) {
                    {"AveragePool", "LpPool", "MaxPool"},
                    {},
                    {"TensorRT has no dilated pooling"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      return std::ranges::any_of(intsOf(node, "dilations"),
                                                 [](int64_t step) { return step != 1; });
                    }});
@@ -194,7 +193,7 @@ void addWindows(Table& table) {
                    {"LpNormalization", "LpPool"},
                    {},
                    {"TensorRT has only the norms of order 1 and 2"},
-                   [](const Node& node, const Facts&) {
+                   [](const Node& node, const ValueInfo&) {
                      return node.intAttribute("p", 2) != 1 && node.intAttribute("p", 2) != 2;
                    }});
   table.push_back(
@@ -202,7 +201,7 @@ void addWindows(Table& table) {
        {"GlobalLpPool"},
        {},
        {"TensorRT keeps the signs in a norm of odd order"},
-       [](const Node& node, const Facts&) {
+       [](const Node& node, const ValueInfo&) {
          const Node* source = node.input(0).producer();
          return node.intAttribute("p", 2) % 2 != 0 && (source == nullptr || !source->is("Abs"));
        },
@@ -213,9 +212,9 @@ void addWindows(Table& table) {
                    {"LRN"},
                    {},
                    {"TensorRT needs 4 axes for it, and an odd size up to 15"},
-                   [](const Node& node, const Facts& facts) {
+                   [](const Node& node, const ValueInfo& info) {
                      const int64_t size = node.intAttribute("size", 1);
-                     return size % 2 == 0 || size > 15 || rankOutside(4, 4)(node, facts);
+                     return size % 2 == 0 || size > 15 || rankOutside(4, 4)(node, info);
                    }});
 }
 

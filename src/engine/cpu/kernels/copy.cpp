@@ -1,14 +1,15 @@
 #include "engine/cpu/kernels/copy.h"
 
-#include "engine/cpu/kernels/fetchers.h"
-#include "engine/cpu/kernels/nest.h"
+#include "engine/cpu/kernels/loop_nest.h"
+#include "engine/cpu/kernels/map.h"
+#include "engine/cpu/kernels/prefetch.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/copy.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
 #include "ops/common/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,7 +21,7 @@ namespace {
 void weave(Rows planes, int64_t channels, int64_t count, float* pixels) {
   for (int64_t next = 0; next < count; next += kLanes) {
     const int64_t i = std::min(next, count - kLanes);
-    const auto plane = [&](int64_t c) HWY_ATTR { return Whole::load(planes.from(c, i).data); };
+    const auto plane = [&](int64_t c) HWY_ATTR { return FullVector::load(planes.from(c, i).data); };
     if (channels == 2) {
       hn::StoreInterleaved2(plane(0), plane(1), kFloats, pixels + 2 * i);
     } else {
@@ -37,10 +38,10 @@ void unweave(const float* pixels, int64_t channels, int64_t count, Rows planes) 
       hn::LoadInterleaved2(kFloats, pixels + 2 * i, v[0], v[1]);
     } else {
       hn::LoadInterleaved3(kFloats, pixels + 3 * i, v[0], v[1], v[2]);
-      Whole::store(v[2], planes.from(2, i).data);
+      FullVector::store(v[2], planes.from(2, i).data);
     }
-    Whole::store(v[0], planes.from(0, i).data);
-    Whole::store(v[1], planes.from(1, i).data);
+    FullVector::store(v[0], planes.from(0, i).data);
+    FullVector::store(v[1], planes.from(1, i).data);
   }
 }
 
@@ -62,10 +63,10 @@ HWY_INLINE void transposeTile(D d, Rows from, Rows to) {
 //
 // There are more rows than the core foresees, so it may fetch the same places of the next block,
 // which lie `ahead` bytes further.
-template <size_t kMostLanes, bool kFetches>
+template <size_t kMaxLanes, bool kFetches>
 HWY_FLATTEN void transposeInSquares(Rows from, Rows to, int64_t rows, int64_t length,
                                     std::array<uintptr_t, 2> ahead) {
-  const hn::CappedTag<float, kMostLanes> d;
+  const hn::CappedTag<float, kMaxLanes> d;
   constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(d));
   const auto square = [&](int64_t top, int64_t left) HWY_ATTR {
     const int64_t bottom = std::min(top + kLineFloats, rows);
@@ -76,12 +77,12 @@ HWY_FLATTEN void transposeInSquares(Rows from, Rows to, int64_t rows, int64_t le
       if constexpr (kFetches) {
         HWY_UNROLL(8)
         for (int64_t i = 0; i < kWidth; ++i) {
-          fetchAt(reinterpret_cast<uintptr_t>(in + top + i * from.stride) + ahead[1]);
+          prefetchL2(reinterpret_cast<uintptr_t>(in + top + i * from.stride) + ahead[1]);
         }
         const int64_t first = top + next - left;
         const auto written = reinterpret_cast<uintptr_t>(out + left - column) + ahead[0];
         for (int64_t row = first; row < std::min(first + kWidth, bottom); ++row) {
-          fetchAt(written + 4 * row * to.stride);
+          prefetchL2(written + 4 * row * to.stride);
         }
       }
       const auto tile = [&](int64_t row) HWY_ATTR {
@@ -104,20 +105,20 @@ HWY_FLATTEN void transposeInSquares(Rows from, Rows to, int64_t rows, int64_t le
   }
 }
 
-void transpose(Rows from, Rows to, int64_t rows, int64_t length, const Nest::Block& next) {
+void transpose(Rows from, Rows to, int64_t rows, int64_t length, const LoopNest::Block& next) {
   if (length < 8) return transposeInSquares<4, false>(from, to, rows, length, {});
   if (next.rows == 0 || std::min(rows, length) <= kLineFloats) {
     return transposeInSquares<8, false>(from, to, rows, length, {});
   }
-  const auto bytes = [](const float* a, const float* b) {
+  const auto bytes = [](const void* a, const void* b) {
     return reinterpret_cast<uintptr_t>(b) - reinterpret_cast<uintptr_t>(a);
   };
   transposeInSquares<8, true>(from, to, rows, length,
                               {bytes(to.data, next.at[0]), bytes(from.data, next.at[1])});
 }
 
-void copyBlock(const Nest& nest, const Nest::Block& block, const Nest::Block& next) {
-  const Nest::Pointers at = block.at;
+void copyBlock(const LoopNest& nest, const LoopNest::Block& block, const LoopNest::Block& next) {
+  const LoopNest::FloatPointers at = LoopNest::floats(block.at);
   const int64_t rows = block.rows;
   const int64_t length = block.length;
   const int64_t toRow = nest.strides[0][-2];
@@ -157,8 +158,9 @@ namespace graft::engine::cpu {
 // Where the source is dense along another axis, the blocks are transposed. They take all of the
 // shorter side if they can, so that one tensor is passed in its own order.
 void copy(std::span<const Tensor> tensors, const Threads& threads) {
+  if (tensors[0].type != kFloat32 || tensors[1].type != kFloat32) return cast(tensors, threads);
   constexpr int64_t kBlock = 4096;
-  Nest nest(tensors);
+  LoopNest nest(tensors);
   const Dims& source = nest.strides[1];
   const int64_t dense = std::ranges::find(source, 1) - source.begin();
   int64_t floats = kBlock;
@@ -175,10 +177,11 @@ void copy(std::span<const Tensor> tensors, const Threads& threads) {
     while (axis >= 0 && nest.dims[axis] < 8) --axis;
     if (axis >= 0 && nest.dims[-2] * nest.dims[-1] < 256) nest.makeRows(axis);
   }
-  const bool large = nest.dims.count() > farFloats();
-  nest.forBlocks(floats, longest, threads, [&](const Nest::Block& block, const Nest::Block& next) {
-    GRAFT_SIMD_DISPATCH(copyBlock)(nest, block, large ? next : Nest::Block());
-  });
+  const bool large = nest.dims.count() > prefetchThresholdFloats();
+  nest.forBlocks(floats, longest, threads,
+                 [&](const LoopNest::Block& block, const LoopNest::Block& next) {
+                   GRAFT_SIMD_DISPATCH(copyBlock)(nest, block, large ? next : LoopNest::Block());
+                 });
 }
 
 }  // namespace graft::engine::cpu

@@ -3,15 +3,15 @@
 // has several filters, as many lanes take its input.
 #include <numeric>
 
-#include "engine/cpu/kernels/bands.h"
-#include "engine/cpu/kernels/convolve.h"
+#include "engine/cpu/kernels/convolution.h"
+#include "engine/cpu/kernels/row_ranges.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/depthwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -30,9 +30,9 @@ struct Row {
   int64_t tapStride;
   const float* bias;
   int64_t channels;
-  Mixing mixing;
-  Slide x;
-  Quick quick;
+  ChannelMixing mixing;
+  WindowAxis x;
+  FusedActivation fused;
   Rows out;
 };
 
@@ -55,12 +55,12 @@ HWY_INLINE Turned<Lanes> turned(Lanes lanes, int64_t turn) {
 }
 
 // For the outputs from `first` on, of `count`.
-HWY_INLINE Turned<Part> repeated(int64_t first, int64_t count, int64_t filters) {
+HWY_INLINE Turned<PartialVector> repeated(int64_t first, int64_t count, int64_t filters) {
   const int64_t last = std::min(first + kLanes, count) - 1;
   const Vec outputs = hn::Iota(kFloats, static_cast<float>(first % filters) + 0.5F);
   const auto order = hn::ConvertTo(hn::RebindToSigned<decltype(kFloats)>(),
                                    hn::Div(outputs, splat(static_cast<float>(filters))));
-  return {Part{static_cast<size_t>(last / filters - first / filters + 1)},
+  return {PartialVector{static_cast<size_t>(last / filters - first / filters + 1)},
           hn::IndicesFromVec(kFloats, order)};
 }
 
@@ -81,7 +81,7 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
     }
   } else if constexpr (kTaps == 0) {
     for (int64_t tap = 0; tap < row.x.taps; ++tap, pixels += row.x.dilation) {
-      const Vec weight = Whole::load(taps + tap * row.tapStride);
+      const Vec weight = FullVector::load(taps + tap * row.tapStride);
       HWY_UNROLL(8)
       for (int64_t i = 0; i < kRun; ++i) {
         sums[i] = madd(lanes.load(pixels[i * row.x.stride] + channel), weight, sums[i]);
@@ -90,7 +90,8 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
   } else {
     std::array<Vec, kTaps> weights;
     HWY_UNROLL(7)
-    for (int tap = 0; tap < kTaps; ++tap) weights[tap] = Whole::load(taps + tap * row.tapStride);
+    for (int tap = 0; tap < kTaps; ++tap)
+      weights[tap] = FullVector::load(taps + tap * row.tapStride);
     HWY_UNROLL(24)
     for (int column = 0; column < (kRun - 1) * kStride + kTaps; ++column) {
       const Vec input = lanes.load(pixels[column] + channel);
@@ -108,14 +109,14 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
 enum class Way : uint8_t { kPlain, kTurns, kRepeats };
 
 template <int kTaps, int kStride, int kRun, Way kWay = Way::kPlain>
-void convolveRow(const Row& given, Fetchers* next) {
+void convolveRow(const Row& given, Prefetcher* next) {
   const Row row = given;
   for (int64_t first = 0; first < row.x.outputs; first += kRun) {
     const int64_t count = row.x.outputs - first;
     forVectors(row.channels, [&]<class Lanes>(int64_t channel, Lanes lanes) HWY_ATTR {
       if (next != nullptr) next->step();
       std::array<Vec, kRun> sums;
-      sums.fill(Whole::load(row.bias + channel));
+      sums.fill(FullVector::load(row.bias + channel));
       const float* const* pixels = row.pixels + first * row.x.stride;
       const float* taps = row.taps + channel;
       const int64_t each = row.x.taps * row.tapStride;
@@ -136,7 +137,7 @@ void convolveRow(const Row& given, Fetchers* next) {
           }
         }
       }
-      applyQuick(row.quick, sums);
+      applyActivation(row.fused, sums);
       float* out = row.out.data + first * row.out.stride + channel;
       HWY_UNROLL(8)
       for (int64_t i = 0; i < kRun; ++i) {
@@ -147,13 +148,13 @@ void convolveRow(const Row& given, Fetchers* next) {
 }
 
 template <int kRun, Way kWay>
-auto mixingKernelFor(const Slide& x) {
+auto mixingKernelFor(const WindowAxis& x) {
   if (x.dilation > 1 || x.stride > 2 || x.taps != 3) return convolveRow<0, 1, kRun, kWay>;
   return x.stride == 1 ? convolveRow<3, 1, kRun, kWay> : convolveRow<3, 2, kRun, kWay>;
 }
 
 template <int kRun>
-auto kernelFor(const Slide& x, Mixing mixing) {
+auto kernelFor(const WindowAxis& x, ChannelMixing mixing) {
   if (mixing.turns > 1) return mixingKernelFor<kRun, Way::kTurns>(x);
   if (mixing.filters > 1) return mixingKernelFor<kRun, Way::kRepeats>(x);
   if (x.dilation == 1 && x.stride <= 2) {
@@ -178,18 +179,18 @@ bool takesCopies(const Images& in, const Window& w) {
 
 // Outputs that lie a dilation apart share their inputs, as neighbours do without one. So a wide row
 // is taken in that many phases.
-int64_t phasesOf(const Slide& x) {
+int64_t phasesOf(const WindowAxis& x) {
   return x.stride == 1 && x.taps >= 3 && x.outputs >= 6 * x.dilation ? x.dilation : 1;
 }
 
 // Some rows of one image's outputs.
 class Band {
  public:
-  Band(const Convolution& c, const float* taps, Mixing mixing, int64_t image, int64_t first,
+  Band(const Convolution& c, const float* taps, ChannelMixing mixing, int64_t image, int64_t first,
        int64_t last)
       : c_(c), taps_(taps), mixing_(mixing), image_(image), first_(first), last_(last) {
     phases_ = mixing.turns * mixing.filters == 1 ? phasesOf(c.window.x) : 1;
-    const Slide x = slideOf(0);
+    const WindowAxis x = paddedAxis(0);
     std::tie(top_, bottom_) = c.window.y.inputsOf(first, last, c.in.height);
     columns_ = (roundUp(x.outputs, runFor(x.outputs)) - 1) * x.stride + x.reach();
     pixels_ = scratch<const float*>(Slot::kPointers, (bottom_ - top_) * phases_ * columns_);
@@ -211,7 +212,7 @@ class Band {
           const float* from = in.at(image_, row, i) + channel;
           float* to = copies + (row - top_) * pitch + i * kCopiedChannels;
           forVectors(count, [&](int64_t at, auto lanes)
-                                HWY_ATTR { Whole::store(lanes.load(from + at), to + at); });
+                                HWY_ATTR { FullVector::store(lanes.load(from + at), to + at); });
         }
       }
       convolve(channel, count, false);
@@ -221,8 +222,8 @@ class Band {
  private:
   int64_t outputs() const { return c_.in.channels * mixing_.filters; }
 
-  Slide slideOf(int64_t phase) const {
-    const Slide& x = c_.window.x;
+  WindowAxis paddedAxis(int64_t phase) const {
+    const WindowAxis& x = c_.window.x;
     if (phases_ == 1) return x;
     return {.taps = x.taps, .outputs = ceilDiv(x.outputs - phase, phases_)};
   }
@@ -251,15 +252,16 @@ class Band {
   // The pointers lead to the first of these channels.
   void convolve(int64_t channel, int64_t count, bool fetches) const {
     const auto [y, x] = c_.window;
-    const Slide widest = slideOf(0);
+    const WindowAxis widest = paddedAxis(0);
     const int64_t run = runFor(widest.outputs);
     const int64_t tapStride = depthwiseStride(outputs(), kLanes);
     const int64_t pitch = phases_ * columns_;
     const auto kernel = run == 7 ? kernelFor<7>(widest, mixing_) : kernelFor<8>(widest, mixing_);
     for (int64_t row = first_; row < last_; ++row) {
-      Fetchers next(ceilDiv(x.outputs, run) * ceilDiv(count, kLanes));
+      Prefetcher next(ceilDiv(x.outputs, run) * ceilDiv(count, kLanes));
       if (fetches) {
-        next.add(c_.in, image_, (y.input(row) + y.reach()) * c_.in.width, y.stride * c_.in.width);
+        prefetchPixels(next, c_.in, image_, (y.input(row) + y.reach()) * c_.in.width,
+                       y.stride * c_.in.width);
       }
       const auto [low, high] = y.tapsWithin(row, 0, c_.in.height);
       const float** pixels = low < high ? pixels_ + (y.input(row, low) - top_) * pitch : pixels_;
@@ -274,8 +276,8 @@ class Band {
                 .bias = c_.bias + channel,
                 .channels = count,
                 .mixing = mixing_,
-                .x = slideOf(phase),
-                .quick = c_.out.quick,
+                .x = paddedAxis(phase),
+                .fused = c_.out.fused,
                 .out = {out.data, phases_ * out.stride}},
                next.ifAny());
       }
@@ -285,7 +287,7 @@ class Band {
 
   const Convolution& c_;
   const float* taps_;
-  Mixing mixing_;
+  ChannelMixing mixing_;
   int64_t image_, first_, last_;
   /// Of the input.
   int64_t top_, bottom_;
@@ -296,10 +298,10 @@ class Band {
 };
 
 // The rows are counted through all images.
-void convolveRows(const Convolution& c, const float* taps, Mixing mixing, int64_t begin,
+void convolveRows(const Convolution& c, const float* taps, ChannelMixing mixing, int64_t begin,
                   int64_t end) {
   constexpr int64_t kBand = 16;
-  for (Bands bands(begin, end, c.window.y.outputs, kBand); const auto rows = bands.next();) {
+  for (RowRanges bands(begin, end, c.window.y.outputs, kBand); const auto rows = bands.next();) {
     Band(c, taps, mixing, rows->image, rows->first, rows->last).run();
   }
 }
@@ -311,7 +313,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-void convolveDepthwise(const Convolution& c, const float* taps, Mixing mixing,
+void convolveDepthwise(const Convolution& c, const float* taps, ChannelMixing mixing,
                        const Threads& threads) {
   const Window& w = c.window;
   const int64_t terms = c.in.channels * w.taps() * mixing.turns * mixing.filters;

@@ -1,14 +1,15 @@
 #include "engine/cpu/kernels/elementwise.h"
 
-#include "engine/cpu/kernels/fetchers.h"
-#include "engine/cpu/kernels/nest.h"
+#include "engine/cpu/kernels/loop_nest.h"
+#include "engine/cpu/kernels/memory.h"
+#include "engine/cpu/kernels/prefetch.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -16,9 +17,9 @@ namespace {
 
 // Rows of each tensor. One that is not dense repeats a number along each row.
 struct Block {
-  Nest::Pointers at;
-  std::array<int64_t, Nest::kMostTensors> steps{};
-  std::array<bool, Nest::kMostTensors> dense{};
+  LoopNest::FloatPointers at;
+  std::array<int64_t, LoopNest::kMaxTensors> steps{};
+  std::array<bool, LoopNest::kMaxTensors> dense{};
   int64_t rows;
   int64_t length;
 };
@@ -47,7 +48,7 @@ HWY_INLINE Vec operate(Vec a, Vec b, Vec c) {
 
 template <Operation kOperation>
 void combineWith(const Block& block) {
-  const Nest::Pointers at = block.at;
+  const LoopNest::FloatPointers at = block.at;
   const auto steps = block.steps;
   const auto dense = block.dense;
   const int64_t rows = block.rows;
@@ -56,7 +57,8 @@ void combineWith(const Block& block) {
   for (int64_t row = 0; row < rows; ++row) {
     forVectors(length, [&](int64_t i, auto lanes) HWY_ATTR {
       // The output may be a slice of a Concat, whose rows the core does not foresee.
-      if (rows > 1) fetchAt(reinterpret_cast<uintptr_t>(at[0]) + 4 * ((row + 16) * steps[0] + i));
+      if (rows > 1)
+        prefetchL2(reinterpret_cast<uintptr_t>(at[0]) + 4 * ((row + 16) * steps[0] + i));
       const auto input = [&](size_t t) HWY_ATTR {
         return dense[t] ? lanes.load(at[t] + row * steps[t] + i) : splat(at[t][row * steps[t]]);
       };
@@ -75,7 +77,7 @@ void combineBlock(Operation operation, const Block& block) {
 }
 
 void finishBlock(Operation operation, const Epilogue& epilogue, const Block& block) {
-  const size_t source = operation == Operation::kTake ? 1 : 0;
+  const size_t source = operation == Operation::kIdentity ? 1 : 0;
   if (source == 0) combineBlock(operation, block);
   finish(epilogue, {block.at[source], block.steps[source]}, {}, {block.at[0], block.steps[0]},
          block.rows, block.length);
@@ -98,9 +100,11 @@ void gatherRows(const Block& block, size_t tensor, float* to) {
 
 // Short rows become one: always if they are as short as a box's two coordinates, and otherwise if
 // they only need a row to be repeated, such as a number for each channel.
-void runBlock(Operation operation, const Epilogue& epilogue, const Nest& nest,
-              const Nest::Block& part) {
-  const auto [at, rows, length] = part;
+void runBlock(Operation operation, const Epilogue& epilogue, const LoopNest& nest,
+              const LoopNest::Block& part) {
+  const LoopNest::FloatPointers at = LoopNest::floats(part.at);
+  const int64_t rows = part.rows;
+  const int64_t length = part.length;
   Block block{.at = at, .rows = rows, .length = length};
   for (size_t t = 0; t < nest.count; ++t) {
     block.steps[t] = nest.strides[t][-2];
@@ -136,9 +140,9 @@ namespace graft::engine::cpu {
 void combine(Operation operation, const Epilogue& epilogue, std::span<const Tensor> tensors,
              const Threads& threads) {
   constexpr int64_t kBlock = 2048;  // floats, which the first cache holds with their inputs
-  const Nest nest(tensors);
+  const LoopNest nest(tensors);
   nest.forBlocks(kBlock, kBlock, threads,
-                 [&](const Nest::Block& block, const Nest::Block& /*next*/) {
+                 [&](const LoopNest::Block& block, const LoopNest::Block& /*next*/) {
                    GRAFT_SIMD_DISPATCH(runBlock)(operation, epilogue, nest, block);
                  });
 }

@@ -1,5 +1,6 @@
 #include "engine/cpu/kernels/epilogue.h"
 
+#include <cfloat>
 #include <utility>
 
 #include "support/simd.h"
@@ -8,13 +9,18 @@
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/epilogue.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
+
+// After highway.h.
+#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
 
 using Kind = Activation::Kind;
+
+constexpr float kMaxAngle = 39000;
 
 // The last coefficient is the constant.
 template <size_t kCount>
@@ -79,6 +85,19 @@ HWY_INLINE Vec elu(Vec x, Vec alpha) {
   return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(alpha, below), x);
 }
 
+// Highway's functions hold for a part of the range. The C library takes a vector that leaves it.
+HWY_INLINE Vec orScalar(Vec x, float low, float high, Vec fast, float (*exact)(float)) {
+  if (hn::AllTrue(kFloats, hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high))))) return fast;
+  std::array<float, kLanes> given;
+  std::array<float, kLanes> results;
+  FullVector::store(x, given.data());
+  FullVector::store(fast, results.data());
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (!(given[i] >= low && given[i] <= high)) results[i] = exact(given[i]);
+  }
+  return FullVector::load(results.data());
+}
+
 struct Parameters {
   Vec alpha, beta, low, high;
 };
@@ -86,9 +105,9 @@ struct Parameters {
 template <Kind kKind>
 HWY_INLINE Vec activate(Vec x, const Parameters& p) {
   switch (kKind) {
-    case Kind::kLine:
+    case Kind::kLinear:
       return clamp(madd(x, p.alpha, p.beta), p.low, p.high);
-    case Kind::kGatedLine:
+    case Kind::kHardSwish:
       return hn::Mul(x, clamp(madd(x, p.alpha, p.beta), p.low, p.high));
     case Kind::kLeaky:
       return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, p.alpha), x);
@@ -128,6 +147,15 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
       return hn::Abs(x);
     case Kind::kReciprocal:
       return hn::Div(splat(1), x);
+    case Kind::kLog:
+      return orScalar(x, FLT_MIN, FLT_MAX, hn::Log(kFloats, x),
+                      [](float y) { return std::log(y); });
+    case Kind::kSin:
+      return orScalar(x, -kMaxAngle, kMaxAngle, hn::Sin(kFloats, x),
+                      [](float y) { return std::sin(y); });
+    case Kind::kCos:
+      return orScalar(x, -kMaxAngle, kMaxAngle, hn::Cos(kFloats, x),
+                      [](float y) { return std::cos(y); });
     case Kind::kCube:
       return hn::Mul(hn::Mul(x, x), x);
     default:

@@ -1,4 +1,4 @@
-// What follows a layer's sums while they are still in the cache.
+// The epilogue of a layer: its activation and its residual, applied while the output is in cache.
 #pragma once
 
 #include <cmath>
@@ -6,20 +6,17 @@
 #include <tuple>
 
 #include "engine/cpu/kernels/tensor.h"
+#include "ops/gemm/gemm.h"
 
 namespace graft::engine::cpu {
 
-struct Bounds {
-  float low = -INFINITY;
-  float high = INFINITY;
-
-  bool isOpen() const { return low == -INFINITY && high == INFINITY; }
-};
+using ops::Bounds;
+using ops::FusedActivation;
 
 struct Activation {
   enum class Kind : uint8_t {
-    kLine,       ///< alpha * x + beta, within the bounds
-    kGatedLine,  ///< x times that
+    kLinear,     ///< alpha * x + beta, within the bounds
+    kHardSwish,  ///< x times that
     kLeaky,
     kElu,
     kSigmoid,
@@ -37,29 +34,20 @@ struct Activation {
     kReciprocal,
     kSquare,
     kCube,
+    kLog,
+    kSin,
+    kCos,
     kCount,
   };
 
-  Kind kind = Kind::kLine;
+  Kind kind = Kind::kLinear;
   float alpha = 1;
   float beta = 0;
   Bounds bounds;
 
-  bool isAffine() const { return kind == Kind::kLine && bounds.isOpen(); }
-  bool isClamp() const { return kind == Kind::kLine && alpha == 1 && beta == 0; }
+  bool isAffine() const { return kind == Kind::kLinear && bounds.isOpen(); }
+  bool isClamp() const { return kind == Kind::kLinear && alpha == 1 && beta == 0; }
   bool isIdentity() const { return isAffine() && isClamp(); }
-};
-
-/// ReLU and its kin; or hard swish and its kin, scaled and shifted.
-struct Quick {
-  enum class Kind : uint8_t { kNone, kClamp, kGate };
-
-  Kind kind = Kind::kNone;
-  Bounds bounds;
-  float alpha = 1;
-  float beta = 0;
-  float scale = 1;
-  float shift = 0;
 };
 
 /// scale * activation(x) + shift, with a residual added before or after all that.
@@ -79,15 +67,15 @@ struct Epilogue {
   Epilogue withoutResidual() const { return {activation, scale, shift}; }
 
   /// The part that a kernel applies itself, in its registers, and the rest, which is for finish().
-  std::pair<Quick, Epilogue> split() const {
+  std::pair<FusedActivation, Epilogue> split() const {
     const Activation& a = activation;
     if (residual == Residual::kBefore) return {{}, *this};
-    if (a.kind == Activation::Kind::kGatedLine) {
-      return {{Quick::Kind::kGate, a.bounds, a.alpha, a.beta, scale, shift},
+    if (a.kind == Activation::Kind::kHardSwish) {
+      return {{FusedActivation::Kind::kHardSwish, a.bounds, a.alpha, a.beta, scale, shift},
               {.residual = residual}};
     }
     if (!a.isClamp() || a.isIdentity()) return {{}, *this};
-    return {{Quick::Kind::kClamp, a.bounds}, {{}, scale, shift, residual}};
+    return {{FusedActivation::Kind::kClamp, a.bounds}, {{}, scale, shift, residual}};
   }
 };
 
@@ -99,7 +87,13 @@ void finish(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t
 struct Destination {
   Destination(Rows output, Rows added, const Epilogue& epilogue)
       : rows(output), residual(added), whole(epilogue) {
-    std::tie(quick, rest) = epilogue.split();
+    std::tie(fused, rest) = epilogue.split();
+  }
+
+  /// `output` is a matrix of float32, or of bfloat16 for a kernel that can write that.
+  Destination(const Tensor& output, Rows added, const Epilogue& epilogue)
+      : Destination(output.type == kBf16 ? Rows() : rowsOf(output), added, epilogue) {
+    if (output.type == kBf16) rounded = rowsOf<BFloat16>(output);
   }
 
   /// For a kernel that adds a residual itself, if that comes before the activation. The result is
@@ -107,7 +101,7 @@ struct Destination {
   Rows takeEarlyResidual() {
     if (whole.residual != Epilogue::Residual::kBefore) return {};
     whole = whole.withoutResidual();
-    std::tie(quick, rest) = whole.split();
+    std::tie(fused, rest) = whole.split();
     return std::exchange(residual, {});
   }
 
@@ -120,11 +114,24 @@ struct Destination {
     finish(rest, block(rows), block(residual), block(rows), count, length);
   }
 
+  /// Applies `epilogue` to sums that are held elsewhere, and stores them. It may overwrite them.
+  void store(const Epilogue& epilogue, Rows sums, int64_t row, int64_t count, int64_t column,
+             int64_t length) const {
+    const bool rounds = rounded.data != nullptr;
+    finish(epilogue, sums, residual.from(row, column), rounds ? sums : rows.from(row, column),
+           count, length);
+    if (rounds) {
+      toBf16(ops::Operand::of(sums.data, sums.stride), rounded.from(row, column), count, length);
+    }
+  }
+
+  /// One of these two is null.
   Rows rows;
+  Matrix<BFloat16> rounded;
   Rows residual;
   Epilogue whole;
   /// Its two parts.
-  Quick quick;
+  FusedActivation fused;
   Epilogue rest;
 };
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <new>
 
 #include "engine/cpu/kernels/tensor.h"
@@ -14,11 +15,11 @@
 namespace graft::engine::cpu {
 namespace {
 
-constexpr std::align_val_t kLine{kLineFloats * sizeof(float)};
+constexpr std::align_val_t kLine{kLineBytes};
 
 #if defined(__linux__) && !defined(GRAFT_SANITIZED)  // which does not watch the edges of a mapping
 
-bool isMapped(int64_t count) { return count >= int64_t{1} << 15; }
+bool isMapped(int64_t count) { return count >= int64_t{1} << 17; }
 
 void* map(size_t bytes) {
   void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -39,16 +40,16 @@ void unmap(void* /*block*/, size_t /*bytes*/) {}
 
 }  // namespace
 
-Floats::Floats(int64_t count) {
-  const size_t bytes = Dims{count}.count() * sizeof(float);
+AlignedBytes::AlignedBytes(int64_t count) {
+  const auto bytes = static_cast<size_t>(Dims{count}.count());
   void* block = isMapped(count) ? map(bytes) : ::operator new(bytes, kLine);
-  if (!isMapped(count)) std::fill_n(static_cast<float*>(block), count, 0.0F);
-  data_ = {static_cast<float*>(block), {count}};
+  if (!isMapped(count)) std::memset(block, 0, bytes);
+  data_ = {static_cast<std::byte*>(block), {count}};
 }
 
-void Floats::Release::operator()(float* data) const {
+void AlignedBytes::Release::operator()(std::byte* data) const {
   if (isMapped(count)) {
-    unmap(data, count * sizeof(float));
+    unmap(data, count);
   } else {
     ::operator delete(data, kLine);
   }
@@ -64,24 +65,13 @@ void discard([[maybe_unused]] std::string_view bytes) {
 }
 
 void* scratchBytes(Slot slot, int64_t bytes) {
-  thread_local std::array<Floats, static_cast<size_t>(Slot::kCount)> slots;
-  Floats& block = slots[static_cast<size_t>(slot)];
-  const int64_t count = ceilDiv(std::max<int64_t>(bytes, 1), sizeof(float));
-  if (block.size() < count) block = Floats(count);
+  thread_local std::array<AlignedBytes, static_cast<size_t>(Slot::kCount)> slots;
+  AlignedBytes& block = slots[static_cast<size_t>(slot)];
+  if (block.size() < std::max<int64_t>(bytes, 1)) block = AlignedBytes(roundUp(bytes + 1, 4));
   return block.data();
 }
 
 // Nothing else writes to this slot.
 const float* zeros(int64_t channels) { return scratch<float>(Slot::kPadding, channels); }
-
-int64_t cacheFloats() {
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const int64_t kBytes =
-      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 19, 1 << 21);
-#else
-  constexpr int64_t kBytes = 1 << 19;
-#endif
-  return kBytes / int64_t{sizeof(float)};
-}
 
 }  // namespace graft::engine::cpu

@@ -8,25 +8,35 @@
 
 namespace graft::engine::cpu {
 
-inline constexpr int64_t kLineFloats = 16;
-
-/// Zeros at first, from the start of a cache line. Large blocks ask for huge pages, and go back to
-/// the system when they are freed.
-class Floats {
+/// Zeroed, and aligned to a cache line. Large blocks ask for huge pages, and go back to the system
+/// when they are freed.
+class AlignedBytes {
  public:
-  Floats() = default;
-  explicit Floats(int64_t count);
+  AlignedBytes() = default;
+  explicit AlignedBytes(int64_t count);
 
-  float* data() const { return data_.get(); }
+  std::byte* data() const { return data_.get(); }
   int64_t size() const { return data_ ? data_.get_deleter().count : 0; }
 
  private:
   struct Release {
     int64_t count;
-    void operator()(float* data) const;
+    void operator()(std::byte* data) const;
   };
 
-  std::unique_ptr<float, Release> data_;
+  std::unique_ptr<std::byte, Release> data_;
+};
+
+class Floats {
+ public:
+  Floats() = default;
+  explicit Floats(int64_t count) : bytes_(count * int64_t{sizeof(float)}) {}
+
+  float* data() const { return reinterpret_cast<float*>(bytes_.data()); }
+  int64_t size() const { return bytes_.size() / int64_t{sizeof(float)}; }
+
+ private:
+  AlignedBytes bytes_;
 };
 
 /// Gives the whole pages among these bytes back to the system. Their contents are lost.
@@ -39,8 +49,8 @@ enum class Slot : uint8_t {
   kInputs,
   kOutputs,
   kSums,
-  kChain,
-  kLibrary,
+  kFused,
+  kRounded,
   kCount
 };
 
@@ -55,8 +65,5 @@ T* scratch(Slot slot, int64_t count) {
 
 /// A pixel of the padding, in the slot kPadding.
 const float* zeros(int64_t channels);
-
-/// The floats that one core's second cache holds.
-int64_t cacheFloats();
 
 }  // namespace graft::engine::cpu

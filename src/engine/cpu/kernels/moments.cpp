@@ -2,14 +2,15 @@
 
 #include <numeric>
 
-#include "engine/cpu/kernels/fetchers.h"
+#include "engine/cpu/kernels/memory.h"
+#include "engine/cpu/kernels/prefetch.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/moments.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -19,7 +20,7 @@ namespace {
 // time, so that the run is read in about its own order.
 template <class Term>
 HWY_INLINE void sumPixels(Rows pixels, int64_t count, int64_t channels, float* sums,
-                          Fetchers& fetchers, const Term& term) {
+                          Prefetcher& prefetcher, const Term& term) {
   std::fill_n(sums, roundUp(channels, kLanes), 0.0F);
   const auto add = [&]<int64_t kCount>(int64_t first) HWY_ATTR {
     forVectors(channels, [&](int64_t c, auto lanes) HWY_ATTR {
@@ -29,12 +30,12 @@ HWY_INLINE void sumPixels(Rows pixels, int64_t count, int64_t channels, float* s
       for (int64_t i = 1; i < kCount; ++i) {
         sum = hn::Add(sum, term(lanes.load(from + i * pixels.stride), c));
       }
-      Whole::store(hn::Add(Whole::load(sums + c), sum), sums + c);
+      FullVector::store(hn::Add(FullVector::load(sums + c), sum), sums + c);
     });
   };
   int64_t first = 0;
   for (; first + 8 <= count; first += 8) {
-    fetchers.step();
+    prefetcher.step();
     add.template operator()<8>(first);
   }
   for (; first < count; ++first) add.template operator()<1>(first);
@@ -45,14 +46,15 @@ void momentsOfRun(Rows pixels, int64_t count, int64_t coming, int64_t channels, 
   const int64_t padded = roundUp(channels, kLanes);
   auto* means = scratch<float>(Slot::kSums, 2 * padded);
   float* squares = means + padded;
-  Fetchers next(2 * std::max<int64_t>(count / 8, 1));
+  Prefetcher next(2 * std::max<int64_t>(count / 8, 1));
   if (coming > 0) next.add(pixels.from(count, 0), coming, channels);
   sumPixels(pixels, count, channels, means, next, [](Vec x, int64_t) HWY_ATTR { return x; });
   for (int64_t c = 0; c < padded; c += kLanes) {
-    Whole::store(hn::Div(Whole::load(means + c), splat(static_cast<float>(count))), means + c);
+    FullVector::store(hn::Div(FullVector::load(means + c), splat(static_cast<float>(count))),
+                      means + c);
   }
   sumPixels(pixels, count, channels, squares, next, [&](Vec x, int64_t c) HWY_ATTR {
-    const Vec gap = hn::Sub(x, Whole::load(means + c));
+    const Vec gap = hn::Sub(x, FullVector::load(means + c));
     return hn::Mul(gap, gap);
   });
   std::copy_n(means, channels, out.data);
@@ -113,9 +115,9 @@ void momentsOfRuns(const Tensor& out, const Tensor& in, const Threads& threads) 
                     const int64_t first = firstOfPart(pixels, runs, item % runs);
                     const int64_t last = firstOfPart(pixels, runs, item % runs + 1);
                     GRAFT_SIMD_DISPATCH(momentsOfRun)(
-                        Rows{in.data + image * in.strides[0], in.strides[2]}.from(first, 0),
+                        Rows{in.floats() + image * in.strides[0], in.strides[2]}.from(first, 0),
                         last - first, std::min(last - first, pixels - last), channels,
-                        Rows{out.data + image * out.strides[0] + item % runs * out.strides[1],
+                        Rows{out.floats() + image * out.strides[0] + item % runs * out.strides[1],
                              out.strides[2]});
                   }
                 });
@@ -126,8 +128,8 @@ void linesOfMoments(const Normalising& n, const Tensor& out, const Tensor& momen
   threads.split(out.dims[0], moments.dims.part(1, 4).count(), [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
       GRAFT_SIMD_DISPATCH(linesOfImage)(
-          n, Rows{moments.data + image * moments.strides[0], moments.strides[2]}, moments.dims[1],
-          Rows{out.data + image * out.strides[0], out.strides[1]});
+          n, Rows{moments.floats() + image * moments.strides[0], moments.strides[2]},
+          moments.dims[1], Rows{out.floats() + image * out.strides[0], out.strides[1]});
     }
   });
 }

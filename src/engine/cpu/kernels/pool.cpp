@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/pool.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -42,12 +42,12 @@ HWY_INLINE void fold(const float* from, int64_t stride, int64_t count, int64_t l
 
 // The taps of an output that lie in the input, and the reciprocal of the number that a mean counts.
 struct Taps {
-  Taps(Pooling pooling, const Slide& slide, int64_t output, int64_t size) {
-    const auto [low, high] = slide.tapsWithin(output, 0, size);
+  Taps(Pooling pooling, const WindowAxis& along, int64_t output, int64_t size) {
+    const auto [low, high] = along.tapsWithin(output, 0, size);
     count = high - low;
-    first = count > 0 ? slide.input(output, low) : 0;
+    first = count > 0 ? along.input(output, low) : 0;
     const int64_t counted = pooling == Pooling::kMeanWithPadding
-                                ? slide.tapsWithin(output, -slide.before, size + slide.after).second
+                                ? along.tapsWithin(output, -along.before, size + along.after).second
                                 : count;
     scale = pooling == Pooling::kMax || counted == 0 ? 1 : 1 / static_cast<float>(counted);
   }

@@ -1,7 +1,7 @@
 #include "engine/cpu/kernels/resize.h"
 
-#include "engine/cpu/kernels/bands.h"
 #include "engine/cpu/kernels/memory.h"
+#include "engine/cpu/kernels/row_ranges.h"
 #include "support/portable.h"
 #include "support/simd.h"
 
@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/resize.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -95,14 +95,15 @@ class Stretched {
     const bool blend = r_.blend;
     for (int64_t i = 0; i < pitch_; i += kLanes) {
       const int64_t origin = r_.xs[i].first;
-      const Vec inputs = origin + kLanes <= width_
-                             ? Whole::load(row + origin)
-                             : Part{static_cast<size_t>(width_ - origin)}.load(row + origin);
+      const Vec inputs =
+          origin + kLanes <= width_
+              ? FullVector::load(row + origin)
+              : PartialVector{static_cast<size_t>(width_ - origin)}.load(row + origin);
       const auto picked = [&](int64_t at) HWY_ATTR {
         return hn::TableLookupLanes(inputs, hn::SetTableIndices(kFloats, places_ + at));
       };
-      Whole::store(
-          blend ? mix(picked(i), picked(pitch_ + i), Whole::load(shares() + i)) : picked(i),
+      FullVector::store(
+          blend ? mix(picked(i), picked(pitch_ + i), FullVector::load(shares() + i)) : picked(i),
           to + i);
     }
   }
@@ -121,8 +122,9 @@ class Stretched {
       *second++ = row[x.second];
     }
     for (int64_t i = 0; i < pitch_; i += kLanes) {
-      Whole::store(mix(Whole::load(to + i), Whole::load(seconds() + i), Whole::load(shares() + i)),
-                   to + i);
+      FullVector::store(mix(FullVector::load(to + i), FullVector::load(seconds() + i),
+                            FullVector::load(shares() + i)),
+                        to + i);
     }
   }
 
@@ -144,9 +146,10 @@ void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tenso
   const bool blend = r.blend;
   const int64_t height = out.dims[2];
   const int64_t width = out.dims[3];
-  for (Bands bands(begin, end, height, ceilDiv(kBand, width)); const auto part = bands.next();) {
+  for (RowRanges bands(begin, end, height, ceilDiv(kBand, width));
+       const auto part = bands.next();) {
     const auto planeOf = [plane = part->image](const Tensor& t) {
-      return Rows{t.data + plane / t.dims[1] * t.strides[0] + plane % t.dims[1] * t.strides[1],
+      return Rows{t.floats() + plane / t.dims[1] * t.strides[0] + plane % t.dims[1] * t.strides[1],
                   t.strides[2]};
     };
     const Rows from = planeOf(in);
@@ -162,8 +165,9 @@ void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tenso
       const float* lower = stretched.of(second, first, from.from(next.second, 0).data);
       float* to = band.from(row, 0).data;
       forVectors(width, [&](int64_t i, auto lanes) HWY_ATTR {
-        const Vec above = Whole::load(upper + i);
-        lanes.store(blend ? mix(above, Whole::load(lower + i), splat(y.share)) : above, to + i);
+        const Vec above = FullVector::load(upper + i);
+        lanes.store(blend ? mix(above, FullVector::load(lower + i), splat(y.share)) : above,
+                    to + i);
       });
     }
     finish(epilogue, band, {}, band, rows, width);

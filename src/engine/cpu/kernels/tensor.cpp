@@ -5,12 +5,19 @@
 
 namespace graft::engine::cpu {
 
+int64_t bytesOf(ElementType type) {
+  if (type == kFloat32 || type == ElementType::kInt32) return 4;
+  if (type == kInt64) return 8;
+  if (!isSupported(type)) fail("a tensor has the element type number ", static_cast<int>(type));
+  return isReal(type) ? 2 : 1;
+}
+
 int64_t Dims::count() const {
-  constexpr int64_t kMost = int64_t{1} << 40;
+  constexpr int64_t kLimit = int64_t{1} << 40;
   int64_t product = 1;
   for (const int64_t size : *this) {
     product = checkedProduct(product, std::max<int64_t>(size, 1)).value_or(INT64_MAX);
-    if (size < 0 || product > kMost) {
+    if (size < 0 || product > kLimit) {
       fail("a tensor would have the shape ", shape());
     }
   }
@@ -18,7 +25,7 @@ int64_t Dims::count() const {
 }
 
 void Dims::refuse(int64_t axis) const {
-  if (rank_ == kMostAxes && axis == rank_) fail("a tensor has more than ", kMostAxes, " axes");
+  if (rank_ == kMaxAxes && axis == rank_) fail("a tensor has more than ", kMaxAxes, " axes");
   fail("there is no axis ", axis, " among ", rank_);
 }
 

@@ -1,5 +1,5 @@
 // Tensors as the kernels see them. The sizes are in ONNX's order, and the strides say how the
-// elements lie: channels-last, a slice and a broadcast are all a matter of strides.
+// elements are laid out: channels-last, a slice and a broadcast are all a matter of strides.
 #pragma once
 
 #include <algorithm>
@@ -10,23 +10,42 @@
 #include <utility>
 
 #include "graft/op/base.h"
-#include "ops/common/maths.h"
+#include "ops/gemm/matrix.h"
+#include "support/cpu_profile.h"
 
 namespace graft::engine::cpu {
 
 using op::fail;
 using ops::ceilDiv;
+using ops::firstOfPart;
+using ops::kLineBytes;
+using ops::kLineFloats;
+using ops::Matrix;
 using ops::roundUp;
+using ops::Rows;
 
-/// The first of `items` that part `index` of `parts` even ones has.
-inline int64_t firstOfPart(int64_t items, int64_t parts, int64_t index) {
-  return items * index / parts;
+inline constexpr ElementType kFloat32 = ElementType::kFloat;
+inline constexpr ElementType kBf16 = ElementType::kBfloat16;
+inline constexpr ElementType kInt64 = ElementType::kInt64;
+inline constexpr ElementType kBool = ElementType::kBool;
+
+/// Float16 and bfloat16 are storage types: arithmetic on them is float32.
+inline bool isReal(ElementType type) {
+  return type == kFloat32 || type == ElementType::kHalf || type == kBf16;
 }
+/// Bool counts as one.
+inline bool isInteger(ElementType type) {
+  return type == ElementType::kInt8 || type == ElementType::kUint8 || type == ElementType::kInt32 ||
+         type == kInt64 || type == kBool;
+}
+inline bool isSupported(ElementType type) { return isReal(type) || isInteger(type); }
+/// Throws unless it is supported.
+int64_t bytesOf(ElementType type);
 
 /// A number for each axis. It never allocates.
 class Dims {
  public:
-  static constexpr int64_t kMostAxes = 8;
+  static constexpr int64_t kMaxAxes = 8;
 
   Dims() = default;
   Dims(std::initializer_list<int64_t> numbers) : Dims(std::span(numbers)) {}
@@ -57,7 +76,7 @@ class Dims {
   }
 
   void append(int64_t number) {
-    if (rank_ == kMostAxes) refuse(rank_);
+    if (rank_ == kMaxAxes) refuse(rank_);
     numbers_[rank_++] = number;
   }
 
@@ -72,36 +91,40 @@ class Dims {
  private:
   [[noreturn]] void refuse(int64_t axis) const;
 
-  std::array<int64_t, kMostAxes> numbers_{};
+  std::array<int64_t, kMaxAxes> numbers_{};
   int64_t rank_ = 0;
 };
 
-/// The axes, from the one with the largest stride to the one with the least. Those of size 1 come
-/// first.
+/// The axes, from the largest stride to the smallest. Those of size 1 come first.
 Dims orderOf(const Dims& dims, const Dims& strides);
 
 struct Tensor {
-  float* data = nullptr;
+  void* data = nullptr;
+  ElementType type = kFloat32;
   Dims dims;
+  /// In elements.
   Dims strides;
-};
 
-/// A matrix whose rows are dense.
-struct Rows {
-  float* data = nullptr;
-  int64_t stride = 0;
-
-  static Rows of(const Tensor& matrix) { return {matrix.data, matrix.strides[0]}; }
-  /// A matrix that is absent stays so.
-  Rows from(int64_t row, int64_t column) const {
-    return {data == nullptr ? nullptr : data + row * stride + column, stride};
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data);
   }
+  float* floats() const { return as<float>(); }
+  /// The address of the element at this offset.
+  void* at(int64_t offset) const { return as<std::byte>() + offset * bytesOf(type); }
 };
+
+/// Of a tensor with two axes, of which the second is dense.
+template <class T = float>
+Matrix<T> rowsOf(const Tensor& matrix) {
+  return {matrix.as<T>(), matrix.strides[0]};
+}
 
 /// A tensor [N,C,H,W] whose channels are dense, unless a kernel says otherwise.
 struct Images {
   explicit Images(const Tensor& t)
       : data(t.data),
+        type(t.type),
         count(t.dims[0]),
         channels(t.dims[1]),
         height(t.dims[2]),
@@ -111,8 +134,16 @@ struct Images {
         rowStride(t.strides[2]),
         pixelStride(t.strides[3]) {}
 
-  float* at(int64_t image, int64_t y, int64_t x) const {
-    return data + image * imageStride + y * rowStride + x * pixelStride;
+  int64_t offsetOf(int64_t image, int64_t y, int64_t x) const {
+    return image * imageStride + y * rowStride + x * pixelStride;
+  }
+  template <class T = float>
+  T* at(int64_t image, int64_t y, int64_t x) const {
+    return static_cast<T*>(data) + offsetOf(image, y, x);
+  }
+  /// For either type.
+  void* addressOf(int64_t image, int64_t y, int64_t x) const {
+    return static_cast<std::byte*>(data) + offsetOf(image, y, x) * bytesOf(type);
   }
 
   /// `outside` for a pixel of the padding.
@@ -120,13 +151,15 @@ struct Images {
     return y >= 0 && y < height && x >= 0 && x < width ? at(image, y, x) : outside;
   }
 
-  float* data;
+  void* data;
+  /// Float32; for the GEMM convolutions also bfloat16.
+  ElementType type;
   int64_t count, channels, height, width;
   int64_t imageStride, channelStride, rowStride, pixelStride;
 };
 
 /// How a convolution or a pooling moves along one axis.
-struct Slide {
+struct WindowAxis {
   int64_t taps = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
@@ -167,8 +200,8 @@ struct Slide {
 };
 
 struct Window {
-  Slide y;
-  Slide x;
+  WindowAxis y;
+  WindowAxis x;
 
   int64_t taps() const { return y.taps * x.taps; }
   /// Of one image's output.

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "engine/cpu/kernels/team.h"
 #include "engine/cpu/kernels/tensor.h"
+#include "engine/cpu/kernels/thread_team.h"
 
 namespace graft::engine::cpu {
 
@@ -28,17 +28,16 @@ class PoolSize {
 
 class Threads {
  public:
+  /// The calling thread does everything.
+  Threads() = default;
   /// `count` only decides how finely work is cut. No result depends on it.
   Threads(const OrtApi& api, OrtKernelContext* context, int64_t count)
-      : api_(api), context_(context), count_(count) {}
-
-  /// For use within a task: the calling thread does everything.
-  Threads alone() const { return {api_, nullptr, 1}; }
+      : api_(&api), context_(context), count_(count) {}
 
   /// Calls body(threads) with threads that wait, spinning, for its tasks until it returns.
   template <class Body>
   void together(const Body& body) const {
-    Team team(count_);
+    ThreadTeam team(count_);
     Threads joined = *this;
     joined.team_ = &team;
     forEach(count_, [&](int64_t) { team.join([&] { body(joined); }); });
@@ -68,10 +67,10 @@ class Threads {
  private:
   void run(int64_t tasks, Job job) const;
 
-  const OrtApi& api_;
-  OrtKernelContext* context_;
-  int64_t count_;
-  Team* team_ = nullptr;
+  const OrtApi* api_ = nullptr;
+  OrtKernelContext* context_ = nullptr;
+  int64_t count_ = 1;
+  ThreadTeam* team_ = nullptr;
 };
 
 }  // namespace graft::engine::cpu

@@ -4,14 +4,14 @@
 // inputs meet the outer two weights, which is F(4, 2) at +-a, +-b and infinity, and the four odd
 // inputs meet the middle weight. These points err less than the usual 1 and 2. With a dilation, a
 // tile takes inputs and outputs that far apart.
-#include "engine/cpu/kernels/convolve.h"
+#include "engine/cpu/kernels/convolution.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/lanes-inl.h"
+#include "engine/cpu/kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -81,7 +81,7 @@ HWY_INLINE std::array<Vec, kTile> gather(const Line<kStride>& m) {
   }
 }
 
-HWY_INLINE std::array<Vec, kWeights> weigh(Vec g0, Vec g1, Vec g2, int64_t stride) {
+HWY_INLINE std::array<Vec, kWeights> transformFilter(Vec g0, Vec g1, Vec g2, int64_t stride) {
   const auto at = [&](float p, float other) HWY_ATTR {
     const float slope = 2 * p * (p * p - other * other);
     return stride == 1 ? hn::Mul(madd(p, madd(p, g2, g1), g0), splat(1 / (p * slope)))
@@ -91,52 +91,55 @@ HWY_INLINE std::array<Vec, kWeights> weigh(Vec g0, Vec g1, Vec g2, int64_t strid
           at(-kB, kA), g2,          stride == 1 ? hn::Mul(g0, splat(1 / (kA2 * kB2))) : g1};
 }
 
-void weighAll(const Panels& direct, int64_t stride, const Matrices& weights) {
-  for (int64_t first = 0; first < direct.columns; first += panelColumns()) {
-    const Panels panel = direct.part(first, panelColumns());
-    const int64_t tap = panel.size() / 9;
-    float* target = weights[0].part(first, 1).data;
+void transformFilters(const PackedB& direct, int64_t stride, const PackedWeights& weights) {
+  for (int64_t first = 0; first < direct.n; first += gemmConfig().nr) {
+    const PackedB panel = direct.part(first, gemmConfig().nr);
+    const int64_t tap = panel.bytes() / 4 / 9;
+    float* target = weights[0].part(first, 1).floats();
     for (int64_t i = 0; i < tap; i += kLanes) {
       std::array<std::array<Vec, kWeights>, 3> rows;
       for (int64_t y = 0; y < 3; ++y) {
-        const float* g = panel.data + 3 * y * tap + i;
-        rows[y] = weigh(Whole::load(g), Whole::load(g + tap), Whole::load(g + 2 * tap), stride);
+        const float* g = panel.floats() + 3 * y * tap + i;
+        rows[y] = transformFilter(FullVector::load(g), FullVector::load(g + tap),
+                                  FullVector::load(g + 2 * tap), stride);
       }
       for (int64_t x = 0; x < kWeights; ++x) {
-        const auto column = weigh(rows[0][x], rows[1][x], rows[2][x], stride);
+        const auto column = transformFilter(rows[0][x], rows[1][x], rows[2][x], stride);
         for (int64_t y = 0; y < kWeights; ++y) {
-          Whole::store(column[y], target + (y * kWeights + x) * weights.each + i);
+          FullVector::store(column[y], target + (y * kWeights + x) * (weights.each / 4) + i);
         }
       }
     }
   }
 }
 
-// The inverse of weigh().
-HWY_INLINE std::array<Vec, 3> unweigh(const std::array<Vec, kWeights>& w, int64_t stride) {
+// The inverse of transformFilter().
+HWY_INLINE std::array<Vec, 3> untransformFilter(const std::array<Vec, kWeights>& w,
+                                                int64_t stride) {
   const Vec odd = hn::Mul(hn::Sub(w[0], w[1]), splat(kA * (kA2 - kB2)));
   if (stride == 1) return {hn::Mul(w[5], splat(kA2 * kB2)), odd, w[4]};
   return {odd, w[5], w[4]};
 }
 
-void unweighAll(const Matrices& weights, int64_t stride, const Panels& direct) {
-  for (int64_t first = 0; first < direct.columns; first += panelColumns()) {
-    const Panels panel = direct.part(first, panelColumns());
-    const int64_t tap = panel.size() / 9;
-    const float* source = weights[0].part(first, 1).data;
+void untransformFilters(const PackedWeights& weights, int64_t stride, const PackedB& direct) {
+  for (int64_t first = 0; first < direct.n; first += gemmConfig().nr) {
+    const PackedB panel = direct.part(first, gemmConfig().nr);
+    const int64_t tap = panel.bytes() / 4 / 9;
+    const float* source = weights[0].part(first, 1).floats();
     for (int64_t i = 0; i < tap; i += kLanes) {
       std::array<std::array<Vec, kWeights>, 3> rows;
       for (int64_t x = 0; x < kWeights; ++x) {
         std::array<Vec, kWeights> column;
         for (int64_t y = 0; y < kWeights; ++y) {
-          column[y] = Whole::load(source + (y * kWeights + x) * weights.each + i);
+          column[y] = FullVector::load(source + (y * kWeights + x) * (weights.each / 4) + i);
         }
-        const auto taps = unweigh(column, stride);
+        const auto taps = untransformFilter(column, stride);
         for (int64_t y = 0; y < 3; ++y) rows[y][x] = taps[y];
       }
       for (int64_t y = 0; y < 3; ++y) {
-        const auto taps = unweigh(rows[y], stride);
-        for (int64_t x = 0; x < 3; ++x) Whole::store(taps[x], panel.data + (3 * y + x) * tap + i);
+        const auto taps = untransformFilter(rows[y], stride);
+        for (int64_t x = 0; x < 3; ++x)
+          FullVector::store(taps[x], panel.floats() + (3 * y + x) * tap + i);
       }
     }
   }
@@ -166,35 +169,36 @@ class Block {
         down_(winogradTiles(c.window.y)) {}
 
   // Returns false, with nothing written, if an input is an outlier or not finite.
-  bool run(const Matrices& weights, int64_t begin, int64_t end) const {
+  bool run(const PackedWeights& weights, int64_t begin, int64_t end) const {
     const Points inputs(Slot::kInputs, kPoints, count_, c_.in.channels);
-    const auto left = scratch<const float*>(Slot::kPointers, count_);
+    const auto rows = scratch<const void*>(Slot::kPointers, count_);
     const float* padding = zeros(c_.in.channels);
     for (int64_t i = 0; i < count_; ++i) {
-      left[i] = inputs.data + i * inputs.pitch;
-      spreadTile(tileAt(i), padding, inputs.data + i * inputs.pitch, inputs.stride);
-      if (hasOutlier(left[i], inputs)) return false;
+      rows[i] = inputs.data + i * inputs.pitch;
+      transformInput(tileAt(i), padding, inputs.data + i * inputs.pitch, inputs.stride);
+      if (hasOutlier(inputs.data + i * inputs.pitch, inputs)) return false;
     }
     for (int64_t column = begin; column < end; column += kStretch) {
       const int64_t columns = std::min(kStretch, end - column);
       const Points sums(Slot::kOutputs, kPoints, count_, columns);
-      const auto rightOf = [&](int64_t point) {
+      const auto weightsOf = [&](int64_t point) {
         const auto own = [](int64_t i) { return std::min(i, kWeights - 1); };
         return weights[own(point / kN) * kWeights + own(point % kN)].part(column, columns);
       };
-      Product product{.left = left, .rows = count_, .length = c_.in.channels};
-      Fetchers fetchers(kPoints * ceilDiv(count_, kTileRows) * ceilDiv(columns, panelColumns()));
-      if (c_.isLarge(weights.columns)) addNext(fetchers, column, columns, column + kStretch >= end);
-      product.fetchers = fetchers.ifAny();
+      GemmArgs args{.a = rows, .m = count_, .kc = c_.in.channels};
+      Prefetcher prefetcher(kPoints * ceilDiv(count_, kMR) * ceilDiv(columns, gemmConfig().nr));
+      if (c_.isLarge(weights.shape.n))
+        addNext(prefetcher, column, columns, column + kStretch >= end);
+      args.prefetcher = prefetcher.ifAny();
       for (int64_t point = 0; point < kPoints; ++point) {
-        product.shift = point * inputs.stride;
-        product.right = rightOf(point);
-        product.right.columns = sums.pitch;
-        product.ahead = rightOf((point + 1) % kPoints).data;
-        product.out = {sums.data + point * sums.stride, sums.pitch};
-        multiply(product);
+        args.aOffset = point * inputs.stride;
+        args.b = weightsOf(point);
+        args.b.n = sums.pitch;
+        args.nextB = weightsOf((point + 1) % kPoints).data;
+        args.c = {sums.data + point * sums.stride, sums.pitch};
+        gemm(args);
       }
-      gatherAll(sums, column, columns);
+      transformOutputs(sums, column, columns);
     }
     return true;
   }
@@ -218,7 +222,7 @@ class Block {
   }
 
   // This block's outputs and the next one's inputs, each as if it were one run of pixels.
-  void addNext(Fetchers& fetchers, int64_t column, int64_t columns, bool inputs) const {
+  void addNext(Prefetcher& prefetcher, int64_t column, int64_t columns, bool inputs) const {
     const Window& w = c_.window;
     if (w.y.dilation > 1) return;
     const Tile own = tileAt(0);
@@ -226,17 +230,18 @@ class Block {
     const int64_t first = own.image * w.pixels() + own.y * w.x.outputs + own.x * kTile;
     for (const Rows rows : {c_.out.rows, c_.out.residual}) {
       if (first < c_.pixels()) {
-        fetchers.add(rows.from(first, column), std::min(pixels, c_.pixels() - first), columns);
+        prefetcher.add(rows.from(first, column), std::min(pixels, c_.pixels() - first), columns);
       }
     }
     if (!inputs) return;
     const Tile next = tileAt(count_);
     const int64_t row = w.y.input(next.y) + 3 - kStride;
-    fetchers.add(c_.in, next.image, row * c_.in.width + next.x * kTile * kStride * kStride,
-                 pixels * kStride * kStride);
+    prefetchPixels(prefetcher, c_.in, next.image,
+                   row * c_.in.width + next.x * kTile * kStride * kStride,
+                   pixels * kStride * kStride);
   }
 
-  void spreadTile(Tile tile, const float* padding, float* to, int64_t stride) const {
+  void transformInput(Tile tile, const float* padding, float* to, int64_t stride) const {
     const Images in = c_.in;
     const int64_t top = c_.window.y.input(tile.y);
     const int64_t left = c_.window.x.input(tile.x);
@@ -264,16 +269,17 @@ class Block {
         for (int64_t x = 0; x < kN; ++x) d[x] = lanes.load(pixels[y * kN + x] + channel);
         d = spread<kStride>(d);
         HWY_UNROLL(9)
-        for (int64_t x = 0; x < kN; ++x) Whole::store(d[x], rows[y][x].data());
+        for (int64_t x = 0; x < kN; ++x) FullVector::store(d[x], rows[y][x].data());
       }
       HWY_UNROLL(1)
       for (int64_t x = 0; x < kN; ++x) {
         Line<kStride> d;
         HWY_UNROLL(9)
-        for (int64_t y = 0; y < kN; ++y) d[y] = Whole::load(rows[y][x].data());
+        for (int64_t y = 0; y < kN; ++y) d[y] = FullVector::load(rows[y][x].data());
         d = spread<kStride>(d);
         HWY_UNROLL(9)
-        for (int64_t y = 0; y < kN; ++y) Whole::store(d[y], to + (y * kN + x) * stride + channel);
+        for (int64_t y = 0; y < kN; ++y)
+          FullVector::store(d[y], to + (y * kN + x) * stride + channel);
       }
     });
   }
@@ -284,7 +290,7 @@ class Block {
     Vec sum = splat(0);
     for (int64_t channel = 0; channel < inputs.pitch; channel += kLanes) {
       const auto size = [&](int64_t point) HWY_ATTR {
-        return hn::Abs(Whole::load(tile + point * inputs.stride + channel));
+        return hn::Abs(FullVector::load(tile + point * inputs.stride + channel));
       };
       Vec own = size(0);
       HWY_UNROLL(5)
@@ -295,7 +301,7 @@ class Block {
   }
 
   // Tiles whose outputs follow each other are completed together.
-  void gatherAll(const Points& sums, int64_t column, int64_t columns) const {
+  void transformOutputs(const Points& sums, int64_t column, int64_t columns) const {
     const Window& w = c_.window;
     const int64_t gap = w.x.dilation;
     for (int64_t i = 0; i < count_;) {
@@ -321,7 +327,7 @@ class Block {
   };
 
   void gatherTile(const float* from, int64_t stride, Rows to, Extent extent) const {
-    const Quick quick = c_.out.quick;
+    const FusedActivation fused = c_.out.fused;
     const float* biases = c_.bias + extent.column;
     const int64_t rowStride = c_.window.y.dilation * c_.window.x.outputs * to.stride;
     const int64_t pixelStride = c_.window.x.dilation * to.stride;
@@ -331,20 +337,21 @@ class Block {
       for (int64_t x = 0; x < kN; ++x) {
         Line<kStride> m;
         HWY_UNROLL(9)
-        for (int64_t y = 0; y < kN; ++y) m[y] = Whole::load(from + (y * kN + x) * stride + channel);
+        for (int64_t y = 0; y < kN; ++y)
+          m[y] = FullVector::load(from + (y * kN + x) * stride + channel);
         const auto column = gather<kStride>(m);
         HWY_UNROLL(4)
-        for (int64_t y = 0; y < kTile; ++y) Whole::store(column[y], columns[x][y].data());
+        for (int64_t y = 0; y < kTile; ++y) FullVector::store(column[y], columns[x][y].data());
       }
-      const Vec bias = Whole::load(biases + channel);
+      const Vec bias = FullVector::load(biases + channel);
       for (int64_t y = 0; y < extent.height; ++y) {
         Line<kStride> m;
         HWY_UNROLL(9)
-        for (int64_t x = 0; x < kN; ++x) m[x] = Whole::load(columns[x][y].data());
+        for (int64_t x = 0; x < kN; ++x) m[x] = FullVector::load(columns[x][y].data());
         auto row = gather<kStride>(m);
         HWY_UNROLL(4)
         for (int64_t x = 0; x < kTile; ++x) row[x] = hn::Add(row[x], bias);
-        applyQuick(quick, row);
+        applyActivation(fused, row);
         HWY_UNROLL(4)
         for (int64_t x = 0; x < kTile; ++x) {
           if (x < extent.width) {
@@ -363,7 +370,7 @@ class Block {
 };
 
 // `task` has the first tile, their number, and the range of output channels.
-bool runBlock(const Convolution& c, const Matrices& weights, std::array<int64_t, 4> task) {
+bool runBlock(const Convolution& c, const PackedWeights& weights, std::array<int64_t, 4> task) {
   const auto [first, count, begin, end] = task;
   return c.window.x.stride == 1 ? Block<1>(c, first, count).run(weights, begin, end)
                                 : Block<2>(c, first, count).run(weights, begin, end);
@@ -383,24 +390,25 @@ bool suitsWinograd(const Window& w) {
 
 int64_t winogradPoints(int64_t stride) { return stride == 1 ? 36 : 81; }
 
-Matrices winogradWeights(const Panels& direct, int64_t stride) {
-  Matrices weights(36, direct.depth / 9, direct.columns);
-  GRAFT_SIMD_DISPATCH(weighAll)(direct, stride, weights);
+PackedWeights winogradWeights(const PackedB& direct, int64_t stride) {
+  PackedWeights weights(gemmConfig(), 36, direct.k / 9, direct.n);
+  GRAFT_SIMD_DISPATCH(transformFilters)(direct, stride, weights);
   return weights;
 }
 
-Matrices directWeights(const Matrices& winograd, int64_t stride) {
-  Matrices weights(1, 9 * winograd.depth, winograd.columns);
-  GRAFT_SIMD_DISPATCH(unweighAll)(winograd, stride, weights[0]);
+PackedWeights directWeights(const PackedWeights& winograd, int64_t stride) {
+  PackedWeights weights(gemmConfig(), 1, 9 * winograd.shape.k, winograd.shape.n);
+  GRAFT_SIMD_DISPATCH(untransformFilters)(winograd, stride, weights[0]);
   return weights;
 }
 
 // A block's transformed inputs and sums stay in the second cache while the weights go by. Where
 // there are fewer blocks than threads, several transform the same inputs and share the weights.
-bool convolveByWinograd(const Convolution& c, const Matrices& weights, const Threads& threads) {
+bool convolveByWinograd(const Convolution& c, const PackedWeights& weights,
+                        const Threads& threads) {
   const int64_t tiles = c.in.count * winogradTiles(c.window.y) * winogradTiles(c.window.x);
-  const int64_t width = panelColumns();
-  const int64_t panels = ceilDiv(weights.columns, width);
+  const int64_t width = gemmConfig().nr;
+  const int64_t panels = ceilDiv(weights.shape.n, width);
   int64_t blocks = ceilDiv(tiles, c.window.x.stride == 1 ? 36 : 24);
   if (blocks > threads.count()) blocks = std::min(roundUp(blocks, threads.count()), tiles);
   const int64_t shares = std::min(panels, ceilDiv(threads.count(), blocks));
@@ -411,7 +419,7 @@ bool convolveByWinograd(const Convolution& c, const Matrices& weights, const Thr
     const int64_t last = firstOfPart(tiles, blocks, task % blocks + 1);
     const int64_t begin = firstOfPart(panels, shares, task / blocks) * width;
     const int64_t end =
-        std::min(weights.columns, firstOfPart(panels, shares, task / blocks + 1) * width);
+        std::min(weights.shape.n, firstOfPart(panels, shares, task / blocks + 1) * width);
     if (!GRAFT_SIMD_DISPATCH(runBlock)(c, weights, {first, last - first, begin, end})) {
       declined = true;
     }

@@ -1,35 +1,37 @@
-// Layers on Graft's own matrix product.
+// Dense layers, by the indirect GEMM or by Winograd's algorithm.
 #include <mutex>
 
 #include "engine/cpu/layers/method.h"
-#include "support/simd.h"
 
 namespace graft::engine::cpu {
 namespace {
 
-using Algorithm = Choices::Algorithm;
-using Bf16 = Choices::Bf16;
+using Algorithm = KernelOptions::Algorithm;
+using Bf16 = KernelOptions::Bf16;
 
 class Dense final : public Method {
  public:
-  Dense(const Weights& weights, const Choices& choices);
+  Dense(const Weights& weights, const KernelOptions& options);
 
   void add(Planner& p, Layer layer) const override;
 
  private:
   bool prefersWinograd(const Dims& images, const Window& window) const;
   bool takesWinograd(const Dims& images, const Window& window) const;
-  void addDirectly(Planner& p, const Layer& layer) const;
-  const Matrices& fallbackWeights(int64_t stride) const;
+  void addIndirectGemm(Planner& p, Layer layer) const;
+  PackedWeights pack(const Weights& weights, const GemmConfig& config) const;
+  const PackedWeights& fallbackWeights(int64_t stride) const;
 
-  Form form_;
-  Choices choices_;
+  FilterShape form_;
+  KernelOptions options_;
+  /// The groups in each GEMM.
+  int64_t joined_;
   Floats bias_;
   /// Each is empty unless it is needed.
-  Matrices halves_;
-  mutable Matrices floats_;
-  mutable Matrices winograd_;
-  mutable Matrices restored_;
+  PackedWeights halves_;
+  mutable PackedWeights floats_;
+  mutable PackedWeights winograd_;
+  mutable PackedWeights restored_;
   mutable bool usedDirectly_ = false;
   mutable std::mutex mutex_;
 };
@@ -41,65 +43,65 @@ int64_t groupsToJoin(int64_t groups, int64_t outputs) {
   return count;
 }
 
-// In groups that are joined, an output has weights of 0 for the inputs of the others.
-Dense::Dense(const Weights& weights, const Choices& choices)
-    : form_(weights.form()), choices_(choices) {
-  const int64_t joined = groupsToJoin(form_.groups(), form_.outputs() / form_.groups());
-  const int64_t count = form_.groups() / joined;
-  const int64_t window = form_.taps().count();
-  const int64_t channels = form_.inputs() / count;
-  const int64_t columns = form_.outputs() / count;
-  const int64_t pairs = ceilDiv(channels, 2);
-  if (choices_.bf16 == Bf16::kNone || (window == 9 && !choices_.forceBf16)) {
-    floats_ = Matrices(count, window * channels, columns);
+Dense::Dense(const Weights& weights, const KernelOptions& options)
+    : form_(weights.form()),
+      options_(options),
+      joined_(groupsToJoin(form_.groups(), form_.outputs() / form_.groups())) {
+  if (options_.bf16 == Bf16::kNone || (form_.taps().count() == 9 && !options_.forceBf16)) {
+    floats_ = pack(weights, gemmConfig());
   }
-  if (choices_.bf16 != Bf16::kNone) halves_ = Matrices(1, window * pairs, columns);
-  const int64_t padded = roundUp(columns, vectorFloats());
-  const int64_t width = panelColumns();
-  bias_ = Floats(count * padded);
-  const Floats lines(width * window * channels);
-  const Floats narrowLines(halves_.count * width * window * pairs);
-  for (int64_t group = 0; group < count; ++group) {
-    for (int64_t first = 0; first < columns; first += width) {
-      if (joined > 1) std::fill_n(lines.data(), lines.size(), 0.0F);
-      for (int64_t column = first; column < std::min(first + width, columns); ++column) {
-        const int64_t output = group * columns + column;
-        float* to = lines.data() + (column - first) * window * channels +
-                    output / form_.view.dims[1] % joined * form_.view.dims[4];
-        for (int64_t tap = 0; tap < window; ++tap) {
-          weights.writeLine(output, tap, to + tap * channels);
+  if (options_.bf16 != Bf16::kNone) halves_ = pack(weights, options_.gemmConfig());
+  const int64_t n = joined_ * form_.view.dims[1];
+  const int64_t padded = roundUp(n, vectorFloats());
+  bias_ = Floats(form_.outputs() / n * padded);
+  for (int64_t i = 0; i < form_.outputs(); ++i)
+    bias_.data()[i / n * padded + i % n] = weights.bias()[i];
+}
+
+// In groups that are joined, an output has weights of 0 for the inputs of the others.
+PackedWeights Dense::pack(const Weights& weights, const GemmConfig& config) const {
+  const int64_t taps = form_.taps().count();
+  const int64_t channels = roundUp(joined_ * form_.view.dims[4], config.kr);
+  const int64_t k = taps * channels;
+  const int64_t n = joined_ * form_.view.dims[1];
+  PackedWeights packed(config, form_.groups() / joined_, k, n);
+  const Floats panel(config.nr * k);
+  for (int64_t group = 0; group < packed.count; ++group) {
+    for (int64_t first = 0; first < n; first += config.nr) {
+      if (joined_ > 1) std::fill_n(panel.data(), panel.size(), 0.0F);
+      for (int64_t column = first; column < std::min(first + config.nr, n); ++column) {
+        float* to =
+            panel.data() + (column - first) * k + column / form_.view.dims[1] * form_.view.dims[4];
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          weights.writeLine(group * n + column, tap, to + tap * channels);
         }
-        bias_.data()[group * padded + column] = weights.bias()[output];
       }
-      if (floats_.count > 0) floats_[group].part(first, width).pack(lines.data(), 1, floats_.depth);
-      if (halves_.count == 0) continue;
-      narrow({lines.data(), channels}, {narrowLines.data(), pairs}, width * window, channels);
-      halves_[0].part(first, width).pack(narrowLines.data(), 1, halves_.depth);
+      packed[group].part(first, config.nr).pack(ops::Operand::of(panel.data(), 1, k), k);
     }
   }
+  return packed;
 }
 
 // Those that the direct way computes along one axis. An output stands for `pixels` that follow each
 // other, and where a run of them meets the padding, its tiles reach a little further.
-double shareOfTaps(const Slide& slide, int64_t size, int64_t pixels) {
-  const int64_t all = slide.outputs * pixels;
+double shareOfTaps(const WindowAxis& along, int64_t size, int64_t pixels) {
+  const int64_t all = along.outputs * pixels;
   int64_t computed = 0;
-  for (int64_t tap = 0; tap < slide.taps; ++tap) {
-    const auto [low, high] = slide.outputsWithin(tap, size);
-    if (low < high) computed += std::min((high - low) * pixels + kTileRows - 1, all);
+  for (int64_t tap = 0; tap < along.taps; ++tap) {
+    const auto [low, high] = along.outputsWithin(tap, size);
+    if (low < high) computed += std::min((high - low) * pixels + kMR - 1, all);
   }
-  return static_cast<double>(computed) / static_cast<double>(all * slide.taps);
+  return static_cast<double>(computed) / static_cast<double>(all * along.taps);
 }
 
 // By an estimate of the cycles, so that a model gives the same numbers in every process.
 bool Dense::prefersWinograd(const Dims& images, const Window& window) const {
   if (!suitsWinograd(window) || form_.groups() > 1 || floats_.count == 0 ||
-      choices_.algorithm == Algorithm::kDirect) {
+      options_.algorithm == Algorithm::kDirect) {
     return false;
   }
-  if (choices_.algorithm == Algorithm::kWinograd) return true;
-  // With stride 2 the transforms cost more than they save there, even with 256 channels.
-  if (window.x.stride > 1 && simd::isIntelWithAvx512()) return false;
+  if (options_.algorithm == Algorithm::kWinograd) return true;
+  if (window.x.stride > 1 && !cpuProfile().gainsByStridedWinograd) return false;
   const auto lanes = static_cast<double>(vectorFloats());
   const auto in = static_cast<double>(form_.inputs());
   const auto out = static_cast<double>(roundUp(form_.outputs(), vectorFloats()));
@@ -111,10 +113,11 @@ bool Dense::prefersWinograd(const Dims& images, const Window& window) const {
     return (depth + 5 * pieces) * out / (2 * lanes);
   };
   const double product = cyclesFor(in, 1);
-  const double direct =
-      static_cast<double>(images[0] * window.pixels()) *
-      shareOfTaps(window.y, images[2], window.x.outputs) * shareOfTaps(window.x, images[3], 1) *
-      cyclesFor(halves_.count > 0 ? 4.5 * in : 9 * in, form_.inputs() <= kMostJoined ? 3 : 9);
+  const double direct = static_cast<double>(images[0] * window.pixels()) *
+                        shareOfTaps(window.y, images[2], window.x.outputs) *
+                        shareOfTaps(window.x, images[3], 1) *
+                        cyclesFor(halves_.count > 0 ? 4.5 * in : 9 * in,
+                                  form_.inputs() <= kMaxJoinedBytes / 4 ? 3 : 9);
   const double products = std::max(tiles, 4.0) * points * product;
   const double transforms = 5.5 * tiles * points * (std::ceil(in / lanes) + out / lanes);
   // The weights come from memory in about the time that 16 tiles take, and mostly meanwhile.
@@ -135,59 +138,62 @@ bool Dense::takesWinograd(const Dims& images, const Window& window) const {
   if (winograd_.count == 0) {
     winograd_ = winogradWeights(floats_[0], window.x.stride);
     const Dims one = {1, images[1], images[2], images[3]};
-    if (choices_.fixedImages && !usedDirectly_ && prefersWinograd(one, window)) floats_ = {};
+    if (options_.fixedImages && !usedDirectly_ && prefersWinograd(one, window)) floats_ = {};
   }
   return true;
 }
 
-void Dense::addDirectly(Planner& p, const Layer& layer) const {
-  const bool half = halves_.count > 0;
-  const Matrices& weights = half ? halves_ : floats_;
-  Arithmetic arithmetic = Arithmetic::kFloat;
-  if (half) {
-    arithmetic = choices_.bf16 == Bf16::kVectors ? Arithmetic::kBf16 : Arithmetic::kBf16Emulated;
-  }
-  const auto ahead = std::make_shared<std::span<const float>>();
+// With an even number of channels.
+View roundedImages(Planner& p, const View& x) {
+  const View out =
+      p.fresh({x.dims[0], roundUp(x.dims[1], 2), x.dims[2], x.dims[3]}, channelsLastOrder(), kBf16);
+  p.add({.method = "to bfloat16",
+         .kernel =
+             [](std::span<const Tensor> t, const Threads& threads) {
+               const ops::Operand from{t[1].data, t[1].type, t[1].strides[0]};
+               const int64_t length = t[1].dims[1];
+               threads.split(t[0].dims[0], length / 4 + 1, [&](int64_t first, int64_t last) {
+                 toBf16(from.from(first, 0), rowsOf<BFloat16>(t[0]).from(first, 0), last - first,
+                        length, t[0].dims[1]);
+               });
+             },
+         .takesAnyType = true,
+         .bf16Tensors = 0b10,
+         .onlyRounds = true},
+        {matrixOf(p, out, channelsLastOrder()), matrixOf(p, x, channelsLastOrder())});
+  return out;
+}
+
+void Dense::addIndirectGemm(Planner& p, Layer layer) const {
+  const bool bf16 = halves_.count > 0;
+  const PackedWeights& weights = bf16 ? halves_ : floats_;
+  if (bf16 && !roundsItsInput(layer.window)) layer.x = roundedImages(p, layer.x);
+  const auto later = std::make_shared<std::span<const std::byte>>();
   layer.add(p,
-            {.method = half ? "direct, bfloat16" : "direct",
+            {.method = bf16 ? "GEMM, bfloat16" : "GEMM",
              .flops = layer.flopsWith(form_.view.dims[4]),
+             .takesAnyType = true,
              .inPlace = layer.epilogue.residual == Epilogue::Residual::kBefore,
+             .bf16Tensors = static_cast<uint8_t>(bf16 && form_.inputs() % 2 == 0 ? 0b11 : 0b01),
              .weights = weights.all(),
-             .ahead = ahead},
-            bias_, [arithmetic, ahead, &weights](Convolution c, const Threads& threads) {
-              c.ahead = *ahead;
-              convolveDirectly(c, weights, arithmetic, threads);
+             .laterWeights = later},
+            bias_, [later, &weights](Convolution c, const Threads& threads) {
+              c.laterWeights = *later;
+              convolveIndirectGemm(c, weights, threads);
             });
 }
 
 // For inputs that Winograd's kernel declines. Weights that have gone are restored from its own.
-const Matrices& Dense::fallbackWeights(int64_t stride) const {
+const PackedWeights& Dense::fallbackWeights(int64_t stride) const {
   const std::scoped_lock lock(mutex_);
   if (floats_.count > 0) return floats_;
   if (restored_.count == 0) restored_ = directWeights(winograd_, stride);
   return restored_;
 }
 
-// Images in bfloat16. Each float of the result holds two channels.
-View narrowed(Planner& p, const View& x) {
-  const View out =
-      p.fresh({x.dims[0], ceilDiv(x.dims[1], 2), x.dims[2], x.dims[3]}, channelsLastOrder());
-  p.add({"to bfloat16", 0,
-         [](std::span<const Tensor> t, const Threads& threads) {
-           const int64_t length = t[1].dims[1];
-           threads.split(t[0].dims[0], length / 4 + 1, [&](int64_t first, int64_t last) {
-             narrow(Rows::of(t[1]).from(first, 0), Rows::of(t[0]).from(first, 0), last - first,
-                    length);
-           });
-         }},
-        {matrixOf(p, out, channelsLastOrder()), matrixOf(p, x, channelsLastOrder())});
-  return out;
-}
-
 void Dense::add(Planner& p, Layer layer) const {
   if (!takesWinograd(layer.x.dims, layer.window)) {
-    if (halves_.count > 0 && !roundsItsInput(layer.window)) layer.x = narrowed(p, layer.x);
-    return addDirectly(p, layer);
+    return addIndirectGemm(p, layer);
   }
   p.add({.method = "Winograd",
          .flops = layer.flopsWith(form_.view.dims[4]),
@@ -195,7 +201,7 @@ void Dense::add(Planner& p, Layer layer) const {
              [this, layer](std::span<const Tensor> t, const Threads& threads) {
                const Convolution c = layer.convolutionOf(t, bias_);
                if (convolveByWinograd(c, winograd_, threads)) return;
-               convolveDirectly(c, fallbackWeights(c.window.x.stride), Arithmetic::kFloat, threads);
+               convolveIndirectGemm(c, fallbackWeights(c.window.x.stride), threads);
              },
          .weights = winograd_.all()},
         layer.views());
@@ -203,8 +209,8 @@ void Dense::add(Planner& p, Layer layer) const {
 
 }  // namespace
 
-std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices) {
-  return std::make_unique<Dense>(weights, choices);
+std::unique_ptr<Method> makeDense(const Weights& weights, const KernelOptions& options) {
+  return std::make_unique<Dense>(weights, options);
 }
 
 }  // namespace graft::engine::cpu

@@ -2,7 +2,6 @@
 #include <bit>
 
 #include "engine/cpu/layers/method.h"
-#include "support/simd.h"
 
 namespace graft::engine::cpu {
 namespace {
@@ -41,10 +40,10 @@ class Depthwise final : public Method {
                     }},
                    layer.views());
     }
-    if (turns_ * filters_ == 1 && isThin(layer.x.dims[1], layer.window)) {
-      return layer.add(p, {"depthwise, thin", layer.flopsWith(1)}, bias_,
+    if (turns_ * filters_ == 1 && isSmallDepthwise(layer.x.dims[1], layer.window)) {
+      return layer.add(p, {"depthwise, few channels", layer.flopsWith(1)}, bias_,
                        [this](const Convolution& c, const Threads& threads) {
-                         convolveThin(c, taps_.data(), threads);
+                         convolveSmallDepthwise(c, taps_.data(), threads);
                        });
     }
     layer.add(p, {turns_ == 1 ? "depthwise" : "small groups", layer.flopsWith(turns_)}, bias_,
@@ -65,13 +64,13 @@ class Depthwise final : public Method {
 
 // Groups as wide as a vector waste no lanes in the dense product. But that loads a number for each
 // multiply-add, of which Intel's AVX-512 then does one in a cycle, not two.
-bool suitsDepthwise(const Form& form) {
+bool suitsDepthwise(const FilterShape& form) {
   const int64_t size = form.view.dims[4];
   const bool hasWindow = form.taps().count() > 1 && !form.transposed;
   if (form.view.dims[1] != size) return size == 1 && form.groups() > 1 && !form.transposed;
   if (size == 1) return form.groups() > 1 || hasWindow;
   return hasWindow && form.groups() > 1 && std::has_single_bit(static_cast<uint64_t>(size)) &&
-         size <= vectorFloats() / (simd::isIntelWithAvx512() ? 1 : 2);
+         size <= vectorFloats() / cpuProfile().depthwiseGroupDivisor;
 }
 
 std::unique_ptr<Method> makeDepthwise(const Weights& weights) {

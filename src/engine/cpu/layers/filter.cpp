@@ -8,46 +8,43 @@ std::shared_ptr<Filter> Filter::part(int64_t first, int64_t count, bool withBias
   return std::make_shared<Filter>(weights_.value().part(first, count, withBias));
 }
 
-void Filter::pack(const Node& node, Choices choices) {
-  using Algorithm = Choices::Algorithm;
-  using Bf16 = Choices::Bf16;
+void Filter::pack(const Node& node, KernelOptions options) {
+  using Algorithm = KernelOptions::Algorithm;
+  using Bf16 = KernelOptions::Bf16;
   const Weights weights = std::exchange(weights_, std::nullopt).value();
   const int64_t groups = form_.groups();
-  if (!node.bf16 || groups > 1 || form_.transposed) choices.bf16 = Bf16::kNone;
-  if (choices.algorithm == Algorithm::kOneDnn) {
-    method_ = makeOneDnn(weights);
-  } else if (form_.transposed) {
-    method_ = makeTransposed(weights, stepsOf(node, form_.ownTaps()), choices);
+  if (!node.bf16 || groups > 1 || form_.transposed) options.bf16 = Bf16::kNone;
+  if (form_.transposed) {
+    method_ = makeTransposed(weights, stepsOf(node, form_.ownTaps()), options);
   } else if (suitsDepthwise(form_)) {
     method_ = makeDepthwise(weights);
-  } else if (choices.bf16 == Bf16::kTiles ||
-             (choices.bf16 != Bf16::kNone && choices.algorithm == Algorithm::kTiles)) {
-    method_ = makeTiled(weights, choices.bf16 != Bf16::kTiles);
+  } else if (options.bf16 == Bf16::kAmx ||
+             (options.bf16 != Bf16::kNone && options.algorithm == Algorithm::kAmx)) {
+    method_ = makeAmx(weights, options);
   } else {
-    method_ = makeDense(weights, choices);
+    method_ = makeDense(weights, options);
   }
-  const bool bf16 = choices.bf16 != Bf16::kNone;
-  const bool mayBeFloat = !bf16 || (choices.bf16 == Bf16::kVectors && !choices.forceBf16 &&
-                                    choices.algorithm != Algorithm::kTiles);
-  if (form_.rank > 2 && mayBeFloat && choices.algorithm != Algorithm::kWinograd &&
-      choices.algorithm != Algorithm::kOneDnn) {
+  const bool bf16 = options.bf16 != Bf16::kNone;
+  const bool mayBeFloat = !bf16 || (options.bf16 == Bf16::kVectors && !options.forceBf16 &&
+                                    options.algorithm != Algorithm::kAmx);
+  if (form_.rank > 2 && mayBeFloat && options.algorithm != Algorithm::kWinograd) {
     packForPlanes(weights, stepsOf(node, form_.ownTaps()), bf16);
   }
 }
 
-// The planar kernel keeps all rows under its window, which a wide dilation makes too many.
+// The NCHW kernel keeps all rows under its window, which a wide dilation makes too many.
 void Filter::packForPlanes(const Weights& weights, const Window& window, bool bf16) {
   copiesToPlanes_ = form_.groups() == 1 && window.y.dilation <= 2 &&
                     form_.outputs() <= kFewChannels &&
                     (form_.transposed ? transposedRepaysPlanes(form_, window)
                                       : repaysPlanes(form_, window, bf16));
   if (form_.inputs() > kFewChannels && !copiesToPlanes_) return;
-  planar_ = form_.transposed ? makeTransposedPlanar(weights, window) : makePlanar(weights);
+  nchw_ = form_.transposed ? makeTransposedNchw(weights, window) : makeNchw(weights);
 }
 
-Method::Result Filter::planarResult(const Planner& p, const View& x, const Window& window) const {
-  return planar_ && (copiesToPlanes_ || x.strides[3] == 1)
-             ? planar_->resultOfPlanes(window, p.node().leaves)
+Method::Result Filter::nchwResult(const Planner& p, const View& x, const Window& window) const {
+  return nchw_ && (copiesToPlanes_ || x.strides[3] == 1)
+             ? nchw_->resultOfPlanes(window, p.node().leaves)
              : Method::Result::kNone;
 }
 
@@ -56,14 +53,15 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   if (x.dims[1] != form_.inputs()) {
     fail("its input has ", x.dims[1], " channels, and its weights take ", form_.inputs());
   }
+  if (x.type != kFloat32) fail("it has integers where float32 belongs");
   if (x.dims.count() == 0 && dims.count() > 0) fail("its input has the shape ", x.dims.shape());
   const Node& node = p.node();
-  const Method::Result planar = planarResult(p, x, window);
-  const bool toPlanes = planar == Method::Result::kPlanes;
-  const Method& method = planar == Method::Result::kNone ? *method_ : *planar_;
+  const Method::Result nchw = nchwResult(p, x, window);
+  const bool toPlanes = nchw == Method::Result::kPlanes;
+  const Method& method = nchw == Method::Result::kNone ? *method_ : *nchw_;
   const View out = p.fresh(dims, toPlanes ? plainOrder(dims.rank()) : order);
   Layer layer{.x = x, .window = window, .epilogue = node.epilogue};
-  if (planar != Method::Result::kNone && x.strides[3] != 1) layer.x = p.arranged(x, plainOrder(4));
+  if (nchw != Method::Result::kNone && x.strides[3] != 1) layer.x = p.arranged(x, plainOrder(4));
   layer.out = toPlanes
                   ? p.reshaped(out, {dims[0], form_.outputs(), window.y.outputs, window.x.outputs})
                   : matrixOf(p, out, order);
@@ -72,7 +70,7 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   Epilogue later;
   if (node.residual != kAbsent) {
     const View residual = p.viewOf(node.residual);
-    if (residual.dims == dims && method.takesResidual() && !toPlanes) {
+    if (residual.dims == dims && residual.type == kFloat32 && method.takesResidual() && !toPlanes) {
       layer.residual = matrixOf(p, residual, order);
     } else {
       apart = residual;
@@ -82,6 +80,17 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   }
   if (dims.count() > 0) method.add(p, layer);
   return apart ? combined(p, Operation::kAdd, {out, *apart}, later) : out;
+}
+
+View Filter::applyToRows(Planner& p, View a) const {
+  Dims dims = a.dims;
+  dims[-1] = form_.outputs();
+  const int64_t count = a.rank() > 2 ? dims[0] : 1;
+  const int64_t rows = dims.part(a.rank() > 2 ? 1 : 0, a.rank() - 1).count();
+  const Dims images = {count, 1, rows, a.dims[-1]};
+  if (!a.isDenseAlong(-1) || !a.reshaped(images)) a = p.arranged(a, plainOrder(a.rank()));
+  const View x = p.reshaped(a, images).transposed({0, 3, 1, 2});
+  return apply(p, x, {{.outputs = 1}, {.outputs = rows}}, dims, plainOrder(dims.rank()));
 }
 
 }  // namespace graft::engine::cpu

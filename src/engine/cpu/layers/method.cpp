@@ -4,7 +4,7 @@ namespace graft::engine::cpu {
 
 Layer Layer::flattened() const {
   Layer layer = *this;
-  const auto isPoint = [](const Slide& s) {
+  const auto isPoint = [](const WindowAxis& s) {
     return s.taps == 1 && s.stride == 1 && s.before == 0 && s.after == 0;
   };
   if (!isPoint(window.y) || !isPoint(window.x)) return layer;
@@ -17,13 +17,13 @@ Layer Layer::flattened() const {
   return layer;
 }
 
-void Layer::add(Planner& p, Work work, const Floats& bias, const Convolver& convolve) const {
+void Layer::add(Planner& p, KernelCall call, const Floats& bias, const Convolver& convolve) const {
   const Layer flat = flattened();
-  work.link = {x.dims[2], x.dims[3], window, out.dims[1], bias.data(), epilogue, convolve};
-  work.kernel = [flat, &bias, convolve](std::span<const Tensor> t, const Threads& threads) {
+  call.fusable = {x.dims[2], x.dims[3], window, out.dims[1], bias.data(), epilogue, convolve};
+  call.kernel = [flat, &bias, convolve](std::span<const Tensor> t, const Threads& threads) {
     convolve(flat.convolutionOf(t, bias), threads);
   };
-  p.add(std::move(work), flat.views());
+  p.add(std::move(call), flat.views());
 }
 
 std::vector<View> Layer::views() const {
@@ -33,7 +33,7 @@ std::vector<View> Layer::views() const {
 }
 
 Destination Layer::destinationOf(std::span<const Tensor> tensors) const {
-  return {Rows::of(tensors[0]), residual ? Rows::of(tensors[2]) : Rows(), epilogue};
+  return {tensors[0], residual ? rowsOf(tensors[2]) : Rows(), epilogue};
 }
 
 Convolution Layer::convolutionOf(std::span<const Tensor> tensors, const Floats& bias) const {

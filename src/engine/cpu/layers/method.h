@@ -1,16 +1,16 @@
 // The ways to compute a layer. Each holds the weights in the form that its kernel takes.
 #pragma once
 
-#include "engine/cpu/kernels/convolve.h"
+#include "engine/cpu/kernels/convolution.h"
 #include "engine/cpu/layers/weights.h"
 #include "engine/cpu/plan/planner.h"
 
 namespace graft::engine::cpu {
 
 /// What the user has chosen, and what the CPU has.
-struct Choices {
-  enum class Algorithm : uint8_t { kAuto, kDirect, kWinograd, kTiles, kOneDnn };
-  enum class Bf16 : uint8_t { kNone, kEmulated, kVectors, kTiles };
+struct KernelOptions {
+  enum class Algorithm : uint8_t { kAuto, kDirect, kWinograd, kAmx };
+  enum class Bf16 : uint8_t { kNone, kEmulated, kVectors, kAmx };
 
   Algorithm algorithm = Algorithm::kAuto;
   Bf16 bf16 = Bf16::kNone;
@@ -20,6 +20,13 @@ struct Choices {
   bool fixedImages = false;
   /// As in Settings.
   int hostVersion = 0;
+
+  /// For the layers that may use bfloat16.
+  const GemmConfig& gemmConfig() const {
+    CpuProfile cpu = cpuProfile();
+    cpu.hasBf16Dot &= bf16 != Bf16::kEmulated;
+    return ops::gemmConfig(bf16 == Bf16::kNone ? kFloat32 : kBf16, cpu);
+  }
 };
 
 /// One use of a layer.
@@ -36,7 +43,7 @@ struct Layer {
   /// Where each output reads its own pixel alone, all pixels of an image make one row.
   Layer flattened() const;
   /// Adds its step, with a kernel that can compute any rows of the output alone.
-  void add(Planner& p, Work work, const Floats& bias, const Convolver& convolve) const;
+  void add(Planner& p, KernelCall call, const Floats& bias, const Convolver& convolve) const;
   /// For outputs that each take this many channels.
   double flopsWith(int64_t channels) const {
     return 2 * static_cast<double>(out.dims.count()) *
@@ -64,30 +71,29 @@ class Method {
   }
 };
 
-/// The direct way or Winograd's, whichever suits the shape.
-std::unique_ptr<Method> makeDense(const Weights& weights, const Choices& choices);
+/// The indirect GEMM or Winograd's algorithm, whichever suits the shape.
+std::unique_ptr<Method> makeDense(const Weights& weights, const KernelOptions& options);
 /// Of the window, the taps, strides and dilations count.
 std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& window,
-                                       const Choices& choices);
+                                       const KernelOptions& options);
 /// These two take planes alone.
-std::unique_ptr<Method> makePlanar(const Weights& weights);
-std::unique_ptr<Method> makeTransposedPlanar(const Weights& weights, const Window& window);
-std::unique_ptr<Method> makeScattered(const Weights& weights, const Choices& choices);
-bool suitsDepthwise(const Form& form);
+std::unique_ptr<Method> makeNchw(const Weights& weights);
+std::unique_ptr<Method> makeTransposedNchw(const Weights& weights, const Window& window);
+std::unique_ptr<Method> makeCol2Im(const Weights& weights, const KernelOptions& options);
+bool suitsDepthwise(const FilterShape& form);
 std::unique_ptr<Method> makeDepthwise(const Weights& weights);
 /// In bfloat16, for a layer without groups.
-std::unique_ptr<Method> makeTiled(const Weights& weights, bool emulated);
-std::unique_ptr<Method> makeOneDnn(const Weights& weights);
+std::unique_ptr<Method> makeAmx(const Weights& weights, const KernelOptions& options);
 
 /// Costs, in lanes of multiply-adds: of a planar term with this many outputs, and of copying a
 /// number into planes.
-inline int64_t planarLanes(int64_t columns) { return roundUp(columns, planarChannels() / 2); }
+inline int64_t nchwLanes(int64_t columns) { return roundUp(columns, nchwStripChannels() / 2); }
 inline constexpr int64_t kCopyLanes = 128;
 
 /// For a layer with a few outputs and no groups: whether planes are worth a copy of its input.
-/// Planes are float32, and `bf16` says whether the dense product is not.
-bool repaysPlanes(const Form& form, const Window& window, bool bf16);
-bool transposedRepaysPlanes(const Form& form, const Window& window);
+/// Planes are float32, and `bf16` says whether the GEMM convolution is not.
+bool repaysPlanes(const FilterShape& form, const Window& window, bool bf16);
+bool transposedRepaysPlanes(const FilterShape& form, const Window& window);
 
 /// With a row for each pixel; `order` ends with the axis of the channels. It may be a copy.
 View matrixOf(Planner& p, const View& tensor, const Dims& order);

@@ -15,7 +15,7 @@ namespace {
 // the inputs q - lag - t * dilation, and each later one the taps after those.
 struct Phases {
   /// With the taps from `first` on that fall on one phase.
-  static Phases of(const Slide& s, int64_t first, int64_t count) {
+  static Phases of(const WindowAxis& s, int64_t first, int64_t count) {
     const int64_t common = std::gcd(s.stride, s.dilation);
     return {.first = first * s.dilation % s.stride,
             .count = count,
@@ -34,7 +34,7 @@ struct Phases {
 using Cut = std::vector<Phases>;
 
 // Those that some tap falls on. The others are the bias alone.
-int64_t phasesWithTaps(const Slide& s) {
+int64_t phasesWithTaps(const WindowAxis& s) {
   return std::min(s.taps, s.stride / std::gcd(s.stride, s.dilation));
 }
 
@@ -45,7 +45,7 @@ bool leavesGaps(const Window& w) {
 bool interleaves(const Window& w) { return w.y.stride > 1 || w.x.stride > 1; }
 
 // The last phases may have one tap less. They either get a weight of 0 there, or stand apart.
-std::vector<Cut> cutsOf(const Slide& s) {
+std::vector<Cut> cutsOf(const WindowAxis& s) {
   const int64_t phases = phasesWithTaps(s);
   if (s.dilation > 1) {
     Cut each;
@@ -70,7 +70,7 @@ struct Cuts {
   int64_t lanes = INT64_MAX;
 };
 
-Cuts cheapestCuts(const Form& form, const Window& window, int64_t (*lanesFor)(int64_t)) {
+Cuts cheapestCuts(const FilterShape& form, const Window& window, int64_t (*lanesFor)(int64_t)) {
   Cuts best;
   for (const Cut& down : cutsOf(window.y)) {
     for (const Cut& across : cutsOf(window.x)) {
@@ -88,7 +88,7 @@ Cuts cheapestCuts(const Form& form, const Window& window, int64_t (*lanesFor)(in
 
 // As Cuts::lanes. Its products are stored, so they must be few beside the input, and more than two
 // for each count double. Adding one vector of them takes about as long as eight multiply-adds.
-int64_t scatteringLanes(const Form& form, const Window& window) {
+int64_t scatteringLanes(const FilterShape& form, const Window& window) {
   const int64_t outputs = form.view.dims[1];
   const int64_t inputs = form.view.dims[4];
   const int64_t sums = window.taps() * 8 * roundUp(outputs, vectorFloats());
@@ -132,7 +132,7 @@ struct Run {
 
 // What the output has of some phases, along one axis. Its first and last cell may be cropped.
 struct Cells {
-  Cells(const Slide& transposed, const Phases& own, int64_t inputs) {
+  Cells(const WindowAxis& transposed, const Phases& own, int64_t inputs) {
     const int64_t stride = transposed.stride;
     const int64_t low = transposed.before - own.first;
     const int64_t high = low + transposed.outputs;
@@ -140,7 +140,7 @@ struct Cells {
     const int64_t last = ceilDiv(std::max<int64_t>(high, 0), stride);
     const int64_t reach = own.lag + (own.taps - 1) * own.dilation;
     const int64_t start = std::min(first, reach);  // no kernel takes a negative padding
-    slide = {.taps = own.taps,
+    along = {.taps = own.taps,
              .dilation = own.dilation,
              .before = reach - start,
              .after = last - own.lag - inputs,
@@ -153,7 +153,7 @@ struct Cells {
     }
   }
 
-  Slide slide;
+  WindowAxis along;
   std::vector<Run> runs;
 };
 
@@ -179,7 +179,7 @@ class Transposed : public Method {
 
   void add(Planner& p, Layer layer) const override {
     if (leavesGaps(layer.window)) {
-      p.copy(byPixels(layer), combined(p, Operation::kTake, {p.viewOf(bias_)}, layer.epilogue));
+      p.copy(byPixels(layer), combined(p, Operation::kIdentity, {p.viewOf(bias_)}, layer.epilogue));
     }
     for (const Part& part : parts_) addPart(p, layer, part);
   }
@@ -197,19 +197,19 @@ class Transposed : public Method {
     const Cells x(layer.window.x, part.x, in[3]);
     if (y.runs.empty() || x.runs.empty()) return;
     Layer plain = layer;
-    plain.window = {y.slide, x.slide};
+    plain.window = {y.along, x.along};
     if (!interleaves(layer.window) && plain.window.pixels() == layer.window.pixels()) {
       return part.method->add(p, plain);
     }
     const int64_t outputs = byPixels(layer).dims[-1] / groups_;
     const Dims order = layer.writesPlanes() ? Dims{0, 3, 4, 5, 6, 1, 2} : plainOrder(7);
     const View cells = p.fresh(
-        {in[0], y.slide.outputs, x.slide.outputs, groups_, part.y.count, part.x.count, outputs},
+        {in[0], y.along.outputs, x.along.outputs, groups_, part.y.count, part.x.count, outputs},
         order);
     const int64_t channels = cells.dims.part(3, 7).count();
     plain.out =
         p.reshaped(cells.transposed(order),
-                   layer.writesPlanes() ? Dims{in[0], channels, y.slide.outputs, x.slide.outputs}
+                   layer.writesPlanes() ? Dims{in[0], channels, y.along.outputs, x.along.outputs}
                                         : Dims{cells.dims.part(0, 3).count(), channels});
     part.method->add(p, plain);
     const View out = p.reshaped(
@@ -236,10 +236,10 @@ class Transposed : public Method {
   std::vector<Part> parts_;
 };
 
-class TransposedPlanar final : public Transposed {
+class TransposedNchw final : public Transposed {
  public:
-  TransposedPlanar(const Weights& weights, const Cuts& cuts)
-      : Transposed(weights, cuts, makePlanar), outputs_(weights.form().outputs()) {}
+  TransposedNchw(const Weights& weights, const Cuts& cuts)
+      : Transposed(weights, cuts, makeNchw), outputs_(weights.form().outputs()) {}
 
   // Each part needs more than a vector of cells in a row. With less than two, the dense product is
   // faster where the phases fill its vectors.
@@ -258,25 +258,24 @@ class TransposedPlanar final : public Transposed {
 }  // namespace
 
 std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& window,
-                                       const Choices& choices) {
+                                       const KernelOptions& options) {
   if (suitsDepthwise(weights.form()) && interleaves(window) && !leavesGaps(window)) {
     return makeDepthwise(weights);
   }
   const Cuts cuts = cheapestCuts(weights.form(), window, denseLanes);
-  if (scatteringLanes(weights.form(), window) < cuts.lanes) return makeScattered(weights, choices);
+  if (scatteringLanes(weights.form(), window) < cuts.lanes) return makeCol2Im(weights, options);
   return std::make_unique<Transposed>(weights, cuts, [&](const Weights& own) {
-    return suitsDepthwise(own.form()) ? makeDepthwise(own) : makeDense(own, choices);
+    return suitsDepthwise(own.form()) ? makeDepthwise(own) : makeDense(own, options);
   });
 }
 
-bool transposedRepaysPlanes(const Form& form, const Window& window) {
-  return cheapestCuts(form, window, planarLanes).lanes + kCopyLanes <
+bool transposedRepaysPlanes(const FilterShape& form, const Window& window) {
+  return cheapestCuts(form, window, nchwLanes).lanes + kCopyLanes <
          std::min(cheapestCuts(form, window, denseLanes).lanes, scatteringLanes(form, window));
 }
 
-std::unique_ptr<Method> makeTransposedPlanar(const Weights& weights, const Window& window) {
-  return std::make_unique<TransposedPlanar>(weights,
-                                            cheapestCuts(weights.form(), window, planarLanes));
+std::unique_ptr<Method> makeTransposedNchw(const Weights& weights, const Window& window) {
+  return std::make_unique<TransposedNchw>(weights, cheapestCuts(weights.form(), window, nchwLanes));
 }
 
 }  // namespace graft::engine::cpu

@@ -16,7 +16,8 @@ Affine affineOfNorm(const Node& node, const std::array<const Constant*, 4>& inpu
   return affine;
 }
 
-Weights::Weights(Constant numbers, const Form& form) : numbers_(std::move(numbers)), form_(form) {
+Weights::Weights(Constant numbers, const FilterShape& form)
+    : numbers_(std::move(numbers)), form_(form) {
   if (form.view.dims.count() == 0) fail("its weights are empty");
   affine_ = {std::vector<float>(form_.outputs(), 1), std::vector<float>(form_.outputs(), 0)};
 }

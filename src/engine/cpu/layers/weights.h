@@ -14,7 +14,7 @@ struct Affine {
 /// From BatchNormalization's scale, bias, mean and variance.
 Affine affineOfNorm(const Node& node, const std::array<const Constant*, 4>& inputs);
 
-struct Form {
+struct FilterShape {
   /// Looks at the weights as [groups, outputs, height, width, inputs], each of one group.
   View view;
   /// Of the layer's output, at least; and its axis of channels, counted from the end.
@@ -32,9 +32,9 @@ struct Form {
 
 class Weights {
  public:
-  Weights(Constant numbers, const Form& form);
+  Weights(Constant numbers, const FilterShape& form);
 
-  const Form& form() const { return form_; }
+  const FilterShape& form() const { return form_; }
   const std::vector<float>& bias() const { return affine_.shift; }
 
   /// Each output channel is to be scaled and shifted. One number stands for all.
@@ -50,7 +50,7 @@ class Weights {
 
  private:
   Constant numbers_;
-  Form form_;
+  FilterShape form_;
   Affine affine_;
 };
 

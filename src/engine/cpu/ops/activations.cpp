@@ -1,4 +1,5 @@
 // Functions of one tensor.
+#include "engine/cpu/ops/fused.h"
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {
@@ -8,7 +9,7 @@ using Kind = Activation::Kind;
 using Found = std::optional<Activation>;
 
 void apply(Planner& p, const Activation& activation) {
-  p.give(0, combined(p, Operation::kTake, {p.view(0)}, {activation}));
+  p.give(0, combined(p, Operation::kIdentity, {p.view(0)}, {activation}));
 }
 
 // For the ops whose settings are all attributes.
@@ -19,23 +20,12 @@ Found plain(const Node& /*node*/, const Constants& /*constants*/) {
   return Activation{kKind};
 }
 
-template <float (*kFunction)(float)>
-void convertOrEvaluate(Planner& p) {
-  if (!p.node().evaluated) return convertActivation(p);
-  const Constant& x = p.known(0);
-  const auto whole = [&](int64_t i) {
-    const int64_t number = x.ints()[i];
-    const bool negated = p.node().type == "Neg" || number < 0;
-    return negated ? static_cast<int64_t>(-static_cast<uint64_t>(number)) : number;
-  };
-  p.give(0, x.isFloat()
-                ? computed(x.type, x.dims, [&](int64_t i) { return kFunction(x.floats()[i]); })
-                : computed(x.type, x.dims, whole));
+template <GenericOp kOnIntegers>
+void convertOnAnyType(Planner& p) {
+  const View x = p.view(0);
+  if (x.type == kFloat32) return convertActivation(p);
+  p.give(0, generic(p, kOnIntegers, x.type, {x}));
 }
-
-float negative(float x) { return -x; }
-float size(float x) { return std::abs(x); }
-float root(float x) { return std::sqrt(x); }
 
 // A missing bound is the largest finite number.
 Activation clipping(const Node& node, const Constant* low, const Constant* high) {
@@ -53,24 +43,12 @@ Found clip(const Node& node, const Constants& constants) {
 }
 
 void convertClip(Planner& p) {
+  View x = p.view(0);
   const auto bound = [&](size_t input) { return p.has(input) ? &p.known(input) : nullptr; };
-  if (p.node().evaluated && !p.known(0).isFloat()) {
-    const Constant& x = p.known(0);
-    const auto whole = [&](size_t input, int64_t fallback) {
-      return p.has(input) ? spread(p, input, {1}).ints()[0] : fallback;
-    };
-    const int64_t low = whole(1, INT64_MIN);
-    const int64_t high = whole(2, INT64_MAX);
-    return p.give(0, computed(x.type, x.dims, [&](int64_t i) {
-                    return std::min(std::max(x.ints()[i], low), high);
-                  }));
-  }
-  const Activation clip = clipping(p.node(), bound(1), bound(2));
-  if (!p.node().evaluated) return apply(p, clip);
-  const Constant& x = p.known(0);
-  p.give(0, computed(x.type, x.dims, [&](int64_t i) {
-           return std::min(std::max(x.floats()[i], clip.bounds.low), clip.bounds.high);
-         }));
+  if (x.type == kFloat32) return apply(p, clipping(p.node(), bound(1), bound(2)));
+  if (p.has(1)) x = generic(p, GenericOp::kMax, x.type, {x, p.reshaped(p.view(1), {})});
+  if (p.has(2)) x = generic(p, GenericOp::kMin, x.type, {x, p.reshaped(p.view(2), {})});
+  p.give(0, x);
 }
 
 Found powerOf(float exponent) {
@@ -81,18 +59,29 @@ Found powerOf(float exponent) {
 
 Found power(const Node& node, const Constants& constants) {
   const Constant* exponent = constantOf(node, 1, constants);
-  return exponent == nullptr ? std::nullopt : powerOf(exponent->scalar());
+  if (exponent == nullptr || exponent->count() != 1) return std::nullopt;
+  return powerOf(exponent->cast(kFloat32).scalar());
 }
 
 // A second input is a single number, which may add axes.
 void applyWithNumber(Planner& p, const Epilogue& epilogue) {
   const View x = p.has(1) ? p.view(0).broadcast(broadcastDims(p.dims(0), p.dims(1))) : p.view(0);
-  p.give(0, combined(p, Operation::kTake, {x}, epilogue));
+  p.give(0, combined(p, Operation::kIdentity, {x}, epilogue));
+}
+
+void convertPow(Planner& p) {
+  const View x = p.view(0);
+  if (x.type == kFloat32 && p.isKnown(1) && p.dims(1).count() == 1) {
+    if (const Found simple = powerOf(p.known(1).cast(kFloat32).scalar())) {
+      return applyWithNumber(p, {*simple});
+    }
+  }
+  p.give(0, generic(p, GenericOp::kPow, x.type, {x, p.view(1)}));
 }
 
 }  // namespace
 
-const Op& gateOp() {
+const Op& gatedActivationOp() {
   static const Op kOp = {.convert = [](Planner& p) { applyWithNumber(p, p.node().epilogue); },
                          .activation = [](const Node& node, const Constants&) -> Found {
                            return node.epilogue.activation;
@@ -105,6 +94,10 @@ void addActivations(OpTable& table) {
     table[type] = {.convert = convertActivation, .activation = activation};
   };
   add("Erf", plain<Kind::kErf>);
+  add("Cos", plain<Kind::kCos>);
+  add("Log", plain<Kind::kLog>);
+  add("Sin", plain<Kind::kSin>);
+  add("Sqrt", plain<Kind::kSqrt>);
   add("Exp", plain<Kind::kExp>);
   add("Mish", plain<Kind::kMish>);
   add("Reciprocal", plain<Kind::kReciprocal>);
@@ -113,10 +106,10 @@ void addActivations(OpTable& table) {
   add("Tanh", plain<Kind::kTanh>);
   add("Relu", [](const Node&, const Constants&) -> Found { return Activation{.bounds = {0}}; });
   add("HardSwish", [](const Node&, const Constants&) -> Found {
-    return Activation{Kind::kGatedLine, 1.0F / 6, 0.5F, {0, 1}};
+    return Activation{Kind::kHardSwish, 1.0F / 6, 0.5F, {0, 1}};
   });
   add("HardSigmoid", [](const Node& node, const Constants&) -> Found {
-    return Activation{Kind::kLine, node.real("alpha", 0.2F), node.real("beta", 0.5F), {0, 1}};
+    return Activation{Kind::kLinear, node.real("alpha", 0.2F), node.real("beta", 0.5F), {0, 1}};
   });
   add("LeakyRelu", [](const Node& node, const Constants&) -> Found {
     return Activation{Kind::kLeaky, node.real("alpha", 0.01F)};
@@ -128,25 +121,23 @@ void addActivations(OpTable& table) {
     if (node.text("approximate", "none") != "tanh") return Activation{Kind::kGelu};
     return Activation{Kind::kCubicSwish, 1.59576912F, 0.0713548163F};
   });
-  table["Abs"] = {
-      .convert = convertOrEvaluate<size>, .means = Means::kBoth, .activation = plain<Kind::kAbs>};
-  table["Sqrt"] = {
-      .convert = convertOrEvaluate<root>, .means = Means::kBoth, .activation = plain<Kind::kSqrt>};
-  table["Neg"] = {.convert = convertOrEvaluate<negative>,
-                  .means = Means::kBoth,
+  table["Abs"] = {.convert = convertOnAnyType<GenericOp::kAbs>,
+                  .takesIntegers = true,
+                  .activation = plain<Kind::kAbs>};
+  table["Neg"] = {.convert = convertOnAnyType<GenericOp::kNeg>,
+                  .takesIntegers = true,
                   .activation = [](const Node&, const Constants&) -> Found {
                     return Activation{.alpha = -1, .beta = -0.0F};
                   }};
   table["Clip"] = {
-      .convert = convertClip, .means = Means::kBoth, .firstSetting = 1, .activation = clip};
-  table["Pow"] = {
-      .convert = [](Planner& p) { applyWithNumber(p, {powerOf(p.known(1).scalar()).value()}); },
-      .conditions = {{"its exponent is not a stored 0.5, 2 or 3",
-                      [](const Site& site) {
-                        return !site.inputs.contains(1) ||
-                               !powerOf(site.inputs.at(1).scalar.value_or(0));
-                      }}},
-      .activation = power};
+      .convert = convertClip, .takesIntegers = true, .firstSetting = 1, .activation = clip};
+  table["Pow"] = {.convert = convertPow,
+                  .takesIntegers = true,
+                  .conditions = {{"it has an integer base and a real exponent",
+                                  [](const NodeContext& context) {
+                                    return !isReal(context.type(0)) && isReal(context.type(1));
+                                  }}},
+                  .activation = power};
 }
 
 }  // namespace graft::engine::cpu

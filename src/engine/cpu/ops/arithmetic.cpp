@@ -4,47 +4,22 @@
 namespace graft::engine::cpu {
 namespace {
 
-// Integers wrap, as they do in ORT.
-template <Operation kOperation, class T>
-T calculate(T a, T b) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  const auto x = static_cast<Wrapping>(a);
-  const auto y = static_cast<Wrapping>(b);
-  switch (kOperation) {
-    case Operation::kAdd:
-      return static_cast<T>(x + y);
-    case Operation::kSub:
-      return static_cast<T>(x - y);
-    case Operation::kMul:
-      return static_cast<T>(x * y);
-    case Operation::kMin:
-      return std::isnan(b) ? b : std::min(a, b);
-    case Operation::kMax:
-      return std::isnan(b) ? b : std::max(a, b);
-    default:
-      if (std::is_integral_v<T> && b == 0) fail("it divides an integer by 0");
-      return b == -1 ? static_cast<T>(-x) : a / b;
-  }
-}
-
-template <Operation kOperation>
-void evaluate(Planner& p) {
-  Constant result = p.known(0);
+template <GenericOp kOp>
+void convertIntegers(Planner& p) {
+  View result = p.view(0);
   for (size_t input = 1; input < p.node().inputs.size(); ++input) {
-    const Dims dims = broadcastDims(result.dims, p.dims(input));
-    const Constant a = gathered(result, View::plain(result.dims).broadcast(dims));
-    const Constant b = spread(p, input, dims);
-    const auto of = [&](const auto& x, const auto& y) {
-      return computed(a.type, dims, [&](int64_t i) { return calculate<kOperation>(x[i], y[i]); });
-    };
-    result = a.isFloat() ? of(a.floats(), b.floats()) : of(a.ints(), b.ints());
+    result = generic(p, kOp, result.type, {result, p.view(input)});
   }
   p.give(0, result);
 }
 
+void convertMod(Planner& p) {
+  const GenericOp op = p.node().integer("fmod", 0) == 0 ? GenericOp::kMod : GenericOp::kFmod;
+  p.give(0, generic(p, op, p.view(0).type, {p.view(0), p.view(1)}));
+}
+
 template <Operation kOperation>
 void convertArithmetic(Planner& p) {
-  if (p.node().evaluated) return evaluate<kOperation>(p);
   View result = p.view(0);
   const size_t count = p.node().inputs.size();
   if (const int residual = p.node().residual; residual != kAbsent) {
@@ -52,7 +27,7 @@ void convertArithmetic(Planner& p) {
     return p.give(0, combined(p, Operation::kMulAdd, {result, p.view(1), p.viewOf(residual)},
                               p.node().epilogue.withoutResidual()));
   }
-  if (count == 1) result = combined(p, Operation::kTake, {result}, p.node().epilogue);
+  if (count == 1) result = combined(p, Operation::kIdentity, {result}, p.node().epilogue);
   for (size_t input = 1; input < count; ++input) {
     result = combined(p, kOperation, {result, p.view(input)},
                       input + 1 == count ? p.node().epilogue : Epilogue());
@@ -60,9 +35,9 @@ void convertArithmetic(Planner& p) {
   p.give(0, result);
 }
 
-// With a single finite number as one operand, the four basic ops are lines.
+// With a single finite number as one operand, the four basic ops are linear functions.
 template <Operation kOperation>
-std::optional<Activation> asLine(const Node& node, const Constants& constants) {
+std::optional<Activation> asLinear(const Node& node, const Constants& constants) {
   const bool first = constantOf(node, 0, constants) != nullptr;
   const Constant* other = constantOf(node, first ? 0 : 1, constants);
   if (node.inputs.size() != 2 || other == nullptr || other->count() != 1 ||
@@ -79,31 +54,37 @@ std::optional<Activation> asLine(const Node& node, const Constants& constants) {
   return Activation{.alpha = 1 / number};
 }
 
-template <Operation kOperation>
-Op basic() {
-  return {.convert = convertArithmetic<kOperation>,
-          .means = Means::kBoth,
-          .activation = asLine<kOperation>,
-          .hasEpilogue = true,
-          .takesResidual = kOperation == Operation::kMul};
+template <Operation kOperation, GenericOp kOnIntegers>
+Op variadic() {
+  return {.convert =
+              [](Planner& p) {
+                p.view(0).type == kFloat32 ? convertArithmetic<kOperation>(p)
+                                           : convertIntegers<kOnIntegers>(p);
+              },
+          .takesIntegers = true,
+          .hasEpilogue = true};
 }
 
-template <Operation kOperation>
-Op variadic(Means means = Means::kBoth) {
-  return {.convert = convertArithmetic<kOperation>, .means = means, .hasEpilogue = true};
+template <Operation kOperation, GenericOp kOnIntegers>
+Op basic() {
+  Op op = variadic<kOperation, kOnIntegers>();
+  op.activation = asLinear<kOperation>;
+  op.takesResidual = kOperation == Operation::kMul;
+  return op;
 }
 
 }  // namespace
 
 void addArithmetic(OpTable& table) {
-  table["Add"] = basic<Operation::kAdd>();
-  table["Sub"] = basic<Operation::kSub>();
-  table["Mul"] = basic<Operation::kMul>();
-  table["Div"] = basic<Operation::kDiv>();
-  table["Sum"] = variadic<Operation::kAdd>();
-  table["Min"] = variadic<Operation::kMin>();
-  table["Max"] = variadic<Operation::kMax>();
-  table["PRelu"] = variadic<Operation::kPRelu>(Means::kKernel);
+  table["Add"] = basic<Operation::kAdd, GenericOp::kAdd>();
+  table["Sub"] = basic<Operation::kSub, GenericOp::kSub>();
+  table["Mul"] = basic<Operation::kMul, GenericOp::kMul>();
+  table["Div"] = basic<Operation::kDiv, GenericOp::kDiv>();
+  table["Min"] = variadic<Operation::kMin, GenericOp::kMin>();
+  table["Max"] = variadic<Operation::kMax, GenericOp::kMax>();
+  table["Sum"] = {.convert = convertArithmetic<Operation::kAdd>, .hasEpilogue = true};
+  table["PRelu"] = {.convert = convertArithmetic<Operation::kPRelu>, .hasEpilogue = true};
+  table["Mod"] = {.convert = convertMod, .takesIntegers = true};
 }
 
 }  // namespace graft::engine::cpu

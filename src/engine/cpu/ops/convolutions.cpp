@@ -30,15 +30,15 @@ Window transposedWindow(const Node& node, const Dims& taps, const Dims& images) 
   const Window steps = stepsOf(node, taps);
   const Dims pads = perAxis(node, "pads", taps.rank(), 0, 2);
   const Dims extra = perAxis(node, "output_padding", taps.rank(), 0);
-  const auto along = [&](Slide slide, int64_t axis) {
-    slide.before = pads[axis];
-    slide.after = pads[axis + 2] - extra[axis];
-    slide.outputs =
-        (images[axis + 2] - 1) * slide.stride + slide.reach() - slide.before - slide.after;
-    if (slide.outputs < 1) fail("its output would be empty");
-    return slide;
+  const auto padded = [&](WindowAxis along, int64_t axis) {
+    along.before = pads[axis];
+    along.after = pads[axis + 2] - extra[axis];
+    along.outputs =
+        (images[axis + 2] - 1) * along.stride + along.reach() - along.before - along.after;
+    if (along.outputs < 1) fail("its output would be empty");
+    return along;
   };
-  return {along(steps.y, 0), along(steps.x, 1)};
+  return {padded(steps.y, 0), padded(steps.x, 1)};
 }
 
 void convertConvolution(Planner& p) {
@@ -65,10 +65,10 @@ void convertConvolution(Planner& p) {
 void addConvolutions(OpTable& table) {
   const Condition stored = {
       "its weights or its bias are not constants that the engine can hold",
-      [](const Site& site) { return !site.isConstant(1) || !site.isConstant(2); }};
-  const Condition padded = {"it has `auto_pad` or `output_shape`", [](const Site& site) {
-                              return site.node.text("auto_pad", "NOTSET") != "NOTSET" ||
-                                     !site.node.integers("output_shape").empty();
+      [](const NodeContext& context) { return !context.isConstant(1) || !context.isConstant(2); }};
+  const Condition padded = {"it has `auto_pad` or `output_shape`", [](const NodeContext& context) {
+                              return context.node.text("auto_pad", "NOTSET") != "NOTSET" ||
+                                     !context.node.integers("output_shape").empty();
                             }};
   table["Conv"] = {.convert = convertConvolution,
                    .conditions = {stored, kOneOrTwoAxes, kPlainAutoPad},

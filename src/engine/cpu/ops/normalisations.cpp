@@ -1,8 +1,9 @@
-// Layer, instance, group and batch normalisation.
+// Layer, RMS, instance, group and batch normalisation.
+#include "engine/cpu/kernels/layer_norm.h"
 #include "engine/cpu/kernels/moments.h"
 #include "engine/cpu/layers/weights.h"
+#include "engine/cpu/ops/fused.h"
 #include "engine/cpu/ops/shared.h"
-#include "engine/cpu/plan/group_norms.h"
 
 namespace graft::engine::cpu {
 namespace {
@@ -16,11 +17,68 @@ View scaled(Planner& p, const View& x, const View& scale, const std::optional<Vi
 
 float epsilonOf(const Planner& p) { return p.node().real("epsilon", 1e-5F); }
 
+// In one pass, if the axes from `first` on are dense, and the scale and the bias go by those alone.
+std::optional<View> normalisedRows(Planner& p, const View& x, int64_t first) {
+  const Dims own = x.dims.part(first, x.rank());
+  Dims order;
+  for (const int64_t axis : x.order()) {
+    if (axis < first) order.append(axis);
+  }
+  while (order.rank() < x.rank()) order.append(order.rank());
+  const Dims matrix = {x.dims.part(0, first).count(), own.count()};
+  const std::optional<View> rows = x.transposed(order).reshaped(matrix);
+  const auto goesByColumn = [&](size_t input) {
+    if (!p.has(input)) return true;
+    const Dims both = broadcastDims(p.dims(input), own);
+    return both.rank() <= x.rank() && both.count() == own.count();
+  };
+  if (!rows || !rows->isDenseAlong(1) || !goesByColumn(1) || !goesByColumn(2)) return std::nullopt;
+  const auto columns = [&](size_t input, float neutral) {
+    const View given = p.has(input) ? p.view(input) : filled(p, {}, neutral);
+    const View line = p.reshaped(given.broadcast(broadcastDims(given.dims, own)), {own.count()});
+    return withDenseRows(p, line).broadcast(matrix);
+  };
+  const View out = p.fresh(x.dims, order);
+  std::vector<View> views = {p.reshaped(out.transposed(order), matrix), *rows, columns(1, 1)};
+  if (p.has(2)) views.push_back(columns(2, 0));
+  p.add({.method = "layer norm",
+         .kernel =
+             [epsilon = epsilonOf(p), centres = p.node().type == "LayerNormalization"](
+                 std::span<const Tensor> t, const Threads& threads) {
+               normaliseRows(
+                   {epsilon, centres, t[2].floats(), t.size() > 3 ? t[3].floats() : nullptr}, t[0],
+                   t[1], threads);
+             },
+         .bf16Tensors = 1},
+        std::move(views));
+  return out;
+}
+
+void layerNormAlong(Planner& p, const Dims& chosen) {
+  const View x = p.view(0);
+  const Epilogue& epilogue = p.node().epilogue;
+  const int64_t first = std::ranges::count(chosen, 0);
+  if (const auto y =
+          chosen == axesFrom(x.dims, first) ? normalisedRows(p, x, first) : std::nullopt) {
+    return p.give(0,
+                  epilogue.isIdentity() ? *y : combined(p, Operation::kIdentity, {*y}, epilogue));
+  }
+  const View y = normalised(p, x, chosen, epsilonOf(p), p.node().type == "LayerNormalization");
+  if (!p.has(1) && !p.has(2)) return p.give(0, y);
+  const View scale = p.has(1) ? p.view(1) : filled(p, {}, 1);
+  p.give(0, p.has(2) ? combined(p, Operation::kMulAdd, {y, scale, p.view(2)}, epilogue)
+                     : combined(p, Operation::kMul, {y, scale}, epilogue));
+}
+
 void convertLayerNorm(Planner& p) {
-  const View x =
-      standardised(p, p.view(0), p.dims(0).place(p.node().integer("axis", -1)), epsilonOf(p));
-  p.give(0, scaled(p, x, p.view(1), p.has(2) ? std::optional(p.view(2)) : std::nullopt,
-                   p.node().epilogue));
+  p.view(1).broadcast(p.dims(0));  // it may throw
+  layerNormAlong(p, axesFrom(p.dims(0), p.dims(0).place(p.node().integer("axis", -1))));
+}
+
+void convertSpelledLayerNorm(Planner& p) {
+  Dims chosen = Dims::filled(p.dims(0).rank(), 0);
+  for (const int64_t axis : p.node().integers("axes")) chosen[axis] = 1;
+  layerNormAlong(p, chosen);
 }
 
 // With these two vectors along the channels.
@@ -43,10 +101,10 @@ std::optional<View> asPixels(const View& x) {
 }
 
 // The node's scale and bias, repeated for each channel of a group, if they are known.
-std::optional<Affine> affineOfGroups(const Planner& p, int64_t channels, int64_t groups) {
+std::optional<Affine> affineOfGroups(Planner& p, int64_t channels, int64_t groups) {
   Affine affine;
   for (const size_t input : {1, 2}) {
-    const Constant* given = p.has(input) ? p.knownValue(p.node().inputs[input]) : nullptr;
+    const Constant* given = p.isKnown(input) ? &p.known(input) : nullptr;
     if (given == nullptr || given->count() != groups || channels % groups != 0) return std::nullopt;
     for (int64_t c = 0; c < channels; ++c) {
       (input == 1 ? affine.scale : affine.shift)
@@ -85,26 +143,28 @@ View instanceNorm(Planner& p, const View& x, const Epilogue& epilogue) {
   if (const auto affine = asPixels(x) ? affineOfGroups(p, x.dims[1], x.dims[1]) : std::nullopt) {
     return normalisedPixels(p, x, x.dims[1], *affine, epilogue);
   }
-  return scaledByChannel(p, standardised(p, x, 2, epsilonOf(p)), p.view(1), p.view(2), epilogue);
+  return scaledByChannel(p, normalised(p, x, axesFrom(x.dims, 2), epsilonOf(p)), p.view(1),
+                         p.view(2), epilogue);
 }
 
 void convertInstanceNorm(Planner& p) { p.give(0, instanceNorm(p, p.view(0), p.node().epilogue)); }
 
 // Takes in the factor and the term that follow. False unless they go by channel.
-bool foldByChannel(const Planner& p, const Dims& dims, Affine& affine) {
+bool foldByChannel(Planner& p, const Dims& dims, Affine& affine) {
   Dims channels = Dims::filled(dims.rank(), 1);
   channels[1] = dims[1];
-  for (const size_t input : {kFactor, kTerm}) {
+  for (const size_t input : {kScale, kShift}) {
     if (!p.has(input)) continue;
     if (broadcastDims(p.dims(input), dims) != dims ||
         broadcastDims(p.dims(input), channels) != channels) {
       return false;
     }
-    const Constant numbers = spread(p, input, channels);
+    const Constant numbers =
+        gathered(p.known(input), View::plain(p.dims(input)).broadcast(channels));
     for (size_t c = 0; const float number : numbers.floats()) {
       if (!std::isfinite(number)) return false;
-      if (input == kFactor) affine.scale[c] *= number;
-      affine.shift[c] = input == kFactor ? affine.shift[c] * number : affine.shift[c] + number;
+      if (input == kScale) affine.scale[c] *= number;
+      affine.shift[c] = input == kScale ? affine.shift[c] * number : affine.shift[c] + number;
       ++c;
     }
   }
@@ -125,13 +185,13 @@ void convertGroupNorm(Planner& p) {
     }
   }
   const Epilogue& last = p.node().epilogue;
-  const bool more = p.has(kFactor) || p.has(kTerm);
+  const bool more = p.has(kScale) || p.has(kShift);
   View y = p.reshaped(instanceNorm(p, p.reshaped(x, grouped), more ? Epilogue() : last), result);
-  if (p.has(kFactor) && p.has(kTerm)) {
-    y = combined(p, Operation::kMulAdd, {y, p.view(kFactor), p.view(kTerm)}, last);
+  if (p.has(kScale) && p.has(kShift)) {
+    y = combined(p, Operation::kMulAdd, {y, p.view(kScale), p.view(kShift)}, last);
   } else if (more) {
-    y = p.has(kFactor) ? combined(p, Operation::kMul, {y, p.view(kFactor)}, last)
-                       : combined(p, Operation::kAdd, {y, p.view(kTerm)}, last);
+    y = p.has(kScale) ? combined(p, Operation::kMul, {y, p.view(kScale)}, last)
+                      : combined(p, Operation::kAdd, {y, p.view(kShift)}, last);
   }
   p.give(0, y);
 }
@@ -146,20 +206,26 @@ void convertBatchNorm(Planner& p) {
 
 }  // namespace
 
+const Op& spelledLayerNormOp() {
+  static const Op kOp = {.convert = convertSpelledLayerNorm};
+  return kOp;
+}
+
 const Op& groupNormOp() {
   static const Op kOp = {.convert = convertGroupNorm, .hasEpilogue = true};
   return kOp;
 }
 
 void addNormalisations(OpTable& table) {
-  table["LayerNormalization"] = {.convert = convertLayerNorm, .hasEpilogue = true};
+  table["LayerNormalization"] =
+      table["RMSNormalization"] = {.convert = convertLayerNorm, .hasEpilogue = true};
   table["InstanceNormalization"] = {.convert = convertInstanceNorm, .hasEpilogue = true};
   table["BatchNormalization"] = {.convert = convertBatchNorm,
                                  .conditions = {{"it is in training mode, or is not `spatial`",
-                                                 [](const Site& site) {
-                                                   return site.node.integer("training_mode", 0) !=
-                                                              0 ||
-                                                          site.node.integer("spatial", 1) == 0;
+                                                 [](const NodeContext& context) {
+                                                   return context.node.integer("training_mode",
+                                                                               0) != 0 ||
+                                                          context.node.integer("spatial", 1) == 0;
                                                  }}},
                                  .firstSetting = 1,
                                  .hasEpilogue = true};

@@ -2,12 +2,17 @@
 
 namespace graft::engine::cpu {
 
-bool Site::isConstant(size_t input) const {
+bool NodeContext::isConstant(size_t input) const {
   const auto found = inputs.find(input);
   return found == inputs.end() || found->second.known == Known::kAlways;
 }
 
-int64_t Site::rank(size_t input) const {
+ElementType NodeContext::type(size_t input) const {
+  const auto found = inputs.find(input);
+  return found == inputs.end() ? kFloat32 : found->second.type.value_or(kFloat32);
+}
+
+int64_t NodeContext::rank(size_t input) const {
   const auto found = inputs.find(input);
   return found == inputs.end() || !found->second.dims ? -1 : found->second.dims.value().rank();
 }
@@ -16,8 +21,9 @@ const OpTable& opTable() {
   static const OpTable kTable = [] {
     OpTable table;
     for (const auto add :
-         {addActivations, addArithmetic, addConvolutions, addJoining, addNormalisations, addPooling,
-          addProducts, addReductions, addResizing, addSizes, addViews}) {
+         {addActivations, addArithmetic, addAttention, addConcat, addConvolutions, addGathers,
+          addLogic, addMatMuls, addNormalisations, addPooling, addRecurrent, addReductions,
+          addResizing, addSamplers, addScans, addShapes, addViews}) {
       add(table);
     }
     return table;
@@ -25,31 +31,31 @@ const OpTable& opTable() {
   return kTable;
 }
 
-bool isEvaluated(const Site& site) {
-  const Op& op = opTable().at(site.node.type);
+bool isEvaluated(const NodeContext& context) {
+  const Op& op = opTable().at(context.node.type);
   const auto early = [](const auto& input) { return input.second.known != Known::kInRun; };
-  return op.means != Means::kKernel &&
-         (op.readsOnlyShapes || std::ranges::all_of(site.inputs, early));
+  return op.readsOnlyShapes || std::ranges::all_of(context.inputs, early);
 }
 
-std::string refusalOf(const Site& site) {
-  const Node& node = site.node;
+ElementType resultTypeOf(const NodeContext& context, size_t output) {
+  const Op& op = opTable().at(context.node.type);
+  return op.resultType == nullptr ? context.type(0) : op.resultType(context, output);
+}
+
+std::string refusalOf(const NodeContext& context) {
+  const Node& node = context.node;
   const auto found = opTable().find(node.type);
   if (found == opTable().end()) return "the CPU engine does not have this op";
   const Op& op = found->second;
   if (node.opset < 7) return "its opset is older than 7";
-  const bool evaluated = isEvaluated(site);
-  if (!evaluated && op.means == Means::kEvaluation) {
-    return "the CPU engine has this op for shapes and constants alone";
-  }
-  for (const auto& [index, input] : site.inputs) {
-    const ElementType type = input.type.value_or(ElementType::kFloat);
-    if (index >= op.firstSetting && input.known == Known::kInRun) {
-      return "a size, an index or a setting of it depends on the data";
+  for (const auto& [index, input] : context.inputs) {
+    const ElementType type = context.type(index);
+    if (op.isSetting(index) && input.known == Known::kInRun) {
+      return "a size or a setting of it depends on the data";
     }
-    const bool early = input.known != Known::kInRun && (evaluated || index >= op.firstSetting);
-    if (early ? !isSupported(type) : !isReal(type)) {
-      return "it works on a type other than float32 and float16";
+    if (!isSupported(type)) return kOtherType;
+    if (!isReal(type) && !op.takesIntegers && !op.isSetting(index) && index < op.firstIndex) {
+      return "the CPU engine has this op for floats alone";
     }
   }
   const auto used = std::ranges::count_if(node.outputs, [](int value) { return value != kAbsent; });
@@ -57,17 +63,17 @@ std::string refusalOf(const Site& site) {
     return "it gives outputs other than the first";
   }
   for (const Condition& condition : op.conditions) {
-    if (condition.fails(site)) return condition.reason;
+    if (condition.fails(context)) return condition.reason;
   }
   return "";
 }
 
 std::optional<Unary> asUnary(const Node& node, const Constants& constants) {
-  if (node.op->activation == nullptr) return std::nullopt;
+  if (node.op->activation == nullptr || !isReal(node.resultType)) return std::nullopt;
   Unary unary;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] == kAbsent) continue;
-    const bool isOperand = i < node.op->firstSetting;
+    const bool isOperand = !node.op->isSetting(i);
     if (const Constant* constant = constantOf(node, i, constants); constant == nullptr) {
       if (!isOperand || unary.input != kAbsent) return std::nullopt;
       unary.input = node.inputs[i];

@@ -12,6 +12,7 @@
 namespace graft::engine::cpu {
 
 class Planner;
+struct KernelOptions;
 
 /// When a value's contents are known.
 enum class Known : uint8_t { kAlways, kWithShapes, kInRun };
@@ -22,16 +23,16 @@ struct Operand {
   /// These may be missing where they are not known; a size that is not is -1.
   std::optional<ElementType> type;
   std::optional<Dims> dims;
-  /// Of a constant that is one float.
-  std::optional<float> scalar;
 };
 
 /// A node, with an entry for each input that is present.
-struct Site {
+struct NodeContext {
   const Node& node;
   std::map<size_t, Operand> inputs;
 
   bool isConstant(size_t input) const;
+  /// Float32 if it is absent or not known.
+  ElementType type(size_t input) const;
   /// -1 if it is absent or not known.
   int64_t rank(size_t input) const;
 };
@@ -39,18 +40,21 @@ struct Site {
 struct Condition {
   /// Says what is wrong.
   const char* reason;
-  bool (*fails)(const Site& site);
+  bool (*fails)(const NodeContext& context);
 };
-
-/// Whether an op has kernels, or is evaluated on small known values when a plan is made.
-enum class Means : uint8_t { kKernel, kEvaluation, kBoth };
 
 struct Op {
   void (*convert)(Planner& planner);
-  Means means = Means::kKernel;
+  /// Otherwise its data must be real.
+  bool takesIntegers = false;
   std::vector<Condition> conditions;
-  /// The inputs from this one on give sizes or settings, and must not depend on the data.
+  /// The inputs from the first to the last give sizes or settings, and must not depend on the data.
   size_t firstSetting = SIZE_MAX;
+  size_t lastSetting = SIZE_MAX;
+  /// The inputs from this one on may be indices or masks, even if it takes no other integers.
+  size_t firstIndex = SIZE_MAX;
+  /// Null if each output has the type of input 0.
+  ElementType (*resultType)(const NodeContext& context, size_t output) = nullptr;
   /// Its inputs' shapes are all that it reads.
   bool readsOnlyShapes = false;
   bool severalOutputs = false;
@@ -59,24 +63,27 @@ struct Op {
   std::optional<Activation> (*activation)(const Node& node, const Constants& constants) = nullptr;
   /// For a layer with weights: its filter; null if they are not constant.
   std::shared_ptr<Filter> (*filter)(const Node& node, const Constants& constants) = nullptr;
+  /// For any other op with weights: sets Node::packed, and drops those inputs.
+  void (*pack)(Node& node, const Constants& constants, const KernelOptions& options) = nullptr;
   /// Its converter applies the node's epilogue.
   bool hasEpilogue = false;
   /// That may begin with a residual, as it may for any layer with weights.
   bool takesResidual = false;
+
+  bool isSetting(size_t input) const { return input >= firstSetting && input <= lastSetting; }
 };
 
 using OpTable = std::map<std::string, Op, std::less<>>;
 
 const OpTable& opTable();
-/// For the nodes that joinGroupNorms() makes.
-const Op& groupNormOp();
-/// For those that joinGates() makes.
-const Op& gateOp();
+
+inline constexpr const char* kOtherType = "it works on a type that the CPU engine does not have";
 
 /// Why the back end cannot take a node; empty if it can.
-std::string refusalOf(const Site& site);
-/// For a node that it takes: whether no kernel is needed.
-bool isEvaluated(const Site& site);
+std::string refusalOf(const NodeContext& context);
+/// For a node that it takes: whether its results follow from shapes and constants; and their types.
+bool isEvaluated(const NodeContext& context);
+ElementType resultTypeOf(const NodeContext& context, size_t output);
 
 /// Null if that input is absent or no constant.
 const Constant* constantOf(const Node& node, size_t input, const Constants& constants);
@@ -92,16 +99,22 @@ struct Unary {
 
 std::optional<Unary> asUnary(const Node& node, const Constants& constants);
 
-void addArithmetic(OpTable& table);
 void addActivations(OpTable& table);
+void addArithmetic(OpTable& table);
+void addAttention(OpTable& table);
+void addConcat(OpTable& table);
 void addConvolutions(OpTable& table);
-void addJoining(OpTable& table);
+void addGathers(OpTable& table);
+void addLogic(OpTable& table);
+void addMatMuls(OpTable& table);
 void addNormalisations(OpTable& table);
 void addPooling(OpTable& table);
-void addProducts(OpTable& table);
+void addRecurrent(OpTable& table);
 void addReductions(OpTable& table);
 void addResizing(OpTable& table);
-void addSizes(OpTable& table);
+void addSamplers(OpTable& table);
+void addScans(OpTable& table);
+void addShapes(OpTable& table);
 void addViews(OpTable& table);
 
 }  // namespace graft::engine::cpu

@@ -1,5 +1,6 @@
 // Pooling over windows. The global forms are among the reductions.
 #include "engine/cpu/kernels/pool.h"
+#include "engine/cpu/layers/method.h"
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {
@@ -23,12 +24,17 @@ void convertPooling(Planner& p) {
   const Pooling pooling = node.type == "MaxPool" ? Pooling::kMax : mean;
   const View out =
       p.fresh({x.dims[0], x.dims[1], window.y.outputs, window.x.outputs}, channelsLastOrder());
-  p.add({"pooling", 0,
-         [pooling, window, epilogue = node.epilogue](std::span<const Tensor> t,
-                                                     const Threads& threads) {
-           pool(pooling, window, epilogue, Images(t[0]), Images(t[1]), threads);
-         }},
-        {out, x});
+  static const Floats kNoBias;
+  const Layer layer{x, window, matrixOf(p, out, channelsLastOrder()), std::nullopt, node.epilogue};
+  layer.add(p, {"pooling"}, kNoBias, [pooling](const Convolution& c, const Threads& threads) {
+    const auto [down, across] = c.window;
+    const int64_t pitch = c.out.rows.stride;
+    const Tensor pixels{c.out.rows.data,
+                        kFloat32,
+                        {c.in.count, c.in.channels, down.outputs, across.outputs},
+                        {c.window.pixels() * pitch, 1, across.outputs * pitch, pitch}};
+    pool(pooling, c.window, c.out.whole, Images(pixels), c.in, threads);
+  });
   giveImages(p, p.reshaped(out, {d[0], d[1], window.y.outputs, window.x.outputs}));
 }
 
@@ -42,9 +48,10 @@ void addPooling(OpTable& table) {
                                          kPlainAutoPad,
                                          {"it has both `ceil_mode` and `count_include_pad`, which "
                                           "ORT's versions treat differently",
-                                          [](const Site& site) {
-                                            return site.node.integer("ceil_mode", 0) != 0 &&
-                                                   site.node.integer("count_include_pad", 0) != 0;
+                                          [](const NodeContext& context) {
+                                            return context.node.integer("ceil_mode", 0) != 0 &&
+                                                   context.node.integer("count_include_pad", 0) !=
+                                                       0;
                                           }}},
                           .hasEpilogue = true};
 }

@@ -57,7 +57,7 @@ std::vector<Sample> samplesOf(const Node& node, const Axis& axis, bool blend) {
   return samples;
 }
 
-std::array<Axis, 4> axesOf(const Planner& p) {
+std::array<Axis, 4> axesOf(Planner& p) {
   const Node& node = p.node();
   const Dims dims = p.dims(0);
   if (dims.rank() != 4) fail("its input has the shape ", dims.shape());
@@ -150,7 +150,8 @@ void convertResize(Planner& p) {
   }
   const View y = resizedAnyhow(p, x, axes);
   if (residual) return p.give(0, combined(p, Operation::kAdd, {y, *residual}, manner.epilogue));
-  p.give(0, manner.epilogue.isIdentity() ? y : combined(p, Operation::kTake, {y}, manner.epilogue));
+  p.give(0, manner.epilogue.isIdentity() ? y
+                                         : combined(p, Operation::kIdentity, {y}, manner.epilogue));
 }
 
 }  // namespace
@@ -158,15 +159,17 @@ void convertResize(Planner& p) {
 void addResizing(OpTable& table) {
   const std::vector<Condition> conditions = {
       {"its input does not have four axes",
-       [](const Site& site) { return site.rank(0) >= 0 && site.rank(0) != 4; }},
+       [](const NodeContext& context) { return context.rank(0) >= 0 && context.rank(0) != 4; }},
       {"it is cubic, or has `antialias`",
-       [](const Site& site) {
-         return site.node.text("mode", "") == "cubic" || site.node.integer("antialias", 0) != 0;
+       [](const NodeContext& context) {
+         return context.node.text("mode", "") == "cubic" ||
+                context.node.integer("antialias", 0) != 0;
        }},
-      {"it crops, is `half_pixel_symmetric` or keeps the aspect ratio", [](const Site& site) {
-         const std::string_view mapping = mappingOf(site.node);
+      {"it crops, is `half_pixel_symmetric` or keeps the aspect ratio",
+       [](const NodeContext& context) {
+         const std::string_view mapping = mappingOf(context.node);
          return mapping == "tf_crop_and_resize" || mapping == "half_pixel_symmetric" ||
-                site.node.text("keep_aspect_ratio_policy", "stretch") != "stretch";
+                context.node.text("keep_aspect_ratio_policy", "stretch") != "stretch";
        }}};
   table["Resize"] = table["Upsample"] = {.convert = convertResize,
                                          .conditions = conditions,

@@ -1,5 +1,7 @@
 #include "engine/cpu/ops/shared.h"
 
+#include <numeric>
+
 namespace graft::engine::cpu {
 namespace {
 
@@ -14,50 +16,84 @@ Dims orderFor(const Dims& dims, std::span<const View> inputs) {
   return order.value_or(plainOrder(dims.rank()));
 }
 
-Slide slideOf(const Node& node, Slide slide, int64_t size) {
+WindowAxis paddedAxis(const Node& node, WindowAxis along, int64_t size) {
   const std::string_view padding = node.text("auto_pad", "NOTSET");
-  if (padding == "VALID") slide.before = slide.after = 0;
+  if (padding == "VALID") along.before = along.after = 0;
   if (padding.starts_with("SAME")) {
-    const int64_t last = (ceilDiv(size, slide.stride) - 1) * slide.stride;
-    const int64_t total = std::max<int64_t>(last + slide.reach() - size, 0);
-    slide.before = padding == "SAME_LOWER" ? ceilDiv(total, 2) : total / 2;
-    slide.after = total - slide.before;
+    const int64_t last = (ceilDiv(size, along.stride) - 1) * along.stride;
+    const int64_t total = std::max<int64_t>(last + along.reach() - size, 0);
+    along.before = padding == "SAME_LOWER" ? ceilDiv(total, 2) : total / 2;
+    along.after = total - along.before;
   }
-  const int64_t room = size + slide.before + slide.after - slide.reach();
+  const int64_t room = size + along.before + along.after - along.reach();
   const bool roundsUp = node.integer("ceil_mode", 0) != 0;
-  if (room <= (roundsUp ? -slide.stride : -1)) {
-    fail("a window of ", slide.reach(), " does not fit an axis of the size ", size);
+  if (room <= (roundsUp ? -along.stride : -1)) {
+    fail("a window of ", along.reach(), " does not fit an axis of the size ", size);
   }
-  slide.outputs = (roundsUp ? ceilDiv(room, slide.stride) : room / slide.stride) + 1;
-  if (roundsUp && slide.input(slide.outputs - 1) >= size) --slide.outputs;
-  return slide;
+  along.outputs = (roundsUp ? ceilDiv(room, along.stride) : room / along.stride) + 1;
+  if (roundsUp && along.input(along.outputs - 1) >= size) --along.outputs;
+  return along;
+}
+
+struct Operands {
+  /// Of the result, and of the part of it that is computed.
+  Dims dims;
+  Dims distinct;
+};
+
+// Each input loses the axes along which it repeats, and gets the result's rank.
+Operands unbroadcast(Planner& p, std::span<View> inputs) {
+  Operands operands;
+  for (const View& input : inputs) operands.dims = broadcastDims(operands.dims, input.dims);
+  for (View& input : inputs) {
+    input = input.unbroadcast();
+    Dims own = Dims::filled(operands.dims.rank() - input.rank(), 1);
+    for (const int64_t size : input.dims) own.append(size);
+    input = p.reshaped(input, own);
+    operands.distinct = broadcastDims(operands.distinct, own);
+  }
+  if (operands.dims.count() == 0) operands.distinct = operands.dims;
+  return operands;
 }
 
 constexpr int64_t kLargestSetting = 1 << 16;
 
 }  // namespace
 
+View generic(Planner& p, GenericOp op, ElementType result, std::vector<View> inputs) {
+  const auto [dims, distinct] = unbroadcast(p, inputs);
+  const View out = p.fresh(distinct, orderFor(distinct, inputs), result);
+  for (View& input : inputs) input = input.broadcast(distinct);
+  inputs.insert(inputs.begin(), out);
+  p.add({.method = "element-wise, any type",
+         .kernel = [op](std::span<const Tensor> t,
+                        const Threads& threads) { applyGeneric(op, t, threads); },
+         .takesAnyType = true,
+         .inPlace = true,
+         .onScores = KernelCall::OnScores::kElementWise},
+        std::move(inputs));
+  return out.broadcast(dims);
+}
+
 View combined(Planner& p, Operation operation, std::vector<View> inputs, const Epilogue& epilogue) {
-  Dims dims;
-  for (const View& input : inputs) dims = broadcastDims(dims, input.dims);
-  const View out = p.fresh(dims, orderFor(dims, inputs));
+  using OnScores = KernelCall::OnScores;
+  const auto [dims, distinct] = unbroadcast(p, inputs);
+  const View out = p.fresh(distinct, orderFor(distinct, inputs));
   const Dims order = out.order();
   for (View& input : inputs) {
-    Dims own = Dims::filled(dims.rank() - input.rank(), 1);
-    for (const int64_t size : input.dims) own.append(size);
-    input = p.reshaped(input, own);
-    if (dims.count() > 1 && !input.isDenseAlong(order[-1])) input = p.arranged(input, order);
-    input = input.broadcast(dims);
+    if (distinct.count() > 1 && !input.isDenseAlong(order[-1])) input = p.arranged(input, order);
+    input = input.broadcast(distinct);
   }
   inputs.insert(inputs.begin(), out);
+  const bool isSum = operation == Operation::kAdd && epilogue.isIdentity();
   p.add({.method = "element-wise",
          .kernel = [operation, epilogue](
                        std::span<const Tensor> tensors,
                        const Threads& threads) { combine(operation, epilogue, tensors, threads); },
          .inPlace = true,
-         .byRows = true},
+         .onScores = isSum ? OnScores::kAdd : OnScores::kElementWise},
         std::move(inputs));
-  return out;
+  return out.broadcast(dims);
 }
 
 Dims reshapedDims(const Dims& given, const Constant& target, bool allowsZero) {
@@ -77,22 +113,34 @@ Dims reshapedDims(const Dims& given, const Constant& target, bool allowsZero) {
   return dims;
 }
 
-View filled(Planner& p, const Dims& dims, const Dims& order, float number) {
-  const View out = p.fresh(dims, order);
-  p.copy(out, p.viewOf(Constant({}, {number})));
-  return out;
+View filled(Planner& p, const Dims& dims, float number, ElementType type) {
+  return p.viewOf(Constant({}, {number}).cast(type)).broadcast(dims);
 }
 
-Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t least, int64_t count) {
+View counting(Planner& p, const Dims& dims, int64_t first) {
+  const Constant numbers = Constant::toCompute(kInt64, dims);
+  auto* data = static_cast<int64_t*>(numbers.data());
+  std::iota(data, data + numbers.count(), first);
+  return p.viewOf(numbers);
+}
+
+View withDenseRows(Planner& p, const View& x) {
+  if (x.isDenseAlong(-1)) return x;
+  Dims dims = x.unbroadcast().dims;
+  dims[-1] = x.dims[-1];
+  return p.arranged(x.unbroadcast().broadcast(dims), plainOrder(x.rank())).broadcast(x.dims);
+}
+
+Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t minimum, int64_t count) {
   const std::span<const int64_t> given = node.integers(key);
-  if (given.empty()) return Dims::filled(2 * count, least);
-  const auto wrong = [&](int64_t number) { return number < least || number > kLargestSetting; };
+  if (given.empty()) return Dims::filled(2 * count, minimum);
+  const auto wrong = [&](int64_t number) { return number < minimum || number > kLargestSetting; };
   if (std::ssize(given) != axes * count || std::ranges::any_of(given, wrong)) {
     fail("its attribute '", key, "' is ", op::Shape(given.begin(), given.end()));
   }
   Dims numbers;
   for (const int64_t number : given) {
-    if (axes == 1) numbers.append(least);
+    if (axes == 1) numbers.append(minimum);
     numbers.append(number);
   }
   return numbers;
@@ -109,12 +157,12 @@ Window stepsOf(const Node& node, const Dims& taps) {
 Window windowOf(const Node& node, const Dims& taps, const Dims& images) {
   const Window steps = stepsOf(node, taps);
   const Dims pads = perAxis(node, "pads", taps.rank(), 0, 2);
-  const auto along = [&](Slide slide, int64_t axis) {
-    slide.before = pads[axis];
-    slide.after = pads[axis + 2];
-    return slideOf(node, slide, images[axis + 2]);
+  const auto padded = [&](WindowAxis along, int64_t axis) {
+    along.before = pads[axis];
+    along.after = pads[axis + 2];
+    return paddedAxis(node, along, images[axis + 2]);
   };
-  return {along(steps.y, 0), along(steps.x, 1)};
+  return {padded(steps.y, 0), padded(steps.x, 1)};
 }
 
 void giveImages(Planner& p, const View& images) {

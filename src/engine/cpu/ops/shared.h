@@ -2,20 +2,37 @@
 #pragma once
 
 #include "engine/cpu/kernels/elementwise.h"
+#include "engine/cpu/kernels/generic_ops.h"
 #include "engine/cpu/ops/op.h"
 #include "engine/cpu/plan/planner.h"
 
 namespace graft::engine::cpu {
 
-/// Adds an element-wise step on inputs that broadcast, and returns its output.
+/// These two add an element-wise step on inputs that broadcast, and return its output. Along an
+/// axis on which all inputs repeat, so does the output, which takes no memory there.
+View generic(Planner& p, GenericOp op, ElementType result, std::vector<View> inputs);
 View combined(Planner& p, Operation operation, std::vector<View> inputs,
               const Epilogue& epilogue = {});
 
-/// With mean 0 and variance 1 over the axes from `first` on.
-View standardised(Planner& p, const View& x, int64_t first, float epsilon);
+/// With mean 0 and variance 1, or with a mean square of 1, over the axes that have a 1 in `chosen`.
+View normalised(Planner& p, const View& x, const Dims& chosen, float epsilon,
+                bool subtractsMean = true);
+/// A 1 for each axis from `first` on, and a 0 for the others.
+Dims axesFrom(const Dims& dims, int64_t first);
 
-/// A new tensor that holds one number everywhere.
-View filled(Planner& p, const Dims& dims, const Dims& order, float number);
+/// One number everywhere.
+View filled(Planner& p, const Dims& dims, float number, ElementType type = kFloat32);
+/// Consecutive int64 numbers.
+View counting(Planner& p, const Dims& dims, int64_t first);
+/// Gather along the first axis.
+View gatheredRows(Planner& p, const View& table, const View& indices);
+/// With a dense last axis, for which it may be copied.
+View withDenseRows(Planner& p, const View& x);
+
+template <ElementType kType>
+ElementType always(const NodeContext& /*context*/, size_t /*output*/) {
+  return kType;
+}
 
 /// What a Reshape makes of a shape, if the two have as many elements.
 Dims reshapedDims(const Dims& given, const Constant& target, bool allowsZero);
@@ -26,7 +43,7 @@ Window windowOf(const Node& node, const Dims& taps, const Dims& images);
 Window stepsOf(const Node& node, const Dims& taps);
 
 /// A window's attribute, with `count` entries for each of its `axes`, as if it had two axes.
-Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t least,
+Dims perAxis(const Node& node, std::string_view key, int64_t axes, int64_t minimum,
              int64_t count = 1);
 
 /// Gives [N,C,H,W] as output 0, without the height if input 0 has none.
@@ -34,29 +51,13 @@ void giveImages(Planner& p, const View& images);
 
 inline constexpr Condition kOneOrTwoAxes = {
     "it has more than two spatial axes",
-    [](const Site& site) { return std::max(site.rank(0), site.rank(1)) > 4; }};
+    [](const NodeContext& context) { return std::max(context.rank(0), context.rank(1)) > 4; }};
 
 /// ORT's pooling does not pad for the dilation, and its convolution refuses.
 inline constexpr Condition kPlainAutoPad = {
-    "it has both `auto_pad` and a dilation", [](const Site& site) {
-      return site.node.text("auto_pad", "").starts_with("SAME") && !site.node.isAll("dilations", 1);
+    "it has both `auto_pad` and a dilation", [](const NodeContext& context) {
+      return context.node.text("auto_pad", "").starts_with("SAME") &&
+             !context.node.isAll("dilations", 1);
     }};
-
-/// A constant of `type` whose element i is at(i), as a float or an integer.
-template <class At>
-Constant computed(ElementType type, const Dims& dims, const At& at) {
-  std::vector<std::invoke_result_t<At, int64_t>> numbers(computedCount(dims));
-  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = at(static_cast<int64_t>(i));
-  if constexpr (std::is_same_v<decltype(at(0)), float>) {
-    return {dims, numbers};
-  } else {
-    return {type, dims, std::move(numbers)};
-  }
-}
-
-/// A known input, broadcast.
-inline Constant spread(const Planner& p, size_t input, const Dims& dims) {
-  return gathered(p.known(input), p.shapeOf(input).broadcast(dims));
-}
 
 }  // namespace graft::engine::cpu

@@ -1,12 +1,12 @@
-// Ops that only look at a tensor anew. They cost nothing until a kernel needs another layout.
+// Ops that only make a new view. They cost nothing until a kernel needs another layout.
 #include "engine/cpu/ops/shared.h"
 
 namespace graft::engine::cpu {
 namespace {
 
-void giveReshaped(Planner& p, const Dims& dims) { p.giveView(0, p.reshaped(p.shapeOf(0), dims)); }
+void giveReshaped(Planner& p, const Dims& dims) { p.give(0, p.reshaped(p.view(0), dims)); }
 
-void convertIdentity(Planner& p) { p.giveView(0, p.shapeOf(0)); }
+void convertIdentity(Planner& p) { p.give(0, p.view(0)); }
 
 void convertReshape(Planner& p) {
   giveReshaped(p, reshapedDims(p.dims(0), p.known(1), p.node().integer("allowzero", 0) != 0));
@@ -46,10 +46,10 @@ void convertUnsqueeze(Planner& p) {
 }
 
 void convertTranspose(Planner& p) {
-  const View x = p.shapeOf(0);
+  const View x = p.view(0);
   Dims axes(p.node().integers("perm"));
   if (axes.rank() == 0) std::ranges::reverse(axes = plainOrder(x.rank()));
-  p.giveView(0, x.transposed(axes));
+  p.give(0, x.transposed(axes));
 }
 
 View slicedBetween(const View& x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
@@ -58,8 +58,8 @@ View slicedBetween(const View& x, int64_t axis, int64_t begin, int64_t end, int6
   if (size == 0) return x;
   // ORT takes the largest integers for "to the end", even backwards.
   if (end == INT64_MAX || end == INT32_MAX) end = step < 0 ? -size - 1 : size;
-  const auto place = [&](int64_t index, int64_t least) {
-    return std::clamp(index < 0 ? index + size : index, least, step > 0 ? size : size - 1);
+  const auto place = [&](int64_t index, int64_t minimum) {
+    return std::clamp(index < 0 ? index + size : index, minimum, step > 0 ? size : size - 1);
   };
   begin = place(begin, 0);
   end = place(end, step > 0 ? 0 : -1);
@@ -69,7 +69,7 @@ View slicedBetween(const View& x, int64_t axis, int64_t begin, int64_t end, int6
 }
 
 void convertSlice(Planner& p) {
-  View x = p.shapeOf(0);
+  View x = p.view(0);
   const Dims begins(p.integers("starts", 1));
   const Dims ends(p.integers("ends", 2));
   const Dims axes(p.integers("axes", 3));
@@ -78,11 +78,11 @@ void convertSlice(Planner& p) {
     x = slicedBetween(x, axes.rank() > 0 ? axes[i] : i, begins[i], ends[i],
                       steps.rank() > 0 ? steps[i] : 1);
   }
-  p.giveView(0, x);
+  p.give(0, x);
 }
 
 void convertSplit(Planner& p) {
-  const View x = p.shapeOf(0);
+  const View x = p.view(0);
   const int64_t axis = p.node().integer("axis", 0);
   const std::span<const int64_t> sizes = p.integers("split", 1);
   const auto parts = std::ssize(p.node().outputs);
@@ -93,15 +93,15 @@ void convertSplit(Planner& p) {
   for (int64_t i = 0; i < parts; ++i) {
     const int64_t size =
         sizes.empty() ? std::min(ceilDiv(x.dims[axis], parts), x.dims[axis] - first) : sizes[i];
-    p.giveView(i, x.sliced(axis, first, size));
+    p.give(i, x.sliced(axis, first, size));
     first += size;
   }
   if (first != x.dims[axis]) fail("its parts add up to ", first, ", not to ", x.dims[axis]);
 }
 
 void convertExpand(Planner& p) {
-  const View x = p.shapeOf(0);
-  p.giveView(0, x.broadcast(broadcastDims(x.dims, Dims(p.known(1).ints()))));
+  const View x = p.view(0);
+  p.give(0, x.broadcast(broadcastDims(x.dims, Dims(p.known(1).ints()))));
 }
 
 // Both are a reshape, a transposition and a reshape.
@@ -110,7 +110,7 @@ void regroup(Planner& p, const Dims& parts, const Dims& axes, const Dims& result
   p.give(0, p.reshaped(moved, result));
 }
 
-int64_t blockOf(const Planner& p) {
+int64_t blockOf(Planner& p) {
   const int64_t block = p.node().integer("blocksize", 0);
   if (block < 1 || block > 1024 || p.dims(0).rank() != 4) {
     fail("it has blocks of ", block, " and an input of the shape ", p.dims(0).shape());
@@ -140,7 +140,7 @@ void convertSpaceToDepth(Planner& p) {
 
 void addViews(OpTable& table) {
   const auto add = [&](const char* type, void (*convert)(Planner&)) -> Op& {
-    return table[type] = {.convert = convert, .means = Means::kBoth, .firstSetting = 1};
+    return table[type] = {.convert = convert, .takesIntegers = true, .firstSetting = 1};
   };
   add("Identity", convertIdentity);
   add("Reshape", convertReshape);
@@ -152,9 +152,10 @@ void addViews(OpTable& table) {
   add("Split", convertSplit).severalOutputs = true;
   add("Expand", convertExpand);
   add("Dropout", convertIdentity).conditions = {
-      {"it has a `training_mode`", [](const Site& site) { return site.inputs.contains(2); }}};
-  table["DepthToSpace"] = {convertDepthToSpace};
-  table["SpaceToDepth"] = {convertSpaceToDepth};
+      {"it has a `training_mode`",
+       [](const NodeContext& context) { return context.inputs.contains(2); }}};
+  table["DepthToSpace"] = {.convert = convertDepthToSpace, .takesIntegers = true};
+  table["SpaceToDepth"] = {.convert = convertSpaceToDepth, .takesIntegers = true};
 }
 
 }  // namespace graft::engine::cpu

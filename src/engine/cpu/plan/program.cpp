@@ -3,18 +3,13 @@
 #include <ranges>
 
 #include "engine/cpu/ops/op.h"
-#include "engine/cpu/plan/fuse.h"
-#include "engine/cpu/plan/gates.h"
-#include "engine/cpu/plan/group_norms.h"
-#include "engine/cpu/plan/hoist.h"
+#include "engine/cpu/passes/passes.h"
 
 namespace graft::engine::cpu {
 namespace {
 
 Operand operandOf(const Constant& constant) {
-  Operand operand{Known::kAlways, constant.type, constant.dims};
-  if (constant.isFloat() && constant.count() == 1) operand.scalar = constant.scalar();
-  return operand;
+  return {Known::kAlways, constant.type, constant.dims};
 }
 
 void markLeaving(Subgraph& graph) {
@@ -25,74 +20,108 @@ void markLeaving(Subgraph& graph) {
     const int result = node.outputs[0];
     node.leaves = result != kAbsent && leaving[result] && !staying[result];
     const bool keepsLayout = node.op->activation != nullptr || node.type == "Softmax";
-    const bool handsOn = node.leaves && keepsLayout && node.op->means == Means::kKernel;
+    const bool handsOn = node.leaves && keepsLayout && !node.op->takesIntegers;
     for (const int value : node.inputs) {
       if (value != kAbsent && !node.evaluated) (handsOn ? leaving : staying)[value] = true;
     }
   }
 }
 
+void markSettings(Subgraph& graph) {
+  std::vector<bool> needed(graph.constants.size());
+  for (Node& node : graph.nodes | std::views::reverse) {
+    node.givesSetting = std::ranges::any_of(
+        node.outputs, [&](int value) { return value != kAbsent && needed[value]; });
+    for (size_t i = 0; i < node.inputs.size() && !node.op->readsOnlyShapes; ++i) {
+      if (node.inputs[i] != kAbsent && (node.givesSetting || node.op->isSetting(i))) {
+        needed[node.inputs[i]] = true;
+      }
+    }
+  }
+}
+
+void takeFilter(Node& node, const Constants& constants) {
+  if (node.op->filter != nullptr)
+    naming(node, [&] { node.filter = node.op->filter(node, constants); });
+  if (node.filter) node.inputs.resize(1);
+}
+
+void pack(Node& node, const Constants& constants, const KernelOptions& options) {
+  naming(node, [&] {
+    if (node.filter) node.filter->pack(node, options);
+    if (node.op->pack != nullptr) node.op->pack(node, constants, options);
+  });
+}
+
 }  // namespace
 
 Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
-                 std::span<const int64_t> bf16Nodes, Choices choices)
+                 std::span<const int64_t> bf16Nodes, KernelOptions options)
     : graph_(std::move(graph)), shapeInputs_(shapeInputs.begin(), shapeInputs.end()) {
   if (shapeInputs_.size() != graph_.inputs.size()) fail("its inputs are not those of its subgraph");
   for (const int64_t place : bf16Nodes) {
     if (place < 0 || place >= std::ssize(graph_.nodes)) {
       fail("its subgraph has no node number ", place);
     }
-    graph_.nodes[place].bf16 = true;
+    Node& node = graph_.nodes[place];
+    node.bf16 = true;
+    // AMX is not used here, and Intel's bfloat16 vectors are slower than float32.
+    if (options.bf16 != KernelOptions::Bf16::kAmx) node.gemm = &options.gemmConfig();
   }
+  for (Node& node : graph_.nodes) node.hostVersion = options.hostVersion;
   checkAndFold();
-  for (Node& node : graph_.nodes) {
-    node.hostVersion = choices.hostVersion;
-    if (node.op->filter != nullptr) {
-      naming(node, [&] { node.filter = node.op->filter(node, graph_.constants); });
-    }
-    if (node.filter) node.inputs.resize(1);
+  markSettings(graph_);
+  for (Node& node : graph_.nodes) takeFilter(node, graph_.constants);
+  Rewriter rewriter(graph_);
+  for (const auto pass : {fuseGroupNorms, fuseLayerNorms, fuseGatedActivations, fuseAroundAttention,
+                          fuseEpilogues, hoistAboveResize}) {
+    pass(rewriter);
   }
-  joinGroupNorms(graph_);
-  joinGates(graph_);
-  fuse(graph_);
-  hoistAboveResize(graph_);
+  rewriter.finish();
   markLeaving(graph_);
+  options.fixedImages = graph_.hasFixedImages && std::ranges::count(shapeInputs_, 1) == 0;
+  dropUnusedConstants();  // so that each filter frees its original weights as it is packed
+  for (Node& node : graph_.nodes) pack(node, graph_.constants, options);
   dropUnusedConstants();
-  choices.fixedImages = graph_.hasFixedImages && std::ranges::count(shapeInputs_, 1) == 0;
-  for (const Node& node : graph_.nodes) {
-    if (node.filter) naming(node, [&] { node.filter->pack(node, choices); });
-  }
 }
 
 void Program::checkAndFold() {
   std::vector<Operand> operands(graph_.constants.size());
   for (size_t i = 0; i < graph_.inputs.size(); ++i) {
     const auto [value, type] = graph_.inputs[i];
-    if (decidesShapes(i) ? !isSupported(type) : !isReal(type)) {
+    if (!isSupported(type)) {
       fail("its input ", i, " has the element type number ", static_cast<int>(type));
     }
     operands[value] = {decidesShapes(i) ? Known::kWithShapes : Known::kInRun, type};
   }
   Planner folder(graph_.constants, 1);
   for (Node& node : std::exchange(graph_.nodes, {})) {
-    Site site{node};
+    NodeContext context{node};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kAbsent) continue;
       const Constant* constant = constantOf(node, i, graph_.constants);
-      site.inputs[i] = constant == nullptr ? operands[node.inputs[i]] : operandOf(*constant);
+      context.inputs[i] = constant == nullptr ? operands[node.inputs[i]] : operandOf(*constant);
     }
-    if (const std::string refusal = refusalOf(site); !refusal.empty()) {
+    if (const std::string refusal = refusalOf(context); !refusal.empty()) {
       fail(node.describe(), ": ", refusal);
     }
     node.op = &opTable().at(node.type);
-    node.evaluated = isEvaluated(site);
-    const auto constant = [&](const auto& input) { return site.isConstant(input.first); };
-    const bool folded = node.evaluated && std::ranges::all_of(site.inputs, constant);
-    if (folded) folder.convert(node);
-    for (const int value : node.outputs) {
+    node.evaluated = isEvaluated(context);
+    node.resultType = resultTypeOf(context, 0);
+    const auto constant = [&](const auto& input) { return context.isConstant(input.first); };
+    const bool folded = std::ranges::all_of(context.inputs, constant);
+    if (folded) {
+      node.givesSetting = true;
+      takeFilter(node, graph_.constants);
+      pack(node, graph_.constants, {});
+      folder.convert(node);
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const int value = node.outputs[i];
       if (value == kAbsent) continue;
-      if (folded) graph_.constants[value] = *folder.knownValue(value);
-      operands[value].known = node.evaluated ? Known::kWithShapes : Known::kInRun;
+      if (folded) graph_.constants[value] = folder.contentsOf(value);
+      operands[value] = {node.evaluated ? Known::kWithShapes : Known::kInRun,
+                         resultTypeOf(context, i)};
     }
     if (!folded) graph_.nodes.push_back(std::move(node));
   }

@@ -18,7 +18,7 @@ class Program {
   /// `shapeInputs` has a 1 for each input whose contents are known with the shapes, and `bf16Nodes`
   /// the places of nodes.
   Program(Subgraph graph, std::span<const int64_t> shapeInputs, std::span<const int64_t> bf16Nodes,
-          Choices choices);
+          KernelOptions options);
 
   std::span<const Subgraph::Port> inputs() const { return graph_.inputs; }
   std::span<const Subgraph::Port> outputs() const { return graph_.outputs; }

@@ -61,13 +61,11 @@ Constant readTensor(std::string_view message, void (*done)(std::string_view)) {
     if (field.number == 14 && field.integer() != 0) fail("its subgraph names an external file");
   });
   const Dims dims(sizes);
-  const std::vector<uint16_t> halves(ints.begin(),
-                                     type == ElementType::kHalf ? ints.end() : ints.begin());
-  if (!halves.empty() && std::ssize(halves) == dims.count()) {
+  if (raw.empty() && type == kFloat32) return {dims, floats};
+  if (raw.empty() && !isReal(type)) return Constant::ofInts(dims, ints).cast(type);
+  const std::vector<uint16_t> halves(ints.begin(), ints.end());
+  if (raw.empty() && std::ssize(halves) == dims.count()) {
     return Constant::fromBytes(type, dims, halves.data());
-  }
-  if (raw.empty()) {
-    return isReal(type) ? Constant(dims, floats) : Constant(type, dims, std::move(ints));
   }
   if (std::ssize(raw) != dims.count() * bytesOf(type)) {
     fail("a tensor of the shape ", sizes, " has ", raw.size(), " bytes");
@@ -83,6 +81,7 @@ Attribute readAttribute(std::string_view message, void (*done)(std::string_view)
     if (field.number == 2 || field.number == 7) field.appendTo(attribute.floats);
     if (field.number == 3 || field.number == 8) field.appendTo(attribute.ints);
     if (field.number == 4) attribute.text = field.bytes;
+    if (field.number == 9) attribute.text.append(field.bytes).append(" ");
     if (field.number == 5) attribute.tensor = readTensor(field.bytes, done);
   });
   return attribute;
@@ -155,10 +154,10 @@ class Reader {
       if (field.number == 5) {
         node.attributes.emplace(fieldOf(field.bytes, 1), readAttribute(field.bytes, done_));
       }
-      if (field.number == 7 && !isStandard(field.bytes)) {
-        fail("its subgraph has an op of the domain ", field.bytes);
-      }
     });
+    if (const std::string_view domain = fieldOf(message, 7); !isStandard(domain)) {
+      node.type = std::string(domain) + "." + node.type;
+    }
     forFields(message, [&](Field field) {
       if (field.number == 2) {
         node.outputs.push_back(field.bytes.empty() ? kAbsent : define(field.bytes));

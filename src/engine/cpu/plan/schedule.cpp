@@ -19,11 +19,13 @@ void overwriteInputs(Plan& plan) {
   for (Plan::Step& step : plan.steps) {
     const View& out = step.views[0];
     const auto isFree = [&](const View& in) {
-      const auto differs = [&](const View& v) { return v.buffer == in.buffer && !v.liesAs(out); };
-      return lastUses[in.buffer] == &step && plan.fills(in) &&
+      const auto differs = [&](const View& v) {
+        return v.buffer == in.buffer && !v.hasLayoutOf(out);
+      };
+      return lastUses[in.buffer] == &step && plan.fills(in) && in.type == out.type &&
              std::ranges::none_of(step.views, differs);
     };
-    if (step.work.inPlace && plan.fills(out)) {
+    if (step.call.inPlace && plan.fills(out)) {
       const auto in = std::find_if(step.views.begin() + 1, step.views.end(), isFree);
       if (in != step.views.end()) homes[out.buffer] = homes[in->buffer];
     }
@@ -47,25 +49,27 @@ bool keepsToItsPart(const View& view, const Plan::Buffer& buffer, int64_t parts)
 
 // Each part reads all the weights again, so those must be few beside its data.
 bool runsInParts(const Plan& plan, const Plan::Step& step, int64_t parts) {
-  int64_t floats = 0;
+  int64_t bytes = 0;
   for (const View& view : step.views) {
     if (!keepsToItsPart(view, plan.buffers[view.buffer], parts)) return false;
-    floats += view.dims.count() / parts;
+    bytes += view.dims.count() * bytesOf(view.type) / parts;
   }
-  return step.work.divisible &&
-         std::ssize(step.work.weights) <= std::max(2 * floats, cacheFloats() / 2);
+  return step.call.divisible &&
+         std::ssize(step.call.weights) <= std::max(2 * bytes, cpuProfile().l2Bytes / 2);
 }
 
 void findStages(Plan& plan, int64_t batch, int64_t threads) {
-  constexpr int64_t kMostForOneImage = 4;  // threads that one image keeps busy
+  constexpr int64_t kMaxForOneImage = 4;  // threads that one image keeps busy
   if (batch % threads == 0 || batch >= 4 * threads) plan.lanes = threads;
-  const bool large = std::ranges::any_of(
-      plan.buffers, [](const Plan::Buffer& b) { return b.size > cacheFloats(); });
-  const bool cut = batch > 1 && large && (plan.lanes > 1 || threads <= kMostForOneImage);
+  int64_t largest = 0;
+  for (const Plan::Buffer& buffer : plan.buffers) {
+    if (buffer.place != Place::kConstant) largest = std::max(largest, buffer.bytes());
+  }
+  const int64_t cache = cpuProfile().l2Bytes;
+  const bool cut = batch > 1 && largest > cache && (plan.lanes > 1 || threads <= kMaxForOneImage);
   // A part has several images if they are small.
   int64_t parts = cut ? batch : 1;
-  const int64_t largest = cut ? std::ranges::max(plan.buffers, {}, &Plan::Buffer::size).size : 0;
-  while (parts % (2 * plan.lanes) == 0 && largest / parts < cacheFloats() / 2) parts /= 2;
+  while (parts % (2 * plan.lanes) == 0 && largest / parts < cache / 2) parts /= 2;
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const int64_t own = parts > 1 && runsInParts(plan, plan.steps[i], parts) ? parts : 1;
     if (plan.stages.empty() || plan.stages.back().parts != own) plan.stages.push_back({i, i, own});
@@ -101,7 +105,7 @@ std::vector<Life> livesOf(Plan& plan) {
         std::ranges::upper_bound(plan.stages, exact[i].first, {}, &Plan::Stage::last);
     if (buffer.place == Place::kArena && stage != plan.stages.end() && stage->parts > 1 &&
         exact[i].last < stage->last) {
-      buffer = {Place::kLane, 0, buffer.size / stage->parts};
+      buffer = {Place::kLane, 0, buffer.size / stage->parts, buffer.type};
       lives[i] = exact[i];
     }
   }
@@ -109,7 +113,7 @@ std::vector<Life> livesOf(Plan& plan) {
 }
 
 // Each buffer takes the lowest gap that fits, since that memory is the most likely to be in a
-// cache. Returns the floats that are needed.
+// cache. Returns the bytes that are needed.
 int64_t layOut(std::vector<Plan::Buffer>& buffers, const std::vector<Life>& lives, Place place) {
   std::vector<size_t> order;
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -117,40 +121,40 @@ int64_t layOut(std::vector<Plan::Buffer>& buffers, const std::vector<Life>& live
   }
   std::ranges::stable_sort(order, {}, [&](size_t i) { return lives[i].first; });
   std::vector<size_t> living;  // by offset
-  int64_t floats = 0;
+  int64_t bytes = 0;
   for (const size_t i : order) {
     std::erase_if(living, [&](size_t other) { return lives[other].last < lives[i].first; });
     Plan::Buffer& buffer = buffers[i];
     auto next = living.begin();
-    for (; next != living.end() && buffer.at + buffer.size > buffers[*next].at; ++next) {
-      buffer.at = roundUp(buffers[*next].at + buffers[*next].size, kLineFloats);
+    for (; next != living.end() && buffer.at + buffer.bytes() > buffers[*next].at; ++next) {
+      buffer.at = roundUp(buffers[*next].at + buffers[*next].bytes(), kLineBytes);
     }
     living.insert(next, i);
-    floats = std::max(floats, roundUp(buffer.at + buffer.size, kLineFloats));
+    bytes = std::max(bytes, roundUp(buffer.at + buffer.bytes(), kLineBytes));
   }
-  return floats;
+  return bytes;
 }
 
 // A layer on a few rows, as in squeeze-and-excite or a classifier, would wait for its weights, so
-// the layers before it fetch them. Those that are needed soonest are at the end of `wanted`.
-void shareFetching(std::span<const Plan::Step> steps, int64_t parts) {
-  constexpr double kFlopsPerFloat = 40;    // that go by while memory gives one float
-  constexpr size_t kMostFloats = 1 << 20;  // of one layer, or they would leave the caches again
-  constexpr double kFarthest = 3 * kFlopsPerFloat * kMostFloats;
-  std::vector<std::span<const float>> wanted;
+// the layers before it prefetch them. Those that are needed soonest are at the end of `wanted`.
+void sharePrefetching(std::span<const Plan::Step> steps, int64_t parts) {
+  constexpr double kFlopsPerByte = 10;   // that go by while memory gives one byte
+  constexpr size_t kMaxBytes = 1 << 22;  // of one layer, or they would leave the caches again
+  constexpr double kFarthest = 3 * kFlopsPerByte * kMaxBytes;
+  std::vector<std::span<const std::byte>> wanted;
   double distance = 0;
   for (const Plan::Step& step : steps | std::views::reverse) {
-    const Work& work = step.work;
-    const double flops = work.flops / static_cast<double>(parts);
-    const double spare = flops / kFlopsPerFloat - static_cast<double>(work.weights.size());
-    if (spare < -0.5 * static_cast<double>(work.weights.size())) {
-      wanted.push_back(work.weights.first(std::min(work.weights.size(), kMostFloats)));
+    const KernelCall& call = step.call;
+    const double flops = call.flops / static_cast<double>(parts);
+    const double spare = flops / kFlopsPerByte - static_cast<double>(call.weights.size());
+    if (spare < -0.5 * static_cast<double>(call.weights.size())) {
+      wanted.push_back(call.weights.first(std::min(call.weights.size(), kMaxBytes)));
       distance = 0;
     }
-    if (work.ahead && spare >= kLineFloats && !wanted.empty()) {
-      std::span<const float>& next = wanted.back();
+    if (call.laterWeights && spare >= kLineBytes && !wanted.empty()) {
+      std::span<const std::byte>& next = wanted.back();
       const size_t count = std::min(next.size(), static_cast<size_t>(spare));
-      *work.ahead = next.first(count);
+      *call.laterWeights = next.first(count);
       next = next.subspan(count);
       if (next.empty()) wanted.pop_back();
     }
@@ -165,11 +169,11 @@ void schedule(Plan& plan, int64_t batch, int64_t threads) {
   overwriteInputs(plan);
   findStages(plan, batch, threads);
   const std::vector<Life> lives = livesOf(plan);
-  plan.laneFloats = layOut(plan.buffers, lives, Place::kLane);
-  plan.arenaFloats = layOut(plan.buffers, lives, Place::kArena) + plan.lanes * plan.laneFloats;
+  plan.laneBytes = layOut(plan.buffers, lives, Place::kLane);
+  plan.arenaBytes = layOut(plan.buffers, lives, Place::kArena) + plan.lanes * plan.laneBytes;
   for (const Plan::Stage& stage : plan.stages) {
-    shareFetching(std::span(plan.steps).subspan(stage.first, stage.last - stage.first),
-                  stage.parts);
+    sharePrefetching(std::span(plan.steps).subspan(stage.first, stage.last - stage.first),
+                     stage.parts);
   }
 }
 

@@ -5,7 +5,7 @@
 namespace graft::engine::cpu {
 
 /// Completes a plan that has its steps and buffers: which steps work in place, its stages, the
-/// places of its buffers, and which layer fetches weights for which.
+/// offsets of its buffers, and which layer prefetches weights for which.
 void schedule(Plan& plan, int64_t batch, int64_t threads);
 
 }  // namespace graft::engine::cpu

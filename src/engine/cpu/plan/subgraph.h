@@ -9,50 +9,11 @@
 #include <vector>
 
 #include "engine/cpu/kernels/epilogue.h"
-#include "engine/cpu/kernels/memory.h"
-#include "support/element_type.h"
+#include "engine/cpu/plan/constant.h"
 
 namespace graft::engine::cpu {
 
-/// Kernels take float32 alone, which float16 is widened to. Whole numbers serve to compute shapes.
-inline bool isReal(ElementType type) {
-  return type == ElementType::kFloat || type == ElementType::kHalf;
-}
-inline bool isWhole(ElementType type) {
-  return type == ElementType::kInt32 || type == ElementType::kInt64 || type == ElementType::kBool;
-}
-inline bool isSupported(ElementType type) { return isReal(type) || isWhole(type); }
-
-/// A tensor whose contents are known before any kernel runs. Copies share them.
-class Constant {
- public:
-  Constant(const Dims& sizes, const std::vector<float>& numbers);
-  Constant(ElementType element, const Dims& sizes, std::vector<int64_t> numbers);
-  /// From elements as ONNX stores them, which need no alignment. Float16 is widened.
-  static Constant fromBytes(ElementType element, const Dims& sizes, const void* bytes);
-  void toBytes(void* bytes) const;
-
-  bool isFloat() const { return type == ElementType::kFloat; }
-  int64_t count() const { return dims.count(); }
-  /// Each throws if the elements are of the other kind.
-  std::span<const float> floats() const;
-  std::span<const int64_t> ints() const;
-  /// The one element of a float tensor.
-  float scalar() const;
-
-  ElementType type;
-  Dims dims;
-
- private:
-  Constant(const Dims& sizes, const void* floats, size_t count);
-
-  std::shared_ptr<const Floats> floats_;
-  std::shared_ptr<const std::vector<int64_t>> ints_;
-};
-
-int64_t bytesOf(ElementType type);
-
-/// A single number is a list of one.
+/// A single number is a list of one. In a list of texts, a space follows each.
 struct Attribute {
   std::vector<int64_t> ints;
   std::vector<float> floats;
@@ -67,6 +28,7 @@ class Filter;
 struct Op;
 
 struct Node {
+  /// Outside ONNX's own domain, the domain and a dot come first.
   std::string type;
   std::string name;
   int64_t opset = 0;
@@ -76,16 +38,25 @@ struct Node {
 
   // These are set when the program is made.
   const Op* op = nullptr;
-  /// It is computed when a plan is made, and has no kernel.
+  /// Of its first output.
+  ElementType resultType = kFloat32;
+  /// Its results follow from shapes and constants. If they are small, a plan holds them.
   bool evaluated = false;
+  /// A plan needs its results, however large, as sizes or settings.
+  bool givesSetting = false;
   /// Its result only becomes an output of the engine, perhaps through ops that keep its layout.
   bool leaves = false;
   bool bf16 = false;
+  /// For its GEMMs of two activations.
+  const ops::GemmConfig* gemm = &ops::gemmConfig();
   int hostVersion = 0;
   std::shared_ptr<Filter> filter;
+  /// What Op::pack has made.
+  std::shared_ptr<const void> packed;
   Epilogue epilogue;
   int residual = kAbsent;
 
+  bool isFusable() const { return !evaluated && isReal(resultType); }
   int input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   const Attribute* find(std::string_view key) const;
   int64_t integer(std::string_view key, int64_t fallback) const;
@@ -127,13 +98,6 @@ struct Subgraph {
 
   /// Whether each input declares all its sizes but the first.
   bool hasFixedImages = true;
-
-  /// For each value, the node of each of its uses as an input; null for one as a residual or an
-  /// output.
-  using Users = std::vector<std::vector<Node*>>;
-  Users users();
-  /// For each value, the node that makes it; null for an input or a constant.
-  std::vector<Node*> producers();
 
   /// From the bytes of an ONNX model, which are not trusted. `done` is told of those that hold
   /// weights, once they are copied.

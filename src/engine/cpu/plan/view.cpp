@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "engine/cpu/kernels/copy.h"
+
 namespace graft::engine::cpu {
 
 Dims plainOrder(int64_t rank) {
@@ -33,7 +35,7 @@ View View::dense(const Dims& dims, const Dims& order) {
   return view;
 }
 
-bool View::liesAs(const View& other) const {
+bool View::hasLayoutOf(const View& other) const {
   if (dims != other.dims || offset != other.offset) return false;
   for (int64_t axis = 0; axis < rank(); ++axis) {
     if (dims[axis] != 1 && strides[axis] != other.strides[axis]) return false;
@@ -45,7 +47,7 @@ View View::transposed(const Dims& axes) const {
   if (!std::ranges::is_permutation(axes, plainOrder(rank()))) {
     fail(axes.shape(), " is no order of ", rank(), " axes");
   }
-  View view{buffer, offset};
+  View view{.buffer = buffer, .offset = offset, .type = type};
   for (const int64_t axis : axes) {
     view.dims.append(dims[axis]);
     view.strides.append(strides[axis]);
@@ -69,9 +71,17 @@ View View::broadcast(const Dims& to) const {
   if (broadcastDims(dims, to) != to) {
     fail("the shape ", dims.shape(), " does not broadcast to ", to.shape());
   }
-  View view{buffer, offset, to, Dims::filled(to.rank(), 0)};
+  View view{buffer, offset, to, Dims::filled(to.rank(), 0), type};
   for (int64_t axis = -rank(); axis < 0; ++axis) {
     if (dims[axis] != 1) view.strides[axis] = strides[axis];
+  }
+  return view;
+}
+
+View View::unbroadcast() const {
+  View view = *this;
+  for (int64_t axis = 0; axis < rank() && dims.count() > 0; ++axis) {
+    if (strides[axis] == 0) view.dims[axis] = 1;
   }
   return view;
 }
@@ -79,7 +89,7 @@ View View::broadcast(const Dims& to) const {
 // From the inside out, the new axes use up runs of old axes that follow each other in memory.
 std::optional<View> View::reshaped(const Dims& to) const {
   if (to.count() != dims.count()) fail("the shape ", dims.shape(), " cannot become ", to.shape());
-  View view{buffer, offset, to, Dims::filled(to.rank(), 0)};
+  View view{buffer, offset, to, Dims::filled(to.rank(), 0), type};
   if (to.count() == 0) return view;
   int64_t old = rank();
   int64_t left = 1;
@@ -99,25 +109,19 @@ std::optional<View> View::reshaped(const Dims& to) const {
   return view;
 }
 
-int64_t computedCount(const Dims& dims) {
-  if (dims.count() > kMostComputed) fail("it would compute a constant of the shape ", dims.shape());
-  return dims.count();
-}
-
 Constant gathered(const Constant& constant, const View& view) {
-  if (view.dims.count() == constant.count() && view.liesAs(View::plain(view.dims))) {
+  if (view.dims.count() == constant.count() && view.hasLayoutOf(View::plain(view.dims))) {
     Constant same = constant;
     same.dims = view.dims;
     return same;
   }
-  const auto pick = [&]<class T>(std::span<const T> numbers) {
-    std::vector<T> picked;
-    picked.reserve(computedCount(view.dims));
-    view.forEach([&](int64_t at) { picked.push_back(numbers[at]); });
-    return picked;
-  };
-  return constant.isFloat() ? Constant(view.dims, pick(constant.floats()))
-                            : Constant(constant.type, view.dims, pick(constant.ints()));
+  Constant result = Constant::toCompute(constant.type, view.dims);
+  if (result.count() == 0) return result;
+  const Tensor to{result.data(), result.type, view.dims, View::plain(view.dims).strides};
+  Tensor from{constant.data(), constant.type, view.dims, view.strides};
+  from.data = from.at(view.offset);
+  copy(std::array{to, from}, {});
+  return result;
 }
 
 }  // namespace graft::engine::cpu

@@ -1,0 +1,104 @@
+// Layers on planes: the few channels of a picture or a sound, or a copy of many for a few outputs.
+#include "engine/cpu/layers/method.h"
+
+namespace graft::engine::cpu {
+namespace {
+
+class Nchw final : public Method {
+ public:
+  explicit Nchw(const Weights& weights);
+
+  Result resultOfPlanes(const Window& window, bool leavesEngine) const override;
+  void add(Planner& p, Layer layer) const override;
+
+ private:
+  void addToPlanes(Planner& p, const Layer& layer) const;
+
+  FilterShape form_;
+  PackedWeights strips_;
+  Floats bias_;
+};
+
+Nchw::Nchw(const Weights& weights) : form_(weights.form()) {
+  const int64_t channels = form_.view.dims[4];
+  const int64_t outputs = form_.view.dims[1];
+  const int64_t width = form_.taps()[1];
+  const int64_t strip = nchwStripChannels();
+  strips_ = PackedWeights(gemmConfig(), form_.groups() * ceilDiv(outputs, strip),
+                          form_.taps().count() * channels, strip);
+  bias_ = Floats(strips_.count * strip);
+  std::vector<float> line(channels);
+  for (int64_t output = 0; output < form_.outputs(); ++output) {
+    const int64_t place = output / outputs * roundUp(outputs, strip) + output % outputs;
+    bias_.data()[place] = weights.bias()[output];
+    for (int64_t tap = 0; tap < form_.taps().count(); ++tap) {
+      weights.writeLine(output, tap, line.data());
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const int64_t term = (tap / width * channels + channel) * width + tap % width;
+        strips_[place / strip].floats()[term * strip + place % strip] = line[channel];
+      }
+    }
+  }
+}
+
+Method::Result Nchw::resultOfPlanes(const Window& window, bool leavesEngine) const {
+  if (window.x.stride > 8 || window.x.outputs <= vectorFloats()) return Result::kNone;
+  const int64_t outputs = form_.outputs();
+  // One filter for each channel fills only one row of a strip.
+  if (outputs == form_.groups() && outputs == form_.inputs() && window.taps() > 1 &&
+      (window.x.stride < 3 || outputs > kFewChannels / 2)) {
+    return Result::kNone;
+  }
+  // The copy to planes takes as long as about 16 terms, which a row's last vector may waste too.
+  const int64_t wasted = roundUp(window.x.outputs, vectorFloats()) - window.x.outputs;
+  if (outputs < kFewChannels ||
+      (leavesEngine && wasted * strips_.shape.k <= 16 * window.x.outputs)) {
+    return Result::kPlanes;
+  }
+  // With more outputs the dense product is as fast, and the copy that it needs hardly shows; but a
+  // dilation would cut its sums into pieces of a few terms.
+  if (form_.groups() == 1 && form_.inputs() <= 4 && window.y.taps > 1 && window.x.stride <= 2 &&
+      outputs % 4 == 0 && (outputs < 64 || window.x.dilation > 1)) {
+    return Result::kPixels;
+  }
+  return outputs == kFewChannels || form_.groups() > 1 ? Result::kPlanes : Result::kNone;
+}
+
+void Nchw::add(Planner& p, Layer layer) const {
+  if (layer.writesPlanes()) return addToPlanes(p, layer);
+  layer.add(p,
+            {.method = "NCHW to NHWC",
+             .flops = layer.flopsWith(form_.inputs()),
+             .weights = strips_.all()},
+            bias_, [this](const Convolution& c, const Threads& threads) {
+              convolveNchwToNhwc(c, strips_, form_.outputs(), threads);
+            });
+}
+
+void Nchw::addToPlanes(Planner& p, const Layer& layer) const {
+  const Layer flat = layer.flattened();
+  const View& out = layer.out;
+  p.add({.method = "NCHW",
+         .flops = flat.flopsWith(form_.view.dims[4]),
+         .kernel =
+             [this, window = flat.window, epilogue = layer.epilogue](std::span<const Tensor> t,
+                                                                     const Threads& threads) {
+               convolveNchw({Images(t[1]), window, bias_.data(), Images(t[0]), epilogue}, strips_,
+                            form_.groups(), threads);
+             },
+         .weights = strips_.all()},
+        {p.reshaped(out, {out.dims[0], out.dims[1], flat.window.y.outputs, flat.window.x.outputs}),
+         flat.x});
+}
+
+}  // namespace
+
+bool repaysPlanes(const FilterShape& form, const Window& window, bool bf16) {
+  const int64_t dense = bf16 ? vectorFloats() * 5 / 8 : vectorFloats();
+  const int64_t saved = window.taps() * (dense - nchwLanes(form.outputs()));
+  return saved > kCopyLanes * window.y.stride * window.x.stride;
+}
+
+std::unique_ptr<Method> makeNchw(const Weights& weights) { return std::make_unique<Nchw>(weights); }
+
+}  // namespace graft::engine::cpu
