@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-Bar = tuple[str, float, float | None]
+Bar = tuple[str, float, bool]
 LEFT, WIDTH, ROW = 430, 400, 22
 
 
 def bar_chart(title: str, bars: Sequence[Bar]) -> str:
-    """Each bar is a label, a ratio and perhaps the required ratio. The scale is logarithmic."""
+    """Each bar is a label, a ratio and whether it stands out. The scale is logarithmic."""
     top = math.ceil(math.log10(max(ratio for _, ratio, _ in bars)))
     bottom = 40 + ROW * len(bars)
 
@@ -28,14 +28,10 @@ def bar_chart(title: str, bars: Sequence[Bar]) -> str:
         x = place(10**power)
         parts.append(f'<path d="M{x} 36V{bottom}" stroke="#ccc"/>')
         parts.append(f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{10**power}x</text>')
-    for row, (label, ratio, required) in enumerate(bars):
+    for row, (label, ratio, stands_out) in enumerate(bars):
         y, end = 40 + ROW * row, place(ratio)
-        colour = "#2b6cb0" if required else "#90b8e0"
+        colour = "#2b6cb0" if stands_out else "#90b8e0"
         parts.append(f'<text x="{LEFT - 8}" y="{y + 12}" text-anchor="end">{escape(label)}</text>')
         parts.append(f'<rect x="{LEFT}" y="{y}" width="{end - LEFT}" height="16" fill="{colour}"/>')
         parts.append(f'<text x="{end + 6}" y="{y + 12}">{ratio:.3g}x</text>')
-        if required:
-            parts.append(
-                f'<path d="M{place(required)} {y - 2}v20" stroke="#d33" stroke-width="2"/>'
-            )
     return "\n".join([*parts, "</svg>\n"])

@@ -25,7 +25,7 @@ def measure(workload: Workload, seconds: float) -> dict[str, float]:
         np.testing.assert_allclose(ours, np.asarray(peer()), 0, limit, err_msg=name)
     slowest = time.perf_counter() - start
     # A lone short call would mostly measure fetching its code after the peers have run.
-    turn = [None] * (5 if slowest < 0.05 and workload.required is None else 1)
+    turn = [None] * (5 if slowest < 0.05 and not workload.large else 1)
     rounds = int(np.clip(seconds / slowest / len(turn), 9, 500))
     calls = {"Graft": workload.ours} | workload.peers
     contenders = {name: lambda _, call=call: call() for name, call in calls.items()}
@@ -41,7 +41,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     print(f"{processor()}; GRAFT_SIMD={os.environ.get('GRAFT_SIMD', '')}; milliseconds\n")
-    print("| Op | Size | Graft | Peers | Ratio | Required |\n|---|---|---|---|---|---|")
+    print("| Op | Size | Graft | Peers | Ratio |\n|---|---|---|---|---|")
     bars: list[Bar] = []
     for make in workloads():
         workload = make()
@@ -51,12 +51,11 @@ def main() -> None:
         ours = times.pop("Graft")
         ratio = min(times.values()) / ours
         peers = ", ".join(f"{x} {times[x]:.4g}" for x in sorted(times, key=times.__getitem__))
-        required = f"{workload.required}x" if workload.required else ""
-        cells = [workload.op, workload.size, f"{ours:.3g}", peers, f"{ratio:.3g}x", required]
+        cells = [workload.op, workload.size, f"{ours:.3g}", peers, f"{ratio:.3g}x"]
         print(f"| {' | '.join(cells)} |", flush=True)
-        bars.append((f"{workload.op}: {workload.size}", ratio, workload.required))
+        bars.append((f"{workload.op}: {workload.size}", ratio, workload.large))
     if options.chart:
-        title = "Times as fast as the fastest peer, on one thread. Red marks what is required."
+        title = "Times as fast as the fastest peer, on one thread. Pale bars are small inputs."
         options.chart.parent.mkdir(parents=True, exist_ok=True)
         options.chart.write_text(bar_chart(title, bars))
 

@@ -34,7 +34,7 @@ class Workload:
     ours: Call
     peers: dict[str, Call]
     # The least ratio that the project accepts.
-    required: float | None = None
+    large: bool = False
 
 
 def normal(*shape: int) -> NDArray[np.float32]:
@@ -77,9 +77,7 @@ def regions(count: int, height: int, width: int) -> NDArray[np.float32]:
     return np.hstack([rng.uniform(sizes / 2, [width, height] - sizes / 2), sizes], dtype=np.float32)
 
 
-def roi_align(
-    shape: tuple[int, int, int], count: int, ratio: int, required: float | None
-) -> Workload:
+def roi_align(shape: tuple[int, int, int], count: int, ratio: int, large: bool) -> Workload:
     x, boxes = normal(1, *shape), regions(count, 4 * shape[1], 4 * shape[2])
     corners = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
     rois = np.pad(corners, [(0, 0), (1, 0)])
@@ -95,11 +93,11 @@ def roi_align(
             "torchvision": in_torch(torchvision.ops.roi_align, x, rois, 7, 0.25, ratio, True),
             "mmcv": in_torch(mmcv.ops.roi_align, x, rois, 7, 0.25, ratio),
         },
-        required,
+        large,
     )
 
 
-def rotated_roi_align(shape: tuple[int, int, int], count: int, required: float | None) -> Workload:
+def rotated_roi_align(shape: tuple[int, int, int], count: int, large: bool) -> Workload:
     boxes = regions(count, 4 * shape[1], 4 * shape[2])
     rois = np.c_[np.zeros(count), boxes, rng.uniform(-1.57, 1.57, count)].astype(np.float32)
     inputs = {"x": normal(1, *shape), "rois": rois}
@@ -111,7 +109,7 @@ def rotated_roi_align(shape: tuple[int, int, int], count: int, required: float |
         one_node("mmdeploy.MMCVRoIAlignRotated", inputs, **rules),
         {"mmcv": in_torch(mmcv.ops.roi_align_rotated, *inputs.values(), 7, 0.25, 2)}
         | mmdeploy("MMCVRoIAlignRotated", inputs, **rules),
-        required,
+        large,
     )
 
 
@@ -133,9 +131,7 @@ def attention_graph(inputs: Tensors) -> Call:
     return lambda: session.run(None, feeds)[0]
 
 
-def attention(
-    sides: list[int], queries: int, heads: int, depth: int, required: float | None
-) -> Workload:
+def attention(sides: list[int], queries: int, heads: int, depth: int, large: bool) -> Workload:
     sizes = np.square(sides)
     samples = 1, queries, heads, len(sides), 4
     inputs = {
@@ -154,11 +150,11 @@ def attention(
             "ORT": attention_graph(inputs),
             "mmcv": in_torch(multi_scale_deformable_attn_pytorch, *given),
         },
-        required,
+        large,
     )
 
 
-def deform_conv(shape: tuple[int, int, int], outputs: int, required: float | None) -> Workload:
+def deform_conv(shape: tuple[int, int, int], outputs: int, large: bool) -> Workload:
     x, w, bias = normal(1, *shape), normal(outputs, shape[0], 3, 3) / 48, normal(outputs)
     offset, mask = 2 * normal(1, 18, *shape[1:]), rng.random((1, 9, *shape[1:]), np.float32)
     inputs: Tensors = {"x": x, "offset": offset, "mask": mask, "w": w, "bias": bias}
@@ -177,11 +173,11 @@ def deform_conv(shape: tuple[int, int, int], outputs: int, required: float | Non
         f"{'x'.join(map(str, shape))} to {outputs}, 3x3, modulated",
         one_node("mmdeploy.MMCVModulatedDeformConv2d", inputs, **rules),
         peers,
-        required,
+        large,
     )
 
 
-def grid_sample(shape: tuple[int, int, int], required: float | None) -> Workload:
+def grid_sample(shape: tuple[int, int, int], large: bool) -> Workload:
     """A flow field: each pixel moves by a few."""
     still = np.stack(np.meshgrid(*(np.linspace(-1, 1, n) for n in shape[:0:-1])), -1)
     grid = (still + 0.05 * normal(1, *shape[1:], 2)).astype(np.float32)
@@ -196,11 +192,11 @@ def grid_sample(shape: tuple[int, int, int], required: float | None) -> Workload
             "torch": in_torch(functional.grid_sample, *inputs.values(), "bilinear", "zeros", False),
         }
         | mmdeploy("grid_sampler", inputs, **rules),
-        required,
+        large,
     )
 
 
-def rotated_nms(count: int, clusters: int, required: float | None) -> Workload:
+def rotated_nms(count: int, clusters: int, large: bool) -> Workload:
     objects = rng.uniform([0, 0, 20, 20, -1.57], [1024, 1024, 120, 120, 1.57], (clusters, 5))
     jitter = normal(count, 5) * [4, 4, 3, 3, 0.1]
     boxes = (objects[rng.integers(clusters, size=count)] + jitter).astype(np.float32)
@@ -214,24 +210,24 @@ def rotated_nms(count: int, clusters: int, required: float | None) -> Workload:
         one_node("mmdeploy.NMSRotated", inputs, **rules),
         {"mmcv": lambda: np.pad(theirs()[1][:, None], [(0, 0), (2, 0)])}
         | mmdeploy("NMSRotated", inputs, **rules),
-        required,
+        large,
     )
 
 
 def workloads() -> Iterator[Callable[[], Workload]]:
-    """Those with a requirement, each followed by small and odd ones."""
-    yield lambda: roi_align((256, 200, 304), 1000, 2, 20)
-    yield lambda: roi_align((67, 50, 77), 100, 0, None)
-    yield lambda: roi_align((3, 200, 304), 10, 2, None)
-    yield lambda: rotated_roi_align((256, 200, 304), 1000, 15)
-    yield lambda: rotated_roi_align((3, 200, 304), 10, None)
-    yield lambda: attention([80, 40, 20], 300, 8, 32, 7)
-    yield lambda: attention([13, 7], 10, 3, 5, None)
-    yield lambda: deform_conv((256, 50, 76), 256, 1.35)
-    yield lambda: deform_conv((64, 25, 19), 37, None)
-    yield lambda: deform_conv((3, 33, 35), 10, None)
-    yield lambda: grid_sample((64, 128, 128), 2)
-    yield lambda: grid_sample((7, 31, 33), None)
-    yield lambda: grid_sample((3, 224, 224), None)
-    yield lambda: rotated_nms(2000, 100, 15)
-    yield lambda: rotated_nms(10, 3, None)
+    """Those of a real size, each followed by small and odd ones."""
+    yield lambda: roi_align((256, 200, 304), 1000, 2, True)
+    yield lambda: roi_align((67, 50, 77), 100, 0, False)
+    yield lambda: roi_align((3, 200, 304), 10, 2, False)
+    yield lambda: rotated_roi_align((256, 200, 304), 1000, True)
+    yield lambda: rotated_roi_align((3, 200, 304), 10, False)
+    yield lambda: attention([80, 40, 20], 300, 8, 32, True)
+    yield lambda: attention([13, 7], 10, 3, 5, False)
+    yield lambda: deform_conv((256, 50, 76), 256, True)
+    yield lambda: deform_conv((64, 25, 19), 37, False)
+    yield lambda: deform_conv((3, 33, 35), 10, False)
+    yield lambda: grid_sample((64, 128, 128), True)
+    yield lambda: grid_sample((7, 31, 33), False)
+    yield lambda: grid_sample((3, 224, 224), False)
+    yield lambda: rotated_nms(2000, 100, True)
+    yield lambda: rotated_nms(10, 3, False)

@@ -39,12 +39,12 @@ size_t wantedBatch(const passes::Inputs& inputs, int requested, Warnings& warnin
 }
 
 // A declared batch is used only once it has been checked.
-size_t chooseBatch(load::LoadedModel& subject, const detect::Head& head, int requested,
+size_t chooseBatch(load::LoadedModel& loaded, const detect::Head& head, int requested,
                    Warnings& warnings) {
-  const size_t wanted = wantedBatch(subject.inputs(), requested, warnings);
+  const size_t wanted = wantedBatch(loaded.inputs(), requested, warnings);
   if (wanted == 1) return 1;
-  const verify::BatchCheck check = verify::checkBatch(
-      subject.model, subject.samples(&head), static_cast<int64_t>(wanted), subject.session);
+  const verify::BatchCheck check = verify::checkBatch(loaded.model, loaded.samples(&head),
+                                                      static_cast<int64_t>(wanted), loaded.session);
   if (!check.fault && !check.doubt) return wanted;
   warnings.push_back(
       fmt::format("the images run one at a time, because the model's batch {}: {}; `graft convert "
@@ -55,37 +55,37 @@ size_t chooseBatch(load::LoadedModel& subject, const detect::Head& head, int req
 }
 
 // The head that Graft's own NMS reads, if the graph still shows it as it was.
-std::optional<detect::Head> storedHead(load::LoadedModel& subject) try {
-  if (!detect::showsStoredHead(subject.model, subject.settings)) return std::nullopt;
+std::optional<detect::Head> storedHead(load::LoadedModel& loaded) try {
+  if (!detect::showsStoredHead(loaded.model, loaded.settings)) return std::nullopt;
   Warnings ignored;
   detect::Head head =
-      detect::findHead(subject.model, subject.measurement(), subject.settings.head, ignored);
-  return head.classes == subject.settings.classes ? std::optional(head) : std::nullopt;
+      detect::findHead(loaded.model, loaded.measurement(), loaded.settings.head, ignored);
+  return head.classes == loaded.settings.classes ? std::optional(head) : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;
 }
 
 // A lower threshold may let in more candidates than the file's NMS reads, so Graft's own makes way
 // for the fused form, which has no cap. Returns the head that the outputs then have.
-detect::Head withoutCaps(load::LoadedModel& subject, const detect::Head& head, float confidence,
+detect::Head withoutCaps(load::LoadedModel& loaded, const detect::Head& head, float confidence,
                          Warnings& warnings) {
-  detect::NmsRules rules = subject.settings.nms.value_or(detect::NmsRules{});
+  detect::NmsRules rules = loaded.settings.nms.value_or(detect::NmsRules{});
   const float stored = std::exchange(rules.confidence, confidence);
   if (rules.form == NmsForm::kFused || confidence >= stored || !detect::reachesCaps(rules)) {
     return head;
   }
   // Outside TensorRT, the standard op has no cap.
   const bool capped = detect::isPlugin(rules.form) || head.isRotated();
-  if (capped && !detect::showsStoredHead(subject.model, subject.settings) &&
-      !passes::findEngines(subject.model).empty()) {
-    passes::expandEngines(subject.model);
+  if (capped && !detect::showsStoredHead(loaded.model, loaded.settings) &&
+      !passes::findEngines(loaded.model).empty()) {
+    passes::expandEngines(loaded.model);
     warnings.push_back(fmt::format(
         "with --conf {}, the model runs without its engines; to keep them, convert it with that "
         "threshold before compiling it",
         confidence));
   }
-  subject.changed();
-  std::optional<detect::Head> dense = storedHead(subject);
+  loaded.changed();
+  std::optional<detect::Head> dense = storedHead(loaded);
   if (!dense) {
     if (!capped) return head;
     throw badInput(
@@ -95,29 +95,29 @@ detect::Head withoutCaps(load::LoadedModel& subject, const detect::Head& head, f
                           confidence));
   }
   rules.form = NmsForm::kFused;
-  detect::exposeHead(subject.model, subject.inputs(), *dense);
-  return detect::addNmsTail(subject.model, subject.inputs(), *dense,
+  detect::exposeHead(loaded.model, loaded.inputs(), *dense);
+  return detect::addNmsTail(loaded.model, loaded.inputs(), *dense,
                             detect::planNms(rules, dense->extras, warnings));
 }
 
 // Gives a head that is not final the fused NMS, and returns the head that the outputs then have.
-detect::Head finalHead(load::LoadedModel& subject, detect::Head head,
-                       const DetectorOptions& options, Warnings& warnings) {
+detect::Head finalHead(load::LoadedModel& loaded, detect::Head head, const DetectorOptions& options,
+                       Warnings& warnings) {
   const detect::NmsRules rules = detect::resolve({.confidence = options.confidence});
   if (head.isFinal()) return head;
   detect::NmsPlan plan = detect::planNms(rules, head.extras, warnings);
   if (head.kind->needsNoNms) plan.iou = 1;
-  detect::exposeHead(subject.model, subject.inputs(), head);
-  return detect::addNmsTail(subject.model, subject.inputs(), head, plan);
+  detect::exposeHead(loaded.model, loaded.inputs(), head);
+  return detect::addNmsTail(loaded.model, loaded.inputs(), head, plan);
 }
 
 // No graph shows the pre-processing, and these kinds are trained with several.
-void warnOfPreprocess(const load::LoadedModel& subject, const detect::Head& head,
+void warnOfPreprocess(const load::LoadedModel& loaded, const detect::Head& head,
                       Warnings& warnings) {
-  const std::string_view name = detect::usualPreprocess(subject.model, head);
+  const std::string_view name = detect::usualPreprocess(loaded.model, head);
   const bool settled =
-      subject.model.metadata("task") || (!head.isFinal() && head.kind->decode == nullptr);
-  if (subject.settings.preprocess || settled) return;
+      loaded.model.metadata("task") || (!head.isFinal() && head.kind->decode == nullptr);
+  if (loaded.settings.preprocess || settled) return;
   warnings.push_back(fmt::format(
       "the model does not store its pre-processing, so `{}` is used, as is usual for a {} "
       "head; `graft convert --preprocess` stores another",
@@ -135,40 +135,40 @@ LoadedDetector LoadedDetector::load(const std::filesystem::path& file,
     throw badInput("--threads is {}", options.threads)
         .expected(fmt::format("1 to {}", kMaxThreads));
   }
-  graft::load::LoadedModel subject(file, {.ort = options.ort,
-                                          .threads = options.threads,
-                                          .onTargets = true,
-                                          .provider = options.provider,
-                                          .trial = false});
-  subject.evidence.needsValues = false;
-  Warnings warnings = subject.origin.warnings;
-  for (const Finding& fault : subject.mendOpenSize()) warnings.push_back(fault.message);
-  const passes::Inputs inputs = subject.inputs();
-  if (const std::optional<Finding> ruin = detect::mendRuinedScores(subject.model)) {
+  graft::load::LoadedModel loaded(file, {.ort = options.ort,
+                                         .threads = options.threads,
+                                         .onTargets = true,
+                                         .provider = options.provider,
+                                         .trial = false});
+  loaded.evidence.needsValues = false;
+  Warnings warnings = loaded.origin.warnings;
+  for (const Finding& fault : loaded.mendOpenSize()) warnings.push_back(fault.message);
+  const passes::Inputs inputs = loaded.inputs();
+  if (const std::optional<Finding> ruin = detect::mendRuinedScores(loaded.model)) {
     warnings.push_back(ruin->message + "; they are read before that");
-    subject.changed();
+    loaded.changed();
   }
-  const detect::Head found = subject.outputHead(warnings);
-  if (inputs.image() != nullptr) warnOfPreprocess(subject, found, warnings);
-  const image::Preprocess preprocess = subject.preprocessFor(&found);
-  const size_t batch = chooseBatch(subject, found, options.batch, warnings);
-  detect::Head head = finalHead(subject, found, options, warnings);
+  const detect::Head found = loaded.outputHead(warnings);
+  if (inputs.image() != nullptr) warnOfPreprocess(loaded, found, warnings);
+  const image::Preprocess preprocess = loaded.preprocessFor(&found);
+  const size_t batch = chooseBatch(loaded, found, options.batch, warnings);
+  detect::Head head = finalHead(loaded, found, options, warnings);
   if (options.confidence && found.isFinal() && head.extras.task != Task::kClassify) {
-    detect::lowerThresholds(subject.model, head, *options.confidence);
-    head = withoutCaps(subject, head, *options.confidence, warnings);
+    detect::lowerThresholds(loaded.model, head, *options.confidence);
+    head = withoutCaps(loaded, head, *options.confidence, warnings);
   }
-  const bool filtered = !found.isFinal() || subject.settings.nms ||
+  const bool filtered = !found.isFinal() || loaded.settings.nms ||
                         head.kind->rows == detect::RowFormat::kPlugin ||
                         head.extras.task == Task::kClassify;
 
   detect::Names names =
-      detect::storedNames(subject.model.metadata(detect::kNamesKey), head.classes, warnings);
+      detect::storedNames(loaded.model.metadata(detect::kNamesKey), head.classes, warnings);
   const int64_t full = inputs.hasOpenBatch() ? static_cast<int64_t>(batch) : inputs.batch();
-  compileIfOnTensorRt(subject, std::array{inputs.shapes(full), inputs.shapes(inputs.batch())});
-  onnx::ModelProto proto = subject.model.release();
+  compileIfOnTensorRt(loaded, std::array{inputs.shapes(full), inputs.shapes(inputs.batch())});
+  onnx::ModelProto proto = loaded.model.release();
   return {.options = options,
           .inputs = inputs,
-          .session = passes::openSession(proto, subject.session),
+          .session = passes::openSession(proto, loaded.session),
           .model = std::move(proto),
           .head = head,
           .confidence =
@@ -177,7 +177,7 @@ LoadedDetector LoadedDetector::load(const std::filesystem::path& file,
           .names = std::move(names),
           .batch = batch,
           .warnings = warnings,
-          .files = subject.origin.files};
+          .files = loaded.origin.files};
 }
 
 Prepared LoadedDetector::prepare(ImageView picture) const {

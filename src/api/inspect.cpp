@@ -64,22 +64,22 @@ std::vector<CustomOp> inspection::customOpsOf(const graph::Model& model) {
 }
 
 InspectReport inspect(const std::filesystem::path& model, const InspectOptions& options) try {
-  load::LoadedModel subject(model, {.ort = options.ort});
+  load::LoadedModel loaded(model, {.ort = options.ort});
   runtime::loadLibrary(options.ort);
-  const onnx::ModelProto& header = subject.model.header();
+  const onnx::ModelProto& header = loaded.model.header();
   InspectReport report{.producer = fmt::format("{}{}{}", header.producer_name(),
                                                header.producer_version().empty() ? "" : " ",
                                                header.producer_version()),
-                       .inputs = subject.describeInputs(),
-                       .outputs = subject.describeOutputs(),
-                       .bytes = subject.origin.bytes};
+                       .inputs = loaded.describeInputs(),
+                       .outputs = loaded.describeOutputs(),
+                       .bytes = loaded.origin.bytes};
   for (const auto& entry : header.opset_import()) {
     report.opsets[entry.domain().empty() ? "ai.onnx" : std::string(entry.domain())] =
         entry.version();
   }
-  if (const graph::Node* nms = detect::findNms(subject.model)) report.nms = nms->describe();
-  countContents(subject.model, report);
-  inspection::examine(subject, report);
+  if (const graph::Node* nms = detect::findNms(loaded.model)) report.nms = nms->describe();
+  countContents(loaded.model, report);
+  inspection::examine(loaded, report);
 
   std::filesystem::path mended = model.has_filename() ? model : model.parent_path();
   mended.replace_filename(mended.stem().string() + "-mended.onnx");

@@ -10,19 +10,19 @@
 
 namespace graft::api {
 
-void compileIfOnTensorRt(load::LoadedModel& subject, std::span<const graph::InputShapes> shapes,
+void compileIfOnTensorRt(load::LoadedModel& loaded, std::span<const graph::InputShapes> shapes,
                          std::span<const std::filesystem::path> samples) {
-  if (subject.session.provider != Provider::kTensorRt) return;
-  const runtime::Library& library = runtime::loadLibrary(subject.session.ort);
+  if (loaded.session.provider != Provider::kTensorRt) return;
+  const runtime::Library& library = runtime::loadLibrary(loaded.session.ort);
   runtime::requireProvider(library, Provider::kTensorRt);
-  subject.session.provider = Provider::kCuda;
-  if (passes::needsTensorRt(subject.model)) return;
+  loaded.session.provider = Provider::kCuda;
+  if (passes::needsTensorRt(loaded.model)) return;
 
   CompileOptions options{
       .target = library.version.starts_with("1.17.") ? "tensorrt-8.6" : "tensorrt-10",
       .verify = false,
-      .ort = subject.session.ort,
-      .batchAxes = subject.evidence.batchAxes};
+      .ort = loaded.session.ort,
+      .batchAxes = loaded.evidence.batchAxes};
   for (const auto& [name, usual] : shapes.front()) {
     passes::ShapeRange range{{usual, usual, usual}};
     for (const graph::InputShapes& others : shapes) range.widen(others.at(name));
@@ -30,10 +30,10 @@ void compileIfOnTensorRt(load::LoadedModel& subject, std::span<const graph::Inpu
   }
   std::ranges::copy_if(samples, std::back_inserter(options.samples), isNumpyFile);
   const TemporaryFolder folder;
-  graph::writeModel(subject.model.toProto(), folder.path() / "plain.onnx");
+  graph::writeModel(loaded.model.toProto(), folder.path() / "plain.onnx");
   compile(folder.path() / "plain.onnx", folder.path() / "compiled.onnx", options);
-  subject.model = graph::readModel(folder.path() / "compiled.onnx");
-  subject.changed();
+  loaded.model = graph::readModel(folder.path() / "compiled.onnx");
+  loaded.changed();
 }
 
 }  // namespace graft::api

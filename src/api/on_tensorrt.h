@@ -11,7 +11,7 @@ namespace graft::api {
 /// and changes the provider to CUDA. Left to itself, ORT would build an engine at each load and for
 /// each new shape. The first of `shapes` are the usual ones; `samples` give the contents of
 /// shape tensors.
-void compileIfOnTensorRt(load::LoadedModel& subject, std::span<const graph::InputShapes> shapes,
+void compileIfOnTensorRt(load::LoadedModel& loaded, std::span<const graph::InputShapes> shapes,
                          std::span<const std::filesystem::path> samples = {});
 
 }  // namespace graft::api

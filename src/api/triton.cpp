@@ -50,16 +50,16 @@ class TritonExport {
                                        .batchAxes = batchAxes_});
     const bool forTensorRt = config_.provider == Provider::kTensorRt;
     if (forTensorRt) prepareForTensorRt(file, compiled, converted);
-    load::LoadedModel subject(file, {.ort = options_.ort});
-    subject.takeEvidence(options_.samples, batchAxes_);
-    const auto session = runtime::Session::fromFile(file, subject.session);
-    describePorts(subject, session);
-    if (config_.provider == Provider::kTensorRt || passes::needsTensorRt(subject.model)) {
-      addWarmUp(subject, session, scratch.path(), converted.warnings);
+    load::LoadedModel loaded(file, {.ort = options_.ort});
+    loaded.takeEvidence(options_.samples, batchAxes_);
+    const auto session = runtime::Session::fromFile(file, loaded.session);
+    describePorts(loaded, session);
+    if (config_.provider == Provider::kTensorRt || passes::needsTensorRt(loaded.model)) {
+      addWarmUp(loaded, session, scratch.path(), converted.warnings);
     }
-    addNames(subject, scratch.path());
-    addLibraries(subject.model, file.parent_path());
-    if (config_.maxBatch > 0 && !forTensorRt) checkBatching(subject, file, compiled);
+    addNames(loaded, scratch.path());
+    addLibraries(loaded.model, file.parent_path());
+    if (config_.maxBatch > 0 && !forTensorRt) checkBatching(loaded, file, compiled);
     write(scratch.path() / "config.pbtxt", config_.text());
     publish(scratch.path());
     return {.folder = repository_ / config_.name,
@@ -242,12 +242,12 @@ class TritonExport {
   }
 
   // A request that fails would keep Triton from loading the model, so it is tried here.
-  void addWarmUp(load::LoadedModel& subject, const runtime::Session& session, const Path& folder,
+  void addWarmUp(load::LoadedModel& loaded, const runtime::Session& session, const Path& folder,
                  Warnings& warnings) {
     const runtime::Tensors request =
-        serve::warmUpRequest(subject.inputs(), ranges_, config_.maxBatch > 0);
+        serve::warmUpRequest(loaded.inputs(), ranges_, config_.maxBatch > 0);
     try {
-      session.fetch(request, graph::namesOf(subject.model.graph().outputs()));
+      session.fetch(request, graph::namesOf(loaded.model.graph().outputs()));
     } catch (const Error& error) {
       warnings.push_back(fmt::format(
           "there is no warm-up, so the first request waits for TensorRT's build; --sample gives "
@@ -265,11 +265,11 @@ class TritonExport {
   }
 
   // Triton holds the outputs against what ORT infers, which may be more than the file declares.
-  void describePorts(load::LoadedModel& subject, const runtime::Session& session) {
-    for (const passes::Input& input : subject.inputs().all()) {
+  void describePorts(load::LoadedModel& loaded, const runtime::Session& session) {
+    for (const passes::Input& input : loaded.inputs().all()) {
       config_.inputs.push_back({input.name, input.declaredType, input.declared});
     }
-    for (const graph::Declaration& output : subject.model.graph().outputs()) {
+    for (const graph::Declaration& output : loaded.model.graph().outputs()) {
       const Shape shape = session.outputShape(config_.outputs.size());
       if (shape.empty() && !output.shape()) {
         throw badInput("Triton cannot serve '{}': its rank is not known", output.value->name())
@@ -280,15 +280,15 @@ class TritonExport {
   }
 
   // Clients read the names and the pre-processing from the configuration.
-  void addNames(load::LoadedModel& subject, const Path& folder) {
+  void addNames(load::LoadedModel& loaded, const Path& folder) {
     for (const char* key : {detect::kNamesKey, detect::kSettingsKey}) {
-      if (const auto value = subject.model.metadata(key)) config_.parameters[key] = *value;
+      if (const auto value = loaded.model.metadata(key)) config_.parameters[key] = *value;
     }
-    const std::optional<detect::Head> head = subject.outputHeadIfAny();
+    const std::optional<detect::Head> head = loaded.outputHeadIfAny();
     if (!head || head->extras.task != Task::kClassify || config_.outputs.size() != 1) return;
     Warnings ignored;
     const detect::Names names =
-        detect::storedNames(subject.model.metadata(detect::kNamesKey), head->classes, ignored);
+        detect::storedNames(loaded.model.metadata(detect::kNamesKey), head->classes, ignored);
     if (names.empty()) return;
     config_.outputs[0].file = "labels.txt";
     write(folder / "labels.txt", serve::labelsText(names));
@@ -308,16 +308,16 @@ class TritonExport {
   }
 
   // convert() has mended a false batch, but it cannot look into engines.
-  void checkBatching(load::LoadedModel& subject, const Path& file, bool compiled) const {
+  void checkBatching(load::LoadedModel& loaded, const Path& file, bool compiled) const {
     if (compiled) {
       for (const Finding& finding : inspect(file, {.ort = options_.ort}).findings) {
         if (finding.id != "false-dynamic-batch") continue;
         throw Error(finding.message).hint(kUnbatched);
       }
-      passes::expandEngines(subject.model);
-      subject.changed();
+      passes::expandEngines(loaded.model);
+      loaded.changed();
     }
-    if (const auto why = serve::whyNotBatchable(subject.model, subject.measurement())) {
+    if (const auto why = serve::whyNotBatchable(loaded.model, loaded.measurement())) {
       throw badInput("Triton cannot join requests for this model: {}", *why)
           .hint(fmt::format(
               "{}; a detector's `graft convert --nms` gives each image equally many rows",

@@ -21,11 +21,11 @@ using Severity = Finding::Severity;
 
 class Examination {
  public:
-  Examination(load::LoadedModel& subject, InspectReport& report)
-      : subject_(subject), model_(subject.model), report_(report) {}
+  Examination(load::LoadedModel& loaded, InspectReport& report)
+      : loaded_(loaded), model_(loaded.model), report_(report) {}
 
   void run() {
-    for (const std::string& warning : subject_.origin.warnings) {
+    for (const std::string& warning : loaded_.origin.warnings) {
       add({{"paddle-import", Severity::kWarning, warning, kNoRemedy}});
     }
     passes::expandEngines(model_);
@@ -37,16 +37,16 @@ class Examination {
     bool plainInputs = false;
     try {
       for (Finding& fault :
-           subject_.origin.isPaddle ? std::vector<Finding>() : subject_.mendOpenSize()) {
+           loaded_.origin.isPaddle ? std::vector<Finding>() : loaded_.mendOpenSize()) {
         add({std::move(fault)});
       }
-      plainInputs = !subject_.inputs().hasOpenSize();
+      plainInputs = !loaded_.inputs().hasOpenSize();
       const bool whole = checkWiring();
-      describeCost(model_, subject_.measurement(), report_);
+      describeCost(model_, loaded_.measurement(), report_);
       checkRuns();
       checkCandidates();
       checkHead(whole);
-      add(subject_.mendRowCounts());
+      add(loaded_.mendRowCounts());
       checkBatch();
       checkTensorRt();
     } catch (const Error& error) {
@@ -81,7 +81,7 @@ class Examination {
       }
       const bool feedsOutputs =
           plugin.type == detect::Plugin::Type::kBatched &&
-          (subject_.settings.nms ||
+          (loaded_.settings.nms ||
            std::ranges::all_of(plugin.node->outputs(), [](const graph::Value* v) {
              return v == nullptr || v->uses().empty();
            }));
@@ -94,16 +94,16 @@ class Examination {
   // Returns false if the plugin had to come off, so that the rest can be examined.
   bool checkWiring() {
     const std::vector<detect::Plugin> plugins = detect::findPlugins(model_);
-    if (plugins.size() != 1 || subject_.settings.nms) return true;
+    if (plugins.size() != 1 || loaded_.settings.nms) return true;
     const detect::Wiring wiring =
-        detect::examineWiring(model_, plugins[0], subject_.inputs(), {}, subject_.session);
+        detect::examineWiring(model_, plugins[0], loaded_.inputs(), {}, loaded_.session);
     add(wiring.findings);
     if (wiring.doubt) add({*wiring.doubt});
     if (!wiring.broken) return true;
     Warnings ignored;
-    subject_.settings.head =
-        detect::detachPlugin(model_, plugins[0], wiring, subject_.inputs(), ignored);
-    subject_.changed();
+    loaded_.settings.head =
+        detect::detachPlugin(model_, plugins[0], wiring, loaded_.inputs(), ignored);
+    loaded_.changed();
     return false;
   }
 
@@ -111,35 +111,35 @@ class Examination {
     std::vector<std::string> names;
     passes::Probe probe(model_);
     for (const graph::Declaration& output : model_.graph().outputs()) {
-      if (subject_.measurement().shapes.at(*output.value).isTensor) {
+      if (loaded_.measurement().shapes.at(*output.value).isTensor) {
         names.push_back(probe.add("Shape", {output.value->name()}));
       }
     }
-    const runtime::Tensors feeds = subject_.inputs().example(subject_.inputs().batch());
-    if (!names.empty()) probe.run({&feeds, 1}, names, subject_.session);
+    const runtime::Tensors feeds = loaded_.inputs().example(loaded_.inputs().batch());
+    if (!names.empty()) probe.run({&feeds, 1}, names, loaded_.session);
   }
 
   // The cap is reached by a crowd, or by a threshold low enough for evaluation.
   void checkCandidates() {
     constexpr float kLowThreshold = 0.05F;
     const graph::Node* nms = detect::findNms(model_);
-    const std::optional<detect::NmsRules> rules = subject_.nmsRules();
+    const std::optional<detect::NmsRules> rules = loaded_.nmsRules();
     const bool capped =
         nms != nullptr && (detect::isStandardNms(*nms) || nms->op().starts_with("Efficient"));
-    const Shape* scores = capped ? subject_.measurement().shapes.find(nms->input(1)) : nullptr;
+    const Shape* scores = capped ? loaded_.measurement().shapes.find(nms->input(1)) : nullptr;
     if (scores == nullptr || scores->size() < 3 || !rules ||
         (rules->topK > 0 && rules->topK <= detect::kEfficientPerImage)) {
       return;
     }
     const graph::Node* source = nms->input(1).producer();
     const bool bestOnly =
-        subject_.settings.nms &&
+        loaded_.settings.nms &&
         (!rules->multiLabel || (source != nullptr && source->has(graph::Trait::kScatters)));
     const int64_t boxes = (*scores)[detect::isStandardNms(*nms) ? 2 : 1];
     const int64_t candidates = bestOnly ? boxes : (*scores)[1] * (*scores)[2];
     // At such settings, Graft's own NMS has a Loop for the candidates beyond the cap.
     const bool lifted =
-        subject_.settings.nms && detect::reachesCaps(*rules) &&
+        loaded_.settings.nms && detect::reachesCaps(*rules) &&
         model_.graph().findNode([](const graph::Node& n) { return n.is("Loop"); }) != nullptr;
     if (candidates <= detect::kEfficientPerImage || lifted) return;
     const bool low = rules->confidence < kLowThreshold;
@@ -149,7 +149,7 @@ class Examination {
                       "without a word; with a threshold of {:.3g}, {}",
                       detect::kEfficientPerImage, candidates, nms->describe(), rules->confidence,
                       low ? "more may well pass" : "only a dense scene has more"),
-          detect::isStandardNms(*nms) && !subject_.settings.nms
+          detect::isStandardNms(*nms) && !loaded_.settings.nms
               ? kNoRemedy
               : fmt::format("--nms {} --top-k {}", nameOf(rules->form), detect::kTensorRtTopK)}});
   }
@@ -165,9 +165,9 @@ class Examination {
     Warnings notes;
     std::optional<detect::Head> head;
     try {
-      head = subject_.outputHead(notes);
+      head = loaded_.outputHead(notes);
     } catch (const detect::AmbiguousHead& error) {
-      if (subject_.inputs().image() != nullptr) {
+      if (loaded_.inputs().image() != nullptr) {
         add({{"ambiguous-head", Severity::kNote, error.message() + "; " + error.hint(),
               "--head NAME"}});
       }
@@ -177,9 +177,8 @@ class Examination {
       if (detect::findNms(model_) != nullptr) checkScores("");
       return;
     }
-    const std::string& stored = subject_.settings.head.kind;
-    report_.head =
-        subject_.settings.nms && !stored.empty() ? stored : std::string(head->kind->name);
+    const std::string& stored = loaded_.settings.head.kind;
+    report_.head = loaded_.settings.nms && !stored.empty() ? stored : std::string(head->kind->name);
     report_.classes = head->classes;
     report_.task = head->extras.task;
     checkScores(head->isFinal() || !whole ? "" : "--nms onnx");
@@ -196,15 +195,14 @@ class Examination {
   }
 
   void checkBatch() {
-    const passes::Inputs& inputs = subject_.inputs();
+    const passes::Inputs& inputs = loaded_.inputs();
     if (std::ranges::count(report_.findings, "false-dynamic-batch", &Finding::id) > 0) return;
     const auto open = std::ranges::find_if(inputs.all(), [](const passes::Input& input) {
       return input.batchAxis && input.declared[*input.batchAxis] == kDynamic;
     });
     std::optional<std::string> fault;
     if (inputs.hasOpenBatch()) {
-      fault =
-          verify::checkBatch(model_, subject_.samples(nullptr), kDynamic, subject_.session).fault;
+      fault = verify::checkBatch(model_, loaded_.samples(nullptr), kDynamic, loaded_.session).fault;
     } else if (open != inputs.all().end()) {
       fault = fmt::format("the input '{}' has an open batch, but another is fixed at {}",
                           open->name, inputs.batch());
@@ -220,7 +218,7 @@ class Examination {
 
   // The last check, as it edits the model.
   void checkTensorRt() {
-    const compiler::ValueInfo asItIs(model_, subject_.measurement().shapes);
+    const compiler::ValueInfo asItIs(model_, loaded_.measurement().shapes);
     const std::vector<compiler::Obstacle> obstacles = compiler::obstaclesToTensorRt(asItIs);
     for (const compiler::Obstacle& obstacle : obstacles) {
       if (!obstacle.isMisread) continue;
@@ -231,9 +229,9 @@ class Examination {
             kNoRemedy}});
     }
     if (obstacles.empty()) return;
-    const passes::Inputs inputs = subject_.inputs();
-    const compiler::Legalised legal = compiler::legalise(
-        model_, compiler::usualLegaliseOptions(model_, inputs, subject_.session));
+    const passes::Inputs inputs = loaded_.inputs();
+    const compiler::Legalised legal =
+        compiler::legalise(model_, compiler::usualLegaliseOptions(model_, inputs, loaded_.session));
     for (const compiler::Obstacle& obstacle : compiler::obstaclesToTensorRt(legal.info)) {
       if (obstacle.isMisread || obstacle.isPlugin) continue;
       add({{"tensorrt-refuses", Severity::kNote, "TensorRT cannot take " + obstacle.describe(),
@@ -241,15 +239,15 @@ class Examination {
     }
   }
 
-  load::LoadedModel& subject_;
+  load::LoadedModel& loaded_;
   graph::Model& model_;
   InspectReport& report_;
 };
 
 }  // namespace
 
-void examine(load::LoadedModel& subject, InspectReport& report) {
-  Examination(subject, report).run();
+void examine(load::LoadedModel& loaded, InspectReport& report) {
+  Examination(loaded, report).run();
 }
 
 }  // namespace graft::inspection

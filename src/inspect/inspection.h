@@ -18,6 +18,6 @@ void describeCost(const graph::Model& model, const passes::MeasuredShapes& measu
 inline constexpr const char* kNoRemedy = "none";
 
 /// Fills in the head and the findings. The model is repaired, and may lose its NMS, on the way.
-void examine(load::LoadedModel& subject, InspectReport& report);
+void examine(load::LoadedModel& loaded, InspectReport& report);
 
 }  // namespace graft::inspection

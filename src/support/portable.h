@@ -17,7 +17,7 @@
 
 namespace graft {
 
-/// Into the first cache, or the second.
+/// Into L1 or L2.
 template <int kCache = 1>
 GRAFT_ALWAYS_INLINE void prefetchLine([[maybe_unused]] const void* address) {
 #if defined(__GNUC__)

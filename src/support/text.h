@@ -28,7 +28,7 @@ std::string printable(std::string_view text);
 std::string_view trim(std::string_view text);
 /// The trimmed parts between the separators.
 std::vector<std::string_view> splitAt(std::string_view text, char separator);
-/// Whether all of the text is one whole number.
+/// Whether all of the text is one integer.
 bool parseInteger(std::string_view text, int64_t& value, int base = 10);
 /// All decimal numbers in a text, whatever stands between them.
 std::vector<double> numbersIn(std::string_view text);

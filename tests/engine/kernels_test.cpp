@@ -79,13 +79,13 @@ WindowAxis axisOf(int64_t size, int64_t taps, int64_t stride) {
 // A convolution with a bias, and what a plain loop makes of it.
 class ConvolutionCase {
  public:
-  // `form` is [groups, outputs, height, width, inputs].
-  ConvolutionCase(const Dims& form, int64_t width, int64_t stride, const Dims& order)
-      : x_({1, form[0] * form[4], between(1, 5), width}, order),
-        w_(form),
-        bias_({form[0] * form[1]}),
-        window_{axisOf(x_.view.dims[2], form[2], stride), axisOf(width, form[3], stride)},
-        expected_({1, form[0] * form[1], window_.y.outputs, window_.x.outputs}) {
+  // `shape` is [groups, outputs, height, width, inputs].
+  ConvolutionCase(const Dims& shape, int64_t width, int64_t stride, const Dims& order)
+      : x_({1, shape[0] * shape[4], between(1, 5), width}, order),
+        w_(shape),
+        bias_({shape[0] * shape[1]}),
+        window_{axisOf(x_.view.dims[2], shape[2], stride), axisOf(width, shape[3], stride)},
+        expected_({1, shape[0] * shape[1], window_.y.outputs, window_.x.outputs}) {
     const Images in(x_.tensor());
     for (int64_t i = 0; float& sum : expected_.data) {
       const int64_t output = i / window_.pixels();
@@ -93,11 +93,11 @@ class ConvolutionCase {
       sum = bias_.data[output];
       for (int64_t tap = 0; tap < window_.taps(); ++tap) {
         const float* from =
-            in.atOr(0, window_.y.input(pixel / window_.x.outputs, tap / form[3]),
-                    window_.x.input(pixel % window_.x.outputs, tap % form[3]), nullptr);
-        const float* weights = &w_.data[(output * window_.taps() + tap) * form[4]];
-        for (int64_t c = 0; c < form[4] && from != nullptr; ++c) {
-          sum += from[(output / form[1] * form[4] + c) * in.channelStride] * weights[c];
+            in.atOr(0, window_.y.input(pixel / window_.x.outputs, tap / shape[3]),
+                    window_.x.input(pixel % window_.x.outputs, tap % shape[3]), nullptr);
+        const float* weights = &w_.data[(output * window_.taps() + tap) * shape[4]];
+        for (int64_t c = 0; c < shape[4] && from != nullptr; ++c) {
+          sum += from[(output / shape[1] * shape[4] + c) * in.channelStride] * weights[c];
         }
       }
     }
@@ -252,8 +252,8 @@ RC_GTEST_PROP(CpuKernels, ElementWiseOpsAndTransposition, ()) {
   }
   onEveryTarget([&] {
     RC_ASSERT(near(resultOf([&](Planner& p) {
-                     return combined(p, Operation::kMulAdd, {a.in(p), b.in(p), c.in(p)},
-                                     {{Activation::Kind::kTanh}});
+                     return elementWise(p, Operation::kMulAdd, {a.in(p), b.in(p), c.in(p)},
+                                        {{Activation::Kind::kTanh}});
                    }),
                    expected.data));
   });

@@ -1,14 +1,11 @@
 """The CPU engine as a host uses it: threads, changing shapes, settings and its libraries."""
 
-import re
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 import pytest
 
 from helpers.engines import (

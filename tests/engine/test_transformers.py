@@ -22,7 +22,7 @@ from helpers.engines import (
     steps_of,
 )
 from helpers.models import parse
-from helpers.product import OPS, save
+from helpers.product import save
 from helpers.random_graphs import Generator
 
 
@@ -152,19 +152,19 @@ def test_the_custom_ops_for_deformable_attention(tmp_path, make, seed):
     example.check(engine_session(file)(example.feeds))
 
 
-def test_a_query_that_sees_no_key_gives_what_the_host_gives(host, tmp_path, request):
-    if request.node.callspec.params["host"] in ("ort-1.17", "ort-1.19"):
-        pytest.skip("this ONNX Runtime does not load opset 23")
-    visible = np.tri(5, 7, -1, bool)
-    example = case(
-        {"q": (1, 2, 5, 4), "k": (1, 2, 7, 4), "m": visible},
-        "y = Attention(q, k, k, m) z = Attention(q, k, k, a)",
-        23,
-        a=np.float32(np.where(visible, 0, -np.inf)),
-    )
-    file, _, feeds, _ = compiled(example, tmp_path)
-    expected = host.run(example.build()[0], feeds, [OPS])
-    assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("hidden", [None, -np.inf, np.finfo("float32").min])
+def test_a_query_that_sees_no_key_gets_what_the_host_would_give(tmp_path, hidden, causal):
+    """Graft verifies in ORT 1.24, which differs in this from the one that runs the tests."""
+    visible = np.ones((5, 7), bool)
+    visible[0], visible[:, :2] = False, False
+    mask = visible if hidden is None else np.float32(np.where(visible, 0, hidden))
+    body = f"y = Attention<is_causal={causal}>(q, k, k, m)"
+    model, feeds = case({"q": (1, 2, 5, 4), "k": (1, 2, 7, 4)}, body, 23, m=mask).build()
+    file, report = compile_model(model, tmp_path, "cpu", "--min-subgraph-size", 1)
+    assert (len(report["engines"]), report["verification"]["done"]) == (1, True)
+    feeds["q"][0, 1, 4] = np.nan
+    assert_within_range(engine_session(file)(feeds), engine_session(model)(feeds), 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Transposed convolutions in the CPU engine, which computes them by phases or by taps."""
 
-import itertools
-
 import numpy as np
 import pytest
 

@@ -17,7 +17,7 @@ NAMES = [*zoo.TRAINED, "rt-detr", "swin", "yolo26n", "crnn"]
 )
 def test_is_one_engine(tmp_path, name, exporter, batched):
     model = zoo.exported(name, exporter)
-    if batched:
+    if batched and name != "minilm":  # which is exported with one
         model = convert(model, tmp_path, "--dynamic-batch", "--no-verify")[0]
     report = compile_model(model, tmp_path, "cpu")[1]
     assert (len(report["engines"]), report["fallbacks"]) == (1, [])

@@ -97,14 +97,16 @@ INTEGERS = {
     "triangles": case((2, 5, 7), "y = Trilu(x) z = Trilu<upper=0>(x, k)", k=-1),
     "integer_reductions": case(
         {"x": integers((3, 4, 5), -4, 5)},
-        "s = ReduceSum(x, one) p = ReduceProd<axes=[1]>(x) y = Add(s, p) a = ReduceMin<axes=[0,2]>(x) "
+        "s = ReduceSum(x, one) p = ReduceProd<axes=[1]>(x) y = Add(s, p) "
+        "a = ReduceMin<axes=[0,2]>(x) "
         "b = ReduceMax<keepdims=0>(x) z = Sub(a, b)",
         one=[1],
     ),
     **in_both_layouts("min_and_product", "y = ReduceMin<axes=[1]>(c) z = ReduceProd<axes=[3]>(c)"),
     "integer_layout": case(
         {"x": integers((2, 3, 4), 0, 9, "int32")},
-        "p = Pad(x, pads, k) t = Transpose(p) y = Concat<axis=1>(t, t) n = Neg(x) z = Tile(n, times)",
+        "p = Pad(x, pads, k) t = Transpose(p) y = Concat<axis=1>(t, t) n = Neg(x) "
+        "z = Tile(n, times)",
         pads=[0, 1, 0, 0, 0, 2],
         k=np.int32(-1),
         times=[2, 1, 3],
@@ -138,9 +140,16 @@ INDICES = {
     **in_both_layouts(
         "cumsum", "y = CumSum(c, one) z = CumSum<exclusive=1, reverse=1>(c, last)", one=1, last=-1
     ),
+    "across_many_lines": case(
+        {"x": (3, 5, 150), "i": integers((5, 3, 150), -9, 9)},
+        "s = CumSum<reverse=1>(x, one) p = ReduceProd<axes=[1]>(x) y = Add(s, p) "
+        "m = ReduceMax<axes=[0]>(i) c = CumSum(i, one) z = Add(m, c)",
+        one=1,
+    ),
     "positions": case({"x": integers((2, 9), 0, 2)}, "y = CumSum(x, one)", one=np.int32(1)),
     **in_both_layouts("top_k", "y, z = TopK<axis=1>(c, k)", k=[4]),
     "top_k_ties": case({"x": F(integers((3, 900), -9, 9))}, "y, z = TopK(x, k)", k=[70]),
+    "few_of_many_ties": case({"x": F(integers((3, 900), -99, 99))}, "y, z = TopK(x, k)", k=[9]),
     "bottom_k": case(
         {"x": integers((30, 2), -9, 9)}, "y, z = TopK<axis=0, largest=0>(x, k)", k=[30]
     ),
@@ -171,7 +180,8 @@ FROM_SHAPES = {
     **{
         f"mask_of_{side}{name}": case(
             (side, side),
-            "s = Shape(x) o = ConstantOfShape<value=int64[1] {1}>(s) t = Trilu(o) f = Cast<to=1>(t) "
+            "s = Shape(x) o = ConstantOfShape<value=int64[1] {1}>(s) t = Trilu(o) "
+            "f = Cast<to=1>(t) "
             f"y = Mul(x, f) {more}",
         )
         for side, name, more in [
@@ -181,7 +191,8 @@ FROM_SHAPES = {
                 600,
                 "_as_size",
                 "m = ReduceMax<axes=[0,1]>(t) u = Flatten(m) k = Shape(u) "
-                "j = Mul(k, u) v = ReduceMax<axes=[0], keepdims=0>(j) w = Mul(v, s) z = Reshape(y, w)",
+                "j = Mul(k, u) v = ReduceMax<axes=[0], keepdims=0>(j) w = Mul(v, s) "
+                "z = Reshape(y, w)",
             ),
         ]
     },
@@ -229,8 +240,10 @@ TRANSFORMERS = {
     ),
     "scaled_product": case(
         {"x": (2, 5, 7), "u": (7, 3)},
-        "s = Shape(u) f = Cast<to=1>(s) n = ReduceMax<keepdims=0>(f) a = Mul(n, x) b = Mul(u, deep) "
-        "p = MatMul(a, b) y = Div(p, deep) t = Shape(x) g = Cast<to=1>(t) c = Mul(u, g) z = MatMul(x, c)",
+        "s = Shape(u) f = Cast<to=1>(s) n = ReduceMax<keepdims=0>(f) a = Mul(n, x) "
+        "b = Mul(u, deep) "
+        "p = MatMul(a, b) y = Div(p, deep) t = Shape(x) g = Cast<to=1>(t) c = Mul(u, g) "
+        "z = MatMul(x, c)",
         deep=F([[[[3]]]]),
     ),
     "attention_op": case(

@@ -63,7 +63,8 @@ def detr():
 
 
 def rt_detr():
-    model = RTDETRDetectionModel("rtdetr-l.yaml", nc=exports.CLASSES, verbose=False).eval()
+    model = RTDETRDetectionModel("rtdetr-l.yaml", nc=exports.CLASSES, verbose=False)
+    exports.calibrated(model, 160)
     model.model[-1].export = True
     return model
 
@@ -115,7 +116,7 @@ def exported(name, exporter, side=SIDE):
     network, inputs = (NETWORKS | TRAINED)[name]().eval(), inputs_of(name, side)
     options = {"opset_version": opset, "dynamo": dynamo, "external_data": False}
     if name == "minilm":
-        axes = dict.fromkeys(inputs, {0: "batch", 1: "tokens"})
+        axes = {key: {0: "batch", 1: "tokens"} for key in inputs}
         options |= {"dynamic_shapes": tuple(axes.values())} if dynamo else {"dynamic_axes": axes}
     part = file.with_suffix(".part")
     with torch.no_grad():

@@ -217,7 +217,7 @@ void convolve(const op::Call& call, const Convolution& job) {
   const int64_t channels = job.x.dim(1);
   const int64_t pitch = roundUp(channels, 4);
   const int64_t points = job.y.dim(2) * job.y.dim(3);
-  // Half a tile keeps Strassen's products in the second cache, but large weights are read less
+  // Half a tile keeps Strassen's products in L2, but large weights are read less
   // often with whole ones.
   const bool halves = job.filters.order() == kSlices && channels * job.y.dim(1) <= 1 << 16;
   const int64_t maximum = halves ? kTile / 2 : kTile;

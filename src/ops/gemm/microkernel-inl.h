@@ -330,8 +330,8 @@ HWY_NOINLINE void runBlocks(const GemmArgs& args, Panel last) {
   runPanel<kDot, kVectors>(block, last);
 }
 
-// For M up to 3 with 16 registers, where one panel has too few accumulators to hide FMA latency. It
-// takes several panels at a time, and sums in a tile's order. Returns the next column.
+// For M up to 3, where one panel has too few accumulators to hide FMA latency. It takes several
+// panels at a time, and sums in a tile's order. Returns the next column.
 template <int kRows, int kPanels>
 HWY_NOINLINE HWY_FLATTEN int64_t runFewRows(const GemmArgs& args, int64_t column) {
   constexpr int kVectors = kPanels * kMaxVectors;
@@ -379,11 +379,15 @@ HWY_NOINLINE HWY_FLATTEN int64_t runFewRows(const GemmArgs& args, int64_t column
 }
 
 inline int64_t runIfFewRows(const GemmArgs& args) {
+  if (args.segments > 1) return 0;
   if constexpr (kMaxVectors == 2) {
-    if (args.segments > 1) return 0;
     if (args.m == 1) return runFewRows<1, 2>(args, runFewRows<1, 4>(args, 0));
     if (args.m == 2) return runFewRows<2, 2>(args, 0);
     if (args.m == 3) return runFewRows<3, 2>(args, 0);
+  } else if (args.nextB == nullptr && args.laterWeights == nullptr && args.b.bytes() <= 1 << 20) {
+    // A small B, as in a recurrent layer, is likely in cache. Otherwise a tile's prefetching wins.
+    if (args.m == 1) return runFewRows<1, 2>(args, 0);
+    if (args.m == 2) return runFewRows<2, 2>(args, 0);
   }
   return 0;
 }

@@ -5,6 +5,7 @@
 #include <bit>
 #include <limits>
 #include <memory>
+#include <span>
 
 #include "support/simd.h"
 
@@ -104,10 +105,12 @@ HWY_INLINE Vector weigh(Vector scores, Vector objectness, Vector threshold) {
 
 constexpr int64_t kTile = 16384;  // boxes whose running best stays in the cache
 constexpr int64_t kAheadBytes = 1024;
+constexpr int kStreams = 8;
 
 struct RunningBest {
   alignas(64) std::array<float, kTile> score;
   alignas(64) std::array<int32_t, kTile> label;
+  std::array<uint16_t, kTile / kLanes> listed;
 };
 
 // Folds the classes firstLabel, firstLabel + step, ... into the running best, for `count` boxes
@@ -119,23 +122,30 @@ HWY_INLINE void foldPlanes(const ScoreMatrix<T>& scores, int64_t first, int64_t 
   constexpr int64_t kAhead = kAheadBytes / sizeof(T);
   const int64_t stride = scores.classStride;
   const T* const planes = scores.data + firstLabel * stride + first;
+  const auto largestOf = [&](const auto& read) HWY_ATTR {
+    Vector top = floor;
+    HWY_UNROLL(8)
+    for (int k = 0; k < kPlanes; ++k) top = larger(read(planes + k * step * stride), top);
+    return top;
+  };
+  // The first loop only lists the vectors that matter. A mispredicted branch would stall its loads.
+  size_t found = 0;
   forEachVector(count, [&](int64_t i, const auto& read) HWY_ATTR {
     // Near the end of a plane, what comes next is the start of the following one.
     const int64_t ahead = i + kAhead + (i + kAhead < count ? 0 : stride - count);
-    Vector top = floor;
-    HWY_UNROLL(4)
-    for (int k = 0; k < kPlanes; ++k) {
-      prefetch(planes + k * step * stride, ahead);
-      top = larger(read(planes + k * step * stride), top);
-    }
-    if (HWY_LIKELY(hn::AllFalse(kFloats, hn::Gt(top, floor)))) return;
-
+    HWY_UNROLL(8)
+    for (int k = 0; k < kPlanes; ++k) prefetch(planes + k * step * stride, ahead);
+    best.listed[found] = static_cast<uint16_t>(i);
+    found += hn::AllFalse(kFloats, hn::Gt(largestOf(read), floor)) ? 0 : 1;
+  });
+  const auto fold = [&](int64_t i, const auto& read) HWY_ATTR {
+    Vector top = largestOf(read);
     // Among equal scores the lowest label wins, in whichever order the classes are read.
     const Vector before = hn::Load(kFloats, &best.score[i]);
     auto label = hn::IfThenElse(hn::RebindMask(ints, hn::Gt(top, before)), hn::Set(ints, INT32_MAX),
                                 hn::Load(ints, &best.label[i]));
     top = hn::Max(top, before);
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (int k = 0; k < kPlanes; ++k) {
       const auto isTop = hn::RebindMask(ints, hn::Eq(read(planes + k * step * stride), top));
       label = hn::IfThenElse(
@@ -143,7 +153,14 @@ HWY_INLINE void foldPlanes(const ScoreMatrix<T>& scores, int64_t first, int64_t 
     }
     hn::Store(top, kFloats, &best.score[i]);
     hn::Store(label, ints, &best.label[i]);
-  });
+  };
+  for (const int64_t i : std::span(best.listed).first(found)) {
+    if (i + kLanes <= count) {
+      fold(i, [i](const T* from) HWY_ATTR { return load(from + i); });
+    } else {
+      fold(i, [i, count](const T* from) HWY_ATTR { return loadFew(from + i, count - i); });
+    }
+  }
 }
 
 template <class T>
@@ -157,12 +174,18 @@ void bestOfPlanes(const ScoreMatrix<T>& scores, float threshold, Candidates& out
     const int64_t padded = (count + kLanes - 1) / kLanes * kLanes;
     std::fill_n(best.score.begin(), padded, floor);
     std::fill_n(best.label.begin(), padded, 0);
-    // Memory is fastest when read in a few long streams: each takes a quarter of the classes.
-    const int64_t quarter = scores.classes / 4;
-    for (int64_t label = 0; label < quarter; ++label) {
-      foldPlanes<4>(scores, first, count, label, quarter, hn::Set(kFloats, floor), best);
+    // Memory is fastest when read in several long streams: each takes an equal share of the
+    // classes.
+    const int64_t share = scores.classes / kStreams;
+    for (int64_t label = 0; label < share; ++label) {
+      foldPlanes<kStreams>(scores, first, count, label, share, hn::Set(kFloats, floor), best);
     }
-    for (int64_t label = 4 * quarter; label < scores.classes; ++label) {
+    int64_t label = kStreams * share;
+    if (label + kStreams / 2 <= scores.classes) {
+      foldPlanes<kStreams / 2>(scores, first, count, label, 1, hn::Set(kFloats, floor), best);
+      label += kStreams / 2;
+    }
+    for (; label < scores.classes; ++label) {
       foldPlanes<1>(scores, first, count, label, 0, hn::Set(kFloats, floor), best);
     }
 

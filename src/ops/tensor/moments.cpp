@@ -41,7 +41,7 @@ HWY_INLINE float sumAbout(const float* data, int64_t count, float centre) {
   return hn::ReduceSum(kFloats, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
 }
 
-// Each chunk is read twice from the first cache, and the chunks are pooled in float64.
+// Each chunk is read twice from L1, and the chunks are pooled in float64.
 Moments pooledMoments(const float* data, int64_t count) {
   double mean = 0;
   double squares = 0;

@@ -19,7 +19,7 @@ enum class Ranks : uint8_t {
   kFixed,    ///< some converter needs its operands' ranks, so such a run is to fail
 };
 
-/// An op, with the terms that its operands have become.
+/// An op, with the values that its operands have become.
 struct NodeContext {
   const Op& op;
   Emitter& emitter;

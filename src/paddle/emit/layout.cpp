@@ -31,7 +31,7 @@ SymbolicValue rebuild(const SymbolicValue& source, const SymbolicValues& element
   return withElements(cast(shaped, source.type()), elements);
 }
 
-// The elements of a term that is worth following.
+// The elements of a value that is worth following.
 std::optional<SymbolicValues> openElements(const SymbolicValue& symbol) {
   return symbol.constant() == nullptr ? symbol.elements() : std::nullopt;
 }
@@ -41,7 +41,7 @@ SymbolicValue reshapeTo(const SymbolicValue& symbol, const SymbolicValue& shape,
   const std::optional<SymbolicValues> elements = shape.elements();
   if (!elements || !symbol.info().shape) return emit("Reshape", {symbol, shape}, settings);
 
-  // A constant does where each open size is the term's own at that place, but for one at most.
+  // A constant does where each open size is the value's own at that place, but for one at most.
   Ints target;
   Shape result;
   int64_t rests = 0;

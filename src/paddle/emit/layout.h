@@ -1,4 +1,4 @@
-// Moving the elements of terms. Vectors of sizes are followed element by element, which is what
+// Moving the elements of values. Vectors of sizes are followed element by element, which is what
 // folds a chain from a shape to a Reshape.
 #pragma once
 
@@ -25,12 +25,12 @@ SymbolicValue join(Emitter& emitter, const Sizes& sizes);
 int64_t lengthOf(const SymbolicValue& vector);
 
 SymbolicValue asVector(const SymbolicValue& symbol);
-/// A term of one element, with no axes.
+/// A value of one element, with no axes.
 SymbolicValue asScalar(const SymbolicValue& symbol);
 /// A size of 0 is that size, and -1 is the rest.
 SymbolicValue reshape(const SymbolicValue& symbol, const SymbolicValue& shape);
 SymbolicValue reshape(const SymbolicValue& symbol, const Sizes& sizes);
-/// The same, but a size of 0 copies the term's own.
+/// The same, but a size of 0 copies the value's own.
 SymbolicValue reshapeCopying(const SymbolicValue& symbol, const SymbolicValue& shape);
 /// A vector laid along one axis of a tensor of this rank, to broadcast.
 SymbolicValue alongAxis(const SymbolicValue& vector, int64_t axis, int64_t rank);
@@ -59,7 +59,7 @@ SymbolicValue iota(const SymbolicValue& count);
 SymbolicValue pad(const SymbolicValue& symbol, const SymbolicValue& pads,
                   const SymbolicValue& value);
 
-/// Runs `compute` on the term with its channels, which `format` may put last, as the second axis.
+/// Runs `compute` on the value with its channels, which `format` may put last, as the second axis.
 SymbolicValue channelsFirst(const SymbolicValue& symbol, const std::string& format,
                             const std::function<SymbolicValue(const SymbolicValue&)>& compute);
 bool isChannelsLast(const std::string& format);

@@ -1,4 +1,4 @@
-// Arithmetic on terms. A number takes the type of the term beside it.
+// Arithmetic on values. A number takes the type of the value beside it.
 #pragma once
 
 #include <string>
@@ -25,7 +25,7 @@ inline SymbolicValue asBool(const SymbolicValue& symbol) {
   return cast(symbol, ElementType::kBool);
 }
 
-/// A term, or a number.
+/// A value, or a number.
 class Operand {
  public:
   Operand(SymbolicValue symbol) : term_(std::move(symbol)) {}
@@ -45,7 +45,7 @@ class Operand {
   double number_ = 0;
 };
 
-/// One of the two is a term.
+/// One of the two is a value.
 SymbolicValue binary(const std::string& op, const Operand& a, const Operand& b);
 
 /// These four add no node for a term of 0 or a factor of 1.

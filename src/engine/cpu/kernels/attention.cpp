@@ -1,7 +1,6 @@
 #include "engine/cpu/kernels/attention.h"
 
 #include "engine/cpu/kernels/loop_nest.h"
-#include "engine/cpu/kernels/online_softmax.h"
 
 namespace graft::engine::cpu {
 namespace {
@@ -80,7 +79,7 @@ class BlockedAttention {
             .activation = attention_.scores.fused(),
             .c = own.scores},
            queries);
-      finish(attention_.scores.epilogue, own.scores, {}, own.scores, block.count, count);
+      applyEpilogue(attention_.scores.epilogue, own.scores, {}, own.scores, block.count, count);
       for (const Attention::Stage& stage : attention_.stages) {
         runStage(stage, block, {own.scores.data, kFloat32, {block.count, count}, {pitch_, 1}},
                  first);
@@ -94,9 +93,10 @@ class BlockedAttention {
       addValues(block, own, first, count);
     }
     if (softmax) {
-      finishSoftmax(states.data(), softmax->nanToZero, own.sums, block.count, values_.n);
+      finishSoftmax(states.data(), softmax->zeroRows, own.sums, block.count, values_.n);
     }
-    finish({{.alpha = attention_.values.scale}}, own.sums, {}, own.sums, block.count, values_.n);
+    applyEpilogue({{.alpha = attention_.values.scale}}, own.sums, {}, own.sums, block.count,
+                  values_.n);
     block.store(attention_.values.epilogue, own.sums, tensors_[0]);
   }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/cpu/kernels/batched_matmul.h"
+#include "engine/cpu/kernels/online_softmax.h"
 
 namespace graft::engine::cpu {
 
@@ -30,8 +31,7 @@ struct Attention {
     std::optional<size_t> mask;
     /// If set, query i sees only the keys up to i plus this.
     std::optional<int64_t> causalOffset;
-    /// A row of probabilities that would be NaN is 0.
-    bool nanToZero = false;
+    ZeroRows zeroRows = ZeroRows::kNone;
   };
 
   /// Q times the transposed K.

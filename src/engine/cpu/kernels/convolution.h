@@ -1,4 +1,4 @@
-// The kernels of convolutions. All write channels-last.
+// The convolution kernels. All but convolveNchw() write NHWC.
 #pragma once
 
 #include "engine/cpu/kernels/epilogue.h"
@@ -42,9 +42,8 @@ void convolveIndirectGemm(const Convolution& c, const PackedWeights& groups,
 void convolveAmx(const Convolution& c, const PackedWeights& strips, int64_t outputs, bool emulated,
                  const Threads& threads);
 
-/// For an input whose rows are dense, not its channels. A strip has nchwStripChannels() outputs,
-/// and rows of that length: by the window's row, then the input channel, then the window's column.
-/// `outputs` is a multiple of 4.
+/// Reads NCHW and writes NHWC. A strip of weights has nchwStripChannels() outputs, and its K goes
+/// by filter row, input channel and filter column. `outputs` is a multiple of 4.
 void convolveNchwToNhwc(const Convolution& c, const PackedWeights& strips, int64_t outputs,
                         const Threads& threads);
 int64_t nchwStripChannels();
@@ -58,12 +57,12 @@ struct NchwConvolution {
   Epilogue epilogue;
 };
 
-/// The same with planes as the result, and with groups, of which each begins a strip. A row has
-/// more outputs than a vector.
+/// Reads and writes NCHW. Each group begins a new strip. An output row is longer than a vector.
 void convolveNchw(const NchwConvolution& c, const PackedWeights& strips, int64_t groups,
                   const Threads& threads);
 
-/// Whole vectors, and not so many that the taps would share a few sets of the cache.
+/// The stride between the taps of depthwise weights: whole vectors, padded to avoid cache set
+/// conflicts.
 inline int64_t depthwiseStride(int64_t channels, int64_t lanes = vectorFloats()) {
   const int64_t floats = roundUp(channels, lanes);
   return floats % (4 * kLineFloats) == 0 ? floats + kLineFloats : floats;
@@ -71,33 +70,33 @@ inline int64_t depthwiseStride(int64_t channels, int64_t lanes = vectorFloats())
 
 /// At least one of the two is 1.
 struct ChannelMixing {
-  /// The inputs and outputs of a group: a power of two, and at most a vector.
-  int64_t turns;
-  /// The outputs of each input.
-  int64_t filters;
+  /// The channels of a group: a power of two, and at most a vector.
+  int64_t groupSize;
+  /// The channel multiplier.
+  int64_t multiplier;
 };
 
-/// `taps` has rows of outputs, depthwiseStride() apart, by the window's row, then the turn t, then
-/// the window's column. There, output i has its weight for input i ^ t.
+/// `taps` has a row of weights for each filter row, shuffle t and filter column, depthwiseStride()
+/// apart. In it, output i has its weight for input i ^ t.
 void convolveDepthwise(const Convolution& c, const float* taps, ChannelMixing mixing,
                        const Threads& threads);
 
-/// The same with no mixing, for a layer of which a vector holds several pixels.
+/// The same without groups or a multiplier, for so few channels that a vector holds several pixels.
 void convolveSmallDepthwise(const Convolution& c, const float* taps, const Threads& threads);
 inline bool isSmallDepthwise(int64_t channels, const Window& window) {
   return window.taps() > 1 && 2 * channels * window.x.stride <= vectorFloats();
 }
 
 struct TransposedLayout {
-  /// Of a depthwise layer, as above. Without them the input holds the products: for each group, by
-  /// tap and then by output.
+  /// The weights of a depthwise layer, as above. If null, the kernel is col2im: the input holds a
+  /// GEMM's results, by group, tap and output channel.
   const float* taps = nullptr;
   int64_t outputs;
   int64_t groups = 1;
 };
 
-/// A transposed convolution. The window is that of the one which leads back from the output to the
-/// input, but its `outputs` are those of this kernel. The bias needs no padding.
+/// A transposed convolution. The window is that of the matching forward convolution, but its
+/// `outputs` are those of this kernel. The bias needs no padding.
 void convolveTransposed(const Convolution& c, const TransposedLayout& how, const Threads& threads);
 
 /// Winograd's algorithm serves 3x3 windows with both strides 1, or both 2 and no dilation. A tile
@@ -107,10 +106,10 @@ bool suitsWinograd(const Window& window);
 inline int64_t winogradTiles(const WindowAxis& along) {
   return ceilDiv(along.outputs, 4 * along.dilation) * along.dilation;
 }
-/// The products for a tile and a pair of channels: 36 or 81, where the direct way takes 144.
+/// The multiplications for a tile and a pair of channels: 36 or 81, instead of 144.
 int64_t winogradPoints(int64_t stride);
 PackedWeights winogradWeights(const PackedB& direct, int64_t stride);
-/// The inverse, to rounding.
+/// The inverse transform, exact up to rounding.
 PackedWeights directWeights(const PackedWeights& winograd, int64_t stride);
 /// Returns false, with the output unfinished, if an input is huge or not finite. The algorithm
 /// would spread that over a whole tile.

@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
 
-// Two or three planes into dense pixels: a channel shuffle, or a picture. The last vector overlaps
+// Interleaves two or three planes, as for a channel shuffle or a picture. The last vector overlaps
 // the one before.
 void weave(Rows planes, int64_t channels, int64_t count, float* pixels) {
   for (int64_t next = 0; next < count; next += kLanes) {
@@ -45,7 +45,7 @@ void unweave(const float* pixels, int64_t channels, int64_t count, Rows planes) 
   }
 }
 
-// Four rows of the target, and a vector of each.
+// Writes one vector to each of four rows.
 template <class D>
 HWY_INLINE void transposeTile(D d, Rows from, Rows to) {
   std::array<hn::Vec<D>, 4> four;
@@ -58,11 +58,12 @@ HWY_INLINE void transposeTile(D d, Rows from, Rows to) {
   for (int64_t i = 0; i < 4; ++i) hn::StoreU(four[i], d, to.data + i * to.stride);
 }
 
-// A square has a cache line of each side's rows, since those may share a few sets of the cache.
-// For that reason too, a vector has at most eight lanes. The last tiles overlap those before.
+// Transposes squares of one cache line by one cache line, since the rows of either side may
+// conflict in L1. For the same reason a vector has at most eight lanes. The last tiles overlap
+// those before.
 //
-// There are more rows than the core foresees, so it may fetch the same places of the next block,
-// which lie `ahead` bytes further.
+// There are more streams than the hardware prefetcher follows, so it can prefetch the next block,
+// which is `ahead` bytes further.
 template <size_t kMaxLanes, bool kFetches>
 HWY_FLATTEN void transposeInSquares(Rows from, Rows to, int64_t rows, int64_t length,
                                     std::array<uintptr_t, 2> ahead) {
@@ -155,8 +156,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-// Where the source is dense along another axis, the blocks are transposed. They take all of the
-// shorter side if they can, so that one tensor is passed in its own order.
+// If the source is dense along another axis, the blocks are transposed. They span the shorter side
+// if they can, so that one tensor is accessed sequentially.
 void copy(std::span<const Tensor> tensors, const Threads& threads) {
   if (tensors[0].type != kFloat32 || tensors[1].type != kFloat32) return cast(tensors, threads);
   constexpr int64_t kBlock = 4096;

@@ -7,7 +7,7 @@
 namespace graft::engine::cpu {
 namespace {
 
-// For each link but the last, the floats of its output that `rows` rows of the last one take.
+// For each layer but the last, the floats of its output that `rows` rows of the last layer need.
 std::array<int64_t, kMaxFusedLayers> roomFor(std::span<const FusedLayer> layers, int64_t rows) {
   std::array<int64_t, kMaxFusedLayers> floats{};
   for (size_t i = layers.size() - 1; i > 0; --i) {
@@ -22,7 +22,8 @@ int64_t sumOf(const std::array<int64_t, kMaxFusedLayers>& floats) {
   return std::accumulate(floats.begin(), floats.end(), int64_t{0});
 }
 
-// One thread's way down one image.
+// Computes the layers for one image, top to bottom, and keeps a rolling buffer of each
+// intermediate.
 class ImagePipeline {
  public:
   ImagePipeline(std::span<const FusedLayer> layers, const Images& image, int64_t rows)
@@ -32,7 +33,7 @@ class ImagePipeline {
     for (size_t i = 0; i < layers.size(); data += floats[i++]) held_[i].data = data;
   }
 
-  // Each call for a link goes on where the last has ended, or further down.
+  // Each call for a layer starts where the last one ended, or below.
   void compute(size_t index, int64_t first, int64_t last, Rows out, Rows residual) {
     const FusedLayer& fusable = layers_[index];
     Window window = fusable.window;
@@ -48,7 +49,7 @@ class ImagePipeline {
   }
 
  private:
-  // Rows of a link's output.
+  // The buffered rows of a layer's output.
   struct Held {
     float* data = nullptr;
     int64_t top = 0;
@@ -106,7 +107,8 @@ void convolveDepthFirst(std::span<const FusedLayer> layers, std::span<const Tens
   const Rows out = rowsOf(tensors[0]);
   const Rows residual = tensors.size() > 2 ? rowsOf(tensors[2]) : Rows();
   const int64_t maximum = std::max<int64_t>(rowsAtATime(layers), 1);
-  // The rows are counted through all images. Each task computes some of its neighbours' again.
+  // Rows are numbered across the batch. A task recomputes the halo that it shares with its
+  // neighbours.
   const int64_t rows = tensors[1].dims[0] * height;
   const int64_t tasks = std::min(rows, threads.count());
   threads.forEach(tasks, [&](int64_t task) {

@@ -1,5 +1,5 @@
-// Convolutions that follow each other, computed a few rows at a time. What they hand on stays in
-// the cache of one core, and each sum is the one that the layer alone would give.
+// Depth-first fusion: consecutive layers are computed a few rows at a time, so their intermediates
+// stay in one core's L2. Each result has the bits that the layer alone would give.
 #pragma once
 
 #include <functional>
@@ -27,10 +27,10 @@ struct FusedLayer {
 
 inline constexpr size_t kMaxFusedLayers = 4;
 
-/// The rows of the last link for which the cache holds what the others hand on. It may be 0.
+/// The rows of the last layer whose intermediates fit in L2. It may be 0.
 int64_t rowsAtATime(std::span<const FusedLayer> layers);
 
-/// The tensors are the last link's output, the first one's input, and perhaps the last one's
+/// The tensors are the last layer's output, the first one's input, and perhaps the last one's
 /// residual. The input may have all pixels of an image in one row.
 void convolveDepthFirst(std::span<const FusedLayer> layers, std::span<const Tensor> tensors,
                         const Threads& threads);

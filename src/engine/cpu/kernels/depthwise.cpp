@@ -1,6 +1,5 @@
-// Convolutions in which each channel has a filter of its own. Small groups are summed in the same
-// way, in several turns: in turn t, lane i takes the input of lane i ^ t. Where a channel
-// has several filters, as many lanes take its input.
+// Depthwise convolution. Small groups use the same kernel with lane shuffles: in shuffle t, lane i
+// takes the input of lane i ^ t. With a channel multiplier, that many lanes take each input.
 #include <numeric>
 
 #include "engine/cpu/kernels/convolution.h"
@@ -20,7 +19,8 @@ namespace {
 // The outputs of a row that are summed at a time: 8, or 7 where that wastes less.
 int64_t runFor(int64_t outputs) { return roundUp(outputs, 7) < roundUp(outputs, 8) ? 7 : 8; }
 
-// One row of outputs. Its inputs are given by pointers, which in the padding lead to zeros.
+// One row of outputs. Its inputs are given by an indirection buffer, which points at zeros in the
+// padding.
 struct Row {
   /// Of the first input row that is no padding, from the padding's left edge on.
   const float* const* pixels;
@@ -38,7 +38,7 @@ struct Row {
 
 // Loads with the lanes in another order.
 template <class Lanes>
-struct Turned {
+struct Shuffled {
   HWY_INLINE Vec load(const float* from) const {
     return hn::TableLookupLanes(lanes.load(from), order);
   }
@@ -48,19 +48,19 @@ struct Turned {
 };
 
 template <class Lanes>
-HWY_INLINE Turned<Lanes> turned(Lanes lanes, int64_t turn) {
+HWY_INLINE Shuffled<Lanes> shuffled(Lanes lanes, int64_t shuffle) {
   const hn::RebindToSigned<decltype(kFloats)> ints;
-  const auto order = hn::Xor(hn::Iota(ints, 0), hn::Set(ints, static_cast<int32_t>(turn)));
+  const auto order = hn::Xor(hn::Iota(ints, 0), hn::Set(ints, static_cast<int32_t>(shuffle)));
   return {lanes, hn::IndicesFromVec(kFloats, order)};
 }
 
 // For the outputs from `first` on, of `count`.
-HWY_INLINE Turned<PartialVector> repeated(int64_t first, int64_t count, int64_t filters) {
+HWY_INLINE Shuffled<PartialVector> repeated(int64_t first, int64_t count, int64_t multiplier) {
   const int64_t last = std::min(first + kLanes, count) - 1;
-  const Vec outputs = hn::Iota(kFloats, static_cast<float>(first % filters) + 0.5F);
+  const Vec outputs = hn::Iota(kFloats, static_cast<float>(first % multiplier) + 0.5F);
   const auto order = hn::ConvertTo(hn::RebindToSigned<decltype(kFloats)>(),
-                                   hn::Div(outputs, splat(static_cast<float>(filters))));
-  return {PartialVector{static_cast<size_t>(last / filters - first / filters + 1)},
+                                   hn::Div(outputs, splat(static_cast<float>(multiplier))));
+  return {PartialVector{static_cast<size_t>(last / multiplier - first / multiplier + 1)},
           hn::IndicesFromVec(kFloats, order)};
 }
 
@@ -106,9 +106,9 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
   }
 }
 
-enum class Way : uint8_t { kPlain, kTurns, kRepeats };
+enum class Variant : uint8_t { kPlain, kShuffles, kRepeats };
 
-template <int kTaps, int kStride, int kRun, Way kWay = Way::kPlain>
+template <int kTaps, int kStride, int kRun, Variant kVariant = Variant::kPlain>
 void convolveRow(const Row& given, Prefetcher* next) {
   const Row row = given;
   for (int64_t first = 0; first < row.x.outputs; first += kRun) {
@@ -121,9 +121,9 @@ void convolveRow(const Row& given, Prefetcher* next) {
       const float* taps = row.taps + channel;
       const int64_t each = row.x.taps * row.tapStride;
       const auto [from, inputs] = [&]() HWY_ATTR {
-        if constexpr (kWay == Way::kRepeats) {
-          const int64_t filters = row.mixing.filters;
-          return std::pair(channel / filters, repeated(channel, row.channels, filters));
+        if constexpr (kVariant == Variant::kRepeats) {
+          const int64_t multiplier = row.mixing.multiplier;
+          return std::pair(channel / multiplier, repeated(channel, row.channels, multiplier));
         } else {
           return std::pair(channel, lanes);
         }
@@ -131,9 +131,10 @@ void convolveRow(const Row& given, Prefetcher* next) {
       for (int64_t y = 0; y < row.inputRows; ++y, pixels += row.pixelStep) {
         addRow<kTaps, kStride, kRun>(row, pixels, taps, from, inputs, sums);
         taps += each;
-        if constexpr (kWay == Way::kTurns) {
-          for (int64_t turn = 1; turn < row.mixing.turns; ++turn, taps += each) {
-            addRow<kTaps, kStride, kRun>(row, pixels, taps, channel, turned(lanes, turn), sums);
+        if constexpr (kVariant == Variant::kShuffles) {
+          for (int64_t shuffle = 1; shuffle < row.mixing.groupSize; ++shuffle, taps += each) {
+            addRow<kTaps, kStride, kRun>(row, pixels, taps, channel, shuffled(lanes, shuffle),
+                                         sums);
           }
         }
       }
@@ -147,16 +148,16 @@ void convolveRow(const Row& given, Prefetcher* next) {
   }
 }
 
-template <int kRun, Way kWay>
+template <int kRun, Variant kVariant>
 auto mixingKernelFor(const WindowAxis& x) {
-  if (x.dilation > 1 || x.stride > 2 || x.taps != 3) return convolveRow<0, 1, kRun, kWay>;
-  return x.stride == 1 ? convolveRow<3, 1, kRun, kWay> : convolveRow<3, 2, kRun, kWay>;
+  if (x.dilation > 1 || x.stride > 2 || x.taps != 3) return convolveRow<0, 1, kRun, kVariant>;
+  return x.stride == 1 ? convolveRow<3, 1, kRun, kVariant> : convolveRow<3, 2, kRun, kVariant>;
 }
 
 template <int kRun>
 auto kernelFor(const WindowAxis& x, ChannelMixing mixing) {
-  if (mixing.turns > 1) return mixingKernelFor<kRun, Way::kTurns>(x);
-  if (mixing.filters > 1) return mixingKernelFor<kRun, Way::kRepeats>(x);
+  if (mixing.groupSize > 1) return mixingKernelFor<kRun, Variant::kShuffles>(x);
+  if (mixing.multiplier > 1) return mixingKernelFor<kRun, Variant::kRepeats>(x);
   if (x.dilation == 1 && x.stride <= 2) {
     if (x.taps == 3) return x.stride == 1 ? convolveRow<3, 1, kRun> : convolveRow<3, 2, kRun>;
     if (x.taps == 5) return x.stride == 1 ? convolveRow<5, 1, kRun> : convolveRow<5, 2, kRun>;
@@ -166,9 +167,8 @@ auto kernelFor(const WindowAxis& x, ChannelMixing mixing) {
   return convolveRow<0, 1, kRun>;
 }
 
-// Pixels whose distance has many factors of two share a few of the cache's 64 sets. If those cannot
-// hold the pixels under a run of outputs, the kernel takes dense copies of a few channels at a
-// time.
+// If the pixel stride has many factors of two, the pixels map to few of L1's 64 sets. When those
+// cannot hold the inputs of a tile, the kernel works on dense copies of a few channels at a time.
 constexpr int64_t kCopiedChannels = 32;
 
 bool takesCopies(const Images& in, const Window& w) {
@@ -177,8 +177,8 @@ bool takesCopies(const Images& in, const Window& w) {
   return w.taps() >= 25 * w.y.stride * w.x.stride ? sets <= 8 : w.taps() >= 9 && sets <= 2;
 }
 
-// Outputs that lie a dilation apart share their inputs, as neighbours do without one. So a wide row
-// is taken in that many phases.
+// Outputs that are a dilation apart share their inputs, as neighbours do without dilation. So a
+// wide row is computed in that many phases.
 int64_t phasesOf(const WindowAxis& x) {
   return x.stride == 1 && x.taps >= 3 && x.outputs >= 6 * x.dilation ? x.dilation : 1;
 }
@@ -189,7 +189,7 @@ class Band {
   Band(const Convolution& c, const float* taps, ChannelMixing mixing, int64_t image, int64_t first,
        int64_t last)
       : c_(c), taps_(taps), mixing_(mixing), image_(image), first_(first), last_(last) {
-    phases_ = mixing.turns * mixing.filters == 1 ? phasesOf(c.window.x) : 1;
+    phases_ = mixing.groupSize * mixing.multiplier == 1 ? phasesOf(c.window.x) : 1;
     const WindowAxis x = paddedAxis(0);
     std::tie(top_, bottom_) = c.window.y.inputsOf(first, last, c.in.height);
     columns_ = (roundUp(x.outputs, runFor(x.outputs)) - 1) * x.stride + x.reach();
@@ -198,7 +198,7 @@ class Band {
 
   void run() const {
     const Images in = c_.in;
-    if (mixing_.filters > 1 || !takesCopies(in, c_.window)) {
+    if (mixing_.multiplier > 1 || !takesCopies(in, c_.window)) {
       pointAt(in.at(image_, top_, 0), in.rowStride, in.pixelStride);
       return convolve(0, outputs(), c_.isLarge(outputs()));
     }
@@ -220,7 +220,7 @@ class Band {
   }
 
  private:
-  int64_t outputs() const { return c_.in.channels * mixing_.filters; }
+  int64_t outputs() const { return c_.in.channels * mixing_.multiplier; }
 
   WindowAxis paddedAxis(int64_t phase) const {
     const WindowAxis& x = c_.window.x;
@@ -271,7 +271,7 @@ class Band {
         kernel({.pixels = pixels + phase * columns_,
                 .pixelStep = y.dilation * pitch,
                 .inputRows = high - low,
-                .taps = taps_ + low * mixing_.turns * x.taps * tapStride + channel,
+                .taps = taps_ + low * mixing_.groupSize * x.taps * tapStride + channel,
                 .tapStride = tapStride,
                 .bias = c_.bias + channel,
                 .channels = count,
@@ -297,7 +297,7 @@ class Band {
   const float** pixels_;
 };
 
-// The rows are counted through all images.
+// Rows are numbered across the batch.
 void convolveRows(const Convolution& c, const float* taps, ChannelMixing mixing, int64_t begin,
                   int64_t end) {
   constexpr int64_t kBand = 16;
@@ -316,7 +316,7 @@ namespace graft::engine::cpu {
 void convolveDepthwise(const Convolution& c, const float* taps, ChannelMixing mixing,
                        const Threads& threads) {
   const Window& w = c.window;
-  const int64_t terms = c.in.channels * w.taps() * mixing.turns * mixing.filters;
+  const int64_t terms = c.in.channels * w.taps() * mixing.groupSize * mixing.multiplier;
   threads.split(c.in.count * w.y.outputs, w.x.outputs * terms / 8, [&](int64_t begin, int64_t end) {
     GRAFT_SIMD_DISPATCH(convolveRows)(c, taps, mixing, begin, end);
   });

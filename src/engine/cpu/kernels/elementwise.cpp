@@ -56,7 +56,7 @@ void combineWith(const Block& block) {
   constexpr size_t kInputs = kOperation == Operation::kMulAdd ? 3 : 2;
   for (int64_t row = 0; row < rows; ++row) {
     forVectors(length, [&](int64_t i, auto lanes) HWY_ATTR {
-      // The output may be a slice of a Concat, whose rows the core does not foresee.
+      // The output may be a slice of a Concat, whose stride the hardware prefetcher misses.
       if (rows > 1)
         prefetchL2(reinterpret_cast<uintptr_t>(at[0]) + 4 * ((row + 16) * steps[0] + i));
       const auto input = [&](size_t t) HWY_ATTR {
@@ -79,11 +79,11 @@ void combineBlock(Operation operation, const Block& block) {
 void finishBlock(Operation operation, const Epilogue& epilogue, const Block& block) {
   const size_t source = operation == Operation::kIdentity ? 1 : 0;
   if (source == 0) combineBlock(operation, block);
-  finish(epilogue, {block.at[source], block.steps[source]}, {}, {block.at[0], block.steps[0]},
-         block.rows, block.length);
+  applyEpilogue(epilogue, {block.at[source], block.steps[source]}, {},
+                {block.at[0], block.steps[0]}, block.rows, block.length);
 }
 
-// Makes one row of a tensor's rows.
+// Copies a tensor's rows into one dense row.
 void gatherRows(const Block& block, size_t tensor, float* to) {
   const int64_t step = block.steps[tensor];
   const int64_t length = block.length;
@@ -98,8 +98,8 @@ void gatherRows(const Block& block, size_t tensor, float* to) {
   }
 }
 
-// Short rows become one: always if they are as short as a box's two coordinates, and otherwise if
-// they only need a row to be repeated, such as a number for each channel.
+// Short rows are flattened into one: always if they are as short as a box's two coordinates, and
+// otherwise if only a broadcast row, such as a number per channel, must be repeated.
 void runBlock(Operation operation, const Epilogue& epilogue, const LoopNest& nest,
               const LoopNest::Block& part) {
   const LoopNest::FloatPointers at = LoopNest::floats(part.at);
@@ -139,7 +139,7 @@ namespace graft::engine::cpu {
 
 void combine(Operation operation, const Epilogue& epilogue, std::span<const Tensor> tensors,
              const Threads& threads) {
-  constexpr int64_t kBlock = 2048;  // floats, which the first cache holds with their inputs
+  constexpr int64_t kBlock = 2048;  // floats, which L1 holds with their inputs
   const LoopNest nest(tensors);
   nest.forBlocks(kBlock, kBlock, threads,
                  [&](const LoopNest::Block& block, const LoopNest::Block& /*next*/) {

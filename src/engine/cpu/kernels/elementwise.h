@@ -1,4 +1,4 @@
-// Kernels that treat each element alike. All tensors of a call have the same sizes, and the first
+// SIMD element-wise kernels for float32. All tensors of a call have the same sizes, and the first
 // is the output.
 #pragma once
 

@@ -164,8 +164,8 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
 }
 
 template <Kind kKind>
-HWY_FLATTEN void finishWith(const Epilogue& epilogue, Rows from, Rows residual, Rows to,
-                            int64_t rows, int64_t length) {
+HWY_FLATTEN void applyWith(const Epilogue& epilogue, Rows from, Rows residual, Rows to,
+                           int64_t rows, int64_t length) {
   const Activation& a = epilogue.activation;
   const Parameters parameters{splat(a.alpha), splat(a.beta), splat(a.bounds.low),
                               splat(a.bounds.high)};
@@ -199,7 +199,7 @@ HWY_FLATTEN void finishWith(const Epilogue& epilogue, Rows from, Rows residual, 
 
 template <size_t... kKinds>
 constexpr auto tableOf(std::index_sequence<kKinds...> /*kinds*/) {
-  return std::array{&finishWith<static_cast<Kind>(kKinds)>...};
+  return std::array{&applyWith<static_cast<Kind>(kKinds)>...};
 }
 
 void finishRows(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
@@ -216,8 +216,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::engine::cpu {
 
-void finish(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
-            int64_t length) {
+void applyEpilogue(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
+                   int64_t length) {
   if (from.data == to.data && epilogue.isIdentity()) return;
   if (from.stride == length && to.stride == length &&
       (residual.data == nullptr || residual.stride == length)) {

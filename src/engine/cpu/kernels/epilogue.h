@@ -66,7 +66,7 @@ struct Epilogue {
 
   Epilogue withoutResidual() const { return {activation, scale, shift}; }
 
-  /// The part that a kernel applies itself, in its registers, and the rest, which is for finish().
+  /// The part that a microkernel applies in registers, and the rest, which is for applyEpilogue().
   std::pair<FusedActivation, Epilogue> split() const {
     const Activation& a = activation;
     if (residual == Residual::kBefore) return {{}, *this};
@@ -80,8 +80,8 @@ struct Epilogue {
 };
 
 /// `from` may be `to`.
-void finish(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
-            int64_t length);
+void applyEpilogue(const Epilogue& epilogue, Rows from, Rows residual, Rows to, int64_t rows,
+                   int64_t length);
 
 /// Where a layer writes: a row for each pixel.
 struct Destination {
@@ -96,8 +96,7 @@ struct Destination {
     if (output.type == kBf16) rounded = rowsOf<BFloat16>(output);
   }
 
-  /// For a kernel that adds a residual itself, if that comes before the activation. The result is
-  /// the residual, and may be absent.
+  /// For a kernel that can add a residual before the activation. Returns that residual, or null.
   Rows takeEarlyResidual() {
     if (whole.residual != Epilogue::Residual::kBefore) return {};
     whole = whole.withoutResidual();
@@ -111,15 +110,15 @@ struct Destination {
     const auto block = [&](Rows all) {
       return Rows{all.from(row, column).data, all.stride * step};
     };
-    finish(rest, block(rows), block(residual), block(rows), count, length);
+    applyEpilogue(rest, block(rows), block(residual), block(rows), count, length);
   }
 
   /// Applies `epilogue` to sums that are held elsewhere, and stores them. It may overwrite them.
   void store(const Epilogue& epilogue, Rows sums, int64_t row, int64_t count, int64_t column,
              int64_t length) const {
     const bool rounds = rounded.data != nullptr;
-    finish(epilogue, sums, residual.from(row, column), rounds ? sums : rows.from(row, column),
-           count, length);
+    applyEpilogue(epilogue, sums, residual.from(row, column),
+                  rounds ? sums : rows.from(row, column), count, length);
     if (rounds) {
       toBf16(ops::Operand::of(sums.data, sums.stride), rounded.from(row, column), count, length);
     }
@@ -130,7 +129,7 @@ struct Destination {
   Matrix<BFloat16> rounded;
   Rows residual;
   Epilogue whole;
-  /// Its two parts.
+  /// The two parts of `whole`.
   FusedActivation fused;
   Epilogue rest;
 };

@@ -14,6 +14,15 @@ Tensor alignedWith(const Tensor& out, const Tensor& tensor, const Dims& axes) {
   return aligned;
 }
 
+[[noreturn]] void refuseIndex(int64_t index, int64_t size) {
+  fail("the index ", index, " is outside an axis of the size ", size);
+}
+
+int64_t checked(int64_t index, int64_t size) {
+  if (index < -size || index >= size) refuseIndex(index, size);
+  return index < 0 ? index + size : index;
+}
+
 class Gatherer {
  public:
   Gatherer(const GatherAxes& axes, const Tensor& out, const Tensor& data, const Tensor& indices)
@@ -37,11 +46,7 @@ class Gatherer {
   int64_t offsetOf(const int64_t* tuple) const {
     int64_t offset = 0;
     for (const int64_t* stride = strides_.begin(); const int64_t size : sizes_) {
-      const int64_t index = *tuple;
-      if (index < -size || index >= size) {
-        fail("the index ", index, " is outside an axis of the size ", size);
-      }
-      offset += (index < 0 ? index + size : index) * *stride++;
+      offset += checked(*tuple, size) * *stride++;
       tuple += tupleStride_;
     }
     return offset;
@@ -55,15 +60,20 @@ class Gatherer {
     const int64_t toStep = nest_.strides[0][-1];
     const int64_t fromStep = nest_.strides[1][-1];
     const int64_t indexStep = nest_.strides[2][-1];
-    const int64_t first = offsetOf(indices);
     if (indexStep == 0 && toStep == 1 && fromStep == 1) {
-      std::memcpy(to, from + first * kBytes, length * kBytes);
+      std::memcpy(to, from + offsetOf(indices) * kBytes, length * kBytes);
       return;
     }
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t offset = indexStep == 0 ? first : offsetOf(indices + i * indexStep);
-      std::memcpy(to + i * toStep * kBytes, from + (offset + i * fromStep) * kBytes, kBytes);
-    }
+    const auto each = [&](const auto& offsetAt) {
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t offset = offsetAt(indices + i * indexStep) + i * fromStep;
+        std::memcpy(to + i * toStep * kBytes, from + offset * kBytes, kBytes);
+      }
+    };
+    if (sizes_.rank() > 1) return each([&](const int64_t* tuple) { return offsetOf(tuple); });
+    each([size = *sizes_.begin(), stride = *strides_.begin()](const int64_t* index) {
+      return checked(*index, size) * stride;
+    });
   }
 
   LoopNest nest_;

@@ -45,7 +45,8 @@ struct Source {
   float weight;
 };
 
-HWY_INLINE void sumSources(std::span<const Source> sources, bool accumulates, float* out,
+template <size_t kSources>
+HWY_INLINE void sumSources(std::span<const Source, kSources> sources, bool accumulates, float* out,
                            int64_t channels) {
   forVectorsInFours(
       channels, [&]<size_t kCount>(int64_t c, auto lanes, std::array<Vec, kCount> sums) HWY_ATTR {
@@ -64,8 +65,8 @@ HWY_INLINE void sumSources(std::span<const Source> sources, bool accumulates, fl
 }
 
 // The outputs from `first` up to `last` of one map.
-void sampleSome(const GridSampling& how, std::span<const Tensor> t, int64_t map, int64_t first,
-                int64_t last) {
+HWY_FLATTEN void sampleSome(const GridSampling& how, std::span<const Tensor> t, int64_t map,
+                            int64_t first, int64_t last) {
   const auto start = [&](const Tensor& x) {
     return x.floats() + map / x.dims[1] * x.strides[0] + map % x.dims[1] * x.strides[1];
   };
@@ -101,22 +102,36 @@ void sampleSome(const GridSampling& how, std::span<const Tensor> t, int64_t map,
   const float* image = start(t[1]);
   const int64_t rowStride = t[1].strides[2];
   const int64_t pixelStride = t[1].strides[3];
-  const int64_t end = (linear ? 2 : 1) * count;
   const int64_t channels = t[0].dims[3];
   const Rows out = Rows{start(t[0]), t[0].strides[2]}.from(first, 0);
+  const float* outside = zeros(channels);
+  const auto sourceOf = [&](int64_t i, int64_t row, int64_t column) -> Source {
+    const int64_t offset = y.indices[row] * rowStride + x.indices[column] * pixelStride;
+    if ((y.indices[row] | x.indices[column]) < 0) return {outside, 0};
+    return {image + offset, y.weights[row] * x.weights[column] * weights[i]};
+  };
+  const auto bilinear = [&](int64_t i) {
+    return std::array{sourceOf(i, i, i), sourceOf(i, i, count + i), sourceOf(i, count + i, i),
+                      sourceOf(i, count + i, count + i)};
+  };
+  if (linear && points == 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      sumSources<4>(bilinear(i), how.accumulates, out.from(i, 0).data, channels);
+    }
+    return;
+  }
   auto* sources = scratch<Source>(Slot::kPointers, 4 * points);
   for (int64_t q = 0, i = 0; q < last - first; ++q) {
-    size_t used = 0;
+    Source* next = sources;
     for (; i < (q + 1) * points; ++i) {
-      for (int64_t row = i; row < end; row += count) {
-        for (int64_t column = i; column < end; column += count) {
-          if ((y.indices[row] | x.indices[column]) < 0) continue;
-          sources[used++] = {image + y.indices[row] * rowStride + x.indices[column] * pixelStride,
-                             y.weights[row] * x.weights[column] * weights[i]};
-        }
+      if (linear) {
+        next = std::ranges::copy(bilinear(i), next).out;
+      } else {
+        *next++ = sourceOf(i, i, i);
       }
     }
-    sumSources({sources, used}, how.accumulates, out.from(q, 0).data, channels);
+    sumSources<std::dynamic_extent>({sources, next}, how.accumulates, out.from(q, 0).data,
+                                    channels);
   }
 }
 

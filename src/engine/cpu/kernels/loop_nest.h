@@ -9,7 +9,7 @@
 
 namespace graft::engine::cpu {
 
-/// Axes that follow each other in every tensor are joined, and there are at least two.
+/// Axes that are contiguous in every tensor are merged. At least two remain.
 struct LoopNest {
   static constexpr size_t kMaxTensors = 4;
   using Pointers = std::array<void*, kMaxTensors>;
@@ -25,7 +25,7 @@ struct LoopNest {
 
   /// Puts an axis last but one.
   void makeRows(int64_t axis);
-  /// Where each tensor begins at place `index` of the axes before `axis`.
+  /// Each tensor's address at the flat `index` of the axes before `axis`.
   Pointers at(int64_t index, int64_t axis) const;
 
   /// A part of the last two axes.

@@ -109,7 +109,8 @@ void cast(std::span<const Tensor> tensors, const Threads& threads) {
       }
     });
   }
-  if (isInteger(tensors[0].type) && isInteger(tensors[1].type)) {
+  // Float32 holds any integer of one byte.
+  if (isInteger(tensors[0].type) && isInteger(tensors[1].type) && bytesOf(tensors[1].type) > 1) {
     return mapElements<int64_t, 1>(tensors, threads, [](auto x) { return x; });
   }
   mapElements<float, 1>(tensors, threads, [](auto x) { return x; });

@@ -17,7 +17,7 @@ namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
 
 // For each channel, the sum of term(value, channel) over the pixels. It takes eight pixels at a
-// time, so that the run is read in about its own order.
+// time, so that memory is read almost sequentially.
 template <class Term>
 HWY_INLINE void sumPixels(Rows pixels, int64_t count, int64_t channels, float* sums,
                           Prefetcher& prefetcher, const Term& term) {
@@ -41,7 +41,7 @@ HWY_INLINE void sumPixels(Rows pixels, int64_t count, int64_t channels, float* s
   for (; first < count; ++first) add.template operator()<1>(first);
 }
 
-// It fetches `coming` more pixels meanwhile.
+// It prefetches `coming` more pixels.
 void momentsOfRun(Rows pixels, int64_t count, int64_t coming, int64_t channels, Rows out) {
   const int64_t padded = roundUp(channels, kLanes);
   auto* means = scratch<float>(Slot::kSums, 2 * padded);
@@ -62,7 +62,7 @@ void momentsOfRun(Rows pixels, int64_t count, int64_t coming, int64_t channels, 
 }
 
 // `moments` has two rows for each run. The sums are about each group's first mean, in double.
-void linesOfImage(const Normalising& n, Rows moments, int64_t runs, Rows out) {
+void linesOfImage(const GroupNorm& n, Rows moments, int64_t runs, Rows out) {
   const auto channels = std::ssize(n.scale);
   const int64_t size = channels / n.groups;
   auto* origins = scratch<double>(Slot::kSums, 3 * channels);
@@ -123,8 +123,8 @@ void momentsOfRuns(const Tensor& out, const Tensor& in, const Threads& threads) 
                 });
 }
 
-void linesOfMoments(const Normalising& n, const Tensor& out, const Tensor& moments,
-                    const Threads& threads) {
+void affineOfMoments(const GroupNorm& n, const Tensor& out, const Tensor& moments,
+                     const Threads& threads) {
   threads.split(out.dims[0], moments.dims.part(1, 4).count(), [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
       GRAFT_SIMD_DISPATCH(linesOfImage)(

@@ -15,17 +15,17 @@ int64_t momentRuns(int64_t channels, int64_t pixels);
 /// From [N,C,pixels] to [N,runs,2,C]: each run's means, and its sums of squares about those.
 void momentsOfRuns(const Tensor& out, const Tensor& in, const Threads& threads);
 
-struct Normalising {
+struct GroupNorm {
   int64_t pixels;
   int64_t groups;
   float epsilon;
-  /// For each channel, what follows the standardisation.
+  /// For each channel, applied after the normalisation.
   std::span<const float> scale;
   std::span<const float> shift;
 };
 
-/// From those moments to [N,2,C]: the factor and the term that normalise each channel.
-void linesOfMoments(const Normalising& n, const Tensor& out, const Tensor& moments,
-                    const Threads& threads);
+/// From those moments to [N,2,C]: the scale and the shift that normalise each channel.
+void affineOfMoments(const GroupNorm& n, const Tensor& out, const Tensor& moments,
+                     const Threads& threads);
 
 }  // namespace graft::engine::cpu

@@ -1,6 +1,6 @@
-// Layers that read a few planes as they lie, such as a picture's. A vector holds pixels of one row,
-// so it is full with any number of channels. The sums are transposed as they are stored, or stay in
-// planes.
+// The NCHW convolution, for inputs with few channels such as a picture. A vector holds pixels of
+// one row, so it is full with any number of channels. The accumulators are stored as NCHW, or
+// transposed to NHWC.
 #include "engine/cpu/kernels/convolution.h"
 #include "engine/cpu/kernels/row_ranges.h"
 #include "support/simd.h"
@@ -16,12 +16,12 @@ HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
 
-// The sums of a tile take three quarters of the registers.
+// The accumulators of a tile take three quarters of the registers.
 constexpr int64_t kChannels = HWY_REGISTERS >= 32 ? 8 : 4;
 constexpr int64_t kMaxVectors = 3;
 
-// Copies of the input rows under the window, with their padding. With a stride, each phase
-// of the columns lies apart, so that each tap reads a dense run.
+// Padded copies of the input rows under the filter. With a stride, the columns are deinterleaved by
+// phase, so that each tap reads consecutive floats.
 class InputRows {
  public:
   InputRows(const Images& in, const Window& window)
@@ -86,14 +86,14 @@ class InputRows {
   int64_t pitch_;
   int64_t each_;
   float* data_;
-  /// The row in each slot, counted through all images.
+  /// The row in each slot, numbered across the batch.
   int64_t* held_;
 };
 
 // One row of outputs.
 struct Row {
   std::span<const float* const> terms;
-  /// Those of the first term.
+  /// From the first K on.
   const float* weights;
   const PackedWeights& strips;
   const float* bias;
@@ -123,8 +123,8 @@ HWY_INLINE void storeFour(const std::array<Vec, kChannels * kVectors>& sums,
   }
 }
 
-// One strip of channels, for some vectors of pixels. A row's last vector overlaps the one before.
-// Unless it writes planes, it fetches `parts` of the next row meanwhile.
+// The microkernel: one strip of output channels, for some vectors of pixels. A row's last vector
+// overlaps the one before. When it writes NHWC, it prefetches `parts` of the next row.
 template <size_t kVectors, bool kToPlanes = false, size_t kOutputs = kChannels>
 HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_t channel,
                                            std::array<PrefetchCursor, 2> parts) {
@@ -180,7 +180,7 @@ PrefetchCursor partOf(int64_t floats, int64_t parts, int64_t index, int64_t term
           static_cast<uintptr_t>(std::min<int64_t>(ceilDiv(bytes, terms), 64))};
 }
 
-// The rows are counted through all images. Each fetches the next one's inputs and outputs.
+// Rows are numbered across the batch. Each prefetches the next one's inputs and outputs.
 void convolveRows(const Convolution& c, const PackedWeights& strips, int64_t outputs, int64_t begin,
                   int64_t end) {
   const auto [y, x] = c.window;
@@ -204,7 +204,7 @@ void convolveRows(const Convolution& c, const PackedWeights& strips, int64_t out
     const auto [low, high] = y.tapsWithin(at % y.outputs, 0, in.height);
     const float** last = terms;
     for (int64_t tap = low; tap < high; ++tap) rows.pointAt(image, top + tap * y.dilation, last);
-    // Within a chain, there may be no input row at all.
+    // In a depth-first band there may be no input row at all.
     const int64_t coming = std::max<int64_t>(std::min(top + y.reach(), in.height - 1), 0);
     const Row row{.terms = {terms, last},
                   .weights = strips[0].floats() + low * perRow * kChannels,
@@ -263,7 +263,7 @@ void convolveRowsToPlanes(const NchwConvolution& c, const PackedWeights& strips,
         first += three ? 3 : 2;
       }
       const Rows done = row.out.from(channel, 0);
-      finish(rest, done, {}, done, std::min(kChannels, open), x.outputs);
+      applyEpilogue(rest, done, {}, done, std::min(kChannels, open), x.outputs);
     }
   }
 }
@@ -297,7 +297,7 @@ NchwConvolution partOf(NchwConvolution c, int64_t groups, int64_t group, int64_t
 
 }  // namespace
 
-// Long rows are cut, for the first cache and for the threads; those of many planes more finely.
+// Long rows are split, for L1 and for the threads; more finely with many channels.
 void convolveNchw(const NchwConvolution& c, const PackedWeights& strips, int64_t groups,
                   const Threads& threads) {
   const int64_t width = c.window.x.outputs;

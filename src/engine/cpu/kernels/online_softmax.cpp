@@ -80,13 +80,15 @@ void updateRows(const SoftmaxBlock& block, SoftmaxState* states) {
   (simd::hasBf16() ? updateWith<true> : updateWith<false>)(block, states);
 }
 
-void finishRows(const SoftmaxState* states, bool nanToZero, Rows sums, int64_t rows,
+void finishRows(const SoftmaxState* states, ZeroRows zeroRows, Rows sums, int64_t rows,
                 int64_t length) {
   for (int64_t r = 0; r < rows; ++r) {
-    if (nanToZero && !(states[r].total > 0)) {
+    const auto [max, total] = states[r];
+    const bool masked = max <= std::numeric_limits<float>::lowest() && !std::isnan(total);
+    if ((zeroRows == ZeroRows::kNaN && !(total > 0)) || (zeroRows == ZeroRows::kMasked && masked)) {
       std::fill_n(sums.from(r, 0).data, length, 0.0F);
     } else {
-      scaleRow(sums.from(r, 0).data, length, 1 / states[r].total);
+      scaleRow(sums.from(r, 0).data, length, 1 / total);
     }
   }
 }
@@ -102,9 +104,9 @@ void updateSoftmax(const SoftmaxBlock& block, SoftmaxState* states) {
   GRAFT_SIMD_DISPATCH(updateRows)(block, states);
 }
 
-void finishSoftmax(const SoftmaxState* states, bool nanToZero, Rows sums, int64_t rows,
+void finishSoftmax(const SoftmaxState* states, ZeroRows zeroRows, Rows sums, int64_t rows,
                    int64_t length) {
-  GRAFT_SIMD_DISPATCH(finishRows)(states, nanToZero, sums, rows, length);
+  GRAFT_SIMD_DISPATCH(finishRows)(states, zeroRows, sums, rows, length);
 }
 
 }  // namespace graft::engine::cpu

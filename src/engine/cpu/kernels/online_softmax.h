@@ -14,6 +14,13 @@ struct SoftmaxState {
   float total = 0;
 };
 
+/// Which rows give zeros.
+enum class ZeroRows : uint8_t {
+  kNone,
+  kNaN,     ///< those that would be NaN
+  kMasked,  ///< those whose scores are all the lowest float or less
+};
+
 struct SoftmaxBlock {
   /// They become e^(score + mask - max). Each row has room for whole cache lines.
   Rows scores;
@@ -31,7 +38,7 @@ struct SoftmaxBlock {
 };
 
 void updateSoftmax(const SoftmaxBlock& block, SoftmaxState* states);
-void finishSoftmax(const SoftmaxState* states, bool nanToZero, Rows sums, int64_t rows,
+void finishSoftmax(const SoftmaxState* states, ZeroRows zeroRows, Rows sums, int64_t rows,
                    int64_t length);
 
 }  // namespace graft::engine::cpu

@@ -57,7 +57,7 @@ struct Taps {
   float scale;
 };
 
-// First down the rows, into one row, and then along that.
+// Pooling is separable: first down the rows, into one row, and then along that.
 template <bool kMax>
 void poolWith(Pooling pooling, const Window& w, const Images& out, const Images& in, int64_t row) {
   const int64_t image = row / out.height;
@@ -69,8 +69,8 @@ void poolWith(Pooling pooling, const Window& w, const Images& out, const Images&
     fold<kMax>(in.at(image, down.first, x), w.y.dilation * in.rowStride, down.count,
                dense ? in.width * channels : channels, down.scale, folded + x * channels);
   }
-  // Whole windows that follow each other make one run, which fills vectors with any channels. With
-  // few of those, that is worth computing the windows between the outputs too.
+  // Consecutive windows without padding are one dense run, which fills vectors with any number of
+  // channels. With few channels, that repays computing the windows that the stride skips.
   const int64_t step = w.x.stride * channels;
   const bool direct = w.x.stride == 1 && out.pixelStride == channels;
   const int64_t lastWhole = w.x.outputsWithin(w.x.taps - 1, in.width).second;
@@ -117,7 +117,7 @@ void pool(Pooling pooling, const Window& window, const Epilogue& epilogue, const
     for (int64_t row = begin; row < end; ++row) {
       GRAFT_SIMD_DISPATCH(poolRow)(pooling, window, out, in, row);
       const Rows done{out.at(row / out.height, row % out.height, 0), out.pixelStride};
-      finish(epilogue, done, {}, done, out.width, out.channels);
+      applyEpilogue(epilogue, done, {}, done, out.width, out.channels);
     }
   });
 }

@@ -10,7 +10,7 @@ using Cell = Recurrence::Cell;
 using Kind = Activation::Kind;
 
 void activate(Kind kind, Rows from, Rows to, int64_t rows, int64_t length) {
-  finish({{kind}}, from, {}, to, rows, length);
+  applyEpilogue({{kind}}, from, {}, to, rows, length);
 }
 
 // One direction, for some sequences of the batch.

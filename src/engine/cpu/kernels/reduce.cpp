@@ -17,11 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
 namespace {
 
-// Long sums go in stretches of this many vectors, which keeps their error small.
-constexpr int64_t kStretch = 256;
+// Long sums are accumulated in blocks of this many vectors, which keeps their error small.
+constexpr int64_t kSumBlock = 256;
 
 // One dense line. Its lanes are combined at the end.
-struct Along {
+struct DenseLine {
   const float* from;
   float* to;
   int64_t length;
@@ -40,7 +40,7 @@ struct Along {
 
 // A line in each lane.
 template <class Lanes>
-struct Across {
+struct StridedLines {
   const float* from;
   float* to;
   int64_t length;
@@ -62,9 +62,9 @@ struct Across {
 template <class Line, class Term>
 HWY_INLINE Vec sumOf(const Line& line, const Term& term) {
   Vec sum = splat(0);
-  for (int64_t first = 0; first < line.vectors(); first += kStretch) {
+  for (int64_t first = 0; first < line.vectors(); first += kSumBlock) {
     Vec part = splat(0);
-    line.each(first, kStretch, [&](const float* from, int64_t at, auto lanes) HWY_ATTR {
+    line.each(first, kSumBlock, [&](const float* from, int64_t at, auto lanes) HWY_ATTR {
       part = hn::Add(part, lanes.keep(term(lanes.load(from), at, lanes), 0));
     });
     sum = hn::Add(sum, part);
@@ -128,16 +128,16 @@ HWY_INLINE void apply(Reduction operation, float epsilon, const Line& line) {
 }
 
 // Pooling over a large map reads it once, pixel after pixel.
-void sumAcross(const Across<FullVector>& line, int64_t count, float divisor) {
+void sumColumns(const StridedLines<FullVector>& line, int64_t count, float divisor) {
   constexpr int64_t kLimit = 1024;
   for (int64_t done = 0; done < count; done += kLimit) {
     const int64_t width = std::min(kLimit, count - done);
     std::array<Vec, kLimit / kLanes> sums;
     std::array<Vec, kLimit / kLanes> parts;
     std::fill_n(sums.begin(), ceilDiv(width, kLanes), splat(0));
-    for (int64_t first = 0; first < line.length; first += kStretch) {
+    for (int64_t first = 0; first < line.length; first += kSumBlock) {
       std::fill_n(parts.begin(), ceilDiv(width, kLanes), splat(0));
-      const int64_t last = std::min(first + kStretch, line.length);
+      const int64_t last = std::min(first + kSumBlock, line.length);
       for (int64_t row = first; row < last; row += 8) {
         const int64_t rows = std::min<int64_t>(8, last - row);
         forVectors(width, [&](int64_t i, auto lanes) HWY_ATTR {
@@ -166,15 +166,15 @@ void applyToLines(Reduction operation, float epsilon, const LoopNest& nest,
     const int64_t fromStep = nest.strides[0][-1];
     const int64_t toStep = nest.strides[1][-1];
     for (int64_t i = 0; i < count; ++i) {
-      apply(operation, epsilon, Along{at[0] + i * fromStep, at[1] + i * toStep, length});
+      apply(operation, epsilon, DenseLine{at[0] + i * fromStep, at[1] + i * toStep, length});
     }
   } else if (operation == Reduction::kSum || operation == Reduction::kMean) {
-    sumAcross({at[0], at[1], length, fromStride}, count,
-              operation == Reduction::kSum ? 1 : static_cast<float>(length));
+    sumColumns({at[0], at[1], length, fromStride}, count,
+               operation == Reduction::kSum ? 1 : static_cast<float>(length));
   } else {
     forVectors(count, [&]<class Lanes>(int64_t i, Lanes lanes) HWY_ATTR {
       apply(operation, epsilon,
-            Across<Lanes>{at[0] + i, at[1] + i, steps[0], steps[1], steps[2], lanes});
+            StridedLines<Lanes>{at[0] + i, at[1] + i, steps[0], steps[1], steps[2], lanes});
     });
   }
 }

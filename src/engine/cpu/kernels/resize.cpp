@@ -19,7 +19,7 @@ HWY_INLINE Vec mix(Vec a, Vec b, Vec share) {
   return madd(share, b, hn::Mul(hn::Sub(splat(1), share), a));
 }
 
-// It fetches the next row's outputs meanwhile, which may be a slice of a Concat.
+// It prefetches the next row's outputs, which may be a slice of a Concat.
 void resizeRow(const Resizing& r, const Epilogue& epilogue, std::span<const Tensor> tensors,
                int64_t row) {
   const Images in(tensors[1]);
@@ -52,10 +52,10 @@ void resizeRow(const Resizing& r, const Epilogue& epilogue, std::span<const Tens
       lanes.store(other == nullptr ? value : hn::Add(value, lanes.load(other + c)), to + c);
     });
   }
-  finish(epilogue, out, {}, out, std::ssize(r.xs), channels);
+  applyEpilogue(epilogue, out, {}, out, std::ssize(r.xs), channels);
 }
 
-// The two input rows that were last resized along their length. Neighbouring outputs share them.
+// A cache of the last two horizontally resized input rows, which neighbouring output rows share.
 class Stretched {
  public:
   Stretched(const Resizing& r, int64_t width)
@@ -76,7 +76,7 @@ class Stretched {
     }
   }
 
-  // What it has made of the row `kept` stays. It fetches the row `next` meanwhile.
+  // It does not evict the row `kept`, and it prefetches the row `next`.
   const float* of(const float* row, const float* kept, const float* next) {
     if (row != rows_[0] && row != rows_[1]) {
       const int64_t slot = rows_[0] == kept ? 1 : 0;
@@ -90,7 +90,7 @@ class Stretched {
   float* seconds() const { return data_ + 2 * pitch_; }
   float* shares() const { return data_ + 3 * pitch_; }
 
-  // Where a row grows, one vector holds the inputs of a vector of outputs.
+  // When upsampling, one vector holds the inputs of a vector of outputs.
   void permute(const float* row, float* to) const {
     const bool blend = r_.blend;
     for (int64_t i = 0; i < pitch_; i += kLanes) {
@@ -138,10 +138,10 @@ class Stretched {
   std::array<const float*, 2> rows_{};
 };
 
-// The rows are counted through all planes.
+// Rows are numbered across all planes.
 void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tensor& out,
                         const Tensor& in, int64_t begin, int64_t end) {
-  constexpr int64_t kBand = 2048;  // floats, which the first cache holds for the epilogue
+  constexpr int64_t kBand = 2048;  // floats, which L1 holds for the epilogue
   Stretched stretched(r, in.dims[3]);
   const bool blend = r.blend;
   const int64_t height = out.dims[2];
@@ -170,7 +170,7 @@ void resizeRowsOfPlanes(const Resizing& r, const Epilogue& epilogue, const Tenso
                     to + i);
       });
     }
-    finish(epilogue, band, {}, band, rows, width);
+    applyEpilogue(epilogue, band, {}, band, rows, width);
   }
 }
 

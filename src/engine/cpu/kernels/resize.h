@@ -8,7 +8,7 @@
 
 namespace graft::engine::cpu {
 
-/// Where an output lies along one axis: `share` of the way from one input to another.
+/// The position of an output along one axis: `share` of the way from one input to another.
 struct Sample {
   int64_t first;
   int64_t second;

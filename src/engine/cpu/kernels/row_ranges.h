@@ -1,4 +1,4 @@
-// Threads share rows that are counted through all images, and kernels work within one image.
+// Threads split the rows of a whole batch, but kernels work within one image.
 #pragma once
 
 #include <algorithm>

@@ -1,5 +1,5 @@
-// Depthwise layers with a few channels, such as a filter on a picture. A vector holds several
-// pixels of a row. With a stride, the outputs between are computed too, and left behind.
+// Depthwise convolution with few channels, such as a filter on a picture. A vector holds several
+// pixels of a row. With a stride, the skipped outputs are computed too, and dropped.
 #include "engine/cpu/kernels/convolution.h"
 #include "engine/cpu/kernels/row_ranges.h"
 #include "support/simd.h"
@@ -43,8 +43,8 @@ class Band {
       const auto [low, high] = y.tapsWithin(row, 0, c_.in.height);
       sum(low < high ? inputs + (y.input(row, low) - top) * pitch_ : inputs, low, high, sums);
       const int64_t pixel = (image * y.outputs + row) * x.outputs;
-      finish(c_.out.whole, {sums, x.stride * channels_}, c_.out.residual.from(pixel, 0),
-             c_.out.rows.from(pixel, 0), x.outputs, channels_);
+      applyEpilogue(c_.out.whole, {sums, x.stride * channels_}, c_.out.residual.from(pixel, 0),
+                    c_.out.rows.from(pixel, 0), x.outputs, channels_);
     }
   }
 
@@ -53,7 +53,7 @@ class Band {
     const int64_t before = std::min(c_.window.x.before * channels_, pitch_);
     const int64_t pixels = std::min((pitch_ - before) / channels_, c_.in.width);
     std::fill_n(to, before, 0.0F);
-    finish({}, {from, c_.in.pixelStride}, {}, {to + before, channels_}, pixels, channels_);
+    applyEpilogue({}, {from, c_.in.pixelStride}, {}, {to + before, channels_}, pixels, channels_);
     std::fill(to + before + pixels * channels_, to + pitch_, 0.0F);
   }
 
@@ -94,7 +94,7 @@ class Band {
   std::array<int32_t, kLanes> channelOf_;
 };
 
-// The rows are counted through all images.
+// Rows are numbered across the batch.
 void convolveBands(const Convolution& c, const float* taps, int64_t begin, int64_t end) {
   constexpr int64_t kRows = 32;
   const Band band(c, taps);

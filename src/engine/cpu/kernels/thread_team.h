@@ -1,5 +1,5 @@
-// Threads that stay together for a whole run. Handing each layer to ORT's pool anew costs several
-// microseconds, which is as long as many layers of a small network take.
+// A fork-join team that lasts for a whole run. A parallel loop of ORT's for each layer would cost
+// several microseconds, as much as many layers of a small network take.
 #pragma once
 
 #include <array>
@@ -45,8 +45,8 @@ class ThreadTeam {
  private:
   static constexpr int64_t kMaxQueues = 32;
 
-  /// A range of tasks. Its owner takes them from the front, and others from the back. So a thread
-  /// has about the same pixels in each layer, and finds them in its cache.
+  /// A work-stealing range of tasks: its owner takes them from the front, and others from the back.
+  /// So a thread has about the same pixels in each layer, and finds them in its cache.
   struct alignas(64) Queue {
     std::atomic<uint64_t> range = 0;
 

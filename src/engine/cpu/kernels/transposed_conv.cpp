@@ -1,4 +1,4 @@
-// Transposed convolutions in which each output adds up what its inputs send to it.
+// Transposed convolution as a gather: each output sums the inputs that reach it.
 #include "engine/cpu/kernels/convolution.h"
 #include "support/simd.h"
 
@@ -91,7 +91,7 @@ void addUp(const Alike& run, const Convolution& c, const TransposedLayout& how) 
   }
 }
 
-// The rows are counted through all images.
+// Rows are numbered across the batch.
 void spreadRow(const Convolution& c, const TransposedLayout& how, int64_t row) {
   const Images in = c.in;
   const Window w = c.window;
@@ -101,7 +101,7 @@ void spreadRow(const Convolution& c, const TransposedLayout& how, int64_t row) {
     *terms++ = {in.at(row / w.y.outputs, y, 0), tap * w.x.taps};
   });
   const Rows out = c.out.rows.from(row * w.x.outputs, 0);
-  // A run's pixels stay in the first cache while it goes through their channels.
+  // A run's pixels stay in L1 while it goes through their channels.
   const int64_t longest = roundUp(ceilDiv(1024, in.channels), 4);
   for (int64_t phase = 0; phase < w.x.stride; ++phase) {
     for (int64_t output = phase; output < w.x.outputs;) {
@@ -120,8 +120,8 @@ void spreadRow(const Convolution& c, const TransposedLayout& how, int64_t row) {
       output += count * w.x.stride;
     }
   }
-  finish(c.out.whole, out, c.out.residual.from(row * w.x.outputs, 0), out, w.x.outputs,
-         how.outputs);
+  applyEpilogue(c.out.whole, out, c.out.residual.from(row * w.x.outputs, 0), out, w.x.outputs,
+                how.outputs);
 }
 
 }  // namespace

@@ -22,11 +22,11 @@ constexpr float kB = 1.5F;
 constexpr float kA2 = kA * kA;
 constexpr float kB2 = kB * kB;
 constexpr int64_t kTile = 4;
-// The output channels that are summed at a time.
-constexpr int64_t kStretch = 64;
+// NC: the output channels between two output transforms.
+constexpr int64_t kNC = 64;
 // Either stride has this many different weights along an axis.
 constexpr int64_t kWeights = 6;
-// Inputs this large, as in a mask, would drown the other outputs of their tile in rounding errors.
+// Inputs this large, as in a mask, would swamp the other outputs of their tile with rounding error.
 constexpr float kOutlier = 0x1p26F;
 
 template <int kStride>
@@ -149,7 +149,8 @@ void untransformFilters(const PackedWeights& weights, int64_t stride, const Pack
 struct Points {
   Points(Slot slot, int64_t points, int64_t tiles, int64_t channels)
       : pitch(roundUp(channels, kLanes)),
-        // An odd number of lines, or the points of a tile would share a few sets of the cache.
+        // An odd number of cache lines, so that the points of a tile fall into different cache
+        // sets.
         stride((ceilDiv(tiles * pitch, kLineFloats) | 1) * kLineFloats),
         data(scratch<float>(slot, points * stride)) {}
 
@@ -178,8 +179,8 @@ class Block {
       transformInput(tileAt(i), padding, inputs.data + i * inputs.pitch, inputs.stride);
       if (hasOutlier(inputs.data + i * inputs.pitch, inputs)) return false;
     }
-    for (int64_t column = begin; column < end; column += kStretch) {
-      const int64_t columns = std::min(kStretch, end - column);
+    for (int64_t column = begin; column < end; column += kNC) {
+      const int64_t columns = std::min(kNC, end - column);
       const Points sums(Slot::kOutputs, kPoints, count_, columns);
       const auto weightsOf = [&](int64_t point) {
         const auto own = [](int64_t i) { return std::min(i, kWeights - 1); };
@@ -187,8 +188,7 @@ class Block {
       };
       GemmArgs args{.a = rows, .m = count_, .kc = c_.in.channels};
       Prefetcher prefetcher(kPoints * ceilDiv(count_, kMR) * ceilDiv(columns, gemmConfig().nr));
-      if (c_.isLarge(weights.shape.n))
-        addNext(prefetcher, column, columns, column + kStretch >= end);
+      if (c_.isLarge(weights.shape.n)) addNext(prefetcher, column, columns, column + kNC >= end);
       args.prefetcher = prefetcher.ifAny();
       for (int64_t point = 0; point < kPoints; ++point) {
         args.aOffset = point * inputs.stride;
@@ -402,8 +402,8 @@ PackedWeights directWeights(const PackedWeights& winograd, int64_t stride) {
   return weights;
 }
 
-// A block's transformed inputs and sums stay in the second cache while the weights go by. Where
-// there are fewer blocks than threads, several transform the same inputs and share the weights.
+// A block's transformed inputs and sums stay in L2 while the weights stream by. With fewer blocks
+// than threads, several threads transform the same inputs and split the output channels.
 bool convolveByWinograd(const Convolution& c, const PackedWeights& weights,
                         const Threads& threads) {
   const int64_t tiles = c.in.count * winogradTiles(c.window.y) * winogradTiles(c.window.x);

@@ -8,16 +8,16 @@ namespace {
 class Amx final : public Method {
  public:
   Amx(const Weights& weights, const KernelOptions& options)
-      : form_(weights.form()), emulated_(options.bf16 != KernelOptions::Bf16::kAmx) {
-    const int64_t taps = form_.taps().count();
-    const int64_t length = roundUp(form_.inputs(), kAmxK);
+      : shape_(weights.shape()), emulated_(options.bf16 != KernelOptions::Bf16::kAmx) {
+    const int64_t taps = shape_.taps().count();
+    const int64_t length = roundUp(shape_.inputs(), kAmxK);
     const int64_t k = taps * length;
-    strips_ = PackedWeights(options.gemmConfig(), ceilDiv(form_.outputs(), kAmxRows), k, kAmxRows);
+    strips_ = PackedWeights(options.gemmConfig(), ceilDiv(shape_.outputs(), kAmxRows), k, kAmxRows);
     bias_ = Floats(strips_.count * kAmxRows);
     std::ranges::copy(weights.bias(), bias_.data());
     const Floats columns(kAmxRows * k);
     for (int64_t strip = 0; strip < strips_.count; ++strip) {
-      const int64_t count = std::min(kAmxRows, form_.outputs() - strip * kAmxRows) * taps;
+      const int64_t count = std::min(kAmxRows, shape_.outputs() - strip * kAmxRows) * taps;
       for (int64_t i = 0; i < count; ++i) {
         weights.writeLine(strip * kAmxRows + i / taps, i % taps, columns.data() + i * length);
       }
@@ -29,16 +29,16 @@ class Amx final : public Method {
   void add(Planner& p, Layer layer) const override {
     layer.add(p,
               {.method = "AMX, bfloat16",
-               .flops = layer.flopsWith(form_.inputs()),
+               .flops = layer.flopsWith(shape_.inputs()),
                .bf16Tensors = 0b11,
                .weights = strips_.all()},
               bias_, [this](const Convolution& c, const Threads& threads) {
-                convolveAmx(c, strips_, form_.outputs(), emulated_, threads);
+                convolveAmx(c, strips_, shape_.outputs(), emulated_, threads);
               });
   }
 
  private:
-  FilterShape form_;
+  FilterShape shape_;
   bool emulated_;
   PackedWeights strips_;
   Floats bias_;

@@ -1,5 +1,5 @@
-// Transposed convolutions with few outputs, which would fill little of a vector. A 1x1 convolution
-// gives what each input pixel sends through each tap, and then the outputs add that up.
+// Transposed convolution as GEMM and col2im, for so few output channels that they would fill little
+// of a vector. A 1x1 convolution gives each input pixel's contribution through each tap.
 #include "engine/cpu/layers/method.h"
 
 namespace graft::engine::cpu {
@@ -7,8 +7,8 @@ namespace {
 
 // Within a group, the outputs go by tap and then by channel.
 Weights weightsOfTaps(const Weights& weights) {
-  const Dims& d = weights.form().view.dims;
-  const int64_t taps = weights.form().taps().count();
+  const Dims& d = weights.shape().view.dims;
+  const int64_t taps = weights.shape().taps().count();
   const View view = View::plain({d[0], taps * d[1], 1, 1, d[4]});
   std::vector<float> numbers(view.dims.count());
   for (int64_t column = 0; column < d[0] * taps * d[1]; ++column) {
@@ -21,9 +21,9 @@ Weights weightsOfTaps(const Weights& weights) {
 class Col2Im final : public Method {
  public:
   Col2Im(const Weights& weights, const KernelOptions& options)
-      : how_{.outputs = weights.form().outputs(), .groups = weights.form().groups()},
+      : how_{.outputs = weights.shape().outputs(), .groups = weights.shape().groups()},
         bias_(how_.outputs),
-        product_(makeDense(weightsOfTaps(weights), options)) {
+        gemm_(makeDense(weightsOfTaps(weights), options)) {
     std::ranges::copy(weights.bias(), bias_.data());
   }
 
@@ -31,9 +31,9 @@ class Col2Im final : public Method {
     const Dims& in = layer.x.dims;
     const View sent =
         p.fresh({in[0], layer.window.taps() * how_.outputs, in[2], in[3]}, channelsLastOrder());
-    product_->add(p, {.x = layer.x,
-                      .window = {{.outputs = in[2]}, {.outputs = in[3]}},
-                      .out = matrixOf(p, sent, channelsLastOrder())});
+    gemm_->add(p, {.x = layer.x,
+                   .window = {{.outputs = in[2]}, {.outputs = in[3]}},
+                   .out = matrixOf(p, sent, channelsLastOrder())});
     layer.x = sent;
     p.add({"col2im", 0,
            [this, layer](std::span<const Tensor> t, const Threads& threads) {
@@ -45,7 +45,7 @@ class Col2Im final : public Method {
  private:
   TransposedLayout how_;
   Floats bias_;
-  std::unique_ptr<Method> product_;
+  std::unique_ptr<Method> gemm_;
 };
 
 }  // namespace

@@ -12,11 +12,11 @@ void Filter::pack(const Node& node, KernelOptions options) {
   using Algorithm = KernelOptions::Algorithm;
   using Bf16 = KernelOptions::Bf16;
   const Weights weights = std::exchange(weights_, std::nullopt).value();
-  const int64_t groups = form_.groups();
-  if (!node.bf16 || groups > 1 || form_.transposed) options.bf16 = Bf16::kNone;
-  if (form_.transposed) {
-    method_ = makeTransposed(weights, stepsOf(node, form_.ownTaps()), options);
-  } else if (suitsDepthwise(form_)) {
+  const int64_t groups = shape_.groups();
+  if (!node.bf16 || groups > 1 || shape_.transposed) options.bf16 = Bf16::kNone;
+  if (shape_.transposed) {
+    method_ = makeTransposed(weights, stepsOf(node, shape_.ownTaps()), options);
+  } else if (suitsDepthwise(shape_)) {
     method_ = makeDepthwise(weights);
   } else if (options.bf16 == Bf16::kAmx ||
              (options.bf16 != Bf16::kNone && options.algorithm == Algorithm::kAmx)) {
@@ -27,19 +27,19 @@ void Filter::pack(const Node& node, KernelOptions options) {
   const bool bf16 = options.bf16 != Bf16::kNone;
   const bool mayBeFloat = !bf16 || (options.bf16 == Bf16::kVectors && !options.forceBf16 &&
                                     options.algorithm != Algorithm::kAmx);
-  if (form_.rank > 2 && mayBeFloat && options.algorithm != Algorithm::kWinograd) {
-    packForPlanes(weights, stepsOf(node, form_.ownTaps()), bf16);
+  if (shape_.rank > 2 && mayBeFloat && options.algorithm != Algorithm::kWinograd) {
+    packForPlanes(weights, stepsOf(node, shape_.ownTaps()), bf16);
   }
 }
 
 // The NCHW kernel keeps all rows under its window, which a wide dilation makes too many.
 void Filter::packForPlanes(const Weights& weights, const Window& window, bool bf16) {
-  copiesToPlanes_ = form_.groups() == 1 && window.y.dilation <= 2 &&
-                    form_.outputs() <= kFewChannels &&
-                    (form_.transposed ? transposedRepaysPlanes(form_, window)
-                                      : repaysPlanes(form_, window, bf16));
-  if (form_.inputs() > kFewChannels && !copiesToPlanes_) return;
-  nchw_ = form_.transposed ? makeTransposedNchw(weights, window) : makeNchw(weights);
+  copiesToPlanes_ = shape_.groups() == 1 && window.y.dilation <= 2 &&
+                    shape_.outputs() <= kFewChannels &&
+                    (shape_.transposed ? transposedRepaysPlanes(shape_, window)
+                                       : repaysPlanes(shape_, window, bf16));
+  if (shape_.inputs() > kFewChannels && !copiesToPlanes_) return;
+  nchw_ = shape_.transposed ? makeTransposedNchw(weights, window) : makeNchw(weights);
 }
 
 Method::Result Filter::nchwResult(const Planner& p, const View& x, const Window& window) const {
@@ -50,8 +50,8 @@ Method::Result Filter::nchwResult(const Planner& p, const View& x, const Window&
 
 View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& dims,
                    const Dims& order) const {
-  if (x.dims[1] != form_.inputs()) {
-    fail("its input has ", x.dims[1], " channels, and its weights take ", form_.inputs());
+  if (x.dims[1] != shape_.inputs()) {
+    fail("its input has ", x.dims[1], " channels, and its weights take ", shape_.inputs());
   }
   if (x.type != kFloat32) fail("it has integers where float32 belongs");
   if (x.dims.count() == 0 && dims.count() > 0) fail("its input has the shape ", x.dims.shape());
@@ -63,7 +63,7 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   Layer layer{.x = x, .window = window, .epilogue = node.epilogue};
   if (nchw != Method::Result::kNone && x.strides[3] != 1) layer.x = p.arranged(x, plainOrder(4));
   layer.out = toPlanes
-                  ? p.reshaped(out, {dims[0], form_.outputs(), window.y.outputs, window.x.outputs})
+                  ? p.reshaped(out, {dims[0], shape_.outputs(), window.y.outputs, window.x.outputs})
                   : matrixOf(p, out, order);
   // A residual that broadcasts takes a step of its own, with what follows it.
   std::optional<View> apart;
@@ -79,12 +79,12 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
     }
   }
   if (dims.count() > 0) method.add(p, layer);
-  return apart ? combined(p, Operation::kAdd, {out, *apart}, later) : out;
+  return apart ? elementWise(p, Operation::kAdd, {out, *apart}, later) : out;
 }
 
 View Filter::applyToRows(Planner& p, View a) const {
   Dims dims = a.dims;
-  dims[-1] = form_.outputs();
+  dims[-1] = shape_.outputs();
   const int64_t count = a.rank() > 2 ? dims[0] : 1;
   const int64_t rows = dims.part(a.rank() > 2 ? 1 : 0, a.rank() - 1).count();
   const Dims images = {count, 1, rows, a.dims[-1]};

@@ -1,4 +1,4 @@
-// A node's weights through their life: gathered, folded, packed for a method, and applied.
+// A node's constant weights: scales and biases are folded in, then they are packed for a Method.
 #pragma once
 
 #include "engine/cpu/layers/method.h"
@@ -7,9 +7,9 @@ namespace graft::engine::cpu {
 
 class Filter {
  public:
-  explicit Filter(Weights weights) : form_(weights.form()), weights_(std::move(weights)) {}
+  explicit Filter(Weights weights) : shape_(weights.shape()), weights_(std::move(weights)) {}
 
-  const FilterShape& form() const { return form_; }
+  const FilterShape& shape() const { return shape_; }
 
   /// These two come before pack(). See Weights.
   std::shared_ptr<Filter> part(int64_t first, int64_t count, bool withBias) const;
@@ -19,12 +19,12 @@ class Filter {
   /// Chooses the method, and lets go of the original weights.
   void pack(const Node& node, KernelOptions options);
 
-  /// Whether it takes these images as they lie, since it works on planes.
+  /// Whether an NCHW kernel takes these images without a copy to NHWC.
   bool takesPlanes(const Planner& p, const View& x, const Window& window) const {
     return nchwResult(p, x, window) != Method::Result::kNone;
   }
-  /// Adds the layer with its node's epilogue. Any other `x` has dense channels, and the output has
-  /// `dims`. Unless it is planes, it has `order`.
+  /// Adds the layer with its node's epilogue. Unless takesPlanes(), `x` has dense channels. The
+  /// output has `dims`; and `order`, unless it is NCHW.
   View apply(Planner& p, const View& x, const Window& window, const Dims& dims,
              const Dims& order) const;
   /// As a MatMul, along the last axis.
@@ -34,7 +34,7 @@ class Filter {
   void packForPlanes(const Weights& weights, const Window& window, bool bf16);
   Method::Result nchwResult(const Planner& p, const View& x, const Window& window) const;
 
-  FilterShape form_;
+  FilterShape shape_;
   std::optional<Weights> weights_;
   std::unique_ptr<Method> method_;
   /// May be null.

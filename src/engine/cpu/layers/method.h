@@ -1,4 +1,5 @@
-// The ways to compute a layer. Each holds the weights in the form that its kernel takes.
+// The algorithms for a layer. Each holds the weights in the layout that its kernel takes. Planes
+// are the channels of an NCHW tensor, and pixels those of an NHWC one.
 #pragma once
 
 #include "engine/cpu/kernels/convolution.h"
@@ -40,7 +41,7 @@ struct Layer {
   Epilogue epilogue;
 
   bool writesPlanes() const { return out.rank() == 4; }
-  /// Where each output reads its own pixel alone, all pixels of an image make one row.
+  /// A 1x1 convolution of stride 1 sees all pixels of an image as one row.
   Layer flattened() const;
   /// Adds its step, with a kernel that can compute any rows of the output alone.
   void add(Planner& p, KernelCall call, const Floats& bias, const Convolver& convolve) const;
@@ -65,7 +66,7 @@ class Method {
   virtual bool takesResidual() const { return true; }
 
   enum class Result : uint8_t { kNone, kPixels, kPlanes };
-  /// What it makes of images whose rows are dense, if it takes them as they lie.
+  /// The layout of its output for an NCHW input; kNone if it does not take that.
   virtual Result resultOfPlanes(const Window& /*window*/, bool /*leavesEngine*/) const {
     return Result::kNone;
   }
@@ -80,20 +81,20 @@ std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& win
 std::unique_ptr<Method> makeNchw(const Weights& weights);
 std::unique_ptr<Method> makeTransposedNchw(const Weights& weights, const Window& window);
 std::unique_ptr<Method> makeCol2Im(const Weights& weights, const KernelOptions& options);
-bool suitsDepthwise(const FilterShape& form);
+bool suitsDepthwise(const FilterShape& shape);
 std::unique_ptr<Method> makeDepthwise(const Weights& weights);
 /// In bfloat16, for a layer without groups.
 std::unique_ptr<Method> makeAmx(const Weights& weights, const KernelOptions& options);
 
-/// Costs, in lanes of multiply-adds: of a planar term with this many outputs, and of copying a
-/// number into planes.
+/// Costs, in FMA lanes: of one K step of the NCHW kernel with this many outputs, and of transposing
+/// an element to NCHW.
 inline int64_t nchwLanes(int64_t columns) { return roundUp(columns, nchwStripChannels() / 2); }
 inline constexpr int64_t kCopyLanes = 128;
 
 /// For a layer with a few outputs and no groups: whether planes are worth a copy of its input.
 /// Planes are float32, and `bf16` says whether the GEMM convolution is not.
-bool repaysPlanes(const FilterShape& form, const Window& window, bool bf16);
-bool transposedRepaysPlanes(const FilterShape& form, const Window& window);
+bool repaysPlanes(const FilterShape& shape, const Window& window, bool bf16);
+bool transposedRepaysPlanes(const FilterShape& shape, const Window& window);
 
 /// With a row for each pixel; `order` ends with the axis of the channels. It may be a copy.
 View matrixOf(Planner& p, const View& tensor, const Dims& order);

@@ -1,7 +1,7 @@
-// Transposed convolutions as ordinary ones. Along an axis of stride s, the places of the output and
-// its padding fall into cells of s phases. Without a dilation, phase r of cell q is the sum of
-// input q - t times tap r + s t. So a convolution with a channel for each phase gives the cells,
-// and copies interleave them.
+// Transposed convolution by sub-pixel decomposition. Along an axis of stride s, the positions of
+// the padded output fall into cells of s phases. Without a dilation, phase r of cell q is the sum
+// of input q - t times tap r + s t. So an ordinary convolution with a channel for each phase gives
+// the cells, and copies interleave them.
 #include <functional>
 #include <numeric>
 
@@ -58,7 +58,7 @@ std::vector<Cut> cutsOf(const WindowAxis& s) {
   return {together, {Phases::of(s, 0, longer), Phases::of(s, longer, phases - longer)}};
 }
 
-// The lanes that a term of a product takes. With one vector, it waits for its loads.
+// The FMA lanes of one K step of a GEMM. With one vector per row, it is bound by loads.
 int64_t denseLanes(int64_t columns) {
   return std::max(roundUp(columns, vectorFloats()), 2 * vectorFloats());
 }
@@ -70,14 +70,14 @@ struct Cuts {
   int64_t lanes = INT64_MAX;
 };
 
-Cuts cheapestCuts(const FilterShape& form, const Window& window, int64_t (*lanesFor)(int64_t)) {
+Cuts cheapestCuts(const FilterShape& shape, const Window& window, int64_t (*lanesFor)(int64_t)) {
   Cuts best;
   for (const Cut& down : cutsOf(window.y)) {
     for (const Cut& across : cutsOf(window.x)) {
       int64_t lanes = 0;
       for (const Phases& y : down) {
         for (const Phases& x : across) {
-          lanes += y.taps * x.taps * lanesFor(y.count * x.count * form.view.dims[1]);
+          lanes += y.taps * x.taps * lanesFor(y.count * x.count * shape.view.dims[1]);
         }
       }
       if (lanes < best.lanes) best = {down, across, lanes};
@@ -86,11 +86,12 @@ Cuts cheapestCuts(const FilterShape& form, const Window& window, int64_t (*lanes
   return best;
 }
 
-// As Cuts::lanes. Its products are stored, so they must be few beside the input, and more than two
-// for each count double. Adding one vector of them takes about as long as eight multiply-adds.
-int64_t scatteringLanes(const FilterShape& form, const Window& window) {
-  const int64_t outputs = form.view.dims[1];
-  const int64_t inputs = form.view.dims[4];
+// The cost of col2im, as Cuts::lanes. The GEMM's results are stored, so they must be few beside the
+// input, and more than two for each input count double. Adding one vector of them costs about eight
+// FMAs.
+int64_t scatteringLanes(const FilterShape& shape, const Window& window) {
+  const int64_t outputs = shape.view.dims[1];
+  const int64_t inputs = shape.view.dims[4];
   const int64_t sums = window.taps() * 8 * roundUp(outputs, vectorFloats());
   const int64_t stored = window.taps() * outputs;
   if (stored > 4 * inputs) return INT64_MAX;
@@ -99,7 +100,7 @@ int64_t scatteringLanes(const FilterShape& form, const Window& window) {
 
 // Within a group, the outputs go by phase and then by channel.
 Weights weightsOfPhases(const Weights& weights, const Phases& y, const Phases& x) {
-  const Dims& d = weights.form().view.dims;
+  const Dims& d = weights.shape().view.dims;
   const int64_t phases = y.count * x.count;
   const View view = View::plain({d[0], phases * d[1], y.taps, x.taps, d[4]});
   std::vector<float> numbers(view.dims.count());
@@ -167,7 +168,7 @@ class Transposed : public Method {
   using Maker = std::function<std::unique_ptr<Method>(const Weights&)>;
 
   Transposed(const Weights& weights, const Cuts& cuts, const Maker& make)
-      : groups_(weights.form().groups()), bias_({weights.form().outputs()}, weights.bias()) {
+      : groups_(weights.shape().groups()), bias_({weights.shape().outputs()}, weights.bias()) {
     for (const Phases& y : cuts.down) {
       for (const Phases& x : cuts.across) {
         parts_.push_back({y, x, make(weightsOfPhases(weights, y, x))});
@@ -179,7 +180,8 @@ class Transposed : public Method {
 
   void add(Planner& p, Layer layer) const override {
     if (leavesGaps(layer.window)) {
-      p.copy(byPixels(layer), combined(p, Operation::kIdentity, {p.viewOf(bias_)}, layer.epilogue));
+      p.copy(byPixels(layer),
+             elementWise(p, Operation::kIdentity, {p.viewOf(bias_)}, layer.epilogue));
     }
     for (const Part& part : parts_) addPart(p, layer, part);
   }
@@ -239,10 +241,10 @@ class Transposed : public Method {
 class TransposedNchw final : public Transposed {
  public:
   TransposedNchw(const Weights& weights, const Cuts& cuts)
-      : Transposed(weights, cuts, makeNchw), outputs_(weights.form().outputs()) {}
+      : Transposed(weights, cuts, makeNchw), outputs_(weights.shape().outputs()) {}
 
-  // Each part needs more than a vector of cells in a row. With less than two, the dense product is
-  // faster where the phases fill its vectors.
+  // Each part needs more than a vector of cells in a row. With less than two, the GEMM convolution
+  // is faster if the phases fill its vectors.
   Result resultOfPlanes(const Window& window, bool leavesEngine) const override {
     const int64_t cells = window.x.outputs / window.x.stride;
     const int64_t columns = outputs_ * window.y.stride * window.x.stride;
@@ -259,23 +261,24 @@ class TransposedNchw final : public Transposed {
 
 std::unique_ptr<Method> makeTransposed(const Weights& weights, const Window& window,
                                        const KernelOptions& options) {
-  if (suitsDepthwise(weights.form()) && interleaves(window) && !leavesGaps(window)) {
+  if (suitsDepthwise(weights.shape()) && interleaves(window) && !leavesGaps(window)) {
     return makeDepthwise(weights);
   }
-  const Cuts cuts = cheapestCuts(weights.form(), window, denseLanes);
-  if (scatteringLanes(weights.form(), window) < cuts.lanes) return makeCol2Im(weights, options);
+  const Cuts cuts = cheapestCuts(weights.shape(), window, denseLanes);
+  if (scatteringLanes(weights.shape(), window) < cuts.lanes) return makeCol2Im(weights, options);
   return std::make_unique<Transposed>(weights, cuts, [&](const Weights& own) {
-    return suitsDepthwise(own.form()) ? makeDepthwise(own) : makeDense(own, options);
+    return suitsDepthwise(own.shape()) ? makeDepthwise(own) : makeDense(own, options);
   });
 }
 
-bool transposedRepaysPlanes(const FilterShape& form, const Window& window) {
-  return cheapestCuts(form, window, nchwLanes).lanes + kCopyLanes <
-         std::min(cheapestCuts(form, window, denseLanes).lanes, scatteringLanes(form, window));
+bool transposedRepaysPlanes(const FilterShape& shape, const Window& window) {
+  return cheapestCuts(shape, window, nchwLanes).lanes + kCopyLanes <
+         std::min(cheapestCuts(shape, window, denseLanes).lanes, scatteringLanes(shape, window));
 }
 
 std::unique_ptr<Method> makeTransposedNchw(const Weights& weights, const Window& window) {
-  return std::make_unique<TransposedNchw>(weights, cheapestCuts(weights.form(), window, nchwLanes));
+  return std::make_unique<TransposedNchw>(weights,
+                                          cheapestCuts(weights.shape(), window, nchwLanes));
 }
 
 }  // namespace graft::engine::cpu

@@ -16,16 +16,16 @@ Affine affineOfNorm(const Node& node, const std::array<const Constant*, 4>& inpu
   return affine;
 }
 
-Weights::Weights(Constant numbers, const FilterShape& form)
-    : numbers_(std::move(numbers)), form_(form) {
-  if (form.view.dims.count() == 0) fail("its weights are empty");
-  affine_ = {std::vector<float>(form_.outputs(), 1), std::vector<float>(form_.outputs(), 0)};
+Weights::Weights(Constant numbers, const FilterShape& shape)
+    : numbers_(std::move(numbers)), shape_(shape) {
+  if (shape.view.dims.count() == 0) fail("its weights are empty");
+  affine_ = {std::vector<float>(shape_.outputs(), 1), std::vector<float>(shape_.outputs(), 0)};
 }
 
 void Weights::fold(std::span<const float> scale, std::span<const float> shift) {
   for (const auto numbers : {scale, shift}) {
-    if (numbers.size() != 1 && std::ssize(numbers) != form_.outputs()) {
-      fail("it has ", numbers.size(), " biases for ", form_.outputs(), " channels");
+    if (numbers.size() != 1 && std::ssize(numbers) != shape_.outputs()) {
+      fail("it has ", numbers.size(), " biases for ", shape_.outputs(), " channels");
     }
   }
   for (size_t i = 0; i < affine_.scale.size(); ++i) {
@@ -36,15 +36,15 @@ void Weights::fold(std::span<const float> scale, std::span<const float> shift) {
 
 Weights Weights::part(int64_t first, int64_t count, bool withBias) const {
   Weights some = *this;
-  some.form_.view = form_.view.sliced(4, first, count);
+  some.shape_.view = shape_.view.sliced(4, first, count);
   if (!withBias) std::ranges::fill(some.affine_.shift, 0.0F);
   return some;
 }
 
 void Weights::writeLine(int64_t output, int64_t tap, float* to) const {
-  const Dims& d = form_.view.dims;
-  const Dims& s = form_.view.strides;
-  const float* from = numbers_.floats().data() + form_.view.offset + output / d[1] * s[0] +
+  const Dims& d = shape_.view.dims;
+  const Dims& s = shape_.view.strides;
+  const float* from = numbers_.floats().data() + shape_.view.offset + output / d[1] * s[0] +
                       output % d[1] * s[1] + tap / d[3] * s[2] + tap % d[3] * s[3];
   const float factor = affine_.scale[output];
   const int64_t step = s[4];
@@ -52,10 +52,10 @@ void Weights::writeLine(int64_t output, int64_t tap, float* to) const {
 }
 
 std::vector<float> Weights::allLines() const {
-  const int64_t window = form_.taps().count();
-  std::vector<float> lines(form_.view.dims.count());
-  for (int64_t i = 0; i < form_.outputs() * window; ++i) {
-    writeLine(i / window, i % window, &lines[i * form_.view.dims[4]]);
+  const int64_t window = shape_.taps().count();
+  std::vector<float> lines(shape_.view.dims.count());
+  for (int64_t i = 0; i < shape_.outputs() * window; ++i) {
+    writeLine(i / window, i % window, &lines[i * shape_.view.dims[4]]);
   }
   return lines;
 }

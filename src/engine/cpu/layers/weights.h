@@ -5,7 +5,7 @@
 
 namespace graft::engine::cpu {
 
-/// A factor and a term for each channel.
+/// A scale and a shift for each channel.
 struct Affine {
   std::vector<float> scale;
   std::vector<float> shift;
@@ -15,7 +15,7 @@ struct Affine {
 Affine affineOfNorm(const Node& node, const std::array<const Constant*, 4>& inputs);
 
 struct FilterShape {
-  /// Looks at the weights as [groups, outputs, height, width, inputs], each of one group.
+  /// The weights as [groups, outputs, height, width, inputs], with the channels of one group.
   View view;
   /// Of the layer's output, at least; and its axis of channels, counted from the end.
   int64_t rank;
@@ -32,9 +32,9 @@ struct FilterShape {
 
 class Weights {
  public:
-  Weights(Constant numbers, const FilterShape& form);
+  Weights(Constant numbers, const FilterShape& shape);
 
-  const FilterShape& form() const { return form_; }
+  const FilterShape& shape() const { return shape_; }
   const std::vector<float>& bias() const { return affine_.shift; }
 
   /// Each output channel is to be scaled and shifted. One number stands for all.
@@ -50,7 +50,7 @@ class Weights {
 
  private:
   Constant numbers_;
-  FilterShape form_;
+  FilterShape shape_;
   Affine affine_;
 };
 

@@ -9,7 +9,7 @@ using Kind = Activation::Kind;
 using Found = std::optional<Activation>;
 
 void apply(Planner& p, const Activation& activation) {
-  p.give(0, combined(p, Operation::kIdentity, {p.view(0)}, {activation}));
+  p.give(0, elementWise(p, Operation::kIdentity, {p.view(0)}, {activation}));
 }
 
 // For the ops whose settings are all attributes.
@@ -66,7 +66,7 @@ Found power(const Node& node, const Constants& constants) {
 // A second input is a single number, which may add axes.
 void applyWithNumber(Planner& p, const Epilogue& epilogue) {
   const View x = p.has(1) ? p.view(0).broadcast(broadcastDims(p.dims(0), p.dims(1))) : p.view(0);
-  p.give(0, combined(p, Operation::kIdentity, {x}, epilogue));
+  p.give(0, elementWise(p, Operation::kIdentity, {x}, epilogue));
 }
 
 void convertPow(Planner& p) {

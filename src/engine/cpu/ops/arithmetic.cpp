@@ -24,13 +24,13 @@ void convertArithmetic(Planner& p) {
   const size_t count = p.node().inputs.size();
   if (const int residual = p.node().residual; residual != kAbsent) {
     if (count != 2) fail("it has ", count, " inputs");
-    return p.give(0, combined(p, Operation::kMulAdd, {result, p.view(1), p.viewOf(residual)},
-                              p.node().epilogue.withoutResidual()));
+    return p.give(0, elementWise(p, Operation::kMulAdd, {result, p.view(1), p.viewOf(residual)},
+                                 p.node().epilogue.withoutResidual()));
   }
-  if (count == 1) result = combined(p, Operation::kIdentity, {result}, p.node().epilogue);
+  if (count == 1) result = elementWise(p, Operation::kIdentity, {result}, p.node().epilogue);
   for (size_t input = 1; input < count; ++input) {
-    result = combined(p, kOperation, {result, p.view(input)},
-                      input + 1 == count ? p.node().epilogue : Epilogue());
+    result = elementWise(p, kOperation, {result, p.view(input)},
+                         input + 1 == count ? p.node().epilogue : Epilogue());
   }
   p.give(0, result);
 }

@@ -41,12 +41,24 @@ View afterPast(Planner& p, const View& x, size_t past) {
   return all;
 }
 
-// As numbers to add, with dense rows.
-View additiveMask(Planner& p, const Dims& scores) {
+// A query that sees no key gets what the host would give it: NaN before ONNX Runtime 1.24, and
+// zeros from 1.28 on. Between those a hidden key has the lowest float, which gives the values'
+// mean.
+bool hidesByLowest(const Node& node) { return node.hostVersion >= 124 && node.hostVersion < 128; }
+
+// As numbers to add, with dense rows. It may take the causal mask out of `softmax`.
+View additiveMask(Planner& p, const Dims& scores, Attention::Softmax& softmax) {
+  const bool lowest = hidesByLowest(p.node());
+  const View hidden = filled(p, {}, lowest ? std::numeric_limits<float>::lowest() : -INFINITY);
   View mask = p.view(kMask);
-  if (mask.type == kBool) {
-    mask =
-        generic(p, GenericOp::kWhere, kFloat32, {mask, filled(p, {}, 0), filled(p, {}, -INFINITY)});
+  if (mask.type == kBool)
+    mask = generic(p, GenericOp::kWhere, kFloat32, {mask, filled(p, {}, 0), hidden});
+  if (lowest && softmax.causalOffset) {
+    const View last = counting(p, {scores[2], 1}, *softmax.causalOffset);
+    const View seen =
+        generic(p, GenericOp::kLessOrEqual, kBool, {counting(p, {scores[3]}, 0), last});
+    mask = generic(p, GenericOp::kWhere, kFloat32, {seen, mask, hidden});
+    softmax.causalOffset.reset();
   }
   return withDenseRows(p, mask.broadcast(scores));
 }
@@ -73,13 +85,14 @@ void convertAttention(Planner& p) {
   const View out = p.fresh({batch, heads, queries, width}, swapHeadsAndTokens());
   std::vector<View> views = {grouped(out), grouped(q), grouped(k.transposed({0, 1, 3, 2})),
                              grouped(v)};
-  Attention::Softmax softmax{.nanToZero = true};
-  if (p.has(kMask)) {
-    softmax.mask = views.size();
-    views.push_back(grouped(additiveMask(p, {batch, heads, queries, keys})));
-  }
+  Attention::Softmax softmax{.zeroRows =
+                                 node.hostVersion >= 128 ? ZeroRows::kMasked : ZeroRows::kNone};
   if (node.integer("is_causal", 0) != 0) {
     softmax.causalOffset = p.has(kPastKeys) ? p.dims(kPastKeys)[2] : 0;
+  }
+  if (p.has(kMask)) {
+    softmax.mask = views.size();
+    views.push_back(grouped(additiveMask(p, {batch, heads, queries, keys}, softmax)));
   }
   const float scale = node.real("scale", 1 / std::sqrt(static_cast<float>(depth)));
   KernelCall call =

@@ -44,20 +44,21 @@ Window transposedWindow(const Node& node, const Dims& taps, const Dims& images) 
 void convertConvolution(Planner& p) {
   const Node& node = p.node();
   const Filter& filter = *node.filter;
-  const int64_t axes = filter.form().rank - 2;
+  const int64_t axes = filter.shape().rank - 2;
   if (p.dims(0).rank() != axes + 2) fail("its input has the shape ", p.dims(0).shape());
   View x = p.asImages(0);
-  const Dims taps = filter.form().ownTaps();
-  const Window window = filter.form().transposed ? transposedWindow(node, taps, x.dims)
-                                                 : windowOf(node, taps, x.dims);
+  const Dims taps = filter.shape().ownTaps();
+  const Window window = filter.shape().transposed ? transposedWindow(node, taps, x.dims)
+                                                  : windowOf(node, taps, x.dims);
   if (!filter.takesPlanes(p, x, window)) x = p.images(0);
   const int64_t count = x.dims[0];
-  p.give(0, axes == 2
-                ? filter.apply(p, x, window,
-                               {count, filter.form().outputs(), window.y.outputs, window.x.outputs},
-                               channelsLastOrder())
-                : filter.apply(p, x, window, {count, filter.form().outputs(), window.x.outputs},
-                               {0, 2, 1}));
+  p.give(0,
+         axes == 2
+             ? filter.apply(p, x, window,
+                            {count, filter.shape().outputs(), window.y.outputs, window.x.outputs},
+                            channelsLastOrder())
+             : filter.apply(p, x, window, {count, filter.shape().outputs(), window.x.outputs},
+                            {0, 2, 1}));
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ View scaledOperand(Planner& p, size_t side, float& scale) {
   if (!p.has(input)) return x;
   if (!p.isKnown(input) || p.dims(input).count() != 1 ||
       !isModerateScale(p.known(input).scalar())) {
-    return combined(p, Operation::kMul, {x, p.view(input)});
+    return elementWise(p, Operation::kMul, {x, p.view(input)});
   }
   scale *= p.known(input).scalar();
   return x.broadcast(broadcastDims(x.dims, p.dims(input)));
@@ -73,8 +73,8 @@ void convertMatMul(Planner& p) {
   b = b.broadcast(followedBy(dims, {k, n}));
   View out;
   if (k == 0) {
-    out = combined(p, Operation::kIdentity, {filled(p, followedBy(dims, {m, n}), 0)},
-                   matMul.epilogue);
+    out = elementWise(p, Operation::kIdentity, {filled(p, followedBy(dims, {m, n}), 0)},
+                      matMul.epilogue);
   } else {
     out = p.fresh(followedBy(dims, {m, n}), orderOfProduct(b));
     const bool bf16 = matMul.config->a == kBf16;

@@ -11,8 +11,8 @@ namespace {
 View scaled(Planner& p, const View& x, const View& scale, const std::optional<View>& shift,
             const Epilogue& epilogue) {
   for (const View& other : {scale, shift.value_or(scale)}) other.broadcast(x.dims);  // it may throw
-  return shift ? combined(p, Operation::kMulAdd, {x, scale, *shift}, epilogue)
-               : combined(p, Operation::kMul, {x, scale}, epilogue);
+  return shift ? elementWise(p, Operation::kMulAdd, {x, scale, *shift}, epilogue)
+               : elementWise(p, Operation::kMul, {x, scale}, epilogue);
 }
 
 float epsilonOf(const Planner& p) { return p.node().real("epsilon", 1e-5F); }
@@ -60,14 +60,14 @@ void layerNormAlong(Planner& p, const Dims& chosen) {
   const int64_t first = std::ranges::count(chosen, 0);
   if (const auto y =
           chosen == axesFrom(x.dims, first) ? normalisedRows(p, x, first) : std::nullopt) {
-    return p.give(0,
-                  epilogue.isIdentity() ? *y : combined(p, Operation::kIdentity, {*y}, epilogue));
+    return p.give(
+        0, epilogue.isIdentity() ? *y : elementWise(p, Operation::kIdentity, {*y}, epilogue));
   }
   const View y = normalised(p, x, chosen, epsilonOf(p), p.node().type == "LayerNormalization");
   if (!p.has(1) && !p.has(2)) return p.give(0, y);
   const View scale = p.has(1) ? p.view(1) : filled(p, {}, 1);
-  p.give(0, p.has(2) ? combined(p, Operation::kMulAdd, {y, scale, p.view(2)}, epilogue)
-                     : combined(p, Operation::kMul, {y, scale}, epilogue));
+  p.give(0, p.has(2) ? elementWise(p, Operation::kMulAdd, {y, scale, p.view(2)}, epilogue)
+                     : elementWise(p, Operation::kMul, {y, scale}, epilogue));
 }
 
 void convertLayerNorm(Planner& p) {
@@ -129,8 +129,8 @@ View normalisedPixels(Planner& p, const View& x, int64_t groups, const Affine& a
   p.add({"moments", 0,
          [affine, groups, count = d[2], epsilon = epsilonOf(p)](std::span<const Tensor> t,
                                                                 const Threads& threads) {
-           linesOfMoments({count, groups, epsilon, affine.scale, affine.shift}, t[0], t[1],
-                          threads);
+           affineOfMoments({count, groups, epsilon, affine.scale, affine.shift}, t[0], t[1],
+                           threads);
          }},
         {lines, moments});
   Dims dims = Dims::filled(x.rank(), 1);
@@ -188,10 +188,10 @@ void convertGroupNorm(Planner& p) {
   const bool more = p.has(kScale) || p.has(kShift);
   View y = p.reshaped(instanceNorm(p, p.reshaped(x, grouped), more ? Epilogue() : last), result);
   if (p.has(kScale) && p.has(kShift)) {
-    y = combined(p, Operation::kMulAdd, {y, p.view(kScale), p.view(kShift)}, last);
+    y = elementWise(p, Operation::kMulAdd, {y, p.view(kScale), p.view(kShift)}, last);
   } else if (more) {
-    y = p.has(kScale) ? combined(p, Operation::kMul, {y, p.view(kScale)}, last)
-                      : combined(p, Operation::kAdd, {y, p.view(kShift)}, last);
+    y = p.has(kScale) ? elementWise(p, Operation::kMul, {y, p.view(kScale)}, last)
+                      : elementWise(p, Operation::kAdd, {y, p.view(kShift)}, last);
   }
   p.give(0, y);
 }

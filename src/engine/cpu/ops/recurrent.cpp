@@ -95,7 +95,7 @@ void convertRecurrent(Planner& p) {
   const View outputs = p.fresh({steps, batch, directions, size}, plainOrder(4));
   p.give(0, outputs.transposed({0, 2, 1, 3}));
   if (steps == 0) return p.copy(final, filled(p, {}, 0));
-  const int64_t width = layer.projection.form().outputs() / directions;
+  const int64_t width = layer.projection.shape().outputs() / directions;
   const View projected =
       p.reshaped(layer.projection.applyToRows(p, p.view(0)), {steps, batch, directions, width});
   const View lengths =

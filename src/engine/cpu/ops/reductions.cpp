@@ -83,7 +83,7 @@ View along(Planner& p, Reduction operation, View x, const Chosen& chosen, float 
 }
 
 View activated(Planner& p, const View& x, Kind kind) {
-  return combined(p, Operation::kIdentity, {x}, {{kind}});
+  return elementWise(p, Operation::kIdentity, {x}, {{kind}});
 }
 
 // In scalar code, for any type. The chosen axes get the size 1.
@@ -113,7 +113,7 @@ View folded(Planner& p, Fold fold, View x, const Chosen& chosen) {
 }
 
 View negated(Planner& p, const View& x) {
-  return combined(p, Operation::kIdentity, {x}, {{.alpha = -1, .beta = -0.0F}});
+  return elementWise(p, Operation::kIdentity, {x}, {{.alpha = -1, .beta = -0.0F}});
 }
 
 View reducedAlong(Planner& p, const View& x, const Chosen& chosen) {
@@ -175,8 +175,9 @@ Dims axesFrom(const Dims& dims, int64_t first) {
 View normalised(Planner& p, const View& x, const Dims& chosen, float epsilon, bool subtractsMean) {
   if (subtractsMean) return along(p, Reduction::kNormalise, x, chosen, epsilon);
   const View mean = along(p, Reduction::kMean, activated(p, x, Kind::kSquare), chosen);
-  const View root = combined(p, Operation::kAdd, {mean, filled(p, {}, epsilon)}, {{Kind::kSqrt}});
-  return combined(p, Operation::kDiv, {x, root});
+  const View root =
+      elementWise(p, Operation::kAdd, {mean, filled(p, {}, epsilon)}, {{Kind::kSqrt}});
+  return elementWise(p, Operation::kDiv, {x, root});
 }
 
 const Op& softmaxOrZeroOp() {

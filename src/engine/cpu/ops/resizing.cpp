@@ -149,9 +149,10 @@ void convertResize(Planner& p) {
     return p.give(0, resized(p, x, axes[2], axes[3], manner));
   }
   const View y = resizedAnyhow(p, x, axes);
-  if (residual) return p.give(0, combined(p, Operation::kAdd, {y, *residual}, manner.epilogue));
-  p.give(0, manner.epilogue.isIdentity() ? y
-                                         : combined(p, Operation::kIdentity, {y}, manner.epilogue));
+  if (residual) return p.give(0, elementWise(p, Operation::kAdd, {y, *residual}, manner.epilogue));
+  p.give(0, manner.epilogue.isIdentity()
+                ? y
+                : elementWise(p, Operation::kIdentity, {y}, manner.epilogue));
 }
 
 }  // namespace

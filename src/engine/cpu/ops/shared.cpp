@@ -75,7 +75,8 @@ View generic(Planner& p, GenericOp op, ElementType result, std::vector<View> inp
   return out.broadcast(dims);
 }
 
-View combined(Planner& p, Operation operation, std::vector<View> inputs, const Epilogue& epilogue) {
+View elementWise(Planner& p, Operation operation, std::vector<View> inputs,
+                 const Epilogue& epilogue) {
   using OnScores = KernelCall::OnScores;
   const auto [dims, distinct] = unbroadcast(p, inputs);
   const View out = p.fresh(distinct, orderFor(distinct, inputs));

@@ -11,8 +11,8 @@ namespace graft::engine::cpu {
 /// These two add an element-wise step on inputs that broadcast, and return its output. Along an
 /// axis on which all inputs repeat, so does the output, which takes no memory there.
 View generic(Planner& p, GenericOp op, ElementType result, std::vector<View> inputs);
-View combined(Planner& p, Operation operation, std::vector<View> inputs,
-              const Epilogue& epilogue = {});
+View elementWise(Planner& p, Operation operation, std::vector<View> inputs,
+                 const Epilogue& epilogue = {});
 
 /// With mean 0 and variance 1, or with a mean square of 1, over the axes that have a 1 in `chosen`.
 View normalised(Planner& p, const View& x, const Dims& chosen, float epsilon,

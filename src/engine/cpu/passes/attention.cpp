@@ -51,7 +51,8 @@ void useOnlineSoftmax(Attention& attention, std::span<const OnScores> kinds,
       !std::all_of(kinds.begin(), kinds.end() - 1, isElementWise)) {
     return;
   }
-  attention.softmax = {.nanToZero = kinds.back() == OnScores::kSoftmaxOrZero};
+  attention.softmax = {.zeroRows = kinds.back() == OnScores::kSoftmaxOrZero ? ZeroRows::kNaN
+                                                                            : ZeroRows::kNone};
   attention.stages.pop_back();
   if (kinds.size() < 2 || kinds[kinds.size() - 2] != OnScores::kAdd) return;
   const size_t mask = std::ranges::min(attention.stages.back().tensors);

@@ -34,7 +34,7 @@ class Fuser {
   }
 
   void grow(Node& layer) {
-    rank_ = layer.filter ? layer.filter->form().rank : 0;
+    rank_ = layer.filter ? layer.filter->shape().rank : 0;
     while (layer.filter && foldIntoWeights(layer)) {
     }
     if (layer.filter || layer.op->takesResidual) takeResidual(layer, Residual::kBefore);
@@ -63,7 +63,7 @@ class Fuser {
       return Affine{{line->alpha}, {line->beta}};
     }
     std::array<const Constant*, 4> others{};
-    if (node.type == "BatchNormalization" && rank_ + filter.form().channelAxis == 1) {
+    if (node.type == "BatchNormalization" && rank_ + filter.shape().channelAxis == 1) {
       for (size_t i = 0; i < others.size(); ++i) {
         others[i] = constantOf(node, i + 1, graph_.constants());
       }
@@ -73,9 +73,10 @@ class Fuser {
     if ((node.type != "Add" && node.type != "Mul") || node.inputs.size() != 2) return std::nullopt;
     const Constant* other =
         constantOf(node, node.inputs[0] == layer.outputs[0] ? 1 : 0, graph_.constants());
-    const int64_t axis = filter.form().channelAxis;
+    const int64_t axis = filter.shape().channelAxis;
     if (other == nullptr || other->dims.rank() > rank_ || other->dims.rank() < -axis ||
-        other->count() != filter.form().outputs() || other->dims[axis] != filter.form().outputs() ||
+        other->count() != filter.shape().outputs() ||
+        other->dims[axis] != filter.shape().outputs() ||
         !std::ranges::all_of(other->floats(), [](float x) { return std::isfinite(x); })) {
       return std::nullopt;
     }

@@ -46,21 +46,21 @@ class Hoister {
     const Node* layer = graph_.producer(resize->inputs[0]);
     // A residual could broadcast a single channel.
     const bool fits = s[0] == 1 && s[1] == 1 && s[2] * s[3] >= 2 && layer != nullptr &&
-                      layer->type == "Conv" && layer->filter->form().outputs() > 1;
-    return fits ? layer->filter->form().outputs() : 0;
+                      layer->type == "Conv" && layer->filter->shape().outputs() > 1;
+    return fits ? layer->filter->shape().outputs() : 0;
   }
 
   static bool mixesChannels(const Node* layer, int64_t channels) {
     if (layer == nullptr || layer->type != "Conv" || layer->residual != kAbsent) return false;
-    const FilterShape& form = layer->filter->form();
-    return form.rank == 4 && form.groups() == 1 && form.taps().count() == 1 &&
-           form.inputs() > channels && layer->isAll("strides", 1) && layer->isAll("pads", 0);
+    const FilterShape& shape = layer->filter->shape();
+    return shape.rank == 4 && shape.groups() == 1 && shape.taps().count() == 1 &&
+           shape.inputs() > channels && layer->isAll("strides", 1) && layer->isAll("pads", 0);
   }
 
   // The layer keeps its other inputs, and gets a residual from the two new nodes.
   std::array<Node, 2> split(const Node& old, const Node& resize, int64_t channels, bool first) {
     Node layer = old;
-    const int64_t others = layer.filter->form().inputs() - channels;
+    const int64_t others = layer.filter->shape().inputs() - channels;
     Node early = layer;
     early.filter = layer.filter->part(first ? 0 : others, channels, /*withBias=*/false);
     early.epilogue = {};

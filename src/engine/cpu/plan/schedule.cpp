@@ -8,7 +8,7 @@ namespace {
 
 using Place = Plan::Buffer::Place;
 
-// A step that is the last to read a buffer writes over it, since that memory is in its cache.
+// A step that is the last to read a buffer works in place, since that memory is in cache.
 void overwriteInputs(Plan& plan) {
   std::vector<const Plan::Step*> lastUses(plan.buffers.size());
   for (const Plan::Step& step : plan.steps) {
@@ -47,7 +47,7 @@ bool keepsToItsPart(const View& view, const Plan::Buffer& buffer, int64_t parts)
   return rows * view.strides[0] * parts == buffer.size && last * parts < buffer.size;
 }
 
-// Each part reads all the weights again, so those must be few beside its data.
+// Each part reads all the weights again, so those must be small beside its activations.
 bool runsInParts(const Plan& plan, const Plan::Step& step, int64_t parts) {
   int64_t bytes = 0;
   for (const View& view : step.views) {
@@ -112,8 +112,8 @@ std::vector<Life> livesOf(Plan& plan) {
   return lives;
 }
 
-// Each buffer takes the lowest gap that fits, since that memory is the most likely to be in a
-// cache. Returns the bytes that are needed.
+// First-fit by lifetime. The lowest gap is the most likely to be in cache. Returns the bytes
+// needed.
 int64_t layOut(std::vector<Plan::Buffer>& buffers, const std::vector<Life>& lives, Place place) {
   std::vector<size_t> order;
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -135,8 +135,9 @@ int64_t layOut(std::vector<Plan::Buffer>& buffers, const std::vector<Life>& live
   return bytes;
 }
 
-// A layer on a few rows, as in squeeze-and-excite or a classifier, would wait for its weights, so
-// the layers before it prefetch them. Those that are needed soonest are at the end of `wanted`.
+// A layer with a small M, as in squeeze-and-excite or a classifier, is bound by reading its
+// weights, so the layers before it prefetch them. Those that are needed soonest are at the end of
+// `wanted`.
 void sharePrefetching(std::span<const Plan::Step> steps, int64_t parts) {
   constexpr double kFlopsPerByte = 10;   // that go by while memory gives one byte
   constexpr size_t kMaxBytes = 1 << 22;  // of one layer, or they would leave the caches again
