@@ -82,7 +82,7 @@ graft_room(detect
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 graft_room(compile
-  SOURCES assemble.cpp boundary.cpp cpu/marker.cpp cpu/worth.cpp grouping.cpp
+  SOURCES assemble.cpp boundary.cpp cpu/marker.cpp cpu/pooled_token.cpp cpu/worth.cpp grouping.cpp
           partition.cpp profiles.cpp target.cpp tensorrt/conditions/arithmetic.cpp
           tensorrt/conditions/common.cpp tensorrt/conditions/layers.cpp
           tensorrt/conditions/layout.cpp tensorrt/conditions/loops.cpp

@@ -5,6 +5,7 @@
 #include "api/draw_partition.h"
 #include "api/outputs.h"
 #include "compile/assemble.h"
+#include "compile/cpu/pooled_token.h"
 #include "compile/tensorrt/legalise.h"
 #include "compile/tensorrt/trtexec.h"
 #include "compile/trials.h"
@@ -255,7 +256,12 @@ class Compilation {
   }
 
   compiler::ValueInfo legalise(const compiler::Trial& usual) {
-    if (target_.isCpu()) return {loaded_.model, example(usual)};
+    if (target_.isCpu()) {
+      compiler::ValueInfo info(loaded_.model, example(usual));
+      if (!compiler::computeOnlyPooledTokens(loaded_.model, info)) return info;
+      loaded_.changed();
+      return {loaded_.model, example(usual)};
+    }
     compiler::Legalised result = compiler::legalise(
         loaded_.model, {.version = target_.tensorRt,
                         .measure =
