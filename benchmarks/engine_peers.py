@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnxruntime as ort
@@ -62,7 +63,7 @@ def in_openvino(model: Path, threads: int, shape: Sequence[int], precision: str 
 
 def main() -> None:
     runtime, model, shape = sys.argv[1], Path(sys.argv[2]), [int(x) for x in sys.argv[3].split("x")]
-    images = np.ones(shape, np.int64 if len(shape) == 2 else np.float32)
+    images = cast(Array, np.ones(shape, np.int64 if len(shape) == 2 else np.float32))  # or tokens
     start = time.perf_counter()
     run = in_openvino(model, 1, shape) if runtime == "OpenVINO" else in_ort(model, 1)
     run(images)

@@ -11,6 +11,7 @@
 #include "compile/trials.h"
 #include "detect/plugins/plugin.h"
 #include "detect/quantised_head.h"
+#include "detect/threshold.h"
 #include "graph/cost.h"
 #include "graph/onnx_file.h"
 #include "image/folders.h"
@@ -121,7 +122,7 @@ class Compilation {
     const compiler::Partition partition =
         compiler::partition(info, target_,
                             {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps,
-                             options_.precision == "bf16"});
+                             options_.precision == "bf16", findThresholds()});
     std::vector<Boundary> boundaries = compiler::boundariesOf(loaded_.model, partition);
     if (!target_.isCpu()) compiler::collectProfiles(info, trials, boundaries, loaded_.session);
     describe(info, partition, boundaries);
@@ -279,6 +280,19 @@ class Compilation {
                             }});
     report_.rewritten = std::move(result.rewritten);
     return std::move(result.info);
+  }
+
+  // A TensorRT engine takes its thresholds, since leaving the GPU for them would cost too much.
+  compiler::NodeSet findThresholds() {
+    const auto compares = [](const graph::Node* node) {
+      return node->isAnyOf({"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ThresholdedRelu"});
+    };
+    if (!target_.isCpu() || std::ranges::none_of(loaded_.model.graph().nodes(), compares))
+      return {};
+    const std::optional<detect::Head> head =
+        loaded_.evidence.needsValues ? head_ : loaded_.outputHeadIfAny();
+    const auto nodes = detect::findThresholdNodes(loaded_.model, head.value_or(detect::Head{}));
+    return {nodes.begin(), nodes.end()};
   }
 
   std::string commandFor(const compiler::Partition& partition, const Boundary& boundary,

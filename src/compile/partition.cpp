@@ -83,6 +83,9 @@ class Partitioner {
       const Node& node = *result_.nodes[i];
       Refusal& refusal = result_.refusals.emplace_back(disabled(node));
       if (!refusal) refusal = target_.mark(node, info_, result_.portable);
+      if (!refusal && options_.thresholds.contains(&node)) {
+        refusal = {"it holds a score threshold, which --conf must be able to lower"};
+      }
       if (!refusal && !live[i]) refusal = {"no output depends on it"};
       bool portable = !refusal && (!node.is("Constant") || isCopied(node.output()));
       for (const Value* input : node.dependencies()) {
@@ -239,16 +242,17 @@ class Partitioner {
   std::vector<Colour> precisions_;
 };
 
-// The stored constants that no engine shares with another one, or with ONNX Runtime.
-ValueSet unsharedWeights(const ValueInfo& info, const Partition& partition) {
+// The values that no engine shares with another one, or with ONNX Runtime.
+ValueSet unsharedValues(const ValueInfo& info, const Partition& partition) {
   constexpr size_t kShared = kFallback - 1;
   std::unordered_map<const Value*, size_t> homes;
   const auto use = [&](const Value* value, size_t home) {
     size_t& known = homes.try_emplace(value, home).first->second;
     if (known != home) known = kShared;
   };
-  for (const graph::Declaration& output : info.model().graph().outputs())
+  for (const graph::Declaration& output : info.model().graph().outputs()) {
     use(output.value, kFallback);
+  }
   for (size_t i = partition.nodes.size(); i-- > 0;) {
     const auto isShared = [&](const Value* output) {
       return partition.portable.contains(output) && homes.contains(output) &&
@@ -260,8 +264,10 @@ ValueSet unsharedWeights(const ValueInfo& info, const Partition& partition) {
     }
   }
   ValueSet unshared;
-  for (const auto& [value, home] : homes) {
-    if (home != kShared && value->view()) unshared.insert(value);
+  for (const Node* node : partition.nodes) {
+    for (const Value* input : node->dependencies()) {
+      if (homes.at(input) != kShared) unshared.insert(input);
+    }
   }
   return unshared;
 }
@@ -283,7 +289,7 @@ Partition partition(const ValueInfo& info, const Target& target, const Partition
   }
   for (size_t round = 1;; ++round) {
     Partition result = Partitioner(info, target, options, held).run();
-    const ValueSet unshared = round < 3 ? unsharedWeights(info, result) : ValueSet();
+    const ValueSet unshared = round < 3 ? unsharedValues(info, result) : ValueSet();
     const auto isStoredTwice = [&](const Value* x) {
       return !packed.contains(x) && !unshared.contains(x);
     };

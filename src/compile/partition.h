@@ -18,6 +18,8 @@ struct PartitionOptions {
   std::vector<std::string> disabled;
   /// Whether the CPU engine's layers may use bfloat16.
   bool bf16 = false;
+  /// Score thresholds, which `--conf` could not lower inside an engine.
+  NodeSet thresholds;
 };
 
 struct Partition {

@@ -131,8 +131,9 @@ HeadCandidates candidatesFor(const graph::Model& model, const passes::MeasuredSh
                             .hint(candidates.hint()));
   }
   Error unknown = badInput("the model has no head that Graft knows");
-  if (!candidates.refuted.empty())
+  if (!candidates.refuted.empty()) {
     throw std::move(unknown).found(values + "; " + candidates.refuted);
+  }
   throw std::move(unknown).found(values).hint(
       "if inner values hold its boxes and scores, name them with --head-tensor in `graft convert`");
 }

@@ -288,6 +288,14 @@ void requireCertain(std::span<const Threshold> all, float confidence) {
 
 }  // namespace
 
+std::vector<const Node*> findThresholdNodes(const graph::Model& model, const Head& head) {
+  std::vector<const Node*> nodes;
+  for (const Threshold& threshold : ThresholdSearch(0).find(model, head)) {
+    if (!threshold.node->has(graph::Trait::kNms)) nodes.push_back(threshold.node);
+  }
+  return nodes;
+}
+
 void lowerThresholds(graph::Model& model, const Head& head, float confidence) {
   passes::inlineFunctions(model);
   std::optional<graph::Model> plain;

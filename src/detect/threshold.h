@@ -10,4 +10,7 @@ namespace graft::detect {
 /// engine, or if a comparison may or may not be one.
 void lowerThresholds(graph::Model& model, const Head& head, float confidence);
 
+/// The comparisons and other plain nodes whose threshold lowerThresholds() may have to change.
+std::vector<const graph::Node*> findThresholdNodes(const graph::Model& model, const Head& head);
+
 }  // namespace graft::detect

@@ -138,8 +138,9 @@ class Translator {
   // The declaration gives the element type, and the rank where inference has lost it. Its sizes are
   // not always true: for a product that broadcasts, say, or an axis that is a tensor.
   SymbolicValue declared(SymbolicValue symbol, const Type& type) {
-    if (symbol.info().kind != type.kind)
+    if (symbol.info().kind != type.kind) {
       throw badInput("a result is of another kind than declared");
+    }
     if (type.kind == Kind::kList) {
       SymbolicValues items = symbol.info().items;
       for (size_t i = 0; i < std::min(items.size(), type.items.size()); ++i) {

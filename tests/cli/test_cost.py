@@ -152,7 +152,8 @@ def dry_run(model, folder, *options):
 
 
 def test_the_share_of_the_engines(tmp_path):
-    body = "a = MatMul(x, w)\n b = Relu(a)\n c = MatMul(b, w)\n d = Attention(c, c, c)\n y = Sin(d)"
+    body = "a = MatMul(x, w)\n b = Relu(a)\n c = MatMul(b, w)\n"
+    body += "d = Attention<softcap=5.0>(c, c, c)\n y = Tan(d)"
     report = json.loads(dry_run(model_of([1, 2, 256, 8], body, 23, w=(8, 8)), tmp_path, "--json"))
     elements = 2 * 256 * 8
     inside = 2 * product((2, 256, 8), (8, 8)) + elements

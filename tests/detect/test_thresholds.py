@@ -142,6 +142,16 @@ def test_other_exporters(tmp_path, photo, way):
     np.testing.assert_allclose(rows_from(path, photo[0], 0.1), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("options", [[], ["--no-verify"]])
+@pytest.mark.parametrize("way", ["before nms", "after nms", "without nms", "on logits"])
+def test_other_exporters_in_the_cpu_engine(tmp_path, photo, way, options):
+    model = exports.export(Filtered(way, 0.8), SIZE, opset=13)
+    path, report = compile_model(model, tmp_path, "cpu", "--min-subgraph-size", 1, *options)
+    assert report["engines"]
+    expected = in_pytorch(way, 0.1, photo[1])
+    np.testing.assert_allclose(rows_from(path, photo[0], 0.1), expected, atol=2e-3)
+
+
 @pytest.mark.parametrize("stored", ["as it is", "in a cast", "computed"])
 def test_the_threshold_of_a_standard_nms(tmp_path, photo, stored):
     model = exports.export(Filtered("in nms", 0), SIZE, opset=13)

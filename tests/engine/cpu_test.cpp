@@ -89,8 +89,9 @@ std::vector<int64_t> offsetsOf(const cpu::View& view) {
   std::vector<int64_t> offsets = {view.offset};
   for (int64_t axis = 0; axis < view.rank(); ++axis) {
     for (const int64_t outer : std::exchange(offsets, {})) {
-      for (int64_t i = 0; i < view.dims[axis]; ++i)
+      for (int64_t i = 0; i < view.dims[axis]; ++i) {
         offsets.push_back(outer + i * view.strides[axis]);
+      }
     }
   }
   return offsets;

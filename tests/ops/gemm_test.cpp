@@ -187,8 +187,9 @@ TEST(Gemm, RoundsToTheNearestBfloat16AndTiesToEven) {
       std::vector to(length + 2, BFloat16(7));
       ops::toBf16(Operand::of(from.data(), length), {to.data(), length + 2}, 1, length, length + 1);
       ASSERT_TRUE(std::isnan(static_cast<float>(to[0])));
-      for (int64_t i = 1; i < length; ++i)
+      for (int64_t i = 1; i < length; ++i) {
         ASSERT_EQ(static_cast<float>(to[i]), rounded[i % given.size()]);
+      }
       ASSERT_EQ(static_cast<float>(to[length]), 0);
       ASSERT_EQ(static_cast<float>(to[length + 1]), 7);
     }

@@ -88,7 +88,7 @@ def test_compiles_for_each_target(corpus, tmp_path, name):
             model, tmp_path, target, "--no-verify", *options, *samples, "--export-dir", tmp_path
         )
         if (name, target) == ("ifelse", "cpu"):  # that engine has no If
-            assert report["engines"] == []
+            assert [x["ops"] for x in report["engines"]] == [{"Equal": 1}]
         else:
             assert sum(x["flops"] for x in report["engines"]) >= 0.8 * report["flops"]
         if "PP-OCR" in name and target != "cpu":

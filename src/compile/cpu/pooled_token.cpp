@@ -59,8 +59,9 @@ class TokenPruner {
       }
       if (producers.empty()) break;
     }
-    if (std::ranges::none_of(region, [](const Node* node) { return node->is("MatMul"); }))
+    if (std::ranges::none_of(region, [](const Node* node) { return node->is("MatMul"); })) {
       return false;
+    }
     const NodeSet inside(region.begin(), region.end());
     std::unordered_map<const Value*, Value*> slices;
     for (Node* node : region) {

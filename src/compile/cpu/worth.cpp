@@ -14,8 +14,8 @@ using graph::Node;
 using graph::Value;
 
 // These count numbers at the usual shapes, and come from benchmarks/random_layers.py. Smaller edges
-// stay in the cache. Larger maps inside a group do not in ONNX Runtime, where the engine's chains
-// of layers never store them whole.
+// stay in the cache. Larger maps inside a group do not in ONNX Runtime, where the engine's
+// depth-first fusion never stores them whole.
 constexpr double kCheapEdges = 1e5;
 constexpr double kLargeMap = 2e6;
 constexpr double kMinWork = 256;  // multiply-adds for each number at the edges

@@ -40,8 +40,9 @@ class Prefetcher {
     if (rows.data == nullptr || count <= 0 || length <= 0 || used_ == streams_.size()) return;
     const int64_t stride = rows.stride * int64_t{sizeof(T)};
     length *= sizeof(T);
-    if (stride >= 0 && stride < length + kLineBytes)
+    if (stride >= 0 && stride < length + kLineBytes) {
       length += (std::exchange(count, 1) - 1) * stride;
+    }
     const int64_t lines = ceilDiv(length, kLineBytes);
     streams_[used_++] = {.row = reinterpret_cast<uintptr_t>(rows.data),
                          .stride = stride,

@@ -112,8 +112,9 @@ HWY_INLINE void forVectors(int64_t count, const Body& body) {
 template <class Body>
 HWY_INLINE void forVectorsInFours(int64_t count, const Body& body) {
   int64_t done = 0;
-  for (; done + 4 * kLanes <= count; done += 4 * kLanes)
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
     body(done, FullVector(), std::array<Vec, 4>());
+  }
   forVectors(count - done, [&](int64_t first, auto lanes)
                                HWY_ATTR { body(done + first, lanes, std::array<Vec, 1>()); });
 }

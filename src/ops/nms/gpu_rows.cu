@@ -36,8 +36,9 @@ struct WritePadded {
                         real && job.logits ? 1 / (1 + expf(-one.score)) : one.score);
     job.labels.data.setInteger(row * job.labels.pitch, real ? one.label : job.labels.padding);
     if (!job.indices.data) return;
-    job.indices.data.setInteger(row * job.indices.pitch,
-                              real ? one.box + one.label * job.indexPerLabel : job.indices.padding);
+    job.indices.data.setInteger(
+        row * job.indices.pitch,
+        real ? one.box + one.label * job.indexPerLabel : job.indices.padding);
   }
 };
 

@@ -79,7 +79,7 @@ struct Chunk {
   int64_t firstList;
   gpu::Lists ranked;
   gpu::Lists kept;  // of the whole search
-  int64_t maximum;     // kept boxes of a list
+  int64_t maximum;  // kept boxes of a list
   int64_t classes;
   int64_t window;
   Entry<Shape>* entries;      // [lists, window]
@@ -122,7 +122,8 @@ struct Decode {
 
   GRAFT_DEVICE void operator()(int64_t i) const {
     const int64_t list = i / chunk.window;
-    if (i % chunk.window < chunk.countOf(list)) chunk.entries[i] = chunk.entryAt(list, i % chunk.window);
+    if (i % chunk.window < chunk.countOf(list))
+      chunk.entries[i] = chunk.entryAt(list, i % chunk.window);
   }
 };
 
@@ -288,25 +289,25 @@ void suppressAs(const gpu::Queue& queue, const Search& search, int64_t firstList
   const auto masks = queue.scratch<uint64_t>(lists * window * window / kWord);
   const auto seen = limited ? queue.scratch<int32_t>(lists * classes) : nullptr;
   const Chunk<Shape> chunk{.reader = {search.boxes},
-                         .rules = search.rules,
-                         .ranking = rankingOf(search.scores),
-                         .firstList = firstList,
-                         .ranked = ranked,
-                         .kept = kept,
-                         .maximum = maxKept(search),
-                         .classes = classes,
-                         .window = window,
-                         .entries = entries.get(),
-                         .masks = masks.get(),
-                         .keptEntries = entries.get() + lists * window,
-                         .seen = seen.get()};
+                           .rules = search.rules,
+                           .ranking = rankingOf(search.scores),
+                           .firstList = firstList,
+                           .ranked = ranked,
+                           .kept = kept,
+                           .maximum = maxKept(search),
+                           .classes = classes,
+                           .window = window,
+                           .entries = entries.get(),
+                           .masks = masks.get(),
+                           .keptEntries = entries.get() + lists * window,
+                           .seen = seen.get()};
   gpu::forEach(queue, lists * window, Decode<Shape>{chunk});
   gpu::forEach(queue, lists * window * window / kWord, Compare<Shape>{chunk});
   gpu::forEachBlock(queue, lists, Walk<Shape>{chunk});
 }
 
 void suppressChunk(const gpu::Queue& queue, const Search& search, int64_t firstList,
-                  const gpu::Lists& ranked, const gpu::Lists& kept) {
+                   const gpu::Lists& ranked, const gpu::Lists& kept) {
   constexpr std::array kByOverlap = {suppressAs<UprightShape>, suppressAs<RectangleShape>,
                                      suppressAs<GaussianShape>};
   kByOverlap.at(static_cast<size_t>(search.overlap))(queue, search, firstList, ranked, kept);

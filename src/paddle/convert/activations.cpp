@@ -56,8 +56,9 @@ SymbolicValue silu(const SymbolicValue& x, const NodeContext& /*context*/) {
 
 // In the order that ONNX Runtime and TensorRT fuse.
 SymbolicValue gelu(const SymbolicValue& x, const NodeContext& context) {
-  if (!context.op.flag("approximate"))
+  if (!context.op.flag("approximate")) {
     return x * (emit("Erf", {x / std::numbers::sqrt2}) + 1) * 0.5;
+  }
   const SymbolicValue inner =
       (x + emit("Pow", {x, like(x, 3)}) * 0.044715) * std::sqrt(2 / std::numbers::pi);
   return x * 0.5 * (tanh(inner) + 1);

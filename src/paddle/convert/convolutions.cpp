@@ -118,8 +118,9 @@ SymbolicValues deform(const NodeContext& context) {
 SymbolicValue activated(const NodeContext& context, const SymbolicValue& y) {
   const std::string name = context.op.text("activation", "relu");
   if (name == "relu") return emit("Relu", {y});
-  if (name == "leaky_relu")
+  if (name == "leaky_relu") {
     return emit("LeakyRelu", {y}, {{"alpha", context.real("fuse_alpha", 0)}});
+  }
   if (name == "tanh") return emit("Tanh", {y});
   if (name == "sigmoid") return sigmoid(y);
   return name == "swish" ? y * sigmoid(y) : y;

@@ -78,8 +78,9 @@ SymbolicValue fitted(const NodeContext& context, SymbolicValue value, const Size
   };
   for (int64_t axis = 0; axis < std::ssize(region); ++axis) {
     addOnes(axis);
-    if (!isAmong(context.tensor(), axis, context.op.ints("decrease_axes")))
+    if (!isAmong(context.tensor(), axis, context.op.ints("decrease_axes"))) {
       seen.push_back(region[axis]);
+    }
   }
   addOnes(std::ssize(region));
   value = expand(value, join(context.emitter, seen));

@@ -107,8 +107,9 @@ int64_t lengthOf(const SymbolicValue& vector) {
 }
 
 SymbolicValue asVector(const SymbolicValue& symbol) {
-  if (symbol.info().shape && symbol.rank() <= 1)
+  if (symbol.info().shape && symbol.rank() <= 1) {
     return symbol.rank() == 1 ? symbol : unsqueeze(symbol, {0});
+  }
   return reshape(symbol, symbol.emitter().ints({-1}));
 }
 

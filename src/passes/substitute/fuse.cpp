@@ -23,8 +23,9 @@ Verdict checkTypes(const NodeContext& context) {
 
 Verdict checkRoiAlign(const NodeContext& context) {
   for (const char* name : {"output_height", "output_width", "sampling_ratio"}) {
-    if (context.integer(name, 1) > 1024)
+    if (context.integer(name, 1) > 1024) {
       return {.refusal = fmt::format("its {} is over 1024", name)};
+    }
   }
   return checkTypes(context);
 }
@@ -61,8 +62,9 @@ Values fusedGridSample(Builder& build, const NodeContext& context) {
 }
 
 Verdict checkDeformConv(const NodeContext& context) {
-  if (context.rank(1) >= 0 && context.rank(1) != 4)
+  if (context.rank(1) >= 0 && context.rank(1) != 4) {
     return {.refusal = "it is not in two dimensions"};
+  }
   const std::string fault = DeformNode(context).fault();
   return fault.empty() ? checkTypes(context) : Verdict{.refusal = fault};
 }

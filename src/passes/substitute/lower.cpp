@@ -22,8 +22,9 @@ Values mmcvNms(Builder& build, const NodeContext& context) {
 
 Values fusedNms(Builder& build, const NodeContext& context) {
   Values inputs = {context.wide(build, 0), context.wide(build, 1)};
-  for (size_t i = 2; i < context.node.inputs().size(); ++i)
+  for (size_t i = 2; i < context.node.inputs().size(); ++i) {
     inputs.push_back(context.node.inputs()[i]);
+  }
   return {
       build.op("NonMaxSuppression", inputs,
                {graph::intAttribute("center_point_box", context.integer("center_point_box", 0))})};

@@ -90,8 +90,9 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
   } else {
     std::array<Vec, kTaps> weights;
     HWY_UNROLL(7)
-    for (int tap = 0; tap < kTaps; ++tap)
+    for (int tap = 0; tap < kTaps; ++tap) {
       weights[tap] = FullVector::load(taps + tap * row.tapStride);
+    }
     HWY_UNROLL(24)
     for (int column = 0; column < (kRun - 1) * kStride + kTaps; ++column) {
       const Vec input = lanes.load(pixels[column] + channel);

@@ -57,8 +57,9 @@ void combineWith(const Block& block) {
   for (int64_t row = 0; row < rows; ++row) {
     forVectors(length, [&](int64_t i, auto lanes) HWY_ATTR {
       // The output may be a slice of a Concat, whose stride the hardware prefetcher misses.
-      if (rows > 1)
+      if (rows > 1) {
         prefetchL2(reinterpret_cast<uintptr_t>(at[0]) + 4 * ((row + 16) * steps[0] + i));
+      }
       const auto input = [&](size_t t) HWY_ATTR {
         return dense[t] ? lanes.load(at[t] + row * steps[t] + i) : splat(at[t][row * steps[t]]);
       };

@@ -155,8 +155,9 @@ HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_
     HWY_UNROLL(24)
     for (size_t i = 0; i < sums.size(); ++i) {
       const auto own = static_cast<int64_t>(i / kVectors);
-      if (own < count)
+      if (own < count) {
         FullVector::store(sums[i], out.from(channel + own, places[i % kVectors]).data);
+      }
     }
   } else {
     storeFour<0>(sums, places, out.from(0, channel));

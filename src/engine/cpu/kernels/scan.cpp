@@ -39,8 +39,9 @@ void forLines(const Tensor& in, const Threads& threads, const Body& body) {
 template <class T>
 T folded(Fold fold, T a, T b) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  if (fold == Fold::kSum)
+  if (fold == Fold::kSum) {
     return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+  }
   if (fold == Fold::kMin) return std::min(a, b);
   if (fold == Fold::kMax) return std::max(a, b);
   return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));

@@ -138,8 +138,9 @@ void untransformFilters(const PackedWeights& weights, int64_t stride, const Pack
       }
       for (int64_t y = 0; y < 3; ++y) {
         const auto taps = untransformFilter(rows[y], stride);
-        for (int64_t x = 0; x < 3; ++x)
+        for (int64_t x = 0; x < 3; ++x) {
           FullVector::store(taps[x], panel.floats() + (3 * y + x) * tap + i);
+        }
       }
     }
   }
@@ -278,8 +279,9 @@ class Block {
         for (int64_t y = 0; y < kN; ++y) d[y] = FullVector::load(rows[y][x].data());
         d = spread<kStride>(d);
         HWY_UNROLL(9)
-        for (int64_t y = 0; y < kN; ++y)
+        for (int64_t y = 0; y < kN; ++y) {
           FullVector::store(d[y], to + (y * kN + x) * stride + channel);
+        }
       }
     });
   }
@@ -337,8 +339,9 @@ class Block {
       for (int64_t x = 0; x < kN; ++x) {
         Line<kStride> m;
         HWY_UNROLL(9)
-        for (int64_t y = 0; y < kN; ++y)
+        for (int64_t y = 0; y < kN; ++y) {
           m[y] = FullVector::load(from + (y * kN + x) * stride + channel);
+        }
         const auto column = gather<kStride>(m);
         HWY_UNROLL(4)
         for (int64_t y = 0; y < kTile; ++y) FullVector::store(column[y], columns[x][y].data());

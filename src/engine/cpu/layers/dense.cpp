@@ -54,8 +54,9 @@ Dense::Dense(const Weights& weights, const KernelOptions& options)
   const int64_t n = joined_ * shape_.view.dims[1];
   const int64_t padded = roundUp(n, vectorFloats());
   bias_ = Floats(shape_.outputs() / n * padded);
-  for (int64_t i = 0; i < shape_.outputs(); ++i)
+  for (int64_t i = 0; i < shape_.outputs(); ++i) {
     bias_.data()[i / n * padded + i % n] = weights.bias()[i];
+  }
 }
 
 // In groups that are joined, an output has weights of 0 for the inputs of the others.

@@ -51,8 +51,9 @@ View additiveMask(Planner& p, const Dims& scores, Attention::Softmax& softmax) {
   const bool lowest = hidesByLowest(p.node());
   const View hidden = filled(p, {}, lowest ? std::numeric_limits<float>::lowest() : -INFINITY);
   View mask = p.view(kMask);
-  if (mask.type == kBool)
+  if (mask.type == kBool) {
     mask = generic(p, GenericOp::kWhere, kFloat32, {mask, filled(p, {}, 0), hidden});
+  }
   if (lowest && softmax.causalOffset) {
     const View last = counting(p, {scores[2], 1}, *softmax.causalOffset);
     const View seen =

@@ -139,8 +139,9 @@ void convertPad(Planner& p) {
 void convertTile(Planner& p) {
   View x = p.view(0);
   const Dims repeats(p.known(1).ints());
-  if (repeats.rank() != x.rank())
+  if (repeats.rank() != x.rank()) {
     fail("it has ", repeats.rank(), " repeats for ", x.rank(), " axes");
+  }
   repeats.count();
   for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
     Dims split = x.dims.part(0, axis);

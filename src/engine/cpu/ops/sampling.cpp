@@ -25,16 +25,19 @@ void convertGridSample(Planner& p) {
   using ops::grid::Padding;
   const Node& node = p.node();
   const Dims grid = p.dims(1);
-  if (p.dims(0).rank() != 4 || grid.rank() != 4)
+  if (p.dims(0).rank() != 4 || grid.rank() != 4) {
     fail("its input has the shape ", p.dims(0).shape());
+  }
   const View x = p.images(0).transposed(channelsLastOrder());
   const Dims& d = x.dims;
   const std::string_view padding = node.text("padding_mode", "zeros");
   GridSampling sampling{.alignsCorners = node.integer("align_corners", 0) != 0};
-  if (node.text("mode", "") == "nearest")
+  if (node.text("mode", "") == "nearest") {
     sampling.interpolation = ops::grid::Interpolation::kNearest;
-  if (padding != "zeros")
+  }
+  if (padding != "zeros") {
     sampling.padding = padding == "border" ? Padding::kBorder : Padding::kReflection;
+  }
   const View out = p.fresh({d[0], d[3], grid[1], grid[2]}, channelsLastOrder());
   const int64_t points = grid[1] * grid[2];
   addSampling(p, sampling,

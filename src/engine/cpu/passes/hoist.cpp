@@ -10,8 +10,9 @@ class Hoister {
   explicit Hoister(Rewriter& graph) : graph_(graph) {}
 
   void visit(const Node& concat) {
-    if (concat.type != "Concat" || concat.integer("axis", 0) != 1 || concat.inputs.size() < 2)
+    if (concat.type != "Concat" || concat.integer("axis", 0) != 1 || concat.inputs.size() < 2) {
       return;
+    }
     const bool first = channelsIfEnlarged(concat.inputs.front()) > 0;
     const int enlarged = first ? concat.inputs.front() : concat.inputs.back();
     const int64_t channels = channelsIfEnlarged(enlarged);

@@ -27,8 +27,9 @@ Constant Constant::fromBytes(ElementType element, const Dims& sizes, const void*
 }
 
 Constant Constant::toCompute(ElementType element, const Dims& sizes) {
-  if (sizes.count() > kMaxComputed)
+  if (sizes.count() > kMaxComputed) {
     fail("it would compute a constant of the shape ", sizes.shape());
+  }
   return {element, sizes, nullptr, static_cast<size_t>(sizes.count())};
 }
 

@@ -41,8 +41,9 @@ void markSettings(Subgraph& graph) {
 }
 
 void takeFilter(Node& node, const Constants& constants) {
-  if (node.op->filter != nullptr)
+  if (node.op->filter != nullptr) {
     naming(node, [&] { node.filter = node.op->filter(node, constants); });
+  }
   if (node.filter) node.inputs.resize(1);
 }
 
