@@ -13,7 +13,8 @@ function(graft_op_library name)
     set(exports "${CMAKE_CURRENT_BINARY_DIR}/exports.map")
     file(CONFIGURE OUTPUT "${exports}" CONTENT "{ global: RegisterCustomOps; local: *; };\n")
     target_link_options(${name} PRIVATE
-      "LINKER:--version-script=${exports}" LINKER:--as-needed LINKER:-z,nodelete LINKER:-z,defs)
+      "LINKER:--version-script=${exports}" LINKER:--as-needed LINKER:--gc-sections
+      LINKER:-z,nodelete LINKER:-z,defs)
     if(NOT GRAFT_SANITIZE)
       target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
     endif()
