@@ -287,8 +287,9 @@ class Compilation {
     const auto compares = [](const graph::Node* node) {
       return node->isAnyOf({"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ThresholdedRelu"});
     };
-    if (!target_.isCpu() || std::ranges::none_of(loaded_.model.graph().nodes(), compares))
+    if (!target_.isCpu() || std::ranges::none_of(loaded_.model.graph().nodes(), compares)) {
       return {};
+    }
     const std::optional<detect::Head> head =
         loaded_.evidence.needsValues ? head_ : loaded_.outputHeadIfAny();
     const auto nodes = detect::findThresholdNodes(loaded_.model, head.value_or(detect::Head{}));

@@ -122,8 +122,9 @@ struct Decode {
 
   GRAFT_DEVICE void operator()(int64_t i) const {
     const int64_t list = i / chunk.window;
-    if (i % chunk.window < chunk.countOf(list))
+    if (i % chunk.window < chunk.countOf(list)) {
       chunk.entries[i] = chunk.entryAt(list, i % chunk.window);
+    }
   }
 };
 
