@@ -284,12 +284,7 @@ class Compilation {
 
   // A TensorRT engine takes its thresholds, since leaving the GPU for them would cost too much.
   compiler::NodeSet findThresholds() {
-    const auto compares = [](const graph::Node* node) {
-      return node->isAnyOf({"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ThresholdedRelu"});
-    };
-    if (!target_.isCpu() || std::ranges::none_of(loaded_.model.graph().nodes(), compares)) {
-      return {};
-    }
+    if (!target_.isCpu() || !detect::mayHaveThresholdNodes(loaded_.model)) return {};
     const std::optional<detect::Head> head =
         loaded_.evidence.needsValues ? head_ : loaded_.outputHeadIfAny();
     const auto nodes = detect::findThresholdNodes(loaded_.model, head.value_or(detect::Head{}));

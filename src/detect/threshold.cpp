@@ -154,6 +154,10 @@ const Value& unwrapped(const Value& value, bool quantised) {
   return wraps ? unwrapped(node->input(0), quantised) : value;
 }
 
+bool isComparison(const Node& node) {
+  return node.isAnyOf({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"});
+}
+
 class ThresholdSearch {
  public:
   explicit ThresholdSearch(float confidence) : confidence_(confidence) {}
@@ -169,7 +173,7 @@ class ThresholdSearch {
         if (isStandardNms(node) && node.optionalInput(4) != nullptr) {
           addInput(node, 4, *family.find(&node.input(1)), found);
         }
-      } else if (node.isAnyOf({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})) {
+      } else if (isComparison(node)) {
         for (const size_t side : {0, 1}) {
           const Kinship* kinship = family.find(&node.input(1 - side));
           if (kinship != nullptr && isGiven(node.input(side), family)) {
@@ -287,6 +291,12 @@ void requireCertain(std::span<const Threshold> all, float confidence) {
 }
 
 }  // namespace
+
+bool mayHaveThresholdNodes(const graph::Model& model) {
+  return std::ranges::any_of(model.graph().nodes(), [](const Node* node) {
+    return isComparison(*node) || node->is("ThresholdedRelu");
+  });
+}
 
 std::vector<const Node*> findThresholdNodes(const graph::Model& model, const Head& head) {
   std::vector<const Node*> nodes;

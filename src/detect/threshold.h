@@ -10,6 +10,9 @@ namespace graft::detect {
 /// engine, or if a comparison may or may not be one.
 void lowerThresholds(graph::Model& model, const Head& head, float confidence);
 
+/// Whether the main graph has an op that findThresholdNodes() looks at. This needs no head.
+bool mayHaveThresholdNodes(const graph::Model& model);
+
 /// The comparisons and other plain nodes whose threshold lowerThresholds() may have to change.
 std::vector<const graph::Node*> findThresholdNodes(const graph::Model& model, const Head& head);
 
