@@ -44,6 +44,8 @@ demo: build
 	$(GRAFT) run out/demo/shapes.onnx examples/shapes/pictures --batch 4 --draw out/demo
 	$(GRAFT) compile out/demo/shapes.onnx -o out/demo/fast.onnx --target cpu
 	$(GRAFT) bench out/demo/shapes.onnx out/demo/fast.onnx --runs 200 --no-profile
+	$(GRAFT) eval out/demo/shapes.onnx out/demo/fast.onnx --data examples/shapes/labels.json \
+	    --report out/demo/accuracy.html
 
 PREFIX ?= /usr/local
 install: build
@@ -163,10 +165,10 @@ test-rtx: build .deps/exporters
 	GRAFT_RTX=1 HF_HUB_OFFLINE=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m "not gpu_build" tests/compile
 	GRAFT_RTX=1 $(PADDLE) -m pytest -q --numprocesses auto tests/paddle -k "tensorrt or target"
 
-# Well-known networks in the CPU engine. The trained ones are downloaded from Hugging Face.
+# Well-known networks in the CPU engine, and beside their own pre-processing. The trained ones are downloaded from Hugging Face.
 test-zoo: build .deps/exporters
 	@$(PROVISION) oracles
-	HF_HUB_DISABLE_TELEMETRY=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m zoo tests/engine
+	HF_HUB_DISABLE_TELEMETRY=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m zoo tests/engine tests/load
 
 # The CPU engine beside ONNX Runtime, OpenVINO and Paddle Inference. OpenVINO comes without its telemetry.
 bench-engine: build .deps/exporters
@@ -185,6 +187,7 @@ bench: bench-engine
 	$(ORACLES) benchmarks/fused_models.py
 	$(ORACLES) benchmarks/postprocess.py
 	$(ORACLES) benchmarks/end_to_end.py
+	$(ORACLES) benchmarks/evaluation.py
 	$(ORACLES) benchmarks/scaling.py
 	$(ORACLES) benchmarks/recipes.py
 	$(ORACLES) benchmarks/partitioning.py

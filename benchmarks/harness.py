@@ -6,6 +6,7 @@ import itertools
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -26,6 +27,21 @@ ENGINE = BUILD / "lib/libgraft_engine.so"
 Array = NDArray[np.float32]
 Runner = Callable[[Array], Array]
 Input = TypeVar("Input")
+
+# A child's peak starts at its parent's size, so a small process of its own measures it.
+METER = """import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(time.perf_counter() - start, usage.ru_maxrss * 1024)
+sys.exit(status != 0)"""
+
+
+def metered(*command: object) -> tuple[float, float, str]:
+    """The seconds of a command, its peak bytes, and what it prints."""
+    words = [sys.executable, "-S", "-c", METER, *map(str, command)]
+    *lines, last = subprocess.check_output(words, text=True).splitlines()
+    seconds, peak = map(float, last.split())
+    return seconds, peak, "\n".join(lines)
 
 
 def open_session(model: onnx.ModelProto, library: Path = OPS) -> ort.InferenceSession:

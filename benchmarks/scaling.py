@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from harness import GRAFT, processor
+from harness import GRAFT, metered, processor
 
 JOBS = {
     "batch": ["--dynamic-batch", "--no-verify"],
@@ -21,13 +19,6 @@ JOBS = {
 }
 # Blocks of five nodes, and the channels of each.
 SIZES = [(400, 8), (4000, 8), (24, 1024), (24, 3240)]
-
-# A child's peak starts at its parent's size, so a small process of its own measures it.
-METER = """import os, sys, time
-start = time.perf_counter()
-_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-print(time.perf_counter() - start, usage.ru_maxrss * 1024)
-sys.exit(status != 0)"""
 
 
 def shuffle_network(blocks: int, channels: int) -> onnx.ModelProto:
@@ -53,13 +44,8 @@ def shuffle_network(blocks: int, channels: int) -> onnx.ModelProto:
 
 def measure(source: Path, options: list[str]) -> tuple[float, float]:
     """The least seconds of two runs, and the peak bytes."""
-    command = [str(GRAFT), "convert", str(source), "-o", str(source.with_stem("out")), *options]
-    runs = []
-    for _ in range(2):
-        text = subprocess.check_output([sys.executable, "-S", "-c", METER, *command], text=True)
-        seconds, peak = text.split()[-2:]
-        runs.append((float(seconds), float(peak)))
-    return min(runs)
+    command = [GRAFT, "convert", source, "-o", source.with_stem("out"), *options]
+    return min(metered(*command)[:2] for _ in range(2))
 
 
 def main() -> None:

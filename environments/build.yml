@@ -16,6 +16,8 @@ dependencies:
   - fmt=12.2.0
   - nlohmann_json=3.12.0
   - yaml-cpp=0.8.0
+  - pugixml=1.15
+  - simdjson=4.6.11
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
   - zlib=1.3.2

@@ -14,6 +14,7 @@ dependencies:
   - torchvision ==0.24.1 cpu*
   - mmcv ==2.2.0 cpu*
   - ultralytics=8.4.25
+  - pycocotools=2.0.11
   - pip:
       - onnxruntime==1.32.0
       - onnxconverter-common==1.16.0

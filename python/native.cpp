@@ -12,6 +12,7 @@
 
 #include "report/json.h"
 #include "support/cleanup.h"
+#include "support/progress.h"
 
 namespace graft::python {
 namespace {
@@ -107,8 +108,47 @@ CompileOptions compileOptions(const Keywords& given) {
   given.take("verify", options.verify);
   given.take("export_dir", options.exportFolder);
   given.take("report", options.reportFile);
+  given.take("preprocess", options.preprocess);
   given.take("ort", options.ort);
   return options;
+}
+
+EvalOptions evalOptions(const Keywords& given) {
+  EvalOptions options;
+  given.take("split", options.split);
+  given.take("images", options.images);
+  given.take("preprocess", options.preprocess);
+  given.take("names", options.names);
+  given.take("classes", options.classes);
+  given.take("pair_by", options.pairBy);
+  given.take("conf", options.confidence);
+  given.take("iou", options.iou);
+  given.take("max_det", options.maxDetections);
+  given.take("multi_label", options.multiLabel);
+  given.take("report", options.reportFile);
+  given.take("batch", options.batch);
+  given.take("threads", options.threads);
+  given.take("ort", options.ort);
+  if (std::string name; given.take("provider", name)) options.provider = providerNamed(name);
+  return options;
+}
+
+// Without `progress` there is a bar, on a terminal. Either way Ctrl-C stops it at the next step.
+std::string evaluateModels(const std::vector<Path>& models, const Path& data, const nb::dict& given,
+                           const std::optional<nb::callable>& progress) {
+  EvalOptions options = evalOptions(Keywords(given));
+  ProgressBar bar;
+  options.progress = [&](size_t done, size_t total) {
+    const nb::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (progress) {
+      (*progress)(done, total);
+    } else {
+      bar.show(done, total);
+    }
+  };
+  return withoutGil(
+      [&] { return report::toLine(report::toJson(evaluate(models, data, options))); });
 }
 
 void addCommands(nb::module_& module) {
@@ -124,6 +164,8 @@ void addCommands(nb::module_& module) {
     return withoutGil(
         [&] { return toLine(toJson(compile(model, output, options), output, options)); });
   });
+  module.def("eval", &evaluateModels, nb::arg("models"), nb::arg("data"), nb::arg("keywords"),
+             nb::arg("progress").none());
   module.def("inspect", [](const Path& model, const nb::dict& given) {
     InspectOptions options;
     Keywords(given).take("ort", options.ort);
@@ -135,6 +177,7 @@ void addCommands(nb::module_& module) {
     given.take("samples", options.samples);
     given.take("tolerance", options.tolerance);
     given.take("batch_axes", options.batchAxes);
+    given.take("preprocess", options.preprocess);
     given.take("ort", options.ort);
     return withoutGil([&] { return toLine(toJson(verifyModels(first, second, options))); });
   });
@@ -170,6 +213,7 @@ void openDetector(Detector* self, const Path& model, const nb::dict& values) {
   const Keywords given(values);
   DetectorOptions options;
   given.take("conf", options.confidence);
+  given.take("preprocess", options.preprocess);
   given.take("batch", options.batch);
   given.take("threads", options.threads);
   given.take("ort", options.ort);
@@ -231,6 +275,7 @@ void fill(nb::module_& module) {
   nb::class_<Detector>(module, "Detector")
       .def("__init__", &openDetector)
       .def("task", [](const Detector& self) { return nameOf(self.task()); })
+      .def("preprocessing", [](const Detector& self) { return toText(self.preprocessing()); })
       .def("warnings", [](const Detector& self) { return report::toLine(self.warnings()); })
       .def("detect", &detectPictures)
       .def("detect_files", &detectFiles, nb::arg("files"), nb::arg("draw").none(), nb::arg("each"));

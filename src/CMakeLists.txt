@@ -19,6 +19,15 @@ function(graft_room name)
   target_link_libraries(graft_${name} PUBLIC ${ROOM_USES} PRIVATE ${ROOM_HIDES})
 endfunction()
 
+# Lets a room include `name`, which lists the bytes of a file.
+function(graft_embed room name file)
+  file(READ "${file}" bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1,\n" bytes "${bytes}")
+  file(CONFIGURE OUTPUT embedded/${name} CONTENT "${bytes}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  target_include_directories(graft_${room} SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/embedded")
+endfunction()
+
 graft_room(support
   SOURCES cleanup.cpp files.cpp numpy_files.cpp output_guard.cpp progress.cpp tensor.cpp text.cpp
   USES graft_headers fmt::fmt Threads::Threads
@@ -43,15 +52,12 @@ file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft")
 file(CREATE_LINK "${OnnxRuntime_LIBRARY}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft/${name}" SYMBOLIC COPY_ON_ERROR)
 
 graft_room(image
-  SOURCES codecs.cpp draw.cpp folders.cpp font.cpp image.cpp jpeg.cpp letterbox.cpp mask.cpp png.cpp
-          resample.cpp
+  SOURCES codecs.cpp draw.cpp filter_resampler.cpp folders.cpp font.cpp image.cpp jpeg.cpp layout.cpp
+          letterbox.cpp mask.cpp png.cpp preprocess.cpp presets.cpp resample.cpp taps.cpp
   USES graft_support
   HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG "${GRAFT_EXIF_LIBRARY}")
 target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}")
-file(READ "${GRAFT_FONT}" font HEX)
-string(REGEX REPLACE "(..)" "0x\\1,\n" font "${font}")
-file(CONFIGURE OUTPUT font/font_bytes.inc CONTENT "${font}")
-target_include_directories(graft_image SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/font")
+graft_embed(image font_bytes.inc "${GRAFT_FONT}")
 
 graft_room(passes
   SOURCES batch/already_dynamic.cpp batch/analysis.cpp batch/arithmetic_rules.cpp batch/bounds.cpp
@@ -103,7 +109,7 @@ graft_room(paddle
           convert/transformer.cpp emit/carriers.cpp emit/emitter.cpp emit/evaluate.cpp
           emit/float64.cpp emit/inference.cpp emit/layout.cpp emit/maths.cpp emit/symbolic_value.cpp
           import.cpp program.cpp read/config_file.cpp read/folder.cpp read/graph_file.cpp
-          read/weight_file.cpp storage.cpp translate.cpp
+          read/preprocess_steps.cpp read/weight_file.cpp storage.cpp translate.cpp
   USES graft_passes
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
@@ -116,15 +122,31 @@ graft_room(serve
   USES graft_passes)
 
 graft_room(load
-  SOURCES loaded_model.cpp source.cpp
+  SOURCES loaded_model.cpp preprocess/hugging_face.cpp preprocess/picture_config.cpp
+          preprocess/timm.cpp source.cpp
   USES graft_detect
-  HIDES graft_paddle graft_simd)
+  HIDES graft_paddle graft_simd nlohmann_json::nlohmann_json)
 
 graft_room(verify
   SOURCES batch_check.cpp compare.cpp comparison.cpp conversion.cpp decision_points.cpp
           detections.cpp difference.cpp exact_norms.cpp handover.cpp near_ties.cpp paddle_import.cpp pairing.cpp
           replacements.cpp runner.cpp runs.cpp scoreboard.cpp side.cpp two_models.cpp
   USES graft_compile graft_load)
+
+graft_room(predict
+  SOURCES detections.cpp final_head.cpp predictor.cpp
+  USES graft_verify)
+
+graft_room(eval
+  SOURCES class_names.cpp contender.cpp data/class_folders.cpp data/coco.cpp data/coco_json.cpp
+          data/coco_results.cpp data/dataset.cpp data/find_format.cpp data/readers.cpp data/voc.cpp
+          data/yolo.cpp data/yolo_labels.cpp known_classes.cpp metrics/bootstrap.cpp
+          metrics/matching.cpp metrics/overlaps.cpp metrics/polygons.cpp metrics/rle.cpp
+          metrics/tally.cpp page/curves.cpp page/examples.cpp page/page.cpp pairing.cpp
+          preprocess_search.cpp scoring.cpp summary.cpp
+  USES graft_predict
+  HIDES absl::strings pugixml::pugixml simdjson::simdjson yaml-cpp::yaml-cpp)
+graft_embed(eval imagenet_classes.inc "${CMAKE_CURRENT_SOURCE_DIR}/eval/imagenet_classes.txt")
 
 graft_room(precision
   SOURCES bf16.cpp guard.cpp half.cpp
@@ -137,10 +159,10 @@ graft_room(inspect
 
 graft_room(api
   SOURCES bench.cpp compile.cpp convert.cpp convert_head.cpp convert_ops.cpp convert_tensorrt.cpp
-          detect_files.cpp detections.cpp detector.cpp doctor.cpp draw_partition.cpp
+          detect_files.cpp detector.cpp doctor.cpp draw_partition.cpp eval.cpp
           file_list.cpp inspect.cpp new_op.cpp on_tensorrt.cpp outputs.cpp triton.cpp verify.cpp
   USES graft_headers
-  HIDES graft_doctor graft_inspect graft_precision graft_serve)
+  HIDES graft_doctor graft_eval graft_inspect graft_precision graft_serve)
 
 graft_room(report
   SOURCES json.cpp
@@ -155,18 +177,18 @@ target_precompile_headers(graft_graph PRIVATE ${GRAFT_SLOW_HEADERS})
 foreach(room runtime image)
   target_precompile_headers(graft_${room} REUSE_FROM graft_support)
 endforeach()
-foreach(room passes compile detect doctor paddle serve load verify precision inspect api)
+foreach(room passes compile detect doctor paddle serve load verify predict eval precision inspect api)
   target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
 endforeach()
 
 # Most of the rest goes into instantiating the same templates again, so each of these rooms is compiled
 # and linted as one file. Private names must therefore differ within a room.
-foreach(room graph passes compile detect doctor paddle serve load verify precision inspect api)
+foreach(room graph passes compile detect doctor paddle serve load verify predict eval precision inspect api)
   set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 if(GRAFT_SANITIZE)
   # Optimising instrumented code takes longer than its tests do.
-  foreach(room graph passes compile detect doctor paddle serve load verify precision inspect api)
+  foreach(room graph passes compile detect doctor paddle serve load verify predict eval precision inspect api)
     target_compile_options(graft_${room} PRIVATE -O0)
   endforeach()
 endif()
@@ -189,7 +211,7 @@ add_library(graft::graft ALIAS graft_library)
 add_dependencies(graft_library graft_engine graft_ops)
 
 add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp cli/completion_command.cpp
-  cli/convert_command.cpp cli/doctor_command.cpp cli/export_triton_command.cpp cli/inspect_command.cpp
+  cli/convert_command.cpp cli/doctor_command.cpp cli/eval_command.cpp cli/export_triton_command.cpp cli/inspect_command.cpp
   cli/main.cpp cli/new_op_command.cpp cli/options.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_report graft::graft CLI11::CLI11)
 target_compile_options(graft PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O1>)  # it only parses and prints

@@ -7,6 +7,7 @@
 #include "detect/settings.h"
 #include "engine/cpu/ops/op.h"
 #include "helpers/models.h"
+#include "image/presets.h"
 #include "ops/ops.h"
 #include "paddle/check.h"
 #include "paddle/convert/converter.h"
@@ -202,24 +203,25 @@ TEST(Docs, ListEveryHead) {
   std::string table =
       "| `--head` | Also | Outputs | Box | Score | Pre-processing |\n|---|---|---|---|---|---|\n";
   for (const detect::HeadKind& kind : detect::headKinds()) {
-    table += fmt::format("| `{}` | {} | {} | {} | {} | `{}` |\n", kind.name,
+    table += fmt::format("| `{}` | {} | {} | {} | {} | {} |\n", kind.name,
                          fmt::join(kind.aliases, ", "), kind.outputs, kind.box, kind.score,
-                         kind.preprocess);
+                         kind.preprocess.empty() ? "none" : fmt::format("`{}`", kind.preprocess));
   }
   expectTable("docs/heads.md", table);
 }
 
 TEST(Docs, ListEveryPreprocessing) {
-  std::string table = "| Name | Placement | Colours | Mean | Deviation |\n|---|---|---|---|---|\n";
-  const auto numbers = [](const std::array<float, 3>& values) {
-    return values[0] == values[1] ? fmt::format("{}", values[0])
-                                  : fmt::format("{}", fmt::join(values, ", "));
-  };
-  for (const auto& [name, preprocess] : detect::preprocessings()) {
-    table += fmt::format(
-        "| `{}` | {}{} | {} | {} | {} |\n", name, detect::placementName(preprocess.fit),
-        preprocess.crop < 1 ? fmt::format(" of {}", preprocess.crop) : "",
-        preprocess.bgr ? "BGR" : "RGB", numbers(preprocess.mean), numbers(preprocess.deviation));
+  std::string table =
+      "| Name | Used by | Placement | Resize | Colours | Mean | Deviation |\n"
+      "|---|---|---|---|---|---|---|\n";
+  for (const auto& [name, usedBy, how, size] : image::presets()) {
+    table += fmt::format("| `{}` | {} | {}{}{} | {} | {} | {} | {} |\n", name, usedBy,
+                         image::kFitNames.at(static_cast<size_t>(how.fit)),
+                         how.crop < 1 ? fmt::format(", crop {}", how.crop) : "",
+                         how.multiple > 0 ? fmt::format(", multiple {}", how.multiple) : "",
+                         image::kInterpolationNames.at(static_cast<size_t>(how.interpolation)),
+                         how.bgr ? "BGR" : "RGB", image::inWords(how.mean),
+                         image::inWords(how.deviation));
   }
   expectTable("docs/pictures.md", table);
 }

@@ -1,4 +1,4 @@
-"""Train the demo's detector, and write shapes.onnx, pictures/ and truth.json beside this file.
+"""Train the demo's detector, and write shapes.onnx, pictures/ and their labels beside this file.
 
     .deps/oracles/bin/python examples/shapes/train.py
 
@@ -137,6 +137,21 @@ def write_pictures(folder: Path) -> None:
     (folder / "truth.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def write_coco_labels(folder: Path) -> None:
+    """truth.json again, in the form that `graft eval` reads."""
+    images, annotations = [], []
+    for index, (name, rows) in enumerate(json.loads((folder / "truth.json").read_text()).items()):
+        images.append({"id": index, "file_name": f"pictures/{name}"})
+        for row in rows:
+            x1, y1, x2, y2 = row["box"]
+            box = [x1, y1, round(x2 - x1, 1), round(y2 - y1, 1)]
+            ids = {"image_id": index, "category_id": NAMES.index(row["name"])}
+            annotations.append(ids | {"bbox": box})
+    categories = [{"id": index, "name": name} for index, name in enumerate(NAMES)]
+    labels = {"images": images, "categories": categories, "annotations": annotations}
+    (folder / "labels.json").write_text(json.dumps(labels).replace("}, ", "},\n ") + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=4000)
@@ -152,6 +167,7 @@ def main() -> None:
         dynamo=False,
     )
     write_pictures(arguments.output)
+    write_coco_labels(arguments.output)
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ struct BenchOptions {
   /// Without one, it runs on the CPU, but for the engines that were compiled for TensorRT.
   std::optional<Provider> provider{};
   BatchAxesOption batchAxes{};
+  /// How pictures are prepared, as in ConvertOptions; empty for what the model says.
+  std::string preprocess{};
 };
 
 /// All times are milliseconds per run.

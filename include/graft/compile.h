@@ -44,6 +44,8 @@ struct CompileOptions {
   /// ONNX Runtime's library or folder; empty for ONNXRUNTIME_DIR or the default one.
   std::filesystem::path ort;
   BatchAxesOption batchAxes{};
+  /// How pictures are prepared, as in ConvertOptions; empty for what the model says.
+  std::string preprocess{};
 };
 
 struct CompileReport {

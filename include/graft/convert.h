@@ -37,7 +37,7 @@ struct ConvertOptions {
   std::optional<std::array<int64_t, 2>> keypoints;
   /// For a raw YOLOv5 head: a list of numbers, a file, or the name of a set.
   std::string anchors;
-  /// The pre-processing to store, if it is not the usual one for the head.
+  /// The pre-processing to store: a name, or a file in which the model's library has written it.
   std::string preprocess;
   /// These replace its own: an input value is (pixel - mean) / deviation. Numbers below 1 are
   /// fractions of 255, as in torchvision.
@@ -81,6 +81,9 @@ struct ConvertReport {
   std::vector<std::string> fused;
   /// With an NMS plugin: what was put into a form that TensorRT takes, as phrases.
   std::vector<std::string> rewritten;
+  /// The pre-processing in words, and the file that it is from. Each may be empty.
+  std::string preprocess;
+  std::filesystem::path preprocessFile;
 };
 
 /// Throws Error, and then leaves `output` as it was.

@@ -1,7 +1,6 @@
 // Runs a detector on pictures.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <filesystem>
 #include <functional>
@@ -11,39 +10,13 @@
 #include <string>
 #include <vector>
 
+#include "graft/detection.h"
 #include "graft/error.h"
 #include "graft/image_view.h"
-#include "graft/mask.h"
 #include "graft/provider.h"
 #include "graft/task.h"
 
 namespace graft {
-
-struct Keypoint {
-  float x, y;
-  /// 1 if the model gives none.
-  float score;
-};
-
-struct RotatedBox {
-  float x, y, width, height;
-  /// In radians, clockwise.
-  float angle;
-};
-
-/// A classifier gives its five best classes, each with the whole picture as its box.
-struct Detection {
-  /// x1, y1, x2, y2 in pixels of the upright picture, and inside it.
-  std::array<float, 4> box;
-  float score;
-  int classId;
-  /// The class's name, or its number if the model has no names.
-  std::string name;
-  /// What the model's task adds, in pixels of the picture. With `rotated`, `box` is its bounds.
-  std::vector<Keypoint> keypoints;
-  std::optional<RotatedBox> rotated;
-  std::optional<Mask> mask;
-};
 
 struct DetectorOptions {
   /// Pictures per run of a model with a dynamic batch; 0 for the default.
@@ -56,6 +29,8 @@ struct DetectorOptions {
   std::filesystem::path ort;
   /// Without one, it runs on the CPU, but for the engines that were compiled for TensorRT.
   std::optional<Provider> provider{};
+  /// How pictures are prepared, as in ConvertOptions; empty for what the model says.
+  std::string preprocess{};
 };
 
 struct DrawOptions {
@@ -98,6 +73,9 @@ class Detector {
   const std::vector<std::string>& warnings() const;
 
   Task task() const;
+  /// How pictures are prepared and who says so, in words. Empty if nothing says: then only NumPy
+  /// files can be run.
+  std::string preprocessing() const;
 
   /// The detections of each picture, best first.
   std::vector<std::vector<Detection>> detect(std::span<const ImageView> pictures) const;

@@ -6,6 +6,7 @@
 #include "graft/convert.h"
 #include "graft/detector.h"
 #include "graft/doctor.h"
+#include "graft/eval.h"
 #include "graft/inspect.h"
 #include "graft/new_op.h"
 #include "graft/triton.h"

@@ -23,6 +23,8 @@ struct VerifyOptions {
   std::filesystem::path ort;
   /// By the names of either model.
   BatchAxesOption batchAxes{};
+  /// How pictures are prepared, as in ConvertOptions; empty for what the model says.
+  std::string preprocess{};
 };
 
 struct VerifyReport {

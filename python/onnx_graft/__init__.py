@@ -1,10 +1,10 @@
 """Make exported models deployable on ONNX Runtime and TensorRT, and run detectors."""
 
-from ._commands import compile, convert, inspect, verify
+from ._commands import compile, convert, eval, inspect, verify
 from ._detector import Detection, Detector, Mask, Result
 from ._errors import BadInputError, CheckFailedError, Error, GraftWarning
 from ._libraries import engine_library, ops_library, session_options
-from ._reports import CompileReport, ConvertReport, InspectReport, VerifyReport
+from ._reports import CompileReport, ConvertReport, EvalReport, InspectReport, VerifyReport
 
 __all__ = [
     "BadInputError",
@@ -14,6 +14,7 @@ __all__ = [
     "Detection",
     "Detector",
     "Error",
+    "EvalReport",
     "GraftWarning",
     "InspectReport",
     "Mask",
@@ -22,6 +23,7 @@ __all__ = [
     "compile",
     "convert",
     "engine_library",
+    "eval",
     "inspect",
     "ops_library",
     "session_options",

@@ -97,6 +97,10 @@ def ort_or_installed(ort: StrPath | None) -> StrPath | None:
     return installed_ort() if ort is None else ort
 
 
+def text_or_none(path: StrPath | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
 def warn(messages: Iterable[str]) -> None:
     """At the line that called the function that calls this."""
     for message in messages:

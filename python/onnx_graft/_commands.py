@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, Literal
 
 from . import _native
-from ._calls import Call, Model, Samples, StrPath, calling, ort_or_installed, warn
+from ._calls import Call, Model, Samples, StrPath, calling, ort_or_installed, text_or_none, warn
 from ._errors import BadInputError
-from ._reports import CompileReport, ConvertReport, InspectReport, VerifyReport, build
+from ._reports import CompileReport, ConvertReport, EvalReport, InspectReport, VerifyReport, build
 
 _NEEDS = {
     "nms": ("conf", "iou", "max_det", "top_k", "agnostic", "multi_label"),
@@ -38,7 +38,7 @@ def convert(
     head_tensor: str | None = None,
     keypoints: tuple[int, int] | None = None,
     anchors: StrPath | Sequence[Any] | None = None,
-    preprocess: str | None = None,
+    preprocess: StrPath | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     imgsz: int | tuple[int, int] | None = None,
@@ -69,6 +69,7 @@ def convert(
         given |= {
             "names": _as_text(names),
             "anchors": _as_text(anchors),
+            "preprocess": text_or_none(preprocess),
             "imgsz": (imgsz, imgsz) if isinstance(imgsz, int) else imgsz,
             "keep_fp32": _as_list(keep_fp32),
             "samples": call.samples(samples),
@@ -90,6 +91,7 @@ def compile(
     precision: Literal["fp32", "fp16", "bf16"] = "fp32",
     shapes: Mapping[str, Sequence[int] | Sequence[Sequence[int]]] | None = None,
     samples: Samples | None = None,
+    preprocess: StrPath | None = None,
     batch_axes: Mapping[str, int | None] | None = None,
     keep_fp32: Iterable[str] | None = None,
     tolerance: float | None = None,
@@ -117,6 +119,7 @@ def compile(
             "samples": call.samples(samples),
             "batch_axes": dict(batch_axes or {}),
             "keep_fp32": _as_list(keep_fp32),
+            "preprocess": text_or_none(preprocess),
             "disable_ops": _as_list(disable_ops),
             "ort": ort_or_installed(ort),
         }
@@ -139,6 +142,7 @@ def verify(
     second: Model,
     *,
     samples: Samples | None = None,
+    preprocess: StrPath | None = None,
     tolerance: float | None = None,
     batch_axes: Mapping[str, int | None] | None = None,
     ort: StrPath | None = None,
@@ -149,12 +153,53 @@ def verify(
             "samples": call.samples(samples),
             "batch_axes": dict(batch_axes or {}),
             "tolerance": tolerance,
+            "preprocess": text_or_none(preprocess),
             "ort": ort_or_installed(ort),
         }
         text = _native.verify(
             call.model(first, "first.onnx"), call.model(second, "second.onnx"), given
         )
         return build(VerifyReport, call.read(text))
+
+
+def eval(
+    models: Model | Sequence[Model],
+    data: StrPath,
+    *,
+    split: str | None = None,
+    images: StrPath | None = None,
+    preprocess: StrPath | None = None,
+    names: StrPath | Sequence[str] | Mapping[int, str] | None = None,
+    classes: Iterable[str] | None = None,
+    pair_by: Literal["name", "number"] | None = None,
+    conf: float | None = None,
+    iou: float | None = None,
+    max_det: int | None = None,
+    multi_label: bool = False,
+    report: StrPath | None = None,
+    batch: int | None = None,
+    threads: int | None = None,
+    provider: Literal["cpu", "cuda", "tensorrt", "rocm", "migraphx"] | None = None,
+    progress: Callable[[int, int], object] | None = None,
+    ort: StrPath | None = None,
+) -> EvalReport:
+    """The accuracy of one model or several on labelled pictures. The first is the baseline.
+
+    `progress` gets the pictures that are done and their total. Without it, a terminal shows a bar.
+    """
+    given = dict(locals())
+    listed = models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+    with calling() as call:
+        given |= {
+            "preprocess": text_or_none(preprocess),
+            "names": _as_text(names),
+            "classes": _as_list(classes),
+            "ort": ort_or_installed(ort),
+        }
+        files = [call.model(model, f"model{i}.onnx") for i, model in enumerate(listed)]
+        result = build(EvalReport, call.read(_native.eval(files, data, given, progress)))
+    warn(result.warnings)
+    return result
 
 
 def _as_text(value: StrPath | Iterable[object] | None) -> str | None:

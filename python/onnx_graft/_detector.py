@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from . import _native
-from ._calls import Model, StrPath, calling, ort_or_installed, warn
+from ._calls import Model, StrPath, calling, ort_or_installed, text_or_none, warn
 from ._errors import BadInputError
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ class Detector:
         model: Model,
         *,
         conf: float | None = None,
+        preprocess: StrPath | None = None,
         batch: int | None = None,
         threads: int | None = None,
         provider: Literal["cpu", "cuda", "tensorrt", "rocm", "migraphx"] | None = None,
@@ -78,6 +79,7 @@ class Detector:
     ) -> None:
         given = {
             "conf": conf,
+            "preprocess": text_or_none(preprocess),
             "batch": batch,
             "threads": threads,
             "provider": provider,
@@ -91,6 +93,11 @@ class Detector:
     def task(self) -> str:
         """One of detect, segment, pose, obb and classify."""
         return self._native.task()
+
+    @property
+    def preprocessing(self) -> str | None:
+        """How pictures are prepared and who says so, in words."""
+        return self._native.preprocessing() or None
 
     def __call__(
         self,

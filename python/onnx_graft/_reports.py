@@ -73,6 +73,8 @@ class ConvertReport:
     lowered: list[str]
     fused: list[str]
     rewritten: list[str]
+    preprocess: str | None
+    preprocess_file: str | None
     fp16: Fp16Report | None
     opset: int
     inputs: list[TensorInfo]
@@ -198,6 +200,57 @@ class VerifyReport:
         return self.agree
 
 
+@dataclass(frozen=True)
+class MetricDifference:
+    """A model's metric minus that of the first model, and the 95% interval of that."""
+
+    difference: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    name: str
+    labels: int
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class PreprocessTrial:
+    name: str
+    metric: str
+    score: float
+    images: int
+
+
+@dataclass(frozen=True)
+class ModelEvaluation:
+    model: str
+    task: str
+    metrics: dict[str, float]
+    median_ms: float | None
+    bytes: int
+    differences: dict[str, MetricDifference]
+    pairing: str
+    preprocess: str | None
+    trials: list[PreprocessTrial]
+    command: str | None
+    classes: list[ClassScores] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class EvalReport:
+    data: str
+    format: str
+    images: int
+    labels: int
+    backgrounds: int
+    models: list[ModelEvaluation]
+    warnings: list[str]
+    seconds: float
+
+
 Report = TypeVar("Report")
 
 
@@ -207,10 +260,12 @@ def build(kind: type[Report], fields: dict[str, Any]) -> Report:
     values = dict(fields)
     for name, value in fields.items():
         for inner in (hints[name], *typing.get_args(hints[name])):
-            if value is not None and isinstance(inner, type) and dataclasses.is_dataclass(inner):
-                values[name] = (
-                    [build(inner, x) for x in value]
-                    if isinstance(value, list)
-                    else build(inner, value)
-                )
+            if value is None or not isinstance(inner, type) or not dataclasses.is_dataclass(inner):
+                continue
+            if isinstance(value, list):
+                values[name] = [build(inner, x) for x in value]
+            elif typing.get_origin(hints[name]) is dict:
+                values[name] = {key: build(inner, x) for key, x in value.items()}
+            else:
+                values[name] = build(inner, value)
     return kind(**values)

@@ -14,6 +14,7 @@
 #include "runtime/profile.h"
 #include "runtime/time_limit.h"
 #include "support/files.h"
+#include "support/quantile.h"
 #include "support/stopwatch.h"
 
 namespace graft {
@@ -25,14 +26,6 @@ constexpr size_t kMaxInputs = 64;
 constexpr double kSecondsPerModel = 3;
 constexpr int64_t kMinRuns = 10;
 constexpr int64_t kMaxRuns = 10000;
-
-double quantile(std::vector<double> values, double share) {
-  std::ranges::sort(values);
-  const double place = share * static_cast<double>(values.size() - 1);
-  const auto below = static_cast<size_t>(place);
-  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)],
-                   place - static_cast<double>(below));
-}
 
 void checkOptions(const BenchOptions& options) {
   const auto within = [](const char* name, int64_t value, int64_t maximum) {
@@ -115,6 +108,7 @@ class Contender {
 
   std::vector<runtime::Tensors> makeFeeds(const BenchOptions& options) {
     loaded_.takeEvidence(options.samples, options.batchAxes);
+    loaded_.choosePreprocess(options.preprocess);
     loaded_.chooseSize({options.imageHeight, options.imageWidth});
     const passes::Inputs& inputs = loaded_.inputs();
     const int64_t batch = options.batch > 0 ? options.batch : inputs.batch();
@@ -132,7 +126,7 @@ class Contender {
     });
     if (!feeds.empty() && loaded_.evidence.samples.empty()) return feeds;
     const std::optional<detect::Head> head = loaded_.outputHeadIfAny();
-    loaded_.noteUnknownPreprocess(head.has_value(), loaded_.origin.warnings);
+    loaded_.requirePreprocess(head ? &*head : nullptr);
     const auto size = static_cast<size_t>(batch);
     for (const passes::Samples& group : loaded_.samples(head ? &*head : nullptr).groups()) {
       const size_t given = group.givenCount();

@@ -171,6 +171,7 @@ class Compilation {
   // A model that is compiled already is compiled anew.
   void prepare() {
     graph::Model& model = loaded_.model;
+    loaded_.choosePreprocess(options_.preprocess);
     loaded_.takeEvidence(options_.samples, options_.batchAxes);
     loaded_.evidence.needsValues = verifies_ || isLowPrecision();
     loaded_.evidence.runsWholeFiles = !isLowPrecision();  // as trials; a guard takes single samples
@@ -215,9 +216,10 @@ class Compilation {
   }
 
   passes::Samples findSamples() {
-    if (loaded_.evidence.needsValues) head_ = loaded_.outputHeadIfAny();
-    if (isLowPrecision()) loaded_.requirePreprocess(head_.has_value());
-    if (verifies_) loaded_.noteUnknownPreprocess(head_.has_value(), report_.verification.unchecked);
+    if (loaded_.evidence.needsValues) {
+      head_ = loaded_.outputHeadIfAny();
+      loaded_.requirePreprocess(head_ ? &*head_ : nullptr);
+    }
     if (options_.precision == "fp16" && options_.samples.empty()) {
       report_.verification.unchecked.emplace_back(
           "float16's ranges on real inputs; --sample gives some");

@@ -12,6 +12,7 @@
 #include "detect/ultralytics.h"
 #include "graph/onnx_file.h"
 #include "image/folders.h"
+#include "image/presets.h"
 #include "passes/engines.h"
 #include "passes/half/half.h"
 #include "passes/opset.h"
@@ -35,7 +36,6 @@ constexpr int64_t kLargestBatch = 4096;
 void checkOptions(const ConvertOptions& options) {
   if (options.nms) detect::resolve(*options.nms);
   if (!options.head.empty()) detect::headKindNamed(options.head);
-  if (!options.preprocess.empty()) detect::preprocessNamed(options.preprocess);
   if (options.batch < 0 || options.batch > kLargestBatch) {
     throw badInput("--batch is {}", options.batch).expected(fmt::format("1 to {}", kLargestBatch));
   }
@@ -108,18 +108,24 @@ void repair(Conversion& conversion) {
   std::ranges::move(conversion.mendRowCounts(), std::back_inserter(repaired));
 }
 
-void choosePreprocess(Conversion& conversion) {
+void settlePreprocess(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
-  if (!conversion.head && options.preprocess.empty() && !options.mean && !options.deviation) return;
-  image::Preprocess preprocess =
-      options.preprocess.empty()
-          ? conversion.preprocessFor(conversion.head ? &*conversion.head : nullptr)
-          : detect::preprocessNamed(options.preprocess);
-  const auto [mean, deviation] =
-      detect::inPixelValues({options.mean, options.deviation}, conversion.report.warnings);
-  preprocess.mean = mean.value_or(preprocess.mean);
-  preprocess.deviation = deviation.value_or(preprocess.deviation);
+  const detect::Head* head = conversion.head ? &*conversion.head : nullptr;
+  std::optional<image::Preprocess> preprocess = conversion.preprocessFor(head);
+  if (options.mean || options.deviation) {
+    if (!preprocess) {
+      preprocess = image::presetNamed(head != nullptr ? "imagenet-crop" : "letterbox").preprocess;
+    }
+    const auto [mean, deviation] =
+        detect::inPixelValues({options.mean, options.deviation}, conversion.report.warnings);
+    if (preprocess->pad == preprocess->mean) preprocess->pad = mean.value_or(preprocess->mean);
+    preprocess->mean = mean.value_or(preprocess->mean);
+    preprocess->deviation = deviation.value_or(preprocess->deviation);
+  }
   conversion.settings.preprocess = preprocess;
+  conversion.requirePreprocess(head);
+  if (preprocess) conversion.report.preprocess = image::inWords(*preprocess);
+  conversion.report.preprocessFile = conversion.origin.preprocessFile;
 }
 
 void setNames(Conversion& conversion) {
@@ -171,7 +177,6 @@ void convertToHalf(Conversion& conversion, std::optional<Original>& original) {
   const Fp16Options& options = conversion.options.fp16.value();
   ConvertReport& report = conversion.report;
   const detect::Head* head = conversion.head ? &*conversion.head : nullptr;
-  conversion.requirePreprocess(head != nullptr);
   const passes::Samples samples = conversion.samples(head);
   if (original) original->tolerance = options.tolerance.value_or(verify::kLowPrecisionTolerance);
   report.fp16 = precision::convertToHalf(conversion, samples, options,
@@ -224,7 +229,6 @@ void storeSettings(Conversion& conversion, bool hadSettings) {
   const bool hidden =
       conversion.head && (conversion.report.loopedNodes > 0 || !conversion.report.lowered.empty());
   if (hadSettings || tellsOfHead(options) || hidden || conversion.nms) {
-    conversion.settings.preprocess = conversion.preprocessFor(nullptr);
     detect::writeSettings(conversion.model, conversion.settings);
   }
   const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
@@ -258,7 +262,8 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   ConvertReport& report = conversion.report;
   api::checkOutputPaths(conversion.origin, output, options);
   image::warnOfSkippedFiles(options.samples, conversion.origin.warnings);
-  const bool hadSettings = conversion.settings.preprocess.has_value();
+  const bool hadSettings = conversion.model.metadata(detect::kSettingsKey).has_value();
+  conversion.choosePreprocess(options.preprocess);
   if (options.verify) runtime::loadLibrary(options.ort);
   conversion.takeEvidence(options.samples, options.batchAxes);
   conversion.evidence.needsValues = options.verify || options.fp16;
@@ -274,10 +279,11 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   if (options.lower) api::lowerOrtOps(conversion);
   const bool half = options.fp16 && precision::takesHalf(conversion.model, report.warnings);
   // Finding a head may cost a run, and a plain import has no use for it.
-  if (!imported || edits(options) || tellsOfHead(options) || !options.names.empty()) {
+  if (!imported || edits(options) || tellsOfHead(options) || !options.names.empty() ||
+      !options.samples.empty()) {
     api::prepareHead(conversion);
   }
-  choosePreprocess(conversion);
+  settlePreprocess(conversion);
   setNames(conversion);
 
   const bool batches = conversion.dynamicBatch || options.batch > 0 || conversion.nms;
@@ -286,7 +292,6 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
       half || batches || others ? rewrite(conversion, half) : std::nullopt;
   const bool reshapes = batches || report.fp16;
   Warnings& unchecked = report.verification.unchecked;
-  conversion.noteUnknownPreprocess(conversion.head.has_value(), unchecked);
   storeSettings(conversion, hadSettings);
 
   const bool replaces = !report.lowered.empty() || !report.fused.empty();

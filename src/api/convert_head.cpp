@@ -7,6 +7,7 @@
 #include "detect/plugins/wiring.h"
 #include "detect/quantised_head.h"
 #include "detect/tail.h"
+#include "image/presets.h"
 
 namespace graft::api {
 namespace {
@@ -24,7 +25,7 @@ HeadRequest requestOf(const ConvertOptions& options, HeadRequest request) {
   if (!options.headTensor.empty()) request.tensors = options.headTensor;
   if (!options.anchors.empty()) request.anchors = detect::readAnchors(options.anchors);
   if (const auto& points = options.keypoints) {
-    if ((*points)[0] < 1 || (*points)[0] > detect::kLargestSide || (*points)[1] < 2 ||
+    if ((*points)[0] < 1 || (*points)[0] > image::kLargestSide || (*points)[1] < 2 ||
         (*points)[1] > 3) {
       throw badInput("--keypoints is {}x{}", (*points)[0], (*points)[1])
           .expected("a number of points, and 2 or 3 numbers for each");
@@ -172,6 +173,11 @@ void prepareForNms(Conversion& conversion, detect::Head& head, const NmsRules& r
   }
 }
 
+bool isUsualFor(const std::string& kind, const std::optional<image::Preprocess>& preprocess) {
+  const std::string_view usual = detect::headKindNamed(kind).preprocess;
+  return !usual.empty() && preprocess == image::presetNamed(usual).preprocess;
+}
+
 // A raw head that gets no NMS is written as it is, since its reader may rely on that.
 void mendScores(Conversion& conversion) {
   const std::optional<Finding> ruin = detect::findRuinedScores(conversion.model);
@@ -238,7 +244,11 @@ void prepareHead(Conversion& conversion) {
     conversion.report.warnings.insert(conversion.report.warnings.end(), notes.begin(), notes.end());
   }
   if (!settings.nms) {
-    if (!options.head.empty() && head.kind->name != storedKind) settings.preprocess.reset();
+    // What was stored only as the usual one of the old kind goes with it.
+    if (!options.head.empty() && !storedKind.empty() && head.kind->name != storedKind &&
+        options.preprocess.empty() && isUsualFor(storedKind, settings.preprocess)) {
+      settings.preprocess.reset();
+    }
     settings.remember(head);
   }
   if (addsNms) {

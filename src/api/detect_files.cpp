@@ -2,15 +2,13 @@
 // drawing, so the three overlap, and the pictures in memory are bounded by the workers, not by the
 // files.
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <mutex>
 
 #include "api/file_list.h"
-#include "api/loaded_detector.h"
+#include "api/open_predictor.h"
 #include "image/codecs.h"
 #include "image/draw.h"
-#include "passes/execution.h"
 #include "passes/feeds.h"
 #include "support/numpy_files.h"
 #include "support/stopwatch.h"
@@ -24,8 +22,8 @@ constexpr size_t kImagesInFlight = 32;  // or two batches, if that is more
 // One file on its way through.
 struct Job {
   FileResult result;
-  std::vector<api::Prepared> images;  // several for a NumPy file, none after an error
-  image::Image picture;               // kept only for drawing
+  std::vector<predict::Prepared> images;  // several for a NumPy file, none after an error
+  image::Image picture;                   // kept only for drawing
 };
 
 struct Finished {
@@ -59,39 +57,25 @@ image::LabelledBox shapesOf(const Detection& detection, std::string label) {
     shapes.keypoints.push_back(
         point.score > kVisible ? std::optional(image::Point{point.x, point.y}) : std::nullopt);
   }
-  if (const auto& box = detection.rotated) {
-    const float cos = std::cos(box->angle);
-    const float sin = std::sin(box->angle);
-    for (const auto& [along, across] :
-         {std::pair{-0.5F, -0.5F}, {0.5F, -0.5F}, {0.5F, 0.5F}, {-0.5F, 0.5F}}) {
-      const float u = along * box->width;
-      const float v = across * box->height;
-      shapes.polygon.push_back({box->x + u * cos - v * sin, box->y + u * sin + v * cos});
-    }
-  }
+  if (detection.rotated) shapes.polygon = image::cornersOf(*detection.rotated);
   return shapes;
 }
 
 class Pipeline {
  public:
-  Pipeline(const api::LoadedDetector& detector, const api::FileList& files, const DrawOptions& draw)
+  Pipeline(const predict::Predictor& detector, const api::FileList& files, const DrawOptions& draw)
       : detector_(detector), files_(files), draw_(draw), session_(detector.session) {
     // A core per batch gets more done than all cores on one batch, where they wait for each other
     // after every layer. It takes a session of its own, and enough files to keep the cores busy.
-    const size_t cores = detector.options.threads > 0 ? detector.options.threads : coreCount();
+    const runtime::SessionOptions& options = detector.sessionOptions;
+    const size_t cores = options.threads > 0 ? options.threads : coreCount();
     const size_t wide = cores * detector.batch;
-    const bool onCpu = detector.options.provider.value_or(Provider::kCpu) == Provider::kCpu;
+    const bool onCpu = options.provider.value_or(Provider::kCpu) == Provider::kCpu;
     sideBySide_ = onCpu && cores > 1 && wide <= kImagesInFlight && files.size() >= 4 * wide;
     workers_ = sideBySide_
                    ? cores
                    : std::max<size_t>(2, std::min(cores, kImagesInFlight / 4 / detector.batch));
-    if (sideBySide_) {
-      session_ = passes::openSession(detector.model, {.ort = detector.options.ort,
-                                                      .threads = 1,
-                                                      .onTargets = true,
-                                                      .provider = detector.options.provider,
-                                                      .trial = false});
-    }
+    if (sideBySide_) session_ = detector.singleThreaded();
   }
 
   RunSummary run(const std::function<void(const FileResult&)>& report) {
@@ -127,7 +111,7 @@ class Pipeline {
     RunSummary& summary = finished.summary;
     const Stopwatch decoding;
     std::vector<Job> jobs;
-    std::vector<api::Prepared> images;
+    std::vector<predict::Prepared> images;
     for (size_t index = first; index < end; ++index) {
       const Job& job = jobs.emplace_back(decode(index));
       images.insert(images.end(), job.images.begin(), job.images.end());
@@ -167,13 +151,13 @@ class Pipeline {
         return;
       }
       image::Image picture = image::readImage(job.result.file);
-      job.images.push_back(detector_.prepare(picture.view()));
+      job.images.push_back(detector_.prepare(picture.view(), detector_.requirePreprocess()));
       if (!draw_.folder.empty()) job.picture = std::move(picture);
     });
     return job;
   }
 
-  std::vector<std::vector<Detection>> infer(std::span<const api::Prepared> images,
+  std::vector<std::vector<Detection>> infer(std::span<const predict::Prepared> images,
                                             double& seconds) {
     std::unique_lock turn(inference_, std::defer_lock);
     if (!sideBySide_) turn.lock();
@@ -196,7 +180,7 @@ class Pipeline {
     image::writeImage(job.picture.view(), files_.drawing(job.result.index));
   }
 
-  const api::LoadedDetector& detector_;
+  const predict::Predictor& detector_;
   const api::FileList& files_;
   const DrawOptions& draw_;
   runtime::Session session_;
@@ -212,6 +196,9 @@ RunSummary Detector::detectFiles(std::span<const std::filesystem::path> inputs,
                                  const DrawOptions& draw) const {
   const Stopwatch watch;
   const api::FileList files(inputs, draw.folder);
+  for (size_t i = 0; i < files.size() && !state_->preprocess; ++i) {
+    if (!isNumpyFile(files.file(i))) state_->requirePreprocess();
+  }
   if (!draw.folder.empty()) {
     const image::Font readable(draw.font);
     OutputGuard guard;

@@ -28,15 +28,7 @@ svg text{fill:#1f2933} svg .title{font-weight:600;font-size:14px}
 std::string escaped(std::string_view text, size_t longest = SIZE_MAX) {
   std::u32string characters = decodeUtf8(text);
   if (characters.size() > longest) characters.replace(longest - 1, std::u32string::npos, U"…");
-  std::string safe;
-  for (const char32_t c : characters) {
-    if (c == '<' || c == '>' || c == '&' || c == '"') {
-      safe += fmt::format("&#{};", static_cast<int>(c));
-    } else {
-      appendUtf8(safe, c < ' ' ? U' ' : c);
-    }
-  }
-  return safe;
+  return escapeMarkup(toUtf8(characters));
 }
 
 std::string countedOps(const std::map<std::string, int64_t>& ops) {

@@ -8,20 +8,10 @@
 #include "inspect/inspection.h"
 #include "runtime/library.h"
 #include "runtime/time_limit.h"
+#include "support/text.h"
 
 namespace graft {
 namespace {
-
-std::string forShell(const std::string& path) {
-  const auto plain = [](unsigned char c) {
-    return c >= 0x80 || std::isalnum(c) != 0 ||
-           std::string_view("/._-+").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (std::ranges::all_of(path, plain)) return path;
-  std::string quoted = "'";
-  for (const char c : path) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
 
 void countContents(const graph::Model& model, InspectReport& report) {
   model.graph().forEachNode([&](const graph::Node&) { ++report.nodes; });
@@ -84,7 +74,7 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
   std::filesystem::path mended = model.has_filename() ? model : model.parent_path();
   mended.replace_filename(mended.stem().string() + "-mended.onnx");
   const std::string start =
-      fmt::format("graft convert {} -o {}", forShell(model.string()), forShell(mended.string()));
+      fmt::format("graft convert {} -o {}", shellWord(model.string()), shellWord(mended.string()));
   for (Finding& finding : report.findings) {
     std::string& command = finding.command;
     command = command == inspection::kNoRemedy

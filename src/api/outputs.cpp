@@ -39,6 +39,7 @@ void addModels(OutputGuard& guard, const load::Origin& origin, std::span<const F
   for (size_t i = origin.isPaddle ? 0 : 1; i < origin.files.size(); ++i) {
     guard.addInput(origin.files[i], role);
   }
+  guard.addInput(origin.preprocessFile, "the file of the pre-processing");
   if (output == nullptr || !namesTheModel(origin, *output)) {
     guard.addInput(origin.files[0], "the model");
   }
@@ -69,6 +70,7 @@ void checkOutputPaths(const load::Origin& origin, const FilePath& output,
                       const ConvertOptions& options) {
   OutputGuard guard;
   guard.addInput(options.names, "the file of --names");
+  guard.addInput(options.preprocess, "the file of --preprocess");
   guard.addInput(options.anchors, "the file of --anchors");
   guard.addInput(options.ort, "ONNX Runtime");
   addModels(guard, origin, options.samples, &output);
@@ -77,6 +79,7 @@ void checkOutputPaths(const load::Origin& origin, const FilePath& output,
 void checkOutputPaths(const load::Origin& origin, const FilePath& output,
                       const CompileOptions& options) {
   OutputGuard guard;
+  guard.addInput(options.preprocess, "the file of --preprocess");
   guard.addInput(options.ort, "ONNX Runtime");
   addModels(guard, origin, options.samples, options.dryRun ? nullptr : &output);
   if (!options.reportFile.empty()) guard.addOutput(options.reportFile, "--report");

@@ -13,6 +13,7 @@ VerifyReport verifyModels(const std::filesystem::path& first, const std::filesys
   }
   std::array models = {load::LoadedModel(first, {.ort = options.ort}),
                        load::LoadedModel(second, {.ort = options.ort})};
+  for (load::LoadedModel& one : models) one.choosePreprocess(options.preprocess);
   verify::FileVerdict verdict =
       verify::compareFiles(models, {options.samples, options.tolerance, options.batchAxes});
   image::warnOfSkippedFiles(options.samples, verdict.report.unchecked);

@@ -77,6 +77,7 @@ Action addBench(CLI::App& command) {
       ->type_name("HxW");
   command.add_option("--sample", options.samples, "Pictures, folders or NumPy files to run on")
       ->type_name("FILE");
+  addPreprocessOption(command, options.preprocess, "How the samples are prepared");
   addBatchAxisOption(command, options.batchAxes);
   command.add_option("--top", arguments->top, "Rows of each profile to print (default: 10)");
   command.add_flag("--no-profile", arguments->noProfile, "Do not time the nodes");

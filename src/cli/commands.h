@@ -31,6 +31,7 @@ using Action = std::function<int(const Common&)>;
 Action addConvert(CLI::App& command);
 Action addCompile(CLI::App& command);
 Action addRun(CLI::App& command);
+Action addEval(CLI::App& command);
 Action addInspect(CLI::App& command);
 Action addVerify(CLI::App& command);
 Action addBench(CLI::App& command);
@@ -42,6 +43,7 @@ Action addCompletion(CLI::App& command);
 
 void addModelArgument(CLI::App& command, const std::string& name, std::filesystem::path& model);
 void addBatchAxisOption(CLI::App& command, BatchAxesOption& axes);
+void addPreprocessOption(CLI::App& command, std::string& preprocess, const std::string& help);
 void addProviderOption(CLI::App& command, std::optional<Provider>& provider);
 /// "384x640", or one number for both.
 std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected);

@@ -108,6 +108,7 @@ Action addCompile(CLI::App& command) {
       .add_option("--sample", options.samples,
                   "Pictures to verify on, or NumPy files, which also give shapes")
       ->type_name("FILE");
+  addPreprocessOption(command, options.preprocess, "The pre-processing to store");
   addBatchAxisOption(command, options.batchAxes);
   command
       .add_option("--precision", options.precision,

@@ -31,7 +31,7 @@ std::string choicesOf(const CLI::Option& option) {
 
 bool takesPath(const CLI::Option& option) {
   const std::string type = option.get_type_name();
-  return type.starts_with("FILE") || type == "PATH" || type == "DIR";
+  return type.find("FILE") != std::string::npos || type == "PATH" || type == "DIR";
 }
 
 bool takesValue(const CLI::Option& option) { return option.get_items_expected_max() > 0; }

@@ -57,6 +57,10 @@ void printText(const ConvertReport& report, const ConvertArguments& arguments) {
   for (const Finding& finding : report.repaired) printField("repaired", finding.message);
   for (const std::string& node : report.lowered) printField("lowered", node);
   for (const std::string& node : report.fused) printField("fused", node);
+  if (!report.preprocess.empty()) {
+    const std::string file = report.preprocessFile.string();
+    printField("pictures", report.preprocess + (file.empty() ? "" : "; from " + file));
+  }
   printRewritten(report.rewritten);
   if (report.fp16) printHalf(*report.fp16);
   const Verification& check = report.verification;
@@ -122,11 +126,7 @@ void addHeadOptions(CLI::App& command, ConvertArguments& arguments) {
       .add_option("--anchors", options.anchors,
                   "For a raw YOLOv5 head: numbers, a YAML file, yolov5, yolov7 or yolov7-tiny")
       ->type_name("FILE_OR_LIST");
-  command
-      .add_option(
-          "--preprocess", options.preprocess,
-          "Store this pre-processing, not the head's usual one: letterbox, stretch, imagenet, ...")
-      ->type_name("NAME");
+  addPreprocessOption(command, options.preprocess, "The pre-processing to store");
   command
       .add_option("--mean", arguments.mean,
                   "Subtract these, in the network's colour order: pixel values, or fractions as "

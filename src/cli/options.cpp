@@ -44,6 +44,15 @@ void addBatchAxisOption(CLI::App& command, BatchAxesOption& axes) {
       ->type_name("NAME=AXIS");
 }
 
+void addPreprocessOption(CLI::App& command, std::string& preprocess, const std::string& help) {
+  command
+      .add_option("--preprocess", preprocess,
+                  help +
+                      ": a name like letterbox or imagenet-crop, or a preprocessor_config.json, "
+                      "timm config.json or Paddle yml")
+      ->type_name("NAME_OR_FILE");
+}
+
 void addProviderOption(CLI::App& command, std::optional<Provider>& provider) {
   command
       .add_option_function<std::string>(

@@ -74,6 +74,9 @@ int detect(RunArguments& arguments, const Common& common) {
   const RunSummary summary = detector.detectFiles(arguments.inputs, report, arguments.draw);
   progress.erase();
   printWarnings(summary.warnings);
+  if (const std::string how = detector.preprocessing(); !how.empty() && summary.images > 0) {
+    fmt::print(stderr, "Pre-processing: {}\n", printable(how));
+  }
   printSummary(summary, arguments.draw);
   return summary.failures == 0 ? kDone : kBadInput;
 }
@@ -111,6 +114,7 @@ Action addRun(CLI::App& command) {
       "Report what scores above this (default: 0.25, or the threshold of the NMS inside)");
   command.add_option("--threads", arguments->options.threads,
                      "Threads for inference (default: one per core)");
+  addPreprocessOption(command, arguments->options.preprocess, "How pictures are prepared");
   addProviderOption(command, arguments->options.provider);
   return [arguments](const Common& common) { return detect(*arguments, common); };
 }

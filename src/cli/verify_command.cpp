@@ -52,6 +52,7 @@ Action addVerify(CLI::App& command) {
   command.add_option("--tolerance", arguments->options.tolerance,
                      "The difference allowed, as a fraction of the range (default: rounding, or "
                      "0.02 with float16)");
+  addPreprocessOption(command, arguments->options.preprocess, "How the samples are prepared");
   addBatchAxisOption(command, arguments->options.batchAxes);
   return [arguments](const Common& common) {
     arguments->options.ort = common.ort;

@@ -43,6 +43,7 @@ struct HeadKind {
   std::vector<std::string_view> aliases;
   /// For the manual.
   std::string_view outputs, box, score;
+  /// The name of a preset. Empty if models of this kind have none in common.
   std::string_view preprocess = "letterbox";
   HeadReader read;
   /// Null if NMS takes the model's tensor as it is, or is not needed.

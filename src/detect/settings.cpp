@@ -10,10 +10,10 @@ namespace graft::detect {
 namespace {
 
 using image::Fit;
+using image::kLargestSide;
 using Json = nlohmann::ordered_json;
 
-constexpr int kVersion = 1;
-constexpr std::array<std::string_view, 4> kFitNames = {"centre", "top-left", "stretch", "crop"};
+constexpr int kVersion = 2;
 
 // 0.45F as 0.45, not as 0.44999998807907104.
 double shortest(float value) {
@@ -43,25 +43,67 @@ std::optional<passes::ImageSize> sizeFrom(const Json& json) {
   return passes::ImageSize{json[0].get<int64_t>(), json[1].get<int64_t>()};
 }
 
+template <class Enum>
+Enum enumFrom(const Json& json, const char* key, std::span<const std::string_view> names) {
+  const auto name = json.at(key).get<std::string>();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw badInput("'{}' is '{}'", key, name);
+  return static_cast<Enum>(found - names.begin());
+}
+
+// Version 1 had one resize, one grey for padding, and roundings that went with the placement.
+Json fromVersion1(Json json) {
+  Json& preprocess = json.at("preprocess");
+  const auto grey = preprocess.at("pad").get<uint8_t>();
+  preprocess["pad"] = {grey, grey, grey};
+  preprocess["interpolation"] = "opencv-linear";
+  preprocess["size_rounding"] = preprocess.at("placement") == "top-left" ? "down" : "nearest";
+  preprocess["crop_rounding"] = "down";
+  if (preprocess["placement"] != "crop") preprocess.erase("crop");
+  return json;
+}
+
 image::Preprocess preprocessFrom(const Json& json) {
-  const auto placement = json.at("placement").get<std::string>();
-  const auto* fit = std::ranges::find(kFitNames, placement);
-  if (fit == kFitNames.end()) throw badInput("'placement' is '{}'", placement);
-  const image::Preprocess preprocess{.fit = static_cast<Fit>(fit - kFitNames.begin()),
-                                     .crop = json.value("crop", 1.0F),
-                                     .bgr = choice(json, "channels", "bgr", "rgb"),
-                                     .pad = json.at("pad").get<uint8_t>(),
-                                     .mean = json.at("mean").get<std::array<float, 3>>(),
-                                     .deviation = json.at("std").get<std::array<float, 3>>()};
-  if (std::ranges::count(preprocess.deviation, 0.0F) > 0) throw badInput("'std' holds a 0");
-  if (!(preprocess.crop > 0 && preprocess.crop <= 1)) {
-    throw badInput("'crop' is {}", preprocess.crop);
-  }
+  using image::Rounding;
+  const image::Preprocess preprocess{
+      .fit = enumFrom<Fit>(json, "placement", image::kFitNames),
+      .interpolation =
+          enumFrom<image::Interpolation>(json, "interpolation", image::kInterpolationNames),
+      .crop = json.value("crop", 1.0F),
+      .sizeRounding = enumFrom<Rounding>(json, "size_rounding", image::kRoundingNames),
+      .cropRounding = enumFrom<Rounding>(json, "crop_rounding", image::kRoundingNames),
+      .multiple = json.value("multiple", int64_t{0}),
+      .shortestEdge = json.value("shortest_edge", int64_t{0}),
+      .longestEdge = json.value("longest_edge", int64_t{0}),
+      .bgr = choice(json, "channels", "bgr", "rgb"),
+      .pad = json.at("pad").get<image::PerChannel>(),
+      .mean = json.at("mean").get<image::PerChannel>(),
+      .deviation = json.at("std").get<image::PerChannel>()};
+  image::requireValid(preprocess);
   return preprocess;
 }
 
+Json toJson(const image::Preprocess& preprocess) {
+  const auto name = [](const auto& names, auto value) {
+    return names.at(static_cast<size_t>(value));
+  };
+  Json json = {{"placement", name(image::kFitNames, preprocess.fit)},
+               {"interpolation", name(image::kInterpolationNames, preprocess.interpolation)},
+               {"size_rounding", name(image::kRoundingNames, preprocess.sizeRounding)},
+               {"crop_rounding", name(image::kRoundingNames, preprocess.cropRounding)},
+               {"channels", preprocess.bgr ? "bgr" : "rgb"},
+               {"pad", shortest(preprocess.pad)},
+               {"mean", shortest(preprocess.mean)},
+               {"std", shortest(preprocess.deviation)}};
+  if (preprocess.crops()) json["crop"] = shortest(preprocess.crop);
+  if (preprocess.multiple > 0) json["multiple"] = preprocess.multiple;
+  if (preprocess.shortestEdge > 0) json["shortest_edge"] = preprocess.shortestEdge;
+  if (preprocess.longestEdge > 0) json["longest_edge"] = preprocess.longestEdge;
+  return json;
+}
+
 void readStored(const Json& json, Settings& settings) {
-  settings.preprocess = preprocessFrom(json.at("preprocess"));
+  if (json.contains("preprocess")) settings.preprocess = preprocessFrom(json["preprocess"]);
   HeadRequest& head = settings.head;
   if (json.contains("imgsz")) {
     head.imageSize = sizeFrom(json["imgsz"]);
@@ -111,45 +153,6 @@ void Settings::remember(const Head& found) {
   }
 }
 
-std::span<const NamedPreprocess> preprocessings() {
-  constexpr std::array kMean = {123.675F, 116.28F, 103.53F};
-  constexpr std::array kDeviation = {58.395F, 57.12F, 57.375F};
-  static const std::vector<NamedPreprocess> kAll = {
-      {"letterbox", {}},
-      {"yolox", {.fit = Fit::kTopLeft, .bgr = true, .deviation = {1, 1, 1}}},
-      {"yolox-legacy", {.fit = Fit::kTopLeft, .mean = kMean, .deviation = kDeviation}},
-      {"stretch", {.fit = Fit::kStretch}},
-      {"stretch-bgr", {.fit = Fit::kStretch, .bgr = true}},
-      {"imagenet", {.fit = Fit::kStretch, .mean = kMean, .deviation = kDeviation}},
-      {"nanodet",
-       {.fit = Fit::kStretch,
-        .bgr = true,
-        .mean = {kMean[2], kMean[1], kMean[0]},
-        .deviation = {kDeviation[2], kDeviation[1], kDeviation[0]}}},
-      {"ssd", {.fit = Fit::kStretch, .mean = {127, 127, 127}, .deviation = {128, 128, 128}}},
-      {"signed",
-       {.fit = Fit::kStretch,
-        .mean = {127.5F, 127.5F, 127.5F},
-        .deviation = {127.5F, 127.5F, 127.5F}}},
-      {"crop", {.fit = Fit::kCrop}},
-      {"imagenet-crop",
-       {.fit = Fit::kCrop, .crop = 0.875F, .mean = kMean, .deviation = kDeviation}},
-  };
-  return kAll;
-}
-
-image::Preprocess preprocessNamed(std::string_view name) {
-  std::vector<std::string_view> choices;
-  for (const NamedPreprocess& named : preprocessings()) {
-    if (named.name == name) return named.preprocess;
-    choices.push_back(named.name);
-  }
-  throw badInput("there is no pre-processing named '{}'", name)
-      .expected(fmt::format("{}", fmt::join(choices, ", ")));
-}
-
-std::string_view placementName(Fit fit) { return kFitNames.at(static_cast<size_t>(fit)); }
-
 std::string_view usualPreprocess(const graph::Model& model, const Head& head) {
   const bool ultralytics = model.metadata("task") == "classify";
   return head.extras.task == Task::kClassify && ultralytics ? "crop" : head.kind->preprocess;
@@ -166,28 +169,23 @@ Settings readSettings(const graph::Model& model) {
   try {
     const Json json = Json::parse(*text);
     version = json.at("version").get<int64_t>();
+    if (version == 1) readStored(fromVersion1(json), settings);
     if (version == kVersion) readStored(json, settings);
   } catch (const std::exception& error) {
     throw badInput("the model's '{}' metadata is damaged: {}", kSettingsKey, error.what());
   }
-  if (version != kVersion) {
-    throw badInput("the model's '{}' metadata has version {}, and this Graft reads version {}",
-                   kSettingsKey, version, kVersion)
+  if (version < 1 || version > kVersion) {
+    throw badInput(
+        "the model's '{}' metadata has version {}, and this Graft reads versions 1 to {}",
+        kSettingsKey, version, kVersion)
         .hint("use a newer Graft");
   }
   return settings;
 }
 
 void writeSettings(graph::Model& model, const Settings& settings) {
-  const image::Preprocess preprocess = settings.preprocess.value_or(image::Preprocess{});
-  Json json = {{"version", kVersion},
-               {"preprocess",
-                {{"placement", placementName(preprocess.fit)},
-                 {"channels", preprocess.bgr ? "bgr" : "rgb"},
-                 {"pad", preprocess.pad},
-                 {"mean", shortest(preprocess.mean)},
-                 {"std", shortest(preprocess.deviation)}}}};
-  if (preprocess.fit == Fit::kCrop) json["preprocess"]["crop"] = shortest(preprocess.crop);
+  Json json = {{"version", kVersion}};
+  if (settings.preprocess) json["preprocess"] = toJson(*settings.preprocess);
   const HeadRequest& head = settings.head;
   if (head.imageSize) json["imgsz"] = {head.imageSize->height, head.imageSize->width};
   if (!head.kind.empty()) json["head"] = head.kind;

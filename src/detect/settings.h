@@ -3,22 +3,19 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string_view>
 
 #include "detect/head.h"
 #include "detect/nms_plan.h"
-#include "image/letterbox.h"
+#include "image/preprocess.h"
 
 namespace graft::detect {
 
 /// The metadata key.
 inline constexpr const char* kSettingsKey = "graft";
 
-inline constexpr int64_t kLargestSide = 1 << 15;
-
 struct Settings {
-  /// Unset unless the model holds settings of ours.
+  /// Unset if neither the user, a file nor an earlier conversion has said.
   std::optional<image::Preprocess> preprocess;
   /// How to find the head. With NMS inside, that is the head which NMS reads. The size is set if
   /// the user chose it, or Ultralytics stored it.
@@ -33,17 +30,8 @@ struct Settings {
   void remember(const Head& found);
 };
 
-struct NamedPreprocess {
-  std::string_view name;
-  image::Preprocess preprocess;
-};
-
-std::span<const NamedPreprocess> preprocessings();
-/// Throws, with the choices, for an unknown name.
-image::Preprocess preprocessNamed(std::string_view name);
-std::string_view placementName(image::Fit fit);
-
-/// The pre-processing that is usual for this head in this model.
+/// The name of the pre-processing that the head, or Ultralytics' metadata, stands for. Empty for a
+/// bare classifier: those are trained with all kinds.
 std::string_view usualPreprocess(const graph::Model& model, const Head& head);
 
 /// Throws if the entry is damaged or of a newer version.

@@ -168,6 +168,19 @@ void drawLabel(Image& image, const Label& label, int margin) {
 
 }  // namespace
 
+std::vector<Point> cornersOf(const RotatedBox& box) {
+  const float cos = std::cos(box.angle);
+  const float sin = std::sin(box.angle);
+  std::vector<Point> corners;
+  for (const auto& [along, across] :
+       {std::pair{-0.5F, -0.5F}, {0.5F, -0.5F}, {0.5F, 0.5F}, {-0.5F, 0.5F}}) {
+    const float u = along * box.width;
+    const float v = across * box.height;
+    corners.push_back({box.x + u * cos - v * sin, box.y + u * sin + v * cos});
+  }
+  return corners;
+}
+
 void drawBoxes(Image& image, std::span<const LabelledBox> boxes, Font& font) {
   const int size = (image.width() + image.height()) / 2;
   const int line = std::max(2, size / 300);

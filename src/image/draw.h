@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graft/mask.h"
+#include "graft/detection.h"
 #include "image/font.h"
 #include "image/image.h"
 
@@ -15,6 +15,8 @@ namespace graft::image {
 struct Point {
   float x, y;
 };
+
+std::vector<Point> cornersOf(const RotatedBox& box);
 
 struct LabelledBox {
   std::array<float, 4> corners;

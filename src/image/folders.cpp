@@ -34,6 +34,10 @@ std::string describeCounts(const std::map<std::string, size_t>& byExtension) {
 
 }  // namespace
 
+bool isPictureName(const fs::path& file) {
+  return std::ranges::count(kPictures, extensionOf(file)) > 0;
+}
+
 std::vector<std::string> picturesBelow(const fs::path& folder, const fs::path& except,
                                        Warnings* warnings) {
   std::vector<std::string> names;
@@ -47,7 +51,7 @@ std::vector<std::string> picturesBelow(const fs::path& folder, const fs::path& e
       if (hidden || fs::equivalent(at->path(), except, ignored)) at.disable_recursion_pending();
     } else if (!hidden) {
       const std::string extension = extensionOf(at->path());
-      if (std::ranges::count(kPictures, extension) > 0) {
+      if (isPictureName(at->path())) {
         names.push_back(at->path().lexically_relative(folder).string());
       } else if (std::ranges::count(kSidecars, extension) == 0) {
         ++skipped[extension];

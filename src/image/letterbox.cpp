@@ -5,40 +5,12 @@
 #include <cstring>
 #include <vector>
 
+#include "image/filter_resampler.h"
 #include "image/resample.h"
 #include "support/error.h"
 
 namespace graft::image {
 namespace {
-
-ImageView middleOf(ImageView picture, float fraction, int width, int height) {
-  const double scale = fraction * std::min(static_cast<double>(picture.width) / width,
-                                           static_cast<double>(picture.height) / height);
-  const int w = std::clamp(static_cast<int>(std::lround(width * scale)), 1, picture.width);
-  const int h = std::clamp(static_cast<int>(std::lround(height * scale)), 1, picture.height);
-  return {picture.pixels + (picture.height - h) / 2 * picture.stride +
-              size_t{3} * ((picture.width - w) / 2),
-          w, h, picture.stride};
-}
-
-Placement place(ImageView picture, Fit how, int width, int height) {
-  const bool centred = how == Fit::kCentre;
-  const double scale = std::min(static_cast<double>(width) / picture.width,
-                                static_cast<double>(height) / picture.height);
-  const auto fit = [&](int size, int limit) {
-    if (how == Fit::kStretch || how == Fit::kCrop) return limit;
-    const double exact = size * scale;
-    return std::clamp(static_cast<int>(centred ? std::nearbyint(exact) : exact), 1, limit);
-  };
-  const int w = fit(picture.width, width);
-  const int h = fit(picture.height, height);
-  return {centred ? (width - w) / 2 : 0,
-          centred ? (height - h) / 2 : 0,
-          w,
-          h,
-          static_cast<float>(w) / static_cast<float>(picture.width),
-          static_cast<float>(h) / static_cast<float>(picture.height)};
-}
 
 // Stores rows of planar pixel values in the input's layout and type.
 class RowWriter {
@@ -90,6 +62,35 @@ class RowWriter {
   std::vector<std::byte> converted_;
 };
 
+template <class Resampler>
+void writeRows(Resampler resampler, const Layout& layout, const Preprocess& preprocess,
+               RowWriter& writer) {
+  const size_t pitch = writer.width() + kRowSlack;
+  std::vector<float> planes(3 * pitch);
+  const std::array<float*, 3> rgb = {planes.data(), &planes[pitch], &planes[2 * pitch]};
+  const int left = layout.x.offset;
+  const int top = layout.y.offset;
+  for (int y = 0; y < writer.height(); ++y) {
+    const bool inside = y >= top && y < top + layout.y.resize.count;
+    if (inside) resampler.row(y - top, {rgb[0] + left, rgb[1] + left, rgb[2] + left});
+    for (size_t c = 0; c < 3; ++c) {
+      const float pad = preprocess.pad[preprocess.bgr ? 2 - c : c];
+      std::fill_n(rgb[c], left, pad);
+      std::fill(rgb[c] + left + (inside ? layout.x.resize.count : 0), rgb[c] + writer.width(), pad);
+    }
+    writer.write(y, rgb);
+  }
+}
+
+float scaleOf(const LayoutAxis& axis) { return static_cast<float>(1 / axis.resize.step); }
+
+// Where the picture's first pixel would lie in the input.
+int originOf(const LayoutAxis& axis) {
+  const auto skipped =
+      static_cast<int>(std::lround(static_cast<float>(axis.start) * scaleOf(axis)));
+  return axis.offset - axis.resize.first - skipped;
+}
+
 }  // namespace
 
 std::optional<size_t> colourAxis(const Shape& shape) {
@@ -101,12 +102,17 @@ std::optional<size_t> colourAxis(const Shape& shape) {
   return std::nullopt;
 }
 
-Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tensor& input) {
+void requirePicture(ImageView picture) {
   if (picture.pixels == nullptr || picture.width < 1 || picture.height < 1 ||
       picture.width > INT32_MAX / 4 || picture.stride < size_t{3} * picture.width) {
     throw badInput("{}x{} pixels with a stride of {} bytes are no picture", picture.width,
                    picture.height, picture.stride);
   }
+}
+
+Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tensor& input,
+                    std::optional<Layout> layout) {
+  requirePicture(picture);
   const std::optional<size_t> axis = colourAxis(input.shape());
   const ElementType type = input.type();
   if (!axis || input.shape()[0] != 1 || input.size() == 0 || input.size() > INT32_MAX ||
@@ -116,30 +122,19 @@ Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tenso
   }
 
   RowWriter writer(input, *axis, preprocess);
-  const ImageView whole = picture;
-  if (preprocess.fit == Fit::kCrop) {
-    picture = middleOf(whole, preprocess.crop, writer.width(), writer.height());
+  if (!layout)
+    layout = layOut({picture.height, picture.width}, preprocess, {writer.height(), writer.width()});
+  const LayoutAxis& x = layout->x;
+  const LayoutAxis& y = layout->y;
+  const ImageView part = {picture.pixels + y.start * picture.stride + size_t{3} * x.start,
+                          x.resize.source, y.resize.source, picture.stride};
+  if (preprocess.interpolation == Interpolation::kOpenCvLinear) {
+    writeRows(LinearResampler(part, x.resize, y.resize), *layout, preprocess, writer);
+  } else {
+    writeRows(FilterResampler(part, x.resize, y.resize, preprocess.interpolation), *layout,
+              preprocess, writer);
   }
-  Placement at = place(picture, preprocess.fit, writer.width(), writer.height());
-  Resampler resampler(picture, at.width, at.height);
-  const size_t pitch = writer.width() + Resampler::kSlack;
-  std::vector<float> planes(3 * pitch, preprocess.pad);
-  const std::array<float*, 3> rgb = {planes.data(), &planes[pitch], &planes[2 * pitch]};
-  for (int y = 0; y < writer.height(); ++y) {
-    const bool inside = y >= at.top && y < at.top + at.height;
-    if (inside) resampler.row(y - at.top, {rgb[0] + at.left, rgb[1] + at.left, rgb[2] + at.left});
-    for (float* plane : rgb) {
-      std::fill(plane + (inside ? at.left + at.width : 0), plane + writer.width(), preprocess.pad);
-    }
-    writer.write(y, rgb);
-  }
-  const auto cutOff = [](int size, int kept, float scale) {
-    const int margin = (size - kept) / 2;
-    return static_cast<int>(std::lround(static_cast<float>(margin) * scale));
-  };
-  at.left -= cutOff(whole.width, picture.width, at.scaleX);
-  at.top -= cutOff(whole.height, picture.height, at.scaleY);
-  return at;
+  return {originOf(x), originOf(y), x.resize.size, y.resize.size, scaleOf(x), scaleOf(y)};
 }
 
 }  // namespace graft::image

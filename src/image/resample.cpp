@@ -15,15 +15,15 @@ namespace graft::image::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::CappedTag<float, Resampler::kSlack>;
+using Floats = hn::CappedTag<float, kRowSlack>;
 
 constexpr Floats kFloats;
 constexpr hn::RebindToSigned<Floats> kInts;
 constexpr size_t kLanes = hn::MaxLanes(kFloats);
 
 // One 32-bit gather fetches all three colours of a pixel, and one byte more.
-void resizeRow(const uint8_t* row, const Resampler::Columns& columns, size_t count, int32_t* planes,
-               size_t pitch) {
+void resizeRow(const uint8_t* row, const LinearResampler::Columns& columns, size_t count,
+               int32_t* planes, size_t pitch) {
   const auto* words = reinterpret_cast<const int32_t*>(row);
   const auto byte = hn::Set(kInts, 0xFF);
   for (size_t x = 0; x < count; x += kLanes) {
@@ -96,9 +96,10 @@ struct Taps {
   int32_t secondWeight;
 };
 
-Taps tapsAt(size_t index, size_t count, int sourceCount, bool mergeAtEdges) {
-  const double scale = 1 / (static_cast<double>(count) / sourceCount);
-  auto position = static_cast<float>((static_cast<double>(index) + 0.5) * scale - 0.5);
+Taps tapsAt(size_t index, const ResizeAxis& axis, bool mergeAtEdges) {
+  const int sourceCount = axis.source;
+  auto position =
+      static_cast<float>((static_cast<double>(axis.first + index) + 0.5) * axis.step - 0.5);
   if (mergeAtEdges) position = std::clamp(position, 0.0F, static_cast<float>(sourceCount - 1));
   const auto first = static_cast<int>(std::floor(position));
   const float fraction = position - std::floor(position);
@@ -109,23 +110,23 @@ Taps tapsAt(size_t index, size_t count, int sourceCount, bool mergeAtEdges) {
 
 }  // namespace
 
-Resampler::Resampler(ImageView source, int width, int height)
-    : source_(source), height_(height), width_(width), pitch_(width_ + kSlack) {
+LinearResampler::LinearResampler(ImageView source, const ResizeAxis& x, const ResizeAxis& y)
+    : source_(source), rows_(y), width_(x.count), pitch_(width_ + kRowSlack) {
   for (auto* list :
        {&columns_.left, &columns_.right, &columns_.leftWeight, &columns_.rightWeight}) {
     list->resize(pitch_);
   }
-  for (size_t x = 0; x < width_; ++x) {
-    const Taps taps = tapsAt(x, width_, source.width, /*mergeAtEdges=*/true);
-    columns_.left[x] = taps.first * 3;
-    columns_.right[x] = taps.second * 3;
-    columns_.leftWeight[x] = taps.firstWeight;
-    columns_.rightWeight[x] = taps.secondWeight;
+  for (size_t i = 0; i < width_; ++i) {
+    const Taps taps = tapsAt(i, x, /*mergeAtEdges=*/true);
+    columns_.left[i] = taps.first * 3;
+    columns_.right[i] = taps.second * 3;
+    columns_.leftWeight[i] = taps.firstWeight;
+    columns_.rightWeight[i] = taps.secondWeight;
   }
   for (Cached& cached : cache_) cached.planes.resize(3 * pitch_);
 }
 
-const int32_t* Resampler::sourceRow(int y) {
+const int32_t* LinearResampler::sourceRow(int y) {
   Cached& cached = cache_[y % 2];
   if (cached.y == y) return cached.planes.data();
   const uint8_t* pixels = source_.pixels + y * source_.stride;
@@ -140,8 +141,8 @@ const int32_t* Resampler::sourceRow(int y) {
   return cached.planes.data();
 }
 
-void Resampler::row(int y, const std::array<float*, 3>& rgb) {
-  const Taps taps = tapsAt(y, height_, source_.height, /*mergeAtEdges=*/false);
+void LinearResampler::row(int y, const std::array<float*, 3>& rgb) {
+  const Taps taps = tapsAt(y, rows_, /*mergeAtEdges=*/false);
   const int32_t* upper = sourceRow(taps.first);
   const int32_t* lower = taps.secondWeight == 0 ? upper : sourceRow(taps.second);
   const auto blend = GRAFT_SIMD_DISPATCH(blendRows);

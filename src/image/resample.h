@@ -1,4 +1,4 @@
-// The SIMD kernels of letterboxing.
+// OpenCV's bilinear resize, and the last step of pre-processing.
 #pragma once
 
 #include <array>
@@ -7,25 +7,26 @@
 #include <vector>
 
 #include "graft/image_view.h"
+#include "image/layout.h"
 #include "support/tensor.h"
 
 namespace graft::image {
 
+/// The kernels work in whole vectors: they may touch this many floats past the end of a row.
+inline constexpr size_t kRowSlack = 16;
+
 /// A bilinear resize, row by row, into one plane of floats per colour. Its fixed-point steps round
 /// as those of OpenCV's INTER_LINEAR do, because quantised models react to a change of one level.
-class Resampler {
+class LinearResampler {
  public:
-  /// The kernels work in whole vectors: they may write this many floats past the end of a row.
-  static constexpr size_t kSlack = 16;
-
   /// For each column, the byte offsets of the two pixels around it, and their weights.
   struct Columns {
     std::vector<int32_t> left, right, leftWeight, rightWeight;
   };
 
-  Resampler(ImageView source, int width, int height);
+  LinearResampler(ImageView source, const ResizeAxis& x, const ResizeAxis& y);
 
-  /// Writes the row, rounded to whole pixel values. Fastest when rows are asked for in order.
+  /// Writes a row of the window, as integers. Fastest when rows are asked for in order.
   void row(int y, const std::array<float*, 3>& rgb);
 
  private:
@@ -38,7 +39,7 @@ class Resampler {
   const int32_t* sourceRow(int y);
 
   ImageView source_;
-  int height_;
+  ResizeAxis rows_;
   size_t width_;
   size_t pitch_;
   Columns columns_;
@@ -47,7 +48,7 @@ class Resampler {
 };
 
 /// Stores (pixel - mean) / deviation as float32 or float16, or the pixels as they are as uint8.
-/// Reads up to Resampler::kSlack floats past `count`.
+/// Reads up to kRowSlack floats past `count`.
 void normalise(const float* pixels, size_t count, float mean, float deviation, ElementType type,
                std::byte* out);
 

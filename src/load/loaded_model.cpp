@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "detect/plugins/plugin.h"
+#include "image/presets.h"
 #include "passes/discovery/trial_runs.h"
 #include "passes/engines.h"
 #include "passes/feeds.h"
@@ -38,12 +39,56 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, runtime::SessionOpti
     : model(readSource(file, import, origin)), session(std::move(options)) {
   model.graph().sort();
   settings = detect::readSettings(model);
+  const std::optional<image::Size> size = declaredPictureSize();
+  // Ultralytics' metadata is the model's own word, while a file may belong to its neighbour.
+  if (size && !origin.isPaddle && !settings.preprocess && !model.metadata("task")) {
+    if (const auto config = findPictureConfig(file, *size, searchWarnings_)) adopt(*config);
+    std::ranges::copy(searchWarnings_, std::back_inserter(origin.warnings));
+  }
   for (const graph::Node* engine : passes::findEngines(model)) passes::subgraphOf(*engine);
   // The engine says so too, but in ORT's log, which is off here.
   if (session.onTargets && passes::usesBf16(model) && !simd::gainsByBf16()) {
     origin.warnings.emplace_back(engine_format::kNoBf16);
   }
   if (passes::needsTensorRt(model)) fitProfile();
+}
+
+std::optional<image::Size> LoadedModel::declaredPictureSize() const {
+  for (const graph::Declaration* feed : model.graph().feeds()) {
+    Shape shape = feed->shape().value_or(Shape{});
+    if (shape.size() == 4 && !image::colourAxis(shape) && shape[1] == kDynamic) shape[1] = 3;
+    if (!image::colourAxis(shape)) continue;
+    return image::Size{shape[image::heightAxis(shape)], shape[image::heightAxis(shape) + 1]};
+  }
+  return std::nullopt;
+}
+
+void LoadedModel::adopt(const PictureConfig& config) {
+  settings.preprocess = config.preprocess;
+  const image::Size declared = declaredPictureSize().value_or(image::Size{});
+  if (config.size && (declared.height == kDynamic || declared.width == kDynamic) &&
+      !passes::needsTensorRt(model)) {
+    settings.head.imageSize = config.size;
+  }
+  if (!config.names.empty() && !model.metadata(detect::kNamesKey)) {
+    model.setMetadata(detect::kNamesKey, detect::formatNames(config.names));
+  }
+  origin.preprocessFile = config.file;
+  detect::writeSettings(model, settings);
+}
+
+void LoadedModel::choosePreprocess(const std::string& nameOrFile) {
+  if (nameOrFile.empty()) return;
+  for (const std::string& outdated : searchWarnings_) std::erase(origin.warnings, outdated);
+  std::error_code ignored;
+  if (std::ranges::count(image::presets(), nameOrFile, &image::Preset::name) == 0 &&
+      (nameOrFile.find_first_of("./") != std::string::npos ||
+       std::filesystem::exists(nameOrFile, ignored))) {
+    const image::Size size = declaredPictureSize().value_or(image::Size{kDynamic, kDynamic});
+    return adopt(readPictureConfig(nameOrFile, size, origin.warnings));
+  }
+  const image::Preset& preset = image::presetNamed(nameOrFile);
+  adopt({preset.preprocess, settings.head.imageSize ? std::nullopt : preset.size});
 }
 
 // Pictures get the usual size of the profile, unless the stored size lies within that.
@@ -98,12 +143,15 @@ void LoadedModel::changed() {
 void LoadedModel::chooseSize(passes::ImageSize size) {
   if (size.height == 0 && size.width == 0) return;
   if (std::min(size.height, size.width) < 1 ||
-      std::max(size.height, size.width) > detect::kLargestSide) {
+      std::max(size.height, size.width) > image::kLargestSide) {
     throw badInput("--imgsz is {}x{}", size.height, size.width)
-        .expected(fmt::format("sides from 1 to {}", detect::kLargestSide));
+        .expected(fmt::format("sides from 1 to {}", image::kLargestSide));
   }
   settings.head.imageSize = size;
   evidence.imageSize = size;
+  if (auto& preprocess = settings.preprocess; preprocess && preprocess->shortestEdge > 0) {
+    preprocess->multiple = preprocess->shortestEdge = preprocess->longestEdge = 0;
+  }
   if (const auto actual = declaredInputs().imageSize(); actual && *actual != size) {
     throw badInput("--imgsz is {}x{}, but the model's input is fixed at {}x{}", size.height,
                    size.width, actual->height, actual->width);
@@ -149,14 +197,17 @@ std::vector<Finding> LoadedModel::mendRowCounts() {
   }
 }
 
-detect::Head LoadedModel::outputHead(Warnings& notes) {
-  if (!settings.nms && !passes::findEngines(model).empty()) {
-    graph::Model plain(model.toProto());  // engines hide what tells one head from another
-    passes::expandEngines(plain);
-    return detect::findHead(plain, passes::measurement(plain, inputs(), session), settings.head,
-                            notes);
+detect::Head LoadedModel::findHead(const detect::HeadRequest& request, Warnings& notes) {
+  if (passes::findEngines(model).empty()) {
+    return detect::findHead(model, measurement(), request, notes);
   }
-  if (!settings.nms) return detect::findHead(model, measurement(), settings.head, notes);
+  graph::Model plain(model.toProto());
+  passes::expandEngines(plain);
+  return detect::findHead(plain, passes::measurement(plain, inputs(), session), request, notes);
+}
+
+detect::Head LoadedModel::outputHead(Warnings& notes) {
+  if (!settings.nms) return findHead(settings.head, notes);
   // Graft declares these outputs truly, so nothing need be run.
   passes::MeasuredShapes declared{inputs(), {}, session};
   for (const graph::Declaration& output : model.graph().outputs()) {
@@ -178,11 +229,17 @@ std::optional<detect::Head> LoadedModel::outputHeadIfAny() {
   }
 }
 
-image::Preprocess LoadedModel::preprocessFor(const detect::Head* head) const {
-  if (settings.preprocess || head == nullptr) {
-    return settings.preprocess.value_or(image::Preprocess{});
+std::optional<image::Preprocess> LoadedModel::preprocessFor(const detect::Head* head) {
+  if (settings.preprocess || head == nullptr) return settings.preprocess;
+  const std::string_view name = detect::usualPreprocess(model, *head);
+  if (name.empty()) return std::nullopt;
+  image::Preprocess usual = image::presetNamed(name).preprocess;
+  // Ultralytics stretches for a classifier whose input is not square.
+  if (const auto size = inputs().imageSize();
+      usual.crops() && size && size->height != size->width) {
+    usual.fit = image::Fit::kStretch;
   }
-  return detect::preprocessNamed(detect::usualPreprocess(model, *head));
+  return usual;
 }
 
 passes::Samples LoadedModel::samples(const detect::Head* head) {
@@ -194,38 +251,36 @@ passes::Samples LoadedModel::samples(const detect::Head* head) {
     positive.low = 0;
     found.setContents(input.name, positive);
   }
-  return {std::move(found), preprocessFor(head), evidence.samples};
+  // Generated pictures need only be in a likely range.
+  const bool classifies = head != nullptr && head->extras.task == Task::kClassify;
+  const image::Preprocess likely =
+      image::presetNamed(classifies ? "imagenet" : "letterbox").preprocess;
+  return {std::move(found), preprocessFor(head).value_or(likely), evidence.samples};
 }
 
-bool LoadedModel::guessesPreprocess(bool hasHead) {
+void LoadedModel::requirePreprocess(const detect::Head* head) {
   const auto isPicture = [](const passes::SampleFile& file) { return file.arrays.empty(); };
-  if (settings.preprocess || hasHead || std::ranges::none_of(evidence.samples, isPicture)) {
-    return false;
-  }
+  if (std::ranges::none_of(evidence.samples, isPicture) || preprocessFor(head)) return;
   const passes::Inputs declared = declaredInputs();
-  return declared.image() != nullptr && declared.image()->type != ElementType::kUint8;
+  // Plain pixels suit a uint8 input, and for a sample their placement does not matter.
+  if (declared.image() != nullptr && declared.image()->type != ElementType::kUint8) {
+    throw unknownPreprocess(searchWarnings_);
+  }
 }
 
-void LoadedModel::requirePreprocess(bool hasHead) {
-  if (!guessesPreprocess(hasHead)) return;
-  std::vector<std::string_view> names;
-  std::ranges::transform(detect::preprocessings(), std::back_inserter(names),
-                         &detect::NamedPreprocess::name);
-  throw badInput(
-      "the pictures decide which precision is enough, but the model does not show their "
-      "pre-processing")
-      .expected(fmt::format("one of {}", fmt::join(names, ", ")))
+Error unknownPreprocess(const Warnings& warnings) {
+  Error error =
+      badInput("nothing says how this model's pictures are prepared, and a guess costs accuracy");
+  if (!warnings.empty())
+    error = std::move(error).found(fmt::format("{}", fmt::join(warnings, "; ")));
+  return std::move(error)
+      .expected(fmt::format("--preprocess with one of {}; or with the model's "
+                            "preprocessor_config.json, timm config.json or Paddle yml",
+                            image::presetNames()))
       .hint(
-          "store it with `graft convert --preprocess NAME`, or give .npy files as the model takes "
-          "them");
-}
-
-void LoadedModel::noteUnknownPreprocess(bool hasHead, Warnings& notes) {
-  if (!guessesPreprocess(hasHead)) return;
-  notes.emplace_back(
-      "the pictures' own pre-processing, which the model does not show: their pixels were fed as 0 "
-      "to 1; "
-      "`graft convert --preprocess` stores another");
+          "`graft convert --preprocess NAME` stores the choice; with labelled pictures, `graft "
+          "eval "
+          "--preprocess auto` finds the best; .npy files are fed as they are");
 }
 
 std::optional<detect::NmsRules> LoadedModel::nmsRules() const {

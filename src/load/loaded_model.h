@@ -6,6 +6,7 @@
 #include "detect/settings.h"
 #include "graft/finding.h"
 #include "graft/tensor_info.h"
+#include "load/preprocess/picture_config.h"
 #include "load/source.h"
 #include "passes/samples.h"
 
@@ -13,12 +14,16 @@ namespace graft::load {
 
 class LoadedModel {
  public:
-  /// Reads the model, with its stored settings, and sorts its nodes.
+  /// Reads the model, with its stored settings, and sorts its nodes. If it stores no
+  /// pre-processing, that of a file beside it is taken.
   LoadedModel(const std::filesystem::path& file, runtime::SessionOptions options,
               const ImportOptions& import = {});
 
   /// Takes --sample and --batch-axis. Call it, and chooseSize(), before the inputs are asked for.
   void takeEvidence(std::span<const std::filesystem::path> samples, BatchAxesOption batchAxes);
+  /// Takes --preprocess, which is a preset, a file or empty, and stores it in the model. Call it
+  /// before chooseSize().
+  void choosePreprocess(const std::string& nameOrFile);
   /// The size of an open height and width, from --imgsz. Throws if the model is fixed at another.
   void chooseSize(passes::ImageSize size);
 
@@ -41,17 +46,17 @@ class LoadedModel {
   /// Opens the declared number of rows after a standard NMS, if a run shows it to be untrue.
   std::vector<Finding> mendRowCounts();
 
+  /// Looks through engines, which hide what tells one head from another. Throws if there is none.
+  detect::Head findHead(const detect::HeadRequest& request, Warnings& notes);
   /// The head that the outputs have. Throws if there is none.
   detect::Head outputHead(Warnings& notes);
   std::optional<detect::Head> outputHeadIfAny();
-  /// The stored pre-processing, or else the one that is usual for the head.
-  image::Preprocess preprocessFor(const detect::Head* head) const;
+  /// The stored pre-processing, or else the one that the head stands for. It may be null.
+  std::optional<image::Preprocess> preprocessFor(const detect::Head* head);
   /// The user's files, and what is generated, prepared for this head. It may be null.
   passes::Samples samples(const detect::Head* head);
-  /// If pictures are given, and neither the model nor a head tells how to prepare them, the first
-  /// throws and the second adds a note. The first is for samples that decide a precision.
-  void requirePreprocess(bool hasHead);
-  void noteUnknownPreprocess(bool hasHead, Warnings& notes);
+  /// Throws if pictures are among the samples, and nothing tells how to prepare them.
+  void requirePreprocess(const detect::Head* head);
   /// The rules of the NMS inside, as far as the model shows them.
   std::optional<detect::NmsRules> nmsRules() const;
 
@@ -66,11 +71,17 @@ class LoadedModel {
 
  private:
   void fitProfile();
-  bool guessesPreprocess(bool hasHead);
+  /// Of the first input that can be a picture, with kDynamic for an open side.
+  std::optional<image::Size> declaredPictureSize() const;
+  void adopt(const PictureConfig& config);
 
+  Warnings searchWarnings_;  // about the files beside the model
   std::optional<passes::Inputs> inputs_;
   bool edited_ = false;  // since `inputs_`
   std::optional<passes::MeasuredShapes> measurement_;
 };
+
+/// The refusal to guess, with the choices. `warnings` may say why a file was not used.
+Error unknownPreprocess(const Warnings& warnings);
 
 }  // namespace graft::load

@@ -36,6 +36,7 @@ graph::Model readSource(const std::filesystem::path& path, const ImportOptions& 
             .bytes = imported.bytes,
             .files = {files.graph, files.weights, files.config},
             .warnings = std::move(imported.warnings)};
+  if (imported.config.preprocess) origin.preprocessFile = files.config;
   store(imported.config, imported.model);
   if (options.keepUnfolded) origin.unfolded.emplace(imported.model.toProto());
   if (!passes::foldAffine(imported.model)) origin.unfolded.reset();

@@ -23,6 +23,8 @@ struct Origin {
   uint64_t bytes = 0;
   /// The graph, and then the external data or the other files of a Paddle model.
   std::vector<std::filesystem::path> files;
+  /// The file that the pre-processing comes from, if one does.
+  std::filesystem::path preprocessFile;
   Warnings warnings;
   /// The import before anything was folded into its convolutions, if asked for, and if it differs.
   std::optional<graph::Model> unfolded;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "image/letterbox.h"
 #include "paddle/check.h"
 #include "paddle/read/folder.h"
 #include "paddle/read/graph_file.h"
@@ -31,7 +32,7 @@ void refuseStandIn(const fs::path& file, std::string_view start) {
   }
 }
 
-std::string readText(const fs::path& file, uint64_t limit) {
+std::string readTextPart(const fs::path& file, uint64_t limit) {
   std::string bytes = readFile(file, limit);
   refuseStandIn(file, bytes);
   if (bytes.starts_with('{')) return bytes;
@@ -133,13 +134,14 @@ class Reconciler {
 
   void imageSize() {
     std::optional<passes::ImageSize>& size = config_.imageSize;
+    const bool followsPicture = config_.preprocess && config_.preprocess->multiple > 0;
     for (const graph::Declaration* feed : graph_.feeds()) {
       const Shape shape = feed->shape().value_or(Shape{});
       if (!size || !image::colourAxis(shape)) continue;
       const size_t first = image::heightAxis(shape);
       const passes::ImageSize actual{shape[first] > 0 ? shape[first] : size->height,
                                      shape[first + 1] > 0 ? shape[first + 1] : size->width};
-      if (actual != *size) {
+      if (actual != *size && !followsPicture) {
         overrule(fmt::format("resizes pictures to {}x{}, and the input is {}", size->height,
                              size->width, describe(shape)));
       }
@@ -175,7 +177,7 @@ class Reconciler {
 Imported importModel(const fs::path& path, bool keepDeformConv) {
   const ModelFiles files = findFiles(path);
   const std::string name = files.graph.string();
-  const Program program = parseProgram(readText(files.graph, kLargestGraph), name);
+  const Program program = parseProgram(readTextPart(files.graph, kLargestGraph), name);
   checkProgram(program, name);
   uint64_t bytes = sizeOfFile(files.graph);
   const Weights weights = weightsOf(program, files.weights, bytes);
@@ -183,7 +185,7 @@ Imported importModel(const fs::path& path, bool keepDeformConv) {
   graph::Model model = translate(program, weights, name, keepDeformConv, warnings);
   Imported imported{.model = std::move(model), .bytes = bytes, .warnings = std::move(warnings)};
   if (!files.config.empty()) {
-    imported.config = parseConfig(readText(files.config, kLargestConfig), files.config.string(),
+    imported.config = parseConfig(readTextPart(files.config, kLargestConfig), files.config.string(),
                                   imported.warnings);
     Reconciler(imported, files.config.filename().string()).run();
   }

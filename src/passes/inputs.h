@@ -8,17 +8,14 @@
 
 #include "graft/batch_axes.h"
 #include "graph/shapes.h"
+#include "image/preprocess.h"
 #include "runtime/session.h"
 #include "support/error.h"
 #include "support/numpy_files.h"
 
 namespace graft::passes {
 
-struct ImageSize {
-  int64_t height = 640;
-  int64_t width = 640;
-  bool operator==(const ImageSize&) const = default;
-};
+using ImageSize = image::Size;
 
 /// How an input's values are made where the user's samples run out.
 struct Contents {

@@ -85,6 +85,32 @@ Json toJson(const std::optional<Bf16Report>& report) {
           {"speedup", report->speedup ? Json(*report->speedup) : Json()}};
 }
 
+Json toJson(const ModelEvaluation& model) {
+  Json differences = Json::object();
+  for (const auto& [metric, one] : model.differences) {
+    differences[metric] = {{"difference", one.difference}, {"low", one.low}, {"high", one.high}};
+  }
+  Json classes = Json::array();
+  for (const auto& [name, labels, metrics] : model.classes) {
+    classes.push_back({{"name", name}, {"labels", labels}, {"metrics", metrics}});
+  }
+  Json trials = Json::array();
+  for (const auto& [name, metric, score, images] : model.trials) {
+    trials.push_back({{"name", name}, {"metric", metric}, {"score", score}, {"images", images}});
+  }
+  return {{"model", model.model.string()},
+          {"task", nameOf(model.task)},
+          {"metrics", model.metrics},
+          {"median_ms", model.medianMs ? Json(*model.medianMs) : Json()},
+          {"bytes", model.bytes},
+          {"differences", differences},
+          {"pairing", model.pairing},
+          {"preprocess", textOrNull(model.preprocess)},
+          {"trials", trials},
+          {"command", textOrNull(model.command)},
+          {"classes", classes}};
+}
+
 Json toJson(std::span<const Component> components) {
   Json list = Json::array();
   for (const Component& component : components) {
@@ -188,6 +214,8 @@ Json toJson(const ConvertReport& report, const std::filesystem::path& output,
           {"lowered", report.lowered},
           {"fused", report.fused},
           {"rewritten", report.rewritten},
+          {"preprocess", textOrNull(report.preprocess)},
+          {"preprocess_file", textOrNull(report.preprocessFile.string())},
           {"fp16", toJson(report.fp16)},
           {"opset", report.opset},
           {"inputs", toJson(report.inputs)},
@@ -286,6 +314,15 @@ Json toJson(const BenchReport& report) {
           {"runs", report.runs},
           {"models", models},
           {"warnings", report.warnings}};
+}
+
+Json toJson(const EvalReport& report) {
+  Json models = Json::array();
+  for (const ModelEvaluation& model : report.models) models.push_back(toJson(model));
+  return {{"data", report.data.string()},      {"format", report.format},
+          {"images", report.images},           {"labels", report.labels},
+          {"backgrounds", report.backgrounds}, {"models", models},
+          {"warnings", report.warnings},       {"seconds", report.seconds}};
 }
 
 Json toJson(const DoctorReport& report) {

@@ -19,6 +19,7 @@ Json toJson(const CompileReport& report, const std::filesystem::path& output,
 Json toJson(const InspectReport& report, const std::filesystem::path& model);
 Json toJson(const VerifyReport& report);
 Json toJson(const BenchReport& report);
+Json toJson(const EvalReport& report);
 Json toJson(const DoctorReport& report);
 Json toJson(const FileResult& result, Task task);
 Json toJson(const TritonReport& report);

@@ -21,6 +21,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace graft {
 namespace fs = std::filesystem;
@@ -99,12 +100,16 @@ std::string readFile(const fs::path& path, uint64_t limit) {
   return bytes;
 }
 
-std::string extensionOf(const fs::path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return extension;
+std::string readText(const std::filesystem::path& path, uint64_t limit) {
+  const std::string bytes = readFile(path, limit);
+  try {
+    return textOf(bytes);
+  } catch (const Error& error) {
+    throw badInput("{} cannot be read: {}", path.string(), error.message());
+  }
 }
+
+std::string extensionOf(const fs::path& path) { return lowerCase(path.extension().string()); }
 
 std::vector<fs::path> glob(const fs::path& root, const fs::path& pattern) {
   std::vector<fs::path> found = {root};

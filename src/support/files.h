@@ -20,6 +20,9 @@ uint64_t sizeOfFile(const std::filesystem::path& path);
 /// Refuses anything but a regular file of at most `limit` bytes.
 std::string readFile(const std::filesystem::path& path, uint64_t limit);
 
+/// The same as UTF-8; see textOf().
+std::string readText(const std::filesystem::path& path, uint64_t limit);
+
 /// The extension in lower case, with its dot.
 std::string extensionOf(const std::filesystem::path& path);
 

@@ -21,6 +21,8 @@ class ProgressBar {
  private:
   bool enabled_;
   bool visible_ = false;
+  size_t total_ = 0;
+  size_t first_ = 0;  // what was done when `watch_` started
   Stopwatch watch_;
 };
 

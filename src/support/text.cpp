@@ -72,6 +72,35 @@ std::string printable(std::string_view text) {
   });
 }
 
+std::string escapeMarkup(std::string_view text) {
+  std::string safe;
+  for (const char32_t c : decodeUtf8(text)) {
+    if (c == '<' || c == '>' || c == '&' || c == '"') {
+      safe += fmt::format("&#{};", static_cast<int>(c));
+    } else {
+      appendUtf8(safe, c < ' ' ? U' ' : c);
+    }
+  }
+  return safe;
+}
+
+std::string shellWord(std::string_view text) {
+  const auto plain = [](unsigned char c) {
+    return c >= 0x80 || std::isalnum(c) != 0 ||
+           std::string_view("/._-+").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string lowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr const char* kSpace = " \t\r\n";
   const size_t first = text.find_first_not_of(kSpace);

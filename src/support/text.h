@@ -24,6 +24,13 @@ std::string escapeControls(std::string_view text, std::string (*escape)(char32_t
 /// One line that is safe to print, with escapes like \n, \x1b and \u202e.
 std::string printable(std::string_view text);
 
+/// Safe inside an HTML or SVG element, or an attribute in double quotes.
+std::string escapeMarkup(std::string_view text);
+/// One word of a POSIX shell's command line.
+std::string shellWord(std::string_view text);
+
+/// Only ASCII letters change.
+std::string lowerCase(std::string_view text);
 /// Without white space at either end.
 std::string_view trim(std::string_view text);
 /// The trimmed parts between the separators.

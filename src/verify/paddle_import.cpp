@@ -57,7 +57,8 @@ Verdict checkFold(const graph::Model& unfolded, Side& folded, const Run& run, Po
 
 Verification checkImport(load::LoadedModel& imported, Warnings& warnings) {
   std::optional<graph::Model> unfolded = std::exchange(imported.origin.unfolded, std::nullopt);
-  const passes::Samples samples(smallInputs(imported), imported.preprocessFor(nullptr),
+  const passes::Samples samples(smallInputs(imported),
+                                imported.settings.preprocess.value_or(image::Preprocess{}),
                                 imported.evidence.samples);
   RunPlan plan = importRuns(samples);
   const Policy policy{.ort = imported.session.ort, .search = Policy::Search::kOptimised};

@@ -57,7 +57,7 @@ class FileComparison {
     Policy policy = Policy::between(models_[0].model, models_[1].model, models_[0].session.ort,
                                     options_.tolerance);
     policy.derived = false;
-    const passes::Samples samples = findSamples(policy);
+    const passes::Samples samples = findSamples();
     const std::optional<size_t> audited = alignHeads();
     const size_t c = audited.value_or(rankOf(0) > rankOf(1) ? 0 : 1);
     const RunPlan plan = planFor(samples, models_[1 - c], models_[c], policy);
@@ -141,14 +141,13 @@ class FileComparison {
   }
 
   // The pre-processing is that of a model which stores one, or else has a head.
-  passes::Samples findSamples(const Policy& policy) {
+  passes::Samples findSamples() {
     const size_t knowing =
         models_[1].settings.preprocess || (!models_[0].settings.preprocess && !heads_[0]) ? 1 : 0;
     LoadedModel& lead = models_[lead_];
     lead.settings.preprocess = models_[knowing].settings.preprocess;
     const std::optional<detect::Head>& head = heads_[knowing];
-    if (policy.lowPrecision) lead.requirePreprocess(head.has_value());
-    lead.noteUnknownPreprocess(head.has_value(), unchecked_);
+    lead.requirePreprocess(head ? &*head : nullptr);
     return lead.samples(head ? &*head : nullptr);
   }
 

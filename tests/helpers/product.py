@@ -28,7 +28,7 @@ FORMS = ["onnx", "fused", "trt-efficient", "trt-batched"]
 def graft(*arguments, status=0, **options):
     command = [GRAFT, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-    assert done.returncode == status, done.stderr
+    assert status in (done.returncode, None), done.stderr
     return done
 
 

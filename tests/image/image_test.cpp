@@ -35,14 +35,20 @@ RC_GTEST_PROP(Letterbox, GivesTheSameBytesOnEveryTarget, ()) {
       pick(0, 1) == 0 ? Shape{1, colours, height, width} : Shape{1, height, width, colours};
   const ElementType type =
       std::array{ElementType::kFloat, ElementType::kHalf, ElementType::kUint8}[pick(0, 2)];
-  const image::Preprocess preprocess{.fit = static_cast<image::Fit>(pick(0, 1)),
-                                     .bgr = pick(0, 1) == 1};
+  const auto last = [](const auto& names) { return static_cast<int>(names.size()) - 1; };
+  const image::Preprocess preprocess{
+      .fit = static_cast<image::Fit>(pick(0, last(image::kFitNames))),
+      .interpolation = static_cast<image::Interpolation>(pick(0, last(image::kInterpolationNames))),
+      .crop = pick(0, 1) == 0 ? 1 : static_cast<float>(pick(30, 99)) / 100,
+      .sizeRounding = static_cast<image::Rounding>(pick(0, 2)),
+      .cropRounding = static_cast<image::Rounding>(pick(0, 1)),
+      .bgr = pick(0, 1) == 1};
   std::vector<Tensor> results;
   onEveryTarget([&] {
     const Tensor& input = results.emplace_back(type, shape);
     std::ranges::fill(input.bytes(), static_cast<std::byte>(results.size()));
     const image::Placement at = image::letterbox(picture.view(), preprocess, input);
-    RC_ASSERT(at.left + at.width <= width && at.top + at.height <= height);
+    RC_ASSERT(preprocess.crops() || (at.left + at.width <= width && at.top + at.height <= height));
     RC_ASSERT(std::ranges::equal(input.bytes(), results[0].bytes()));
   });
 }

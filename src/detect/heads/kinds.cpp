@@ -273,7 +273,7 @@ std::vector<HeadKind> finalKinds() {
        .outputs = "[B,C]",
        .box = "none",
        .score = "probabilities or logits",
-       .preprocess = "imagenet-crop",
+       .preprocess = "",
        .read = readClassifier,
        .task = Task::kClassify,
        .rows = RowFormat::kClasses},

@@ -1,11 +1,11 @@
-// inference.yml, which PaddleX and PaddleDetection write beside a model.
+// inference.yml and its like, which Paddle's toolkits write beside a model.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "image/letterbox.h"
+#include "image/preprocess.h"
 #include "passes/inputs.h"
 #include "passes/shape_ranges.h"
 #include "support/error.h"

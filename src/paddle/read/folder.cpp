@@ -106,8 +106,8 @@ ModelFiles findFiles(const fs::path& path) {
   ModelFiles files{.graph = graphFor(path)};
   files.weights = withExtension(files.graph, ".pdiparams");
   const fs::path folder = files.graph.parent_path();
-  for (const fs::path& config :
-       {withExtension(files.graph, ".yml"), folder / "inference.yml", folder / "infer_cfg.yml"}) {
+  for (const fs::path& config : {withExtension(files.graph, ".yml"), folder / "inference.yml",
+                                 folder / "infer_cfg.yml", folder / "deploy.yaml"}) {
     if (files.config.empty() && isThere(config)) files.config = config;
   }
   return files;

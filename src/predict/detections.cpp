@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/loaded_detector.h"
 #include "image/mask.h"
+#include "predict/predictor.h"
 
-namespace graft::api {
+namespace graft::predict {
 namespace {
 
 // An array is its own picture. Without a picture among the inputs, prototypes are a quarter of one.
@@ -46,8 +46,8 @@ std::array<float, 4> boundsOf(const RotatedBox& box) {
 
 }  // namespace
 
-Detection LoadedDetector::toDetection(const detect::Row& row, const Prepared& image,
-                                      const Tensor* prototypes) const {
+Detection Predictor::toDetection(const detect::Row& row, const Prepared& image,
+                                 const Tensor* prototypes) const {
   const image::Frame frame = frameOf(image, inputs, prototypes);
   const image::Placement& at = frame.placement;
   const auto x = [&](float value) { return (value - static_cast<float>(at.left)) / at.scaleX; };
@@ -76,4 +76,4 @@ Detection LoadedDetector::toDetection(const detect::Row& row, const Prepared& im
   return detection;
 }
 
-}  // namespace graft::api
+}  // namespace graft::predict
