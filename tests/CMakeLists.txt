@@ -4,6 +4,7 @@ find_package(rapidcheck CONFIG REQUIRED)
 add_executable(graft_tests
   api/convert_test.cpp
   api/detector_test.cpp
+  api/eval_test.cpp
   compile/grouping_test.cpp
   detect/audit_test.cpp
   detect/names_test.cpp
@@ -34,7 +35,7 @@ endif()
 target_precompile_headers(graft_tests PRIVATE ${GRAFT_SLOW_HEADERS} <gmock/gmock.h>)
 target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_tests PRIVATE
-  graft_api graft_backends graft_compile graft_detect graft_paddle graft_verify graft_all_kernels GTest::gtest_main GTest::gmock rapidcheck
+  graft_api graft_backends graft_compile graft_detect graft_eval graft_paddle graft_verify graft_all_kernels GTest::gtest_main GTest::gmock rapidcheck
   nlohmann_json::nlohmann_json)
 
 # Only `make fuzz` links it, since that takes Clang.

@@ -2,12 +2,13 @@
 
 import json
 
+import cv2
 import numpy as np
 import onnx
 import pytest
 from PIL import Image
 
-from helpers.product import FORMS, ROOT, detect, graft
+from helpers.product import FORMS, ROOT, convert, detect, graft
 
 FILES = ROOT / "tests/formats"
 
@@ -23,8 +24,36 @@ def test_version_1(tmp_path, form):
     np.testing.assert_allclose(found["score"], (240 + 114) / 2 / 255, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["crop", "open"])
+def test_version_2(tmp_path, rng, name):
+    """The scores are a softmax of the means of its input's three channels."""
+    picture = Image.fromarray(rng.integers(256, size=(12, 20, 3), dtype=np.uint8))
+    picture.save(tmp_path / "a.png")
+    if name == "crop":
+        seen = np.asarray(picture.resize((16, 10), Image.Resampling.BICUBIC))[1:9, 4:12] / 51 - 2.5
+    else:
+        seen = np.pad(cv2.resize(np.asarray(picture), None, fx=0.5, fy=0.5), [(0, 2), (0, 2), (0, 0)]) / 255
+    (result,) = detect(FILES / f"v2-{name}.onnx", tmp_path / "a.png")
+    powers = np.exp(seen.mean((0, 1)))
+    scores = {x["class"]: x["score"] for x in result["classes"]}
+    assert scores == pytest.approx(dict(enumerate(powers / powers.sum())), abs=1e-5)
+
+
+def test_version_1_crops_before_it_resizes(tmp_path, rng):
+    """Converting it again writes version 2, with the same meaning."""
+    model = onnx.load(FILES / "v2-crop.onnx")
+    old = {"placement": "crop", "crop": 0.5, "channels": "rgb", "pad": 0, "mean": [0] * 3, "std": [51] * 3}
+    onnx.helper.set_model_props(model, {"graft": json.dumps({"version": 1, "preprocess": old})})
+    pixels = rng.integers(256, size=(30, 51, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    powers = np.exp(cv2.resize(pixels[7:22, 18:33], (8, 8)).mean((0, 1)) / 51)
+    for file in convert(model, tmp_path)[0], tmp_path / "source.onnx":
+        best = detect(file, tmp_path / "a.png")[0]["classes"][0]
+        assert best["score"] == pytest.approx(powers.max() / powers.sum(), abs=1e-5)
+
+
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 2}, "use a newer Graft"), ({"preprocess": 1}, "damaged")]
+    ("change", "message"), [({"version": 3}, "use a newer Graft"), ({"preprocess": 1}, "damaged")]
 )
 def test_metadata_that_cannot_be_read_is_refused(tmp_path, change, message):
     model = onnx.load(FILES / "v1-fused.onnx")

@@ -85,8 +85,11 @@ def test_the_configuration_becomes_metadata(model, tmp_path):
     assert entries["graft"]["imgsz"] == [16, 32]
     assert entries["graft"]["preprocess"] == {
         "placement": "stretch",
+        "interpolation": "opencv-linear",
+        "size_rounding": "nearest",
+        "crop_rounding": "down",
         "channels": "rgb",
-        "pad": 128,
+        "pad": [127.5] * 3,
         "mean": [127.5] * 3,
         "std": [63.75] * 3,
     }
@@ -104,7 +107,7 @@ def test_the_configuration_becomes_metadata(model, tmp_path):
         (
             "PreProcess: {transform_ops: [ResizeImage: {resize_short: 64}, CropImage: {size: 48}]}",
             [48, 48],
-            {"placement": "crop", "crop": 0.75, "std": [1] * 3},
+            {"placement": "shortest-edge", "crop": 0.75, "std": [1] * 3},
         ),
         (
             "PreProcess: {transform_ops: [DecodeImage: {img_mode: BGR}, DetLabelEncode: null,"

@@ -44,8 +44,8 @@ def odd_model(op="Softmax"):
         ("compile {}.onnx -o {}.out --disable-op Softmax --disable-op {}", 0),
         ("bench {}.onnx --runs 2 --no-profile", 0),
         ("export-triton {}.onnx -o {} --name m", 0),
-        ("run {}.onnx {}.jpg --draw {}", 0),
-        ("run {}.onnx {}.absent", 2),
+        ("run {}.onnx {}.jpg --draw {} --preprocess crop", 0),
+        ("run {}.onnx {}.absent --preprocess crop", 2),
         ("verify {}.onnx {}.bad", 2),
         ("convert {}.bad -o out --opset 18 --dynamic-batch", 2),
         ("convert {}.onnx -o out --names {},b", 2),
@@ -70,7 +70,7 @@ def test_no_control_code_reaches_the_terminal(tmp_path, command, status, as_json
 
 def test_names_keep_their_text_and_their_lines(tmp_path):
     (tmp_path / "names.json").write_text(json.dumps(NAMES[::-1]))
-    model, _ = convert(classifier(), tmp_path, "--names", tmp_path / "names.json")
+    model, _ = convert(classifier(), tmp_path, "--names", tmp_path / "names.json", "--preprocess", "crop")
     (result,) = detect(model, PICTURE)
     assert {x["class"]: x["name"] for x in result["classes"]} == dict(enumerate(NAMES[::-1]))
     shown = ["bird", r"dog\x1b[31m", r"cat\nkitten"]

@@ -20,8 +20,8 @@ SIZE = (64, 96)
 MADE_WITH = 0.6
 
 
-def rows_from(path, file, conf):
-    (result,) = detect(path, file, "--conf", conf)
+def rows_from(path, file, conf, *options):
+    (result,) = detect(path, file, "--conf", conf, *options)
     return np.array([[*x["box"], x["score"], x["class"]] for x in result["detections"]])
 
 
@@ -86,9 +86,7 @@ def test_compiled_models(tmp_path, photo, form):
     if form != "trt-efficient":
         return
     compiled, _ = compile_model(path, tmp_path, "tensorrt-10")
-    on_cpu = compiled, photo[0], "--provider", "cpu", "--conf"
-    assert "graft convert --lower" in graft("run", *on_cpu, 0.01, status=2).stderr
-    assert len(detect(*on_cpu, 0.7)[0]["detections"]) == (expected[:, 4] > 0.7).sum()
+    assert_rows(rows_from(compiled, photo[0], 0.01, "--provider", "cpu"), expected)
     plain, _ = convert(compiled, tmp_path / "plain", "--lower")
     assert_rows(rows_from(plain, photo[0], 0.01), expected)
 

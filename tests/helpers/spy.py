@@ -27,9 +27,10 @@ def spy_model(size, capacity, span):
 class Spy:
     def __init__(self, folder, *options, size=None, capacity=None, pixels=False):
         """With `pixels`, the elements are integers up to 255."""
-        self.pixels, self.span = pixels, 1024 if pixels else 8
+        self.pixels, self.span = pixels, 1024 if pixels else 16
         model, count = spy_model(size, capacity, self.span)
         nms = ["--head", "yolov8", "--nms", "fused", "--multi-label", "--max-det", count]
+        nms += ["--conf", 0.01]
         self.model, self.report = convert(model, folder, *nms, "--no-verify", *options)
 
     def __call__(self, *files):

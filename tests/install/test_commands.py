@@ -213,3 +213,18 @@ def test_given_options_keep_their_entries(detector_file, tmp_path):
     session.run(None, {"images": np.zeros((1, 3, 192, 192), np.float32)})
     del session
     assert "Conv" in (tmp_path / "steps").read_text()
+
+
+def test_eval(tmp_path):
+    data, steps = SHAPES / "labels.json", []
+    options = {"classes": ["square"], "iou": 0.5, "preprocess": "stretch", "max_det": 3}
+    report = onnx_graft.eval([MODEL, onnx.load(MODEL)], data, progress=lambda *x: steps.append(x), **options)
+    flags = "--classes square --iou 0.5 --preprocess stretch --max-det 3 --json".split()
+    printed = json.loads(command("eval", MODEL, "--data", data, *flags).stdout)
+    assert report.models[1].metrics == printed["models"][0]["metrics"]
+    assert report.models[1].differences["map50"].high == 0
+    assert [x.name for x in report.models[0].classes] == ["square"]
+    assert steps[-1] == (8, 8)
+    with pytest.raises(ZeroDivisionError):
+        onnx_graft.eval(MODEL, data, report=tmp_path / "r.html", progress=lambda *_: 1 / 0)
+    assert not (tmp_path / "r.html").exists()

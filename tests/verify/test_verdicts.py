@@ -178,7 +178,7 @@ def test_every_sample_counts_for_the_precision(tmp_path, rng):
     assert [x["nodes"] for x in report["fp16"]["kept"]] == [["the MatMul that gives 'z'"]]
 
 
-def test_pictures_decide_a_precision_only_with_a_known_pre_processing(tmp_path, rng):
+def test_pictures_are_samples_only_with_a_known_pre_processing(tmp_path, rng):
     text = "g (float[1,3,16,16] x) => (float[1,32,16,16] y) { a = Conv(x, w) y = Relu(a) }"
     model = parse(text, w=rng.random((32, 3, 1, 1), "float32"))
     Image.fromarray(rng.integers(0, 255, (20, 20, 3), "uint8")).save(tmp_path / "a.png")
@@ -186,8 +186,7 @@ def test_pictures_decide_a_precision_only_with_a_known_pre_processing(tmp_path, 
     assert "--preprocess NAME" in refusal(model, tmp_path, "--fp16", *photos)
     command = "compile", tmp_path / "source.onnx", "-o", tmp_path / "o.onnx", *photos
     assert "--preprocess NAME" in graft(*command, "--precision", "bf16", status=2).stderr
-    report = convert(model, tmp_path, "--dynamic-batch", *photos)[1]
-    assert "fed as 0 to 1" in report["verification"]["unchecked"][0]
+    assert "--preprocess NAME" in refusal(model, tmp_path, "--dynamic-batch", *photos)
     path, report = convert(model, tmp_path, "--fp16", "--preprocess", "imagenet", *photos)
     assert report["verification"]["unchecked"] == []
     assert verify(tmp_path / "source.onnx", path, *photos)["agree"]
