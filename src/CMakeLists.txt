@@ -67,7 +67,7 @@ graft_room(passes
           discovery/trial_runs.cpp engines.cpp execution.cpp feeds.cpp fold_affine.cpp
           half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp measure.cpp opset.cpp
           ort_ops/activations.cpp ort_ops/attention.cpp ort_ops/layers.cpp ort_ops/lower.cpp
-          ort_ops/norms.cpp ort_ops/qlinear.cpp ort_ops/quantised.cpp probe.cpp repair.cpp
+          ort_ops/norms.cpp ort_ops/qlinear.cpp ort_ops/quantised.cpp probe.cpp quantised/qdq_form.cpp repair.cpp
           repair_mxnet.cpp samples.cpp shape_ranges.cpp substitute/deform_node.cpp
           substitute/exact_nms.cpp substitute/examples.cpp substitute/fuse.cpp
           substitute/fuse_attention.cpp substitute/lower.cpp substitute/lower_deform.cpp
@@ -130,7 +130,7 @@ graft_room(load
 graft_room(verify
   SOURCES batch_check.cpp compare.cpp comparison.cpp conversion.cpp decision_points.cpp
           detections.cpp difference.cpp exact_norms.cpp handover.cpp near_ties.cpp paddle_import.cpp pairing.cpp
-          replacements.cpp runner.cpp runs.cpp scoreboard.cpp side.cpp two_models.cpp
+          quantised_engines.cpp replacements.cpp runner.cpp runs.cpp scoreboard.cpp side.cpp two_models.cpp
   USES graft_compile graft_load)
 
 graft_room(predict

@@ -18,6 +18,7 @@
 #include "passes/engines.h"
 #include "passes/opset.h"
 #include "passes/ort_ops/lower.h"
+#include "passes/quantised/qdq_form.h"
 #include "passes/repair.h"
 #include "precision/bf16.h"
 #include "precision/half.h"
@@ -260,6 +261,7 @@ class Compilation {
 
   compiler::ValueInfo legalise(const compiler::Trial& usual) {
     if (target_.isCpu()) {
+      if (passes::lowerToQdq(loaded_.model)) loaded_.changed();
       compiler::ValueInfo info(loaded_.model, example(usual));
       if (!compiler::computeOnlyPooledTokens(loaded_.model, info)) return info;
       loaded_.changed();

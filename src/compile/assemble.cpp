@@ -163,9 +163,13 @@ class Assembler {
     const auto set = [&](graph::Attribute attribute) -> graph::Attribute& {
       return *node.add_attribute() = std::move(attribute);
     };
-    set(graph::intAttribute(format::kVersionKey, format::kVersion));
-    set(graph::stringAttribute(format::kTarget, settings_.target));
     const bool forCpu = settings_.target == format::kCpuTarget;
+    const bool hasQuantisers = forCpu && std::ranges::any_of(boundary.nodes, [&](size_t i) {
+                                 return partition_.nodes[i]->has(graph::Trait::kQuantised);
+                               });
+    set(graph::intAttribute(format::kVersionKey,
+                            hasQuantisers ? format::kQuantisedVersion : format::kFirstVersion));
+    set(graph::stringAttribute(format::kTarget, settings_.target));
     const char* layers = partition_.hasHalf[number] ? "fp16" : "fp32";
     set(graph::stringAttribute(format::kPrecision, forCpu ? settings_.precision : layers));
     const std::vector<std::string> names = inputNamesOf(boundary, info_.model());

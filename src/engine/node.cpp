@@ -78,8 +78,8 @@ void require(const InputProfile& input, const char* verb, const Shape& found,
 Node Node::read(const OrtApi& api, const OrtKernelInfo* info) {
   const op::Attributes attributes(api, info);
   if (const auto version = attributes.require<int64_t>(format::kVersionKey);
-      version != format::kVersion) {
-    fail("it has the format version ", version, ", and this library reads version ",
+      version < format::kFirstVersion || version > format::kVersion) {
+    fail("it has the format version ", version, ", and this library reads up to version ",
          format::kVersion, "; use a newer Graft");
   }
   Node node{.target = attributes.require<std::string>(format::kTarget),

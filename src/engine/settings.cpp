@@ -71,6 +71,7 @@ Settings Settings::of(const OrtApi& api, const OrtSessionOptions* options,
       .quantPrecision = configEntry(api, options, kQuantPrecisionEntry),
       .convolution = oneOf(format::kConvolutionEntry, "GRAFT_ENGINE_CONVOLUTION", kConvolutions),
       .bf16 = oneOf(format::kBf16Entry, "GRAFT_ENGINE_BF16", kBf16Modes),
+      .int8 = oneOf(format::kInt8Entry, "GRAFT_ENGINE_INT8", kInt8Modes),
       .profile = chosen(format::kProfileEntry, "GRAFT_ENGINE_PROFILE"),
       .hostVersion = numberOf(version)};
   if (settings.cacheFolder.empty()) settings.cacheFolder = usualCache();

@@ -13,6 +13,7 @@ namespace graft::engine {
 inline constexpr std::array<std::string_view, 4> kConvolutions = {"auto", "direct", "winograd",
                                                                   "tiles"};
 inline constexpr std::array<std::string_view, 3> kBf16Modes = {"auto", "off", "force"};
+inline constexpr std::array<std::string_view, 2> kInt8Modes = {"auto", "widened"};
 
 struct Settings {
   /// Runs every engine with the CPU provider, whatever its target.
@@ -25,9 +26,11 @@ struct Settings {
   bool maySpin = true;
   /// The outer session's "session.x64quantprecision", which changes results.
   std::string quantPrecision;
-  /// For the CPU back end: one of kConvolutions, one of kBf16Modes, and a file. Each may be empty.
+  /// For the CPU back end: one each of kConvolutions, kBf16Modes and kInt8Modes, and a file. Each
+  /// may be empty.
   std::string convolution;
   std::string bf16;
+  std::string int8;
   std::string profile;
   /// Of the ONNX Runtime that has loaded the library: 127 for 1.27.
   int hostVersion = 0;

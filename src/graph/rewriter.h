@@ -55,6 +55,10 @@ class Rewriter {
   void setInput(Node& node, size_t index, Value* value);
   /// Drops the inputs from number `count` on.
   void keepInputs(Node& node, size_t count);
+  /// For a node that takes the place of `old`.
+  static void takeName(Node& node, Node& old) {
+    node.proto_.mutable_name()->swap(*old.proto_.mutable_name());
+  }
   static void setAttribute(Node& node, Attribute attribute);
   static void removeAttribute(Node& node, std::string_view name);
   /// Gives an initializer, or the output of a Constant node, other contents.

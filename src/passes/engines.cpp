@@ -114,10 +114,17 @@ bool takesShapeTensors(const graph::Model& model) {
 bool hasNativeEngine(const graph::Model& model) { return hasEngineWith(model, format::kBackend); }
 bool usesBf16(const graph::Model& model) { return hasEngineWith(model, format::kBf16Nodes); }
 
+bool hasQuantisedEngine(const graph::Model& model) {
+  return std::ranges::any_of(findEngines(model), [](const graph::Node* node) {
+    return node->intAttribute(format::kVersionKey, 0) >= format::kQuantisedVersion &&
+           node->attribute(format::kBackend) != nullptr;
+  });
+}
+
 graph::Model subgraphOf(const graph::Node& engine) {
   if (const int64_t version = engine.intAttribute(format::kVersionKey, 0);
-      version != format::kVersion) {
-    throw badInput("{} has the format version {}, and this Graft reads version {}",
+      version < format::kFirstVersion || version > format::kVersion) {
+    throw badInput("{} has the format version {}, and this Graft reads up to version {}",
                    engine.describe(), version, format::kVersion)
         .hint("use a newer Graft");
   }
@@ -174,7 +181,12 @@ void declareEngineOutputs(onnx::GraphProto& graph) {
 }
 
 void exposeInEngines(onnx::GraphProto& graph, std::span<const std::string> names) {
-  std::unordered_set<std::string> wanted(names.begin(), names.end());
+  std::map<std::string, ElementType> wanted;
+  for (const std::string& name : names) wanted[name] = ElementType::kFloat;
+  exposeInEngines(graph, std::move(wanted));
+}
+
+void exposeInEngines(onnx::GraphProto& graph, std::map<std::string, ElementType> wanted) {
   for (const auto& node : graph.node()) {
     for (const std::string& name : node.output()) wanted.erase(name);
   }
@@ -188,11 +200,13 @@ void exposeInEngines(onnx::GraphProto& graph, std::span<const std::string> names
       }
       for (const auto& producer : inner.graph().node()) {
         for (const std::string& name : producer.output()) {
-          if (wanted.erase(name) == 0) continue;
+          const auto entry = wanted.extract(name);
+          if (entry.empty()) continue;
           node.add_output(name);
           onnx::ValueInfoProto& output = *inner.mutable_graph()->add_output();
           output.set_name(name);
-          output.mutable_type()->mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT);
+          output.mutable_type()->mutable_tensor_type()->set_elem_type(
+              static_cast<int32_t>(entry.mapped()));
         }
       }
       attribute.mutable_t()->set_raw_data(inner.SerializeAsString());

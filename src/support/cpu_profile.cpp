@@ -29,6 +29,8 @@ CpuProfile cpuProfile() {
   return {.l2Bytes = kL2Bytes,
           .prefetchThresholdBytes = (xeon ? 1 : 4) * kL2Bytes,
           .hasBf16Dot = simd::hasBf16(),
+          .hasInt8Dot = simd::hasVnni(),
+          .hasInt8Tiles = simd::hasBf16Tiles(),
           .gainsByStridedWinograd = !xeon,
           .depthwiseGroupDivisor = xeon ? 1 : 2};
 }

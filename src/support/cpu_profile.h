@@ -12,6 +12,9 @@ struct CpuProfile {
   int64_t prefetchThresholdBytes;
   /// Whether it has AVX512-BF16's dot product.
   bool hasBf16Dot;
+  /// Whether it sums products of bytes in vectors, with VNNI; or in AMX's tiles.
+  bool hasInt8Dot;
+  bool hasInt8Tiles;
   /// Whether Winograd's algorithm can beat a GEMM convolution of stride 2.
   bool gainsByStridedWinograd;
   /// The depthwise kernel takes groups of up to a vector's lanes divided by this.

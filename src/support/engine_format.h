@@ -9,7 +9,11 @@ namespace graft::engine_format {
 
 inline constexpr const char* kDomain = "ai.graft.engine";
 inline constexpr const char* kOp = "Engine";
-inline constexpr int64_t kVersion = 1;
+/// A node has the oldest version that can run it. Version 2 added quantisers to the native back
+/// end.
+inline constexpr int64_t kFirstVersion = 1;
+inline constexpr int64_t kQuantisedVersion = 2;
+inline constexpr int64_t kVersion = kQuantisedVersion;
 
 // Attributes. A list with an entry for each input has each entry's length in front of it.
 inline constexpr const char* kVersionKey = "version";
@@ -37,6 +41,7 @@ inline constexpr const char* kThreadsEntry = "graft.engine.threads";
 inline constexpr const char* kOptimiseEntry = "graft.engine.optimise";
 inline constexpr const char* kConvolutionEntry = "graft.engine.convolution";
 inline constexpr const char* kBf16Entry = "graft.engine.bf16";
+inline constexpr const char* kInt8Entry = "graft.engine.int8";
 inline constexpr const char* kProfileEntry = "graft.engine.profile";
 
 }  // namespace graft::engine_format

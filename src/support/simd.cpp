@@ -117,12 +117,25 @@ bool hasBf16() {
   return kHas && current() == Target::kAvx512;
 }
 
+bool hasVnni() {
+  static const bool kWide = hasAll(cpuid(7).c, {11});
+  static const bool kNarrow = hasAll(cpuid(7, 1).a, {4});
+  return current() == Target::kAvx512 ? kWide : current() == Target::kAvx2 && kNarrow;
+}
+
+bool hasBytePermutes() {
+  static const bool kHas = hasAll(cpuid(7).c, {1});
+  return kHas && current() == Target::kAvx512;
+}
+
 bool isIntelWithAvx512() {
   static const bool kIntel = cpuid(0).b == 0x756E6547;  // "Genu", of "GenuineIntel"
   return kIntel && current() == Target::kAvx512;
 }
 #else
 bool hasBf16() { return false; }
+bool hasVnni() { return false; }
+bool hasBytePermutes() { return false; }
 bool isIntelWithAvx512() { return false; }
 #endif
 
@@ -133,7 +146,8 @@ bool hasBf16Tiles() {
   if (!hasBf16()) return false;
   constexpr int kAskForState = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack
   constexpr int kTileData = 18;
-  static const bool kHas = hasAll(cpuid(7).d, {22, 24}) && hasAll(savedState(), {17, kTileData}) &&
+  static const bool kHas = hasAll(cpuid(7).d, {22, 24, 25}) &&
+                           hasAll(savedState(), {17, kTileData}) &&
                            syscall(SYS_arch_prctl, kAskForState, kTileData) == 0;
   return kHas;
 }

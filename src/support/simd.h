@@ -47,11 +47,15 @@ std::vector<Target> supported();
 Target current();
 
 /// Whether the current target is AVX-512 on a CPU that multiplies bfloat16 in vectors; or in AMX's
-/// tiles, which the first call asks the system to allow to this process.
+/// tiles, which take int8 too, and which the first call asks the system to allow to this process.
 bool hasBf16();
 bool hasBf16Tiles();
 /// Whether either is faster than float32. In vectors, that holds only for AMD's cores.
 bool gainsByBf16();
+
+/// Whether the current target has VNNI's dot product of bytes; or AVX-512's permutes of bytes.
+bool hasVnni();
+bool hasBytePermutes();
 
 /// Kernels ask cpuProfile() instead.
 bool isIntelWithAvx512();

@@ -7,6 +7,7 @@
 #include "support/worker_pool.h"
 #include "verify/comparison.h"
 #include "verify/exact_norms.h"
+#include "verify/quantised_engines.h"
 
 namespace graft::verify {
 namespace {
@@ -90,6 +91,7 @@ Policy Policy::between(const graph::Model& reference, const graph::Model& candid
 }
 
 Verdict compare(Side& reference, Side& candidate, const RunPlan& plan, const Policy& policy) {
+  if (auto verdict = compareByLayers(reference, candidate, plan, policy)) return *verdict;
   // As a rule, two or three runs are under way at once. In a search, the reference runs only once.
   const bool oneRun = &reference == &candidate
                           ? plan.runs.size() == 1

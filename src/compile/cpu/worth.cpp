@@ -1,7 +1,6 @@
 #include "compile/cpu/worth.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "compile/cpu/marker.h"
 #include "graph/cost.h"
@@ -79,18 +78,9 @@ CpuWorth::CpuWorth(const ValueInfo& info, const PartitionOptions& options)
     : info_(info), options_(options) {
   const std::vector<Node*> nodes = info.model().graph().nodes();
   hasLayers_ = std::ranges::any_of(nodes, isLayer);
-  for (const Node* node : nodes | std::views::reverse) {
-    if (!node->has(graph::Trait::kQuantises) && !beforeQuantising_.contains(node)) continue;
-    for (const Value* input : node->dependencies()) beforeQuantising_.insert(input->producer());
-  }
 }
 
 Refusal CpuWorth::judge(Group group) const {
-  if (std::ranges::any_of(group,
-                          [&](const Node* node) { return beforeQuantising_.contains(node); })) {
-    return {"its group's results are quantised, where another rounding would move whole steps",
-            "compile the float32 model that this one was made from"};
-  }
   if (hasLayers_ && std::ranges::none_of(group, isLayer)) {
     return {
         "its group has no convolution or product, and ONNX Runtime fuses it better with its "

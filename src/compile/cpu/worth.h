@@ -21,7 +21,6 @@ class CpuWorth {
   const ValueInfo& info_;
   const PartitionOptions& options_;
   bool hasLayers_;
-  NodeSet beforeQuantising_;
 };
 
 }  // namespace graft::compiler

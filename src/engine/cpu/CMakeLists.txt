@@ -12,6 +12,14 @@ add_library(graft_cpu_kernels STATIC
   kernels/generic_ops.cpp
   kernels/grid_sample.cpp
   kernels/igemm_conv.cpp
+  kernels/int8/amx.cpp
+  kernels/int8/bytes.cpp
+  kernels/int8/dense.cpp
+  kernels/int8/depthwise.cpp
+  kernels/int8/gemm.cpp
+  kernels/int8/pack_inputs.cpp
+  kernels/int8/range.cpp
+  kernels/int8/requantise.cpp
   kernels/layer_norm.cpp
   kernels/loop_nest.cpp
   kernels/map.cpp
@@ -46,6 +54,7 @@ add_library(graft_cpu STATIC
   layers/dense.cpp
   layers/depthwise.cpp
   layers/filter.cpp
+  layers/int8.cpp
   layers/method.cpp
   layers/nchw.cpp
   layers/transposed.cpp
@@ -61,6 +70,7 @@ add_library(graft_cpu STATIC
   ops/normalisations.cpp
   ops/op.cpp
   ops/pooling.cpp
+  ops/quantisation.cpp
   ops/recurrent.cpp
   ops/reductions.cpp
   ops/resizing.cpp
@@ -76,6 +86,9 @@ add_library(graft_cpu STATIC
   passes/epilogues.cpp
   passes/gated_activations.cpp
   passes/hoist.cpp
+  passes/int8_graph.cpp
+  passes/int8_layers.cpp
+  passes/int8_tables.cpp
   passes/norms.cpp
   passes/rewriter.cpp
   plan/constant.cpp

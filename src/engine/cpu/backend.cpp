@@ -32,7 +32,8 @@ void sayOnceThatBf16IsMissing(const OrtApi& api, const OrtKernelInfo* info) {
 
 KernelOptions optionsFor(const OrtApi& api, const OrtKernelInfo* info, const Node& node,
                          const Settings& settings) {
-  KernelOptions options{.hostVersion = settings.hostVersion};
+  KernelOptions options{.widensInt8 = settings.int8 == "widened",
+                        .hostVersion = settings.hostVersion};
   for (size_t i = 0; i < kConvolutions.size(); ++i) {
     if (kConvolutions[i] == settings.convolution) {
       options.algorithm = static_cast<KernelOptions::Algorithm>(i);

@@ -51,6 +51,7 @@ enum class Slot : uint8_t {
   kSums,
   kFused,
   kRounded,
+  kLine,
   kCount
 };
 

@@ -82,6 +82,15 @@ HWY_INLINE Vec largestOf(const Line& line) {
 }
 
 template <class Line>
+HWY_INLINE Vec smallestOf(const Line& line) {
+  Vec best = splat(INFINITY);
+  line.each(0, line.vectors(), [&](const float* from, int64_t, auto lanes) HWY_ATTR {
+    best = hn::Min(lanes.keep(lanes.load(from), INFINITY), best);
+  });
+  return hn::Neg(Line::largest(hn::Neg(best)));
+}
+
+template <class Line>
 HWY_INLINE void softmax(const Line& line, bool nanToZero) {
   const Vec best = largestOf(line);
   const Vec sum = sumOf(line, [&](Vec x, int64_t at, auto lanes) HWY_ATTR {
@@ -113,6 +122,7 @@ HWY_INLINE void apply(Reduction operation, float epsilon, const Line& line) {
   if (operation == Reduction::kSoftmaxOrZero) return softmax(line, /*nanToZero=*/true);
   if (operation == Reduction::kLogSoftmax) return logSoftmax(line);
   if (operation == Reduction::kMax) return line.give(largestOf(line));
+  if (operation == Reduction::kMin) return line.give(smallestOf(line));
   const Vec length = splat(static_cast<float>(line.length));
   const Vec sum = sumOf(line, [](Vec x, int64_t, auto) HWY_ATTR { return x; });
   if (operation == Reduction::kSum) return line.give(sum);

@@ -26,6 +26,9 @@ using ops::Rows;
 
 inline constexpr ElementType kFloat32 = ElementType::kFloat;
 inline constexpr ElementType kBf16 = ElementType::kBfloat16;
+inline constexpr ElementType kInt8 = ElementType::kInt8;
+inline constexpr ElementType kUint8 = ElementType::kUint8;
+inline constexpr ElementType kInt32 = ElementType::kInt32;
 inline constexpr ElementType kInt64 = ElementType::kInt64;
 inline constexpr ElementType kBool = ElementType::kBool;
 
@@ -33,10 +36,10 @@ inline constexpr ElementType kBool = ElementType::kBool;
 inline bool isReal(ElementType type) {
   return type == kFloat32 || type == ElementType::kHalf || type == kBf16;
 }
+inline bool isByte(ElementType type) { return type == kInt8 || type == kUint8; }
 /// Bool counts as one.
 inline bool isInteger(ElementType type) {
-  return type == ElementType::kInt8 || type == ElementType::kUint8 || type == ElementType::kInt32 ||
-         type == kInt64 || type == kBool;
+  return isByte(type) || type == kInt32 || type == kInt64 || type == kBool;
 }
 inline bool isSupported(ElementType type) { return isReal(type) || isInteger(type); }
 /// Throws unless it is supported.
@@ -152,7 +155,7 @@ struct Images {
   }
 
   void* data;
-  /// Float32; for the GEMM convolutions also bfloat16.
+  /// Float32; for the GEMM convolutions also bfloat16; for the int8 kernels 8-bit.
   ElementType type;
   int64_t count, channels, height, width;
   int64_t imageStride, channelStride, rowStride, pixelStride;

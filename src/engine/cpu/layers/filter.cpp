@@ -12,6 +12,11 @@ void Filter::pack(const Node& node, KernelOptions options) {
   using Algorithm = KernelOptions::Algorithm;
   using Bf16 = KernelOptions::Bf16;
   const Weights weights = std::exchange(weights_, std::nullopt).value();
+  if (node.ends.takesBytes()) {
+    const Window window = shape_.rank > 2 ? stepsOf(node, shape_.ownTaps()) : Window();
+    int8_ = std::make_unique<Int8Layer>(weights, window, node, options);
+    return;
+  }
   const int64_t groups = shape_.groups();
   if (!node.bf16 || groups > 1 || shape_.transposed) options.bf16 = Bf16::kNone;
   if (shape_.transposed) {
@@ -53,8 +58,9 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
   if (x.dims[1] != shape_.inputs()) {
     fail("its input has ", x.dims[1], " channels, and its weights take ", shape_.inputs());
   }
-  if (x.type != kFloat32) fail("it has integers where float32 belongs");
   if (x.dims.count() == 0 && dims.count() > 0) fail("its input has the shape ", x.dims.shape());
+  if (int8_) return int8_->apply(p, x, window, dims, order);
+  if (x.type != kFloat32) fail("it has integers where float32 belongs");
   const Node& node = p.node();
   const Method::Result nchw = nchwResult(p, x, window);
   const bool toPlanes = nchw == Method::Result::kPlanes;
@@ -85,8 +91,10 @@ View Filter::apply(Planner& p, const View& x, const Window& window, const Dims& 
 View Filter::applyToRows(Planner& p, View a) const {
   Dims dims = a.dims;
   dims[-1] = shape_.outputs();
-  const int64_t count = a.rank() > 2 ? dims[0] : 1;
-  const int64_t rows = dims.part(a.rank() > 2 ? 1 : 0, a.rank() - 1).count();
+  const bool byImage =
+      a.rank() > 2 || (a.rank() == 2 && p.node().ends.isDynamic && p.dims(1).count() > 1);
+  const int64_t count = byImage ? dims[0] : 1;
+  const int64_t rows = dims.part(byImage ? 1 : 0, a.rank() - 1).count();
   const Dims images = {count, 1, rows, a.dims[-1]};
   if (!a.isDenseAlong(-1) || !a.reshaped(images)) a = p.arranged(a, plainOrder(a.rank()));
   const View x = p.reshaped(a, images).transposed({0, 3, 1, 2});

@@ -1,6 +1,7 @@
 // A node's constant weights: scales and biases are folded in, then they are packed for a Method.
 #pragma once
 
+#include "engine/cpu/layers/int8.h"
 #include "engine/cpu/layers/method.h"
 
 namespace graft::engine::cpu {
@@ -11,7 +12,8 @@ class Filter {
 
   const FilterShape& shape() const { return shape_; }
 
-  /// These two come before pack(). See Weights.
+  /// These three come before pack(). See Weights.
+  bool hasIntegers() const { return weights_.value().hasIntegers(); }
   std::shared_ptr<Filter> part(int64_t first, int64_t count, bool withBias) const;
   void fold(std::span<const float> scale, std::span<const float> shift) {
     weights_.value().fold(scale, shift);
@@ -21,6 +23,7 @@ class Filter {
 
   /// Whether an NCHW kernel takes these images without a copy to NHWC.
   bool takesPlanes(const Planner& p, const View& x, const Window& window) const {
+    if (int8_) return shape_.groups() == 1 && shape_.inputs() <= kMaxPlanes && x.strides[3] == 1;
     return nchwResult(p, x, window) != Method::Result::kNone;
   }
   /// Adds the layer with its node's epilogue. Unless takesPlanes(), `x` has dense channels. The
@@ -36,7 +39,9 @@ class Filter {
 
   FilterShape shape_;
   std::optional<Weights> weights_;
+  /// One of these two is null.
   std::unique_ptr<Method> method_;
+  std::unique_ptr<Int8Layer> int8_;
   /// May be null.
   std::unique_ptr<Method> nchw_;
   bool copiesToPlanes_ = false;

@@ -17,6 +17,8 @@ struct KernelOptions {
   Bf16 bf16 = Bf16::kNone;
   /// Also where Winograd or planes in float32 would be faster.
   bool forceBf16 = false;
+  /// Int8 layers use neither VNNI nor AMX.
+  bool widensInt8 = false;
   /// Only the batch size can change.
   bool fixedImages = false;
   /// As in Settings.

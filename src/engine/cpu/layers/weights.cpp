@@ -41,6 +41,45 @@ Weights Weights::part(int64_t first, int64_t count, bool withBias) const {
   return some;
 }
 
+bool Weights::hasIntegers() const {
+  const Steps* steps = numbers_.steps.get();
+  if (steps == nullptr || shape_.transposed ||
+      shape_.view.dims.part(2, 5).count() > INT32_MAX / (255 * 255) ||
+      !std::ranges::all_of(steps->scale, [](float x) { return std::isfinite(255 * x); })) {
+    return false;
+  }
+  return steps->scale.size() == 1 ||
+         (std::ssize(steps->scale) == shape_.outputs() && steps->axis < numbers_.dims.rank() &&
+          View::plain(numbers_.dims).strides[steps->axis] == shape_.view.strides[1]);
+}
+
+float Weights::stepOf(int64_t output) const {
+  return numbers_.steps->scale[output % numbers_.steps->scale.size()];
+}
+
+std::vector<int16_t> Weights::integers() const {
+  Weights plain = *this;
+  const int64_t taps = shape_.taps().count();
+  std::vector<float> line(shape_.view.dims[4]);
+  std::vector<int16_t> all(shape_.view.dims.count());
+  std::ranges::fill(plain.affine_.scale, 1.0F);
+  for (int64_t i = 0; i < shape_.outputs() * taps; ++i) {
+    const float step = stepOf(i / taps);
+    if (step == 0) continue;
+    plain.writeLine(i / taps, i % taps, line.data());
+    std::ranges::transform(line, &all[i * line.size()], [step](float x) {
+      return static_cast<int16_t>(x / step + std::copysign(0.5F, x / step));
+    });
+  }
+  return all;
+}
+
+std::vector<float> Weights::integerScales() const {
+  std::vector<float> scales = affine_.scale;
+  for (int64_t i = 0; i < shape_.outputs(); ++i) scales[i] *= stepOf(i);
+  return scales;
+}
+
 void Weights::writeLine(int64_t output, int64_t tap, float* to) const {
   const Dims& d = shape_.view.dims;
   const Dims& s = shape_.view.strides;

@@ -43,12 +43,20 @@ class Weights {
   /// For some of the input channels of a layer without groups.
   Weights part(int64_t first, int64_t count, bool withBias) const;
 
+  /// Whether they were dequantised from 8 bits, with one scale for each output, and no sum of their
+  /// products with 8-bit inputs leaves int32. Then the integers are in the order of allLines().
+  bool hasIntegers() const;
+  std::vector<int16_t> integers() const;
+  std::vector<float> integerScales() const;
+
   /// An output channel's weights for one tap.
   void writeLine(int64_t output, int64_t tap, float* to) const;
   /// As [outputs, taps, inputs of a group].
   std::vector<float> allLines() const;
 
  private:
+  float stepOf(int64_t output) const;
+
   Constant numbers_;
   FilterShape shape_;
   Affine affine_;

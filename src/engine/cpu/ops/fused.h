@@ -19,6 +19,23 @@ const Op& spelledLayerNormOp();
 
 const Op& softmaxOrZeroOp();
 
+/// A quantiser with constant parameters, a table, or both with what lies between: it has its ends,
+/// its epilogue and its residual. The attribute asks for a channels-last output.
+const Op& requantiseOp();
+inline constexpr const char* kFeedsConvolution = "feeds_convolution";
+
+/// These are true of such a node that does nothing else.
+inline bool isQuantiser(const Node* node) {
+  return node != nullptr && node->op == &requantiseOp() && node->ends.output && !node->ends.input &&
+         node->epilogue.isIdentity();
+}
+inline bool isDequantiser(const Node* node) {
+  return node != nullptr && node->op == &requantiseOp() && node->ends.input && !node->ends.output;
+}
+inline bool isTable(const Node* node) {
+  return node != nullptr && node->op == &requantiseOp() && !node->ends.table.empty();
+}
+
 /// Further inputs of a MatMul, each of which may be absent: what A and B are multiplied by, and one
 /// number that may add axes to the result. The attribute `alpha` scales the result.
 enum MatMulInput : uint8_t { kScaleOfA = 2, kScaleOfB, kResultScale };

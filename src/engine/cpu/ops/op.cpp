@@ -22,8 +22,8 @@ const OpTable& opTable() {
     OpTable table;
     for (const auto add :
          {addActivations, addArithmetic, addAttention, addConcat, addConvolutions, addGathers,
-          addLogic, addMatMuls, addNormalisations, addPooling, addRecurrent, addReductions,
-          addResizing, addSamplers, addScans, addShapes, addViews}) {
+          addLogic, addMatMuls, addNormalisations, addPooling, addQuantisers, addRecurrent,
+          addReductions, addResizing, addSamplers, addScans, addShapes, addViews}) {
       add(table);
     }
     return table;

@@ -61,6 +61,8 @@ struct Op {
   /// For an op of one tensor that a layer can take into its epilogue: what it computes, if the
   /// settings are known. An op with a constant operand may have either as the tensor.
   std::optional<Activation> (*activation)(const Node& node, const Constants& constants) = nullptr;
+  /// Whether each element of its outputs is one of input 0, so that it works on quantised ones too.
+  bool (*selects)(const Node& node) = nullptr;
   /// For a layer with weights: its filter; null if they are not constant.
   std::shared_ptr<Filter> (*filter)(const Node& node, const Constants& constants) = nullptr;
   /// For any other op with weights: sets Node::packed, and drops those inputs.
@@ -109,6 +111,7 @@ void addLogic(OpTable& table);
 void addMatMuls(OpTable& table);
 void addNormalisations(OpTable& table);
 void addPooling(OpTable& table);
+void addQuantisers(OpTable& table);
 void addRecurrent(OpTable& table);
 void addReductions(OpTable& table);
 void addResizing(OpTable& table);

@@ -70,6 +70,7 @@ View along(Planner& p, Reduction operation, View x, const Chosen& chosen, float 
   }
   Dims order = x.order();
   if (x.dims.count() == 0) {
+    if (operation == Reduction::kMin) return filled(p, dims, INFINITY);
     return filled(p, dims, operation == Reduction::kMax ? -INFINITY : 0);
   }
   bool fits = x.rank() == 0 || x.isDenseAlong(order[-1]);
@@ -95,7 +96,7 @@ View folded(Planner& p, Fold fold, View x, const Chosen& chosen) {
       return filled(p, dims, fold == Fold::kSum ? 0 : 1, x.type);
     }
     const int64_t bits = x.type == kBool ? 1 : 8 * bytesOf(x.type);
-    const bool isSigned = x.type != kBool && x.type != ElementType::kUint8;
+    const bool isSigned = x.type != kBool && x.type != kUint8;
     const int64_t max = INT64_MAX >> (64 - bits - (isSigned ? 0 : 1));
     const int64_t min = isSigned ? -max - 1 : 0;
     return p.viewOf(Constant::ofInts({}, {fold == Fold::kMin ? max : min}).cast(x.type))
@@ -112,10 +113,6 @@ View folded(Planner& p, Fold fold, View x, const Chosen& chosen) {
   return out;
 }
 
-View negated(Planner& p, const View& x) {
-  return elementWise(p, Operation::kIdentity, {x}, {{.alpha = -1, .beta = -0.0F}});
-}
-
 View reducedAlong(Planner& p, const View& x, const Chosen& chosen) {
   const std::string& type = p.node().type;
   const bool real = x.type == kFloat32;
@@ -126,8 +123,7 @@ View reducedAlong(Planner& p, const View& x, const Chosen& chosen) {
                      Kind::kSqrt);
   }
   if (type == "ReduceMin") {
-    return real ? negated(p, along(p, Reduction::kMax, negated(p, x), chosen))
-                : folded(p, Fold::kMin, x, chosen);
+    return real ? along(p, Reduction::kMin, x, chosen) : folded(p, Fold::kMin, x, chosen);
   }
   const bool sums = type == "ReduceSum";
   return real ? along(p, sums ? Reduction::kSum : Reduction::kMax, x, chosen)

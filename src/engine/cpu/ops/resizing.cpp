@@ -1,5 +1,6 @@
 // Nearest and linear resizing. Places are computed in float32, step by step as ORT does, since
 // rounding decides which input is the nearest.
+#include "engine/cpu/kernels/int8/bytes.h"
 #include "engine/cpu/kernels/resize.h"
 #include "engine/cpu/ops/shared.h"
 
@@ -15,6 +16,8 @@ struct Axis {
 };
 
 bool isOld(const Node& node) { return node.type == "Upsample" || node.opset < 11; }
+
+bool isNearest(const Node& node) { return node.text("mode", "nearest") == "nearest"; }
 
 std::string_view mappingOf(const Node& node) {
   return isOld(node) ? "asymmetric" : node.text("coordinate_transformation_mode", "half_pixel");
@@ -89,7 +92,7 @@ std::array<Axis, 4> axesOf(Planner& p) {
 
 // A few channels would not fill a vector. Otherwise the layout changes where the tensor is smaller.
 bool goesByPlanes(const Planner& p, const View& x, const Axis& y, const Axis& across) {
-  if (across.to < 16) return false;
+  if (across.to < 16 || isByte(x.type)) return false;
   const bool grows = y.to * across.to > y.from * across.from;
   return (x.isDenseAlong(3) && (x.dims[1] <= kFewChannels || !grows)) || (p.node().leaves && grows);
 }
@@ -107,9 +110,9 @@ View resized(Planner& p, View x, const Axis& y, const Axis& across, const Manner
   const bool planes = manner.planes;
   if (!planes && !x.isDenseAlong(1)) x = p.arranged(x, channelsLastOrder());
   if (planes && !x.isDenseAlong(3)) x = p.arranged(x, plainOrder(4));
-  const bool blend = p.node().text("mode", "nearest") != "nearest";
+  const bool blend = !isNearest(p.node());
   const View out = p.fresh({x.dims[0], x.dims[1], y.to, across.to},
-                           planes ? plainOrder(4) : channelsLastOrder());
+                           planes ? plainOrder(4) : channelsLastOrder(), x.type);
   std::vector<View> views = {out, x};
   if (manner.residual) views.push_back(*manner.residual);
   p.add({.method = planes ? "resize, planes" : "resize",
@@ -117,9 +120,12 @@ View resized(Planner& p, View x, const Axis& y, const Axis& across, const Manner
              [=, epilogue = manner.epilogue, ys = samplesOf(p.node(), y, blend),
               xs = samplesOf(p.node(), across, blend)](std::span<const Tensor> t,
                                                        const Threads& threads) {
+               if (isByte(t[0].type))
+                 return resizeBytes({ys, xs, blend}, Images(t[0]), Images(t[1]), threads);
                if (planes) return resizePlanes({ys, xs, blend}, epilogue, t[0], t[1], threads);
                resizePixels({ys, xs, blend}, epilogue, t, threads);
              },
+         .takesAnyType = isByte(x.type),
          .inPlace = manner.residual.has_value()},
         std::move(views));
   return out;
@@ -161,6 +167,11 @@ void addResizing(OpTable& table) {
   const std::vector<Condition> conditions = {
       {"its input does not have four axes",
        [](const NodeContext& context) { return context.rank(0) >= 0 && context.rank(0) != 4; }},
+      kFloatsOrBytes,
+      {"it interpolates integers",
+       [](const NodeContext& context) {
+         return !isReal(context.type(0)) && !isNearest(context.node);
+       }},
       {"it is cubic, or has `antialias`",
        [](const NodeContext& context) {
          return context.node.text("mode", "") == "cubic" ||
@@ -173,8 +184,10 @@ void addResizing(OpTable& table) {
                 context.node.text("keep_aspect_ratio_policy", "stretch") != "stretch";
        }}};
   table["Resize"] = table["Upsample"] = {.convert = convertResize,
+                                         .takesIntegers = true,
                                          .conditions = conditions,
                                          .firstSetting = 1,
+                                         .selects = isNearest,
                                          .hasEpilogue = true,
                                          .takesResidual = true};
 }

@@ -14,6 +14,10 @@ View generic(Planner& p, GenericOp op, ElementType result, std::vector<View> inp
 View elementWise(Planner& p, Operation operation, std::vector<View> inputs,
                  const Epilogue& epilogue = {});
 
+/// Adds the output stage of an int8 layer as a step of its own. The residual broadcasts with `x`.
+View requantised(Planner& p, View x, std::optional<View> residual, QuantisedEnds ends,
+                 Epilogue epilogue, ElementType type);
+
 /// With mean 0 and variance 1, or with a mean square of 1, over the axes that have a 1 in `chosen`.
 View normalised(Planner& p, const View& x, const Dims& chosen, float epsilon,
                 bool subtractsMean = true);
@@ -34,6 +38,8 @@ ElementType always(const NodeContext& /*context*/, size_t /*output*/) {
   return kType;
 }
 
+inline bool alwaysSelects(const Node& /*node*/) { return true; }
+
 /// What a Reshape makes of a shape, if the two have as many elements.
 Dims reshapedDims(const Dims& given, const Constant& target, bool allowsZero);
 
@@ -52,6 +58,11 @@ void giveImages(Planner& p, const View& images);
 inline constexpr Condition kOneOrTwoAxes = {
     "it has more than two spatial axes",
     [](const NodeContext& context) { return std::max(context.rank(0), context.rank(1)) > 4; }};
+
+inline constexpr Condition kFloatsOrBytes = {
+    "it works on integers of more than 8 bits", [](const NodeContext& context) {
+      return !isReal(context.type(0)) && !isByte(context.type(0));
+    }};
 
 /// ORT's pooling does not pad for the dilation, and its convolution refuses.
 inline constexpr Condition kPlainAutoPad = {

@@ -140,7 +140,10 @@ void convertSpaceToDepth(Planner& p) {
 
 void addViews(OpTable& table) {
   const auto add = [&](const char* type, void (*convert)(Planner&)) -> Op& {
-    return table[type] = {.convert = convert, .takesIntegers = true, .firstSetting = 1};
+    return table[type] = {.convert = convert,
+                          .takesIntegers = true,
+                          .firstSetting = 1,
+                          .selects = alwaysSelects};
   };
   add("Identity", convertIdentity);
   add("Reshape", convertReshape);
@@ -150,12 +153,14 @@ void addViews(OpTable& table) {
   add("Transpose", convertTranspose);
   add("Slice", convertSlice);
   add("Split", convertSplit).severalOutputs = true;
-  add("Expand", convertExpand);
+  add("Expand", convertExpand).selects = nullptr;  // it repeats them without a copy
   add("Dropout", convertIdentity).conditions = {
       {"it has a `training_mode`",
        [](const NodeContext& context) { return context.inputs.contains(2); }}};
-  table["DepthToSpace"] = {.convert = convertDepthToSpace, .takesIntegers = true};
-  table["SpaceToDepth"] = {.convert = convertSpaceToDepth, .takesIntegers = true};
+  table["DepthToSpace"] = {
+      .convert = convertDepthToSpace, .takesIntegers = true, .selects = alwaysSelects};
+  table["SpaceToDepth"] = {
+      .convert = convertSpaceToDepth, .takesIntegers = true, .selects = alwaysSelects};
 }
 
 }  // namespace graft::engine::cpu

@@ -47,12 +47,15 @@ class Hoister {
     const Node* layer = graph_.producer(resize->inputs[0]);
     // A residual could broadcast a single channel.
     const bool fits = s[0] == 1 && s[1] == 1 && s[2] * s[3] >= 2 && layer != nullptr &&
-                      layer->type == "Conv" && layer->filter->shape().outputs() > 1;
+                      layer->type == "Conv" && layer->isFusable() &&
+                      layer->filter->shape().outputs() > 1;
     return fits ? layer->filter->shape().outputs() : 0;
   }
 
   static bool mixesChannels(const Node* layer, int64_t channels) {
-    if (layer == nullptr || layer->type != "Conv" || layer->residual != kAbsent) return false;
+    if (layer == nullptr || layer->type != "Conv" || layer->residual != kAbsent ||
+        layer->ends.takesBytes())
+      return false;
     const FilterShape& shape = layer->filter->shape();
     return shape.rank == 4 && shape.groups() == 1 && shape.taps().count() == 1 &&
            shape.inputs() > channels && layer->isAll("strides", 1) && layer->isAll("pads", 0);

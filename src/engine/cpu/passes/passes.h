@@ -7,6 +7,10 @@ namespace graft::engine::cpu {
 
 // On the subgraph, once. Its nodes have their ops, and filters that are not packed yet.
 
+/// Moves quantisers past the ops that only select elements, shares equal ones, and turns what lies
+/// between a dequantiser and a quantiser into a table, which is the second function.
+void moveQuantisers(Subgraph& graph);
+void tabulateFunctions(Rewriter& graph);
 /// Reshape, InstanceNormalization and Reshape, and then perhaps Mul and Add, become one node.
 void fuseGroupNorms(Rewriter& graph);
 /// So do the nodes that spell a layer or RMS normalisation.
@@ -19,6 +23,8 @@ void fuseAroundAttention(Rewriter& graph);
 /// Each layer takes in what alone uses its output: scales and biases into its weights, and an
 /// activation and a residual into its epilogue.
 void fuseEpilogues(Rewriter& graph);
+/// A layer with 8-bit weights takes in the quantisers of its input, its residual and its output.
+void fuseQuantisers(Rewriter& graph);
 /// A detector's neck upsamples a map, concatenates it with another, and applies a 1x1 convolution.
 /// This convolves the small map's channels before the Resize, and adds the result as a residual.
 void hoistAboveResize(Rewriter& graph);

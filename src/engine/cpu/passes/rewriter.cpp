@@ -1,5 +1,7 @@
 #include "engine/cpu/passes/rewriter.h"
 
+#include "engine/cpu/ops/op.h"
+
 namespace graft::engine::cpu {
 
 Rewriter::Rewriter(Subgraph& graph)
@@ -54,13 +56,38 @@ void Rewriter::expand(const Node& old, std::vector<Node> nodes) {
   inserted_[indexOf(&old)] = std::move(nodes);
 }
 
-void Rewriter::finish() {
+void Rewriter::bypass(const Node& node, int value) {
+  const int old = node.outputs[0];
+  for (const Node* user : std::vector(users_[old])) {
+    if (user == nullptr) continue;
+    Node edited = *user;
+    std::ranges::replace(edited.inputs, old, value);
+    replace(*user, std::move(edited));
+  }
+  replace(node, {.type = "Identity",
+                 .inputs = {value},
+                 .outputs = {old},
+                 .op = &opTable().at("Identity"),
+                 .resultType = node.resultType});
+}
+
+void Rewriter::removeUnused() {
+  for (size_t i = graph_.nodes.size(); i-- > 0;) {
+    const auto isUsed = [&](int value) { return !users(value).empty(); };
+    if (removed_[i] || std::ranges::any_of(graph_.nodes[i].outputs, isUsed)) continue;
+    unlink(graph_.nodes[i]);
+    removed_[i] = true;
+  }
+}
+
+bool Rewriter::finish() {
   std::vector<Node> nodes;
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
     if (!removed_[i]) nodes.push_back(std::move(graph_.nodes[i]));
     if (inserted_.contains(i)) std::ranges::move(inserted_[i], std::back_inserter(nodes));
   }
   graph_.nodes = std::move(nodes);
+  return changed_;
 }
 
 void Rewriter::link(const Node& node) {
@@ -74,6 +101,7 @@ void Rewriter::link(const Node& node) {
 }
 
 void Rewriter::unlink(const Node& node) {
+  changed_ = true;
   const auto drop = [&](int value, const Node* user) {
     if (value != kAbsent) users_[value].erase(std::ranges::find(users_[value], user));
   };

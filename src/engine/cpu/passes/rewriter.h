@@ -38,9 +38,13 @@ class Rewriter {
   }
   /// Later queries do not see the new nodes.
   void expand(const Node& old, std::vector<Node> nodes);
+  /// The users of the node's output take `value` instead.
+  void bypass(const Node& node, int value);
+  void removeUnused();
 
-  /// Brings the subgraph's list of nodes up to date. The rewriter is then spent.
-  void finish();
+  /// Brings the subgraph's list of nodes up to date, and returns whether any was edited. The
+  /// rewriter is then spent.
+  bool finish();
 
  private:
   size_t indexOf(const Node* node) const { return node - graph_.nodes.data(); }
@@ -48,6 +52,7 @@ class Rewriter {
   void unlink(const Node& node);
 
   Subgraph& graph_;
+  bool changed_ = false;
   std::vector<bool> removed_;
   std::map<size_t, std::vector<Node>> inserted_;
   std::vector<const Node*> producers_;

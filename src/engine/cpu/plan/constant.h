@@ -11,6 +11,12 @@ namespace graft::engine::cpu {
 /// The most elements that a Constant may have which is not stored in the file.
 inline constexpr int64_t kMaxComputed = int64_t{1} << 26;
 
+/// The scales of a tensor that was dequantised from 8 bits: one, or one for each index of an axis.
+struct Steps {
+  std::vector<float> scale;
+  int64_t axis = 0;
+};
+
 /// A dense tensor whose contents are known before a run. Copies share them.
 class Constant {
  public:
@@ -34,6 +40,8 @@ class Constant {
 
   ElementType type;
   Dims dims;
+  /// Null unless each element is a multiple of its step.
+  std::shared_ptr<const Steps> steps;
 
  private:
   /// `bytes` may be null, for zeros.

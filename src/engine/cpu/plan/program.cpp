@@ -40,6 +40,26 @@ void markSettings(Subgraph& graph) {
   }
 }
 
+// So that a layer can find the integers in its weights again.
+std::shared_ptr<const Steps> stepsOfResult(const Node& node, const Constants& constants) {
+  const Constant* input = constantOf(node, 0, constants);
+  if (node.type == "DequantizeLinear" && isByte(node.inputType)) {
+    const std::span<const float> scale = constantOf(node, 1, constants)->floats();
+    const int64_t axis = scale.size() == 1 ? 0 : input->dims.place(node.integer("axis", 1));
+    return std::make_shared<Steps>(Steps{{scale.begin(), scale.end()}, axis});
+  }
+  if (input == nullptr || !input->steps) return nullptr;
+  const bool keeps = node.op->selects != nullptr && node.op->selects(node);
+  if (input->steps->scale.size() == 1 || node.type == "Identity")
+    return keeps ? input->steps : nullptr;
+  if (node.type != "Transpose") return nullptr;
+  const std::span<const int64_t> axes = node.integers("perm");
+  Steps steps = *input->steps;
+  steps.axis = axes.empty() ? input->dims.rank() - 1 - steps.axis
+                            : std::ranges::find(axes, steps.axis) - axes.begin();
+  return std::make_shared<Steps>(std::move(steps));
+}
+
 void takeFilter(Node& node, const Constants& constants) {
   if (node.op->filter != nullptr) {
     naming(node, [&] { node.filter = node.op->filter(node, constants); });
@@ -73,11 +93,17 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
   checkAndFold();
   markSettings(graph_);
   for (Node& node : graph_.nodes) takeFilter(node, graph_.constants);
+  const bool quantised = std::ranges::any_of(graph_.nodes, [](const Node& node) {
+    return node.type == "QuantizeLinear" || node.type == "DequantizeLinear";
+  });
+  if (quantised) moveQuantisers(graph_);
   Rewriter rewriter(graph_);
-  for (const auto pass : {fuseGroupNorms, fuseLayerNorms, fuseGatedActivations, fuseAroundAttention,
-                          fuseEpilogues, hoistAboveResize}) {
+  for (const auto pass :
+       {fuseGroupNorms, fuseLayerNorms, fuseGatedActivations, fuseAroundAttention, fuseEpilogues}) {
     pass(rewriter);
   }
+  if (quantised) fuseQuantisers(rewriter);
+  hoistAboveResize(rewriter);
   rewriter.finish();
   markLeaving(graph_);
   options.fixedImages = graph_.hasFixedImages && std::ranges::count(shapeInputs_, 1) == 0;
@@ -109,6 +135,7 @@ void Program::checkAndFold() {
     node.op = &opTable().at(node.type);
     node.evaluated = isEvaluated(context);
     node.resultType = resultTypeOf(context, 0);
+    node.inputType = context.type(0);
     const auto constant = [&](const auto& input) { return context.isConstant(input.first); };
     const bool folded = std::ranges::all_of(context.inputs, constant);
     if (folded) {
@@ -120,7 +147,10 @@ void Program::checkAndFold() {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const int value = node.outputs[i];
       if (value == kAbsent) continue;
-      if (folded) graph_.constants[value] = folder.contentsOf(value);
+      if (folded) {
+        graph_.constants[value].emplace(folder.contentsOf(value)).steps =
+            stepsOfResult(node, graph_.constants);
+      }
       operands[value] = {node.evaluated ? Known::kWithShapes : Known::kInRun,
                          resultTypeOf(context, i)};
     }

@@ -10,6 +10,7 @@
 
 #include "engine/cpu/kernels/epilogue.h"
 #include "engine/cpu/plan/constant.h"
+#include "engine/cpu/plan/quantiser.h"
 
 namespace graft::engine::cpu {
 
@@ -38,8 +39,9 @@ struct Node {
 
   // These are set when the program is made.
   const Op* op = nullptr;
-  /// Of its first output.
+  /// Of its first output, and of its first input.
   ElementType resultType = kFloat32;
+  ElementType inputType = kFloat32;
   /// Its results follow from shapes and constants. If they are small, a plan holds them.
   bool evaluated = false;
   /// A plan needs its results, however large, as sizes or settings.
@@ -55,6 +57,7 @@ struct Node {
   std::shared_ptr<const void> packed;
   Epilogue epilogue;
   int residual = kAbsent;
+  QuantisedEnds ends;
 
   bool isFusable() const { return !evaluated && isReal(resultType); }
   int input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }

@@ -1,0 +1,288 @@
+#include "engine/cpu/kernels/int8/requantise.h"
+
+#include "engine/cpu/kernels/int8/bytes.h"
+#include "engine/cpu/kernels/loop_nest.h"
+#include "engine/cpu/kernels/packed_weights.h"
+#include "support/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/cpu/kernels/int8/requantise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/cpu/kernels/int8/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graft::engine::cpu::HWY_NAMESPACE {
+namespace {
+
+using Kind = Activation::Kind;
+using Residual = Epilogue::Residual;
+
+// Adding it leaves the nearest integer in the lowest bits.
+constexpr float kMagic = 0x1.8p23F;
+
+// Within 1e-4, which is a fortieth of a step at most.
+HWY_INLINE Vec roughSilu(Vec x) {
+  const Vec t = hn::Mul(x, splat(-1.44269504F));
+#if HWY_TARGET == HWY_AVX3
+  const Vec r{_mm512_reduce_ps(t.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  Vec power = madd(madd(0.0780245F, r, splat(0.2260671F)), r, splat(0.6958336F));
+  power = madd(power, r, splat(0.9999252F));
+  power.raw = _mm512_scalef_ps(power.raw, t.raw);
+  return hn::Mul(x, hn::ApproximateReciprocal(hn::Add(power, splat(1))));
+#else
+  const Vec within = clamp(t, splat(-100), splat(100));
+  const Vec biased = hn::Add(within, splat(kMagic + 127));
+  const Vec r = hn::Sub(within, hn::Sub(biased, splat(kMagic + 127)));
+  Vec mantissa = madd(madd(0.0551717F, r, splat(0.2426111F)), r, splat(0.6932610F));
+  mantissa = madd(mantissa, r, splat(0.9999281F));
+  const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, biased)));
+  return hn::Div(x, madd(mantissa, power, splat(1)));
+#endif
+}
+
+// A Scaling, for one vector of columns. Bytes are taken as uint8: int8 has its top bit flipped.
+struct ColumnScaling {
+  Vec scale;
+  Vec offset;
+  hn::Vec<decltype(kLaneBytes)> flip;
+};
+
+template <class Lanes>
+HWY_INLINE ColumnScaling columnsOf(const Scaling& scaling, int64_t first, Lanes lanes) {
+  const auto vectorOf = [&](std::span<const float> all) HWY_ATTR {
+    if (all.size() > 1) return lanes.load(kFloats, all.data() + first);
+    return splat(all.empty() ? 1 : all[0]);
+  };
+  const Vec offset = vectorOf(scaling.offset);
+  return {vectorOf(scaling.scale), scaling.isSigned ? hn::Add(offset, splat(128)) : offset,
+          hn::Set(kLaneBytes, scaling.isSigned ? 0x80 : 0)};
+}
+
+template <class Lanes>
+HWY_INLINE Vec dequantised(const uint8_t* from, const ColumnScaling& by, Lanes lanes) {
+  const Ints q = hn::PromoteTo(kInts, hn::Xor(lanes.load(kLaneBytes, from), by.flip));
+  return hn::Mul(hn::Sub(hn::ConvertTo(kFloats, q), by.offset), by.scale);
+}
+
+// `biased` is kMagic plus a number of steps, and `lowest` is that for the byte 0.
+HWY_INLINE auto saturated(Vec biased, Vec lowest) {
+  const Ints q = hn::Sub(hn::BitCast(kInts, hn::Max(biased, lowest)), hn::BitCast(kInts, lowest));
+#if HWY_TARGET == HWY_AVX3
+  return hn::DemoteTo(kLaneBytes, hn::BitCast(hn::RebindToUnsigned<decltype(kInts)>(), q));
+#else
+  return hn::DemoteTo(kLaneBytes, q);
+#endif
+}
+
+// One vector of columns, whose parameters stay in registers. Several rows hide each other's
+// latency.
+template <Kind kKind, class Lanes>
+HWY_INLINE void runColumns(const OutputStage& stage, TypedRows from, const StageOutput out,
+                           int64_t rows, int64_t first, Lanes lanes) {
+  const ColumnScaling source = columnsOf(stage.source, first, lanes);
+  const ColumnScaling added = columnsOf(stage.residual, first, lanes);
+  const ColumnScaling result = columnsOf(stage.result, first, lanes);
+  const Vec inverse = hn::Div(splat(1), result.scale);
+  const Vec lowest = hn::Sub(splat(kMagic), result.offset);
+  const Epilogue e = stage.epilogue;
+  const Activation& a = e.activation;
+  const bool isClamp = a.isClamp();
+  const bool isOpen = a.bounds.isOpen();
+  const bool isScaled = e.isScaled();
+  const bool flips = stage.result.isSigned;
+  const auto step = [&]<size_t kCount>(int64_t row, std::array<Vec, kCount> xs) HWY_ATTR {
+    const auto each = [&](const auto& change) HWY_ATTR {
+      HWY_UNROLL(8)
+      for (size_t i = 0; i < kCount; ++i) change(xs[i], row + static_cast<int64_t>(i));
+    };
+    const auto at = []<class T>(const TypedRows& all, int64_t r, T /*type*/) {
+      return static_cast<T*>(all.data) + r * all.stride;
+    };
+    const auto addResidual = [&]() HWY_ATTR {
+      if (out.residual.type == kFloat32) {
+        return each([&](Vec& x, int64_t r) HWY_ATTR {
+          x = hn::Add(x, lanes.load(kFloats, at(out.residual, r, float{})));
+        });
+      }
+      each([&](Vec& x, int64_t r) HWY_ATTR {
+        x = hn::Add(x, dequantised(at(out.residual, r, uint8_t{}), added, lanes));
+      });
+    };
+    if (from.type == kInt32) {
+      each([&](Vec& x, int64_t r) HWY_ATTR {
+        x = madd(hn::ConvertTo(kFloats, lanes.load(kInts, at(from, r, int32_t{}))), source.scale,
+                 source.offset);
+      });
+    } else if (from.type == kFloat32) {
+      each([&](Vec& x, int64_t r) HWY_ATTR { x = lanes.load(kFloats, at(from, r, float{})); });
+    } else {
+      each([&](Vec& x, int64_t r)
+               HWY_ATTR { x = dequantised(at(from, r, uint8_t{}), source, lanes); });
+    }
+    if (e.residual == Residual::kBefore) addResidual();
+    const auto clamped = [&](Vec x) HWY_ATTR {
+      return clamp(x, splat(a.bounds.low), splat(a.bounds.high));
+    };
+    const auto line = [&](Vec x) HWY_ATTR { return madd(a.alpha, x, splat(a.beta)); };
+    if constexpr (kKind == Kind::kSilu) {
+      each([&](Vec& x, int64_t) HWY_ATTR { x = roughSilu(x); });
+    } else if constexpr (kKind == Kind::kHardSwish) {
+      each([&](Vec& x, int64_t) HWY_ATTR { x = hn::Mul(x, clamped(line(x))); });
+    } else if constexpr (kKind == Kind::kLeaky) {
+      each([&](Vec& x, int64_t) HWY_ATTR {
+        x = hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(a.alpha)), x);
+      });
+    } else {
+      if (!isClamp) each([&](Vec& x, int64_t) HWY_ATTR { x = line(x); });
+      if (!isOpen) each([&](Vec& x, int64_t) HWY_ATTR { x = clamped(x); });
+    }
+    if (isScaled) each([&](Vec& x, int64_t) HWY_ATTR { x = madd(e.scale, x, splat(e.shift)); });
+    if (e.residual == Residual::kAfter) addResidual();
+    if (out.to.type == kFloat32) {
+      return each([&](Vec& x, int64_t r)
+                      HWY_ATTR { lanes.store(x, kFloats, at(out.to, r, float{})); });
+    }
+    if (from.type == kInt32) {
+      each([&](Vec& x, int64_t) HWY_ATTR { x = madd(x, inverse, splat(kMagic)); });
+    } else {  // pixels and dequantised numbers often fall on ties, which the division decides
+      each([&](Vec& x, int64_t) HWY_ATTR { x = hn::Add(hn::Div(x, result.scale), splat(kMagic)); });
+    }
+    if (flips) {
+      return each([&](Vec& x, int64_t r) HWY_ATTR {
+        lanes.store(hn::Xor(saturated(x, lowest), result.flip), kLaneBytes,
+                    at(out.to, r, uint8_t{}));
+      });
+    }
+    each([&](Vec& x, int64_t r)
+             HWY_ATTR { lanes.store(saturated(x, lowest), kLaneBytes, at(out.to, r, uint8_t{})); });
+  };
+  constexpr int64_t kRows = HWY_REGISTERS >= 32 ? 8 : 4;
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) step(row, std::array<Vec, kRows>());
+  for (; row < rows; ++row) step(row, std::array<Vec, 1>());
+}
+
+template <Kind kKind>
+HWY_FLATTEN void runWith(const OutputStage& stage, TypedRows from, const StageOutput& out,
+                         int64_t rows, int64_t first, int64_t length) {
+  int64_t i = 0;
+  for (; i + kLanes <= length; i += kLanes) {
+    runColumns<kKind>(stage, from.from(0, i), out.from(0, i), rows, first + i, AllLanes());
+  }
+  if (i == length) return;
+  runColumns<kKind>(stage, from.from(0, i), out.from(0, i), rows, first + i,
+                    FirstLanes{static_cast<size_t>(length - i)});
+}
+
+void runStage(const OutputStage& stage, TypedRows from, const StageOutput& out, int64_t rows,
+              int64_t first, int64_t length) {
+  switch (stage.epilogue.activation.kind) {
+    case Kind::kLinear:
+      return runWith<Kind::kLinear>(stage, from, out, rows, first, length);
+    case Kind::kHardSwish:
+      return runWith<Kind::kHardSwish>(stage, from, out, rows, first, length);
+    case Kind::kLeaky:
+      return runWith<Kind::kLeaky>(stage, from, out, rows, first, length);
+    case Kind::kSilu:
+      if (from.type == kInt32 && isByte(out.to.type)) {
+        return runWith<Kind::kSilu>(stage, from, out, rows, first, length);
+      }
+      break;
+    default:
+      break;
+  }
+  // Any other activation takes a pass of its own, in L1.
+  const Epilogue& e = stage.epilogue;
+  const auto only = [&](Residual when) {
+    return Epilogue{.residual = e.residual == when ? when : Residual::kNone};
+  };
+  const Rows floats{scratch<float>(Slot::kOutputs, rows * length), length};
+  const TypedRows typed{floats.data, length};
+  runWith<Kind::kLinear>({stage.source, only(Residual::kBefore), stage.residual}, from,
+                         {typed, out.residual}, rows, first, length);
+  if (out.to.type == kFloat32 && e.residual != Residual::kAfter) {
+    return applyEpilogue(e.withoutResidual(), floats, {},
+                         {static_cast<float*>(out.to.data), out.to.stride}, rows, length);
+  }
+  applyEpilogue(e.withoutResidual(), floats, {}, floats, rows, length);
+  runWith<Kind::kLinear>({{}, only(Residual::kAfter), stage.residual, stage.result}, typed, out,
+                         rows, first, length);
+}
+
+}  // namespace
+}  // namespace graft::engine::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace graft::engine::cpu {
+namespace {
+
+// With the same parameters everywhere, a long row is folded into rows of a cache line of bytes.
+void requantiseUniform(const OutputStage& stage, std::span<const Tensor> tensors,
+                       const Threads& threads) {
+  const LoopNest nest(tensors);
+  nest.forBlocks(2048, 2048, threads, [&](const LoopNest::Block& block, const auto&) {
+    const auto rowsOf = [&](size_t t) {
+      return t < nest.count ? TypedRows{block.at[t], nest.strides[t][-2], tensors[t].type}
+                            : TypedRows();
+    };
+    const StageOutput out{rowsOf(0), rowsOf(2)};
+    if (block.rows >= 8) return requantise(stage, rowsOf(1), out, block.rows, 0, block.length);
+    const int64_t width = vectorFloats();
+    const int64_t whole = block.length / width;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      TypedRows from = rowsOf(1).from(row, 0);
+      StageOutput to = out.from(row, 0);
+      from.stride = to.to.stride = to.residual.stride = width;
+      requantise(stage, from, to, whole, 0, width);
+      requantise(stage, from.from(whole, 0), to.from(whole, 0), 1, 0, block.length % width);
+    }
+  });
+}
+
+}  // namespace
+
+void requantise(const OutputStage& stage, TypedRows from, const StageOutput& out, int64_t rows,
+                int64_t first, int64_t length) {
+  if (rows == 0 || length == 0) return;
+  GRAFT_SIMD_DISPATCH(runStage)(stage, from, out, rows, first, length);
+  if (stage.table.empty()) return;
+  const ByteRows bytes{static_cast<uint8_t*>(out.to.data), out.to.stride};
+  lookUp(stage.table, bytes, bytes, rows, length);
+}
+
+void requantiseTensor(const OutputStage& stage, int64_t axis, std::span<const Tensor> tensors,
+                      const Threads& threads) {
+  if (stage.source.isUniform() && stage.residual.isUniform() && stage.result.isUniform()) {
+    return requantiseUniform(stage, tensors, threads);
+  }
+  const Dims& dims = tensors[0].dims;
+  if (dims.rank() == 2 && axis == 1 && tensors[0].strides[1] == 1) {
+    constexpr int64_t kRows = 16;
+    const StageOutput out{TypedRows::of(tensors[0]),
+                          tensors.size() > 2 ? TypedRows::of(tensors[2]) : TypedRows()};
+    return threads.split(ceilDiv(dims[0], kRows), 4 * dims[1], [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin * kRows; row < end * kRows; row += kRows) {
+        requantise(stage, TypedRows::of(tensors[1]).from(row, 0), out.from(row, 0),
+                   std::min(kRows, dims[0] - row), 0, dims[1]);
+      }
+    });
+  }
+  threads.split(dims[axis], dims.count() / dims[axis] / 4 + 50, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      std::array<Tensor, 3> slices;
+      std::ranges::transform(tensors, slices.begin(), [&](Tensor slice) {
+        slice.data = slice.at(i * slice.strides[axis]);
+        slice.dims[axis] = 1;
+        return slice;
+      });
+      requantiseUniform({stage.source.ofColumn(i), stage.epilogue, stage.residual.ofColumn(i),
+                         stage.result.ofColumn(i), stage.table},
+                        std::span(slices).first(tensors.size()), {});
+    }
+  });
+}
+
+}  // namespace graft::engine::cpu
+#endif
