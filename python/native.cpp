@@ -51,6 +51,19 @@ auto withoutGil(const Work& work) {
   return work();
 }
 
+// Ctrl-C stops it at the next sample.
+AccuracyOptions accuracyOptions(const Keywords& given) {
+  AccuracyOptions options;
+  given.take("data", options.data);
+  given.take("max_drop", options.maxDrop);
+  options.progress = [bar = std::make_shared<ProgressBar>()](size_t done, size_t total) {
+    const nb::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    done < total ? bar->show(done, total) : bar->erase();
+  };
+  return options;
+}
+
 ConvertOptions convertOptions(const Keywords& given) {
   ConvertOptions options;
   given.take("dynamic_batch", options.dynamicBatch);
@@ -82,6 +95,8 @@ ConvertOptions convertOptions(const Keywords& given) {
     given.take("keep_fp32", half.keep);
     given.take("tolerance", half.tolerance);
   }
+  if (given.flag("int8")) given.take("keep_fp32", options.int8.emplace().keep);
+  options.accuracy = accuracyOptions(given);
   given.take("lower", options.lower);
   given.take("fuse", options.fuse);
   given.take("opset", options.opset);
@@ -98,6 +113,7 @@ CompileOptions compileOptions(const Keywords& given) {
   given.take("precision", options.precision);
   given.take("keep_fp32", options.keepFp32);
   given.take("tolerance", options.tolerance);
+  options.accuracy = accuracyOptions(given);
   given.take("shapes", options.shapes);
   given.take("batch_axes", options.batchAxes);
   given.take("samples", options.samples);

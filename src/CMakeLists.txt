@@ -64,10 +64,11 @@ graft_room(passes
           batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/one_image.cpp
           batch/outputs.cpp batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp
           batch/tracker.cpp discovery/batch_axes.cpp discovery/input_uses.cpp
-          discovery/trial_runs.cpp engines.cpp execution.cpp feeds.cpp fold_affine.cpp
-          half/apply.cpp half/plan.cpp half/ranges.cpp inputs.cpp measure.cpp opset.cpp
+          discovery/trial_runs.cpp engines.cpp execution.cpp feeds.cpp fold_affine.cpp fold_weights.cpp
+          half/apply.cpp half/plan.cpp half/ranges.cpp half/widen.cpp inputs.cpp measure.cpp opset.cpp
           ort_ops/activations.cpp ort_ops/attention.cpp ort_ops/layers.cpp ort_ops/lower.cpp
-          ort_ops/norms.cpp ort_ops/qlinear.cpp ort_ops/quantised.cpp probe.cpp quantised/qdq_form.cpp repair.cpp
+          ort_ops/norms.cpp ort_ops/qlinear.cpp ort_ops/quantised.cpp probe.cpp quantised/float_form.cpp
+          quantised/qdq_form.cpp repair.cpp
           repair_mxnet.cpp samples.cpp shape_ranges.cpp substitute/deform_node.cpp
           substitute/exact_nms.cpp substitute/examples.cpp substitute/fuse.cpp
           substitute/fuse_attention.cpp substitute/lower.cpp substitute/lower_deform.cpp
@@ -149,8 +150,11 @@ graft_room(eval
 graft_embed(eval imagenet_classes.inc "${CMAKE_CURRENT_SOURCE_DIR}/eval/imagenet_classes.txt")
 
 graft_room(precision
-  SOURCES bf16.cpp guard.cpp half.cpp
-  USES graft_verify
+  SOURCES bf16.cpp guard/accuracy_guard.cpp guard/guard.cpp guard/labelled.cpp guard/scoring.cpp
+          guard/search.cpp guard/speedup.cpp guard/unlabelled.cpp half.cpp int8/calibration.cpp
+          int8/network.cpp int8/quantise.cpp int8/scales.cpp
+          int8/statistics.cpp int8/weights.cpp int8/writer.cpp
+  USES graft_eval
   HIDES graft_simd)
 
 graft_room(inspect

@@ -19,10 +19,10 @@ using MinOptMax = std::array<std::vector<int64_t>, 3>;
 struct CompileOptions {
   /// "cpu", "tensorrt-8.6", "tensorrt-10" or "tensorrt-11".
   std::string target = "cpu";
-  /// "fp32", "fp16", or for the CPU "bf16", which needs `samples`.
+  /// "fp32", "fp16", "int8", or for the CPU "bf16". The last two need `samples`.
   std::string precision = "fp32";
-  /// For the latter two: names of nodes, and op types, that stay in float32; and the error that is
-  /// allowed.
+  /// Below fp32: names of nodes, and op types, that stay in float32; and the error that fp16 or
+  /// bf16 may have.
   std::vector<std::string> keepFp32;
   std::optional<double> tolerance;
   /// By the input's name.
@@ -46,6 +46,7 @@ struct CompileOptions {
   BatchAxesOption batchAxes{};
   /// How pictures are prepared, as in ConvertOptions; empty for what the model says.
   std::string preprocess{};
+  AccuracyOptions accuracy{};
 };
 
 struct CompileReport {
@@ -100,6 +101,8 @@ struct CompileReport {
   std::vector<std::string> uncounted;
   /// What was put into a form that TensorRT takes, as phrases.
   std::vector<std::string> rewritten;
+  std::optional<Int8Report> int8;
+  std::optional<AccuracyReport> accuracy;
 };
 
 /// The fall-backs of each reason, those with the most FLOPs first. They point into the report.

@@ -57,6 +57,9 @@ struct ConvertOptions {
   /// Puts the ops of libgraft_ops in the place of slower standard ones.
   bool fuse = false;
   BatchAxesOption batchAxes{};
+  /// Symmetric QDQ, for TensorRT and ONNX Runtime. It needs `samples`.
+  std::optional<Int8Options> int8{};
+  AccuracyOptions accuracy{};
 };
 
 struct ConvertReport {
@@ -84,6 +87,8 @@ struct ConvertReport {
   /// The pre-processing in words, and the file that it is from. Each may be empty.
   std::string preprocess;
   std::filesystem::path preprocessFile;
+  std::optional<Int8Report> int8;
+  std::optional<AccuracyReport> accuracy;
 };
 
 /// Throws Error, and then leaves `output` as it was.

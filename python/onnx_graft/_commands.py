@@ -15,7 +15,7 @@ from ._reports import CompileReport, ConvertReport, EvalReport, InspectReport, V
 
 _NEEDS = {
     "nms": ("conf", "iou", "max_det", "top_k", "agnostic", "multi_label"),
-    "fp16": ("fp16_io", "keep_fp32", "tolerance"),
+    "fp16": ("fp16_io", "tolerance"),
 }
 
 
@@ -46,6 +46,9 @@ def convert(
     fp16_io: bool = False,
     keep_fp32: Iterable[str] | None = None,
     tolerance: float | None = None,
+    int8: bool = False,
+    data: StrPath | None = None,
+    max_drop: float | None = None,
     lower: bool = False,
     fuse: bool = False,
     opset: int | None = None,
@@ -63,6 +66,8 @@ def convert(
         for option in options:
             if not given[needed] and given[option] is not None and given[option] is not False:
                 raise BadInputError(f"--{option.replace('_', '-')} requires --{needed}")
+    if keep_fp32 is not None and not (fp16 or int8):
+        raise BadInputError("--keep-fp32 requires --fp16 or --int8")
     if samples is not None and not verify:
         raise BadInputError("--sample excludes --no-verify")
     with calling() as call:
@@ -88,13 +93,15 @@ def compile(
     output: StrPath | None = None,
     *,
     target: Literal["cpu", "tensorrt-8.6", "tensorrt-10", "tensorrt-11"] = "cpu",
-    precision: Literal["fp32", "fp16", "bf16"] = "fp32",
+    precision: Literal["fp32", "fp16", "bf16", "int8"] = "fp32",
     shapes: Mapping[str, Sequence[int] | Sequence[Sequence[int]]] | None = None,
     samples: Samples | None = None,
     preprocess: StrPath | None = None,
     batch_axes: Mapping[str, int | None] | None = None,
     keep_fp32: Iterable[str] | None = None,
     tolerance: float | None = None,
+    data: StrPath | None = None,
+    max_drop: float | None = None,
     min_subgraph_size: int | None = None,
     disable_ops: Iterable[str] | None = None,
     workspace: int | None = None,

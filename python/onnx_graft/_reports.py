@@ -60,6 +60,28 @@ class Fp16Report:
 
 
 @dataclass(frozen=True)
+class Int8Report:
+    layers: int
+    share: float
+    kept: list[str]
+    calibration_samples: int
+    unguarded_drop: float | None
+    speedup: float | None
+
+
+@dataclass(frozen=True)
+class AccuracyReport:
+    """`before` and `after` need labels. Without them, `drop` is an estimate."""
+
+    metric: str
+    samples: int
+    drop: float
+    max_drop: float
+    before: float | None
+    after: float | None
+
+
+@dataclass(frozen=True)
 class ConvertReport:
     """`model` holds the result if no `output` was named."""
 
@@ -76,6 +98,8 @@ class ConvertReport:
     preprocess: str | None
     preprocess_file: str | None
     fp16: Fp16Report | None
+    int8: Int8Report | None
+    accuracy: AccuracyReport | None
     opset: int
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
@@ -148,6 +172,8 @@ class CompileReport:
     rewritten: list[str]
     fp16: Fp16Report | None
     bf16: Bf16Report | None
+    int8: Int8Report | None
+    accuracy: AccuracyReport | None
     verification: Verification
     warnings: list[str]
     seconds: float

@@ -22,6 +22,7 @@
 #include "passes/repair.h"
 #include "precision/bf16.h"
 #include "precision/half.h"
+#include "precision/int8/quantise.h"
 #include "runtime/library.h"
 #include "runtime/time_limit.h"
 #include "support/files.h"
@@ -40,10 +41,10 @@ constexpr int64_t kMebibyte = 1 << 20;
 
 void checkOptions(const CompileOptions& options, const fs::path& output) {
   const compiler::Target& target = compiler::targetNamed(options.target);
-  if (options.precision != "fp32" && options.precision != "fp16" &&
+  if (options.precision != "fp32" && options.precision != "fp16" && options.precision != "int8" &&
       (options.precision != "bf16" || !target.isCpu())) {
     throw badInput("--precision is '{}'", options.precision)
-        .expected("fp32 or fp16, or bf16 for the target cpu");
+        .expected("fp32, fp16 or int8, or bf16 for the target cpu");
   }
   if (options.precision == "bf16" && options.samples.empty()) {
     throw badInput(
@@ -54,9 +55,14 @@ void checkOptions(const CompileOptions& options, const fs::path& output) {
   if (options.precision == "fp32" && (!options.keepFp32.empty() || options.tolerance)) {
     throw badInput("--keep-fp32 and --tolerance need a --precision below fp32");
   }
-  if (!(options.tolerance.value_or(1) > 0)) {
-    throw badInput("--tolerance is {}", options.tolerance.value_or(0)).expected("a number above 0");
+  if (options.precision == "fp32" && options.accuracy.isAsked()) {
+    throw badInput("--data and --max-drop need a --precision below fp32");
   }
+  if (options.precision == "int8" && options.tolerance) {
+    throw badInput("--tolerance does not apply to int8")
+        .hint("--max-drop limits what the task loses");
+  }
+  precision::checkAccuracyOptions(options.accuracy, options.tolerance);
   if (options.minSubgraphSize < 1) {
     throw badInput("--min-subgraph-size is {}", options.minSubgraphSize).expected("1 or more");
   }
@@ -107,23 +113,26 @@ class Compilation {
     const compiler::Trials trials =
         compiler::trialsFor(samples, ranges, !options_.shapes.empty(), loaded_.evidence.samples);
     lowerOrtOps(samples, trials);
+    std::optional<precision::AccuracyGuard> accuracy = lowerToInt8(samples, trials[0]);
+    if (isLowPrecision() && options_.accuracy.isAsked() && !options_.dryRun) {
+      accuracy.emplace(loaded_, samples, options_.accuracy, /*calibrates=*/false);
+    }
+    precision::AccuracyGuard* byTask = accuracy && isLowPrecision() ? &*accuracy : nullptr;
     std::optional<verify::Original> original;
-    if (verifies_ || guardsBf16()) original.emplace(loaded_, samples, head_);
+    if (verifies_ || guardsBf16() || byTask != nullptr) original.emplace(loaded_, samples, head_);
     if (original && isLowPrecision()) {
       original->tolerance = options_.tolerance.value_or(verify::kLowPrecisionTolerance);
     }
     if (options_.precision == "fp16" && precision::takesHalf(loaded_.model, report_.warnings)) {
-      report_.fp16 = precision::convertToHalf(loaded_, samples, {.keep = options_.keepFp32}, false,
-                                              original ? &*original : nullptr, report_.warnings);
+      report_.fp16 =
+          precision::convertToHalf(loaded_, samples, {.keep = options_.keepFp32}, false,
+                                   original ? &*original : nullptr, byTask, report_.warnings);
     }
     // The engines must be right before a tolerance can hide their faults.
     std::optional<verify::Original> narrowed;
     if (verifies_ && isLowPrecision()) narrowed.emplace(loaded_, samples, head_);
     const compiler::ValueInfo info = legalise(trials[0]);
-    const compiler::Partition partition =
-        compiler::partition(info, target_,
-                            {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps,
-                             options_.precision == "bf16", findThresholds()});
+    const compiler::Partition partition = partitionOf(info, loaded_);
     std::vector<Boundary> boundaries = compiler::boundariesOf(loaded_.model, partition);
     if (!target_.isCpu()) compiler::collectProfiles(info, trials, boundaries, loaded_.session);
     describe(info, partition, boundaries);
@@ -140,21 +149,28 @@ class Compilation {
         return model;
       };
       compiled = assemble({});
-      if (narrowed) check(*narrowed, *compiled, trials, Coverage::kTrials);
+      if (narrowed)
+        check(*narrowed, *compiled, trials,
+              byTask != nullptr ? Coverage::kBoth : Coverage::kTrials);
       narrowed.reset();
       if (guardsBf16()) {
         Bf16Report& bf16 = report_.bf16.emplace();
         compiled = precision::narrowEngines(original.value(), info, partition, options_.keepFp32,
-                                            options_.ort, assemble, bf16);
+                                            options_.ort, assemble, byTask, bf16);
         if (bf16.layers == 0) {
           report_.warnings.emplace_back("no layer uses bfloat16, so the model runs in float32");
         }
       }
-      if (verifies_) {
+      if (verifies_ && byTask == nullptr) {
         check(original.value(), *compiled, trials,
               isLowPrecision() ? Coverage::kSamples : Coverage::kBoth);
       }
       if (!options_.exportFolder.empty()) exportEngines(*compiled);
+    }
+    if (accuracy && !options_.dryRun) {
+      report_.accuracy = accuracy->accepted();
+      if (!accuracy->measures())
+        report_.verification.unchecked.emplace_back(precision::kUnguardedNote);
     }
     if (!options_.reportFile.empty()) {
       writeText(options_.reportFile,
@@ -166,7 +182,9 @@ class Compilation {
   }
 
  private:
-  bool isLowPrecision() const { return options_.precision != "fp32"; }
+  bool isLowPrecision() const {
+    return options_.precision == "fp16" || options_.precision == "bf16";
+  }
   bool guardsBf16() const { return options_.precision == "bf16" && !options_.dryRun; }
 
   // A model that is compiled already is compiled anew.
@@ -174,8 +192,9 @@ class Compilation {
     graph::Model& model = loaded_.model;
     loaded_.choosePreprocess(options_.preprocess);
     loaded_.takeEvidence(options_.samples, options_.batchAxes);
-    loaded_.evidence.needsValues = verifies_ || isLowPrecision();
-    loaded_.evidence.runsWholeFiles = !isLowPrecision();  // as trials; a guard takes single samples
+    loaded_.evidence.needsValues = verifies_ || options_.precision != "fp32";
+    loaded_.evidence.runsWholeFiles =
+        options_.precision == "fp32";  // as trials; a guard takes single samples
     report_.warnings = loaded_.origin.warnings;
     Warnings& unchecked = report_.verification.unchecked;
     if (loaded_.origin.isPaddle && verifies_) {
@@ -241,6 +260,34 @@ class Compilation {
     if (saved) check(*saved, loaded_.model, trials, Coverage::kBoth);
   }
 
+  // From here on, the quantised model is what the engines are held against.
+  std::optional<precision::AccuracyGuard> lowerToInt8(const passes::Samples& samples,
+                                                      const compiler::Trial& usual) {
+    precision::QuantiseOptions how{
+        target_.isCpu() ? precision::Scheme::kPerChannel : precision::Scheme::kSymmetric,
+        options_.keepFp32, options_.accuracy};
+    if (options_.precision != "int8" ||
+        !precision::needsQuantising(loaded_.model, how.scheme, samples.givenCount() > 0,
+                                    report_.warnings)) {
+      return std::nullopt;
+    }
+    if (options_.dryRun) how.accuracy.maxDrop = 1;
+    if (target_.isCpu()) {
+      how.deploy = [&](graph::Model version) {
+        load::LoadedModel loaded(loaded_, std::move(version));
+        const compiler::ValueInfo info(
+            loaded.model,
+            passes::measureShapes(loaded.model, usual.shapes, usual.feeds, loaded.session));
+        const compiler::Partition partition = partitionOf(info, loaded);
+        return compiler::assemble(info, partition, compiler::boundariesOf(loaded.model, partition),
+                                  {options_.target, options_.precision});
+      };
+    }
+    precision::AccuracyGuard guard(loaded_, samples, how.accuracy, /*calibrates=*/true);
+    report_.int8 = precision::quantise(loaded_, samples, how, guard);
+    return guard;
+  }
+
   graph::ShapeTable example(const compiler::Trial& usual) {
     if (const passes::MeasuredShapes* known = loaded_.measurementIfAny();
         known != nullptr && options_.samples.empty() &&
@@ -287,12 +334,19 @@ class Compilation {
   }
 
   // A TensorRT engine takes its thresholds, since leaving the GPU for them would cost too much.
-  compiler::NodeSet findThresholds() {
-    if (!target_.isCpu() || !detect::mayHaveThresholdNodes(loaded_.model)) return {};
+  compiler::NodeSet findThresholds(load::LoadedModel& loaded) const {
+    if (!target_.isCpu() || !detect::mayHaveThresholdNodes(loaded.model)) return {};
     const std::optional<detect::Head> head =
-        loaded_.evidence.needsValues ? head_ : loaded_.outputHeadIfAny();
-    const auto nodes = detect::findThresholdNodes(loaded_.model, head.value_or(detect::Head{}));
+        loaded.evidence.needsValues ? head_ : loaded.outputHeadIfAny();
+    const auto nodes = detect::findThresholdNodes(loaded.model, head.value_or(detect::Head{}));
     return {nodes.begin(), nodes.end()};
+  }
+
+  compiler::Partition partitionOf(const compiler::ValueInfo& info,
+                                  load::LoadedModel& loaded) const {
+    return compiler::partition(info, target_,
+                               {static_cast<size_t>(options_.minSubgraphSize), options_.disabledOps,
+                                options_.precision == "bf16", findThresholds(loaded)});
   }
 
   std::string commandFor(const compiler::Partition& partition, const Boundary& boundary,

@@ -18,6 +18,7 @@
 #include "passes/opset.h"
 #include "passes/repair.h"
 #include "precision/half.h"
+#include "precision/int8/quantise.h"
 #include "runtime/library.h"
 #include "runtime/time_limit.h"
 #include "support/stopwatch.h"
@@ -44,16 +45,21 @@ void checkOptions(const ConvertOptions& options) {
         .hint("--nms onnx uses only standard ops");
   }
   if (options.lower && options.fuse) throw badInput("--fuse would undo --lower");
-  if (const double tolerance = options.fp16 ? options.fp16->tolerance.value_or(1) : 1;
-      !(tolerance > 0)) {
-    throw badInput("--tolerance is {}", tolerance).expected("a number above 0");
+  if (options.accuracy.isAsked() && !options.fp16 && !options.int8) {
+    throw badInput("--data and --max-drop need --int8 or --fp16");
   }
+  const std::optional<double> tolerance = options.fp16 ? options.fp16->tolerance : std::nullopt;
+  if (options.int8 && tolerance) {
+    throw badInput("--tolerance does not apply to int8")
+        .hint("--max-drop limits what the task loses");
+  }
+  precision::checkAccuracyOptions(options.accuracy, tolerance);
   Warnings ignored;
   detect::inPixelValues({options.mean, options.deviation}, ignored);
 }
 
 bool edits(const ConvertOptions& options) {
-  return options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 ||
+  return options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 || options.int8 ||
          options.lower || options.fuse;
 }
 
@@ -173,31 +179,57 @@ void addNms(Conversion& conversion, std::optional<Original>& original) {
   conversion.settings.classes = head.classes;
 }
 
-void convertToHalf(Conversion& conversion, std::optional<Original>& original) {
+void convertToHalf(Conversion& conversion, std::optional<Original>& original,
+                   precision::AccuracyGuard* accuracy) {
   const Fp16Options& options = conversion.options.fp16.value();
   ConvertReport& report = conversion.report;
   const detect::Head* head = conversion.head ? &*conversion.head : nullptr;
   const passes::Samples samples = conversion.samples(head);
   if (original) original->tolerance = options.tolerance.value_or(verify::kLowPrecisionTolerance);
-  report.fp16 = precision::convertToHalf(conversion, samples, options,
-                                         options.inputsAndOutputs && !conversion.nms,
-                                         original ? &*original : nullptr, report.warnings);
+  report.fp16 = precision::convertToHalf(
+      conversion, samples, options, options.inputsAndOutputs && !conversion.nms,
+      original ? &*original : nullptr, accuracy, report.warnings);
   if (original && !report.fp16) original->tolerance.reset();
 }
 
+// No tolerance holds between the two precisions then, so later edits are checked against the
+// result.
+void lowerByTask(Conversion& conversion, bool quantises, bool half) {
+  const ConvertOptions& options = conversion.options;
+  ConvertReport& report = conversion.report;
+  const passes::Samples samples = conversion.samples(conversion.head ? &*conversion.head : nullptr);
+  precision::AccuracyGuard guard(conversion, samples, options.accuracy, quantises);
+  if (quantises) {
+    report.int8 = precision::quantise(
+        conversion, samples,
+        {precision::Scheme::kSymmetric, options.int8.value().keep, options.accuracy}, guard);
+  }
+  if (half && precision::takesHalf(conversion.model, report.warnings)) {
+    std::optional<Original> original(std::in_place, conversion, samples, std::nullopt);
+    convertToHalf(conversion, original, &guard);
+  }
+  report.accuracy = guard.accepted();
+  if (!guard.measures()) report.verification.unchecked.emplace_back(precision::kUnguardedNote);
+}
+
 // Returns the original to check the result against.
-std::optional<Original> rewrite(Conversion& conversion, bool half) {
+std::optional<Original> rewrite(Conversion& conversion, bool quantises, bool half) {
   const ConvertOptions& options = conversion.options;
   std::optional<Original> original = conversion.snapshot();
   if (options.opset != 0) {
     passes::changeOpset(conversion.model, options.opset);
     conversion.changed();
-    if (half) {  // its tolerance would hide a small fault
+    if (half || quantises) {  // its tolerance would hide a small fault
       conversion.checkAgainst(original, Demand::kOneRun);
       original = conversion.snapshot();
     }
   }
-  if (half) convertToHalf(conversion, original);
+  if (quantises || (half && options.accuracy.isAsked())) {
+    lowerByTask(conversion, quantises, half);
+    original = conversion.snapshot();
+  } else if (half) {
+    convertToHalf(conversion, original, nullptr);
+  }
   if (conversion.dynamicBatch || options.batch > 0) changeBatch(conversion, original);
   addNms(conversion, original);
   if (options.lower) api::lower(conversion);
@@ -223,12 +255,13 @@ void checkUnchanged(Conversion& conversion) {
   }
 }
 
-void storeSettings(Conversion& conversion, bool hadSettings) {
+void storeSettings(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
   // Behind a Loop, or as standard ops, a head may no longer show what it is.
   const bool hidden =
       conversion.head && (conversion.report.loopedNodes > 0 || !conversion.report.lowered.empty());
-  if (hadSettings || tellsOfHead(options) || hidden || conversion.nms) {
+  if (tellsOfHead(options) || hidden || conversion.nms ||
+      conversion.model.metadata(detect::kSettingsKey)) {
     detect::writeSettings(conversion.model, conversion.settings);
   }
   const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
@@ -262,11 +295,10 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   ConvertReport& report = conversion.report;
   api::checkOutputPaths(conversion.origin, output, options);
   image::warnOfSkippedFiles(options.samples, conversion.origin.warnings);
-  const bool hadSettings = conversion.model.metadata(detect::kSettingsKey).has_value();
   conversion.choosePreprocess(options.preprocess);
   if (options.verify) runtime::loadLibrary(options.ort);
   conversion.takeEvidence(options.samples, options.batchAxes);
-  conversion.evidence.needsValues = options.verify || options.fp16;
+  conversion.evidence.needsValues = options.verify || options.fp16 || options.int8;
   if (!options.batchAxes.empty()) conversion.declaredInputs();  // refuses wrong names at once
   conversion.chooseSize({options.imageHeight, options.imageWidth});
   const bool imported = conversion.origin.isPaddle;
@@ -276,8 +308,12 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   }
   lowerEngines(conversion);
   repair(conversion);
-  if (options.lower) api::lowerOrtOps(conversion);
-  const bool half = options.fp16 && precision::takesHalf(conversion.model, report.warnings);
+  if (options.lower || options.int8) api::lowerOrtOps(conversion);
+  const bool quantises =
+      options.int8 && precision::needsQuantising(conversion.model, precision::Scheme::kSymmetric,
+                                                 !options.samples.empty(), report.warnings);
+  const bool half =
+      options.fp16 && (quantises || precision::takesHalf(conversion.model, report.warnings));
   // Finding a head may cost a run, and a plain import has no use for it.
   if (!imported || edits(options) || tellsOfHead(options) || !options.names.empty() ||
       !options.samples.empty()) {
@@ -289,10 +325,10 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   const bool batches = conversion.dynamicBatch || options.batch > 0 || conversion.nms;
   const bool others = options.lower || options.fuse || options.opset != 0;
   const std::optional<Original> original =
-      half || batches || others ? rewrite(conversion, half) : std::nullopt;
-  const bool reshapes = batches || report.fp16;
+      quantises || half || batches || others ? rewrite(conversion, quantises, half) : std::nullopt;
+  const bool reshapes = batches || report.fp16 || report.int8;
   Warnings& unchecked = report.verification.unchecked;
-  storeSettings(conversion, hadSettings);
+  storeSettings(conversion);
 
   const bool replaces = !report.lowered.empty() || !report.fused.empty();
   if (!options.verify) {

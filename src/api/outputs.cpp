@@ -73,6 +73,7 @@ void checkOutputPaths(const load::Origin& origin, const FilePath& output,
   guard.addInput(options.preprocess, "the file of --preprocess");
   guard.addInput(options.anchors, "the file of --anchors");
   guard.addInput(options.ort, "ONNX Runtime");
+  guard.addInput(options.accuracy.data, "the file of --data");
   addModels(guard, origin, options.samples, &output);
 }
 
@@ -81,6 +82,7 @@ void checkOutputPaths(const load::Origin& origin, const FilePath& output,
   OutputGuard guard;
   guard.addInput(options.preprocess, "the file of --preprocess");
   guard.addInput(options.ort, "ONNX Runtime");
+  guard.addInput(options.accuracy.data, "the file of --data");
   addModels(guard, origin, options.samples, options.dryRun ? nullptr : &output);
   if (!options.reportFile.empty()) guard.addOutput(options.reportFile, "--report");
   if (options.exportFolder.empty()) return;

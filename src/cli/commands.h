@@ -70,6 +70,9 @@ void printFindings(std::span<const Finding> findings);
 /// The first, and the number of the rest.
 void printRewritten(std::span<const std::string> phrases);
 void printHalf(const Fp16Report& report);
+void printInt8(const Int8Report& report);
+void printAccuracy(const AccuracyReport& report);
+void addAccuracyOptions(CLI::App& command, AccuracyOptions& options);
 /// The outputs that agree but for near-ties, or that differ.
 void printVerdicts(std::span<const OutputVerdict> outputs);
 /// `more` goes on the line that says what was verified.

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "graft/compile.h"
+#include "support/progress.h"
 #include "support/text.h"
 
 namespace graft::cli {
@@ -84,6 +85,8 @@ void printText(const CompileReport& report, const CompileArguments& arguments) {
   printFallbacks(report);
   if (report.fp16) printHalf(*report.fp16);
   if (report.bf16) printBf16(*report.bf16, report.flops);
+  if (report.int8) printInt8(*report.int8);
+  if (report.accuracy) printAccuracy(*report.accuracy);
   printVerification(report.verification);
 }
 
@@ -106,20 +109,21 @@ Action addCompile(CLI::App& command) {
       ->allow_extra_args(false);
   command
       .add_option("--sample", options.samples,
-                  "Pictures to verify on, or NumPy files, which also give shapes")
+                  "Pictures to calibrate and verify on, or NumPy files, which also give shapes")
       ->type_name("FILE");
   addPreprocessOption(command, options.preprocess, "The pre-processing to store");
   addBatchAxisOption(command, options.batchAxes);
   command
       .add_option("--precision", options.precision,
-                  "bf16 is for the CPU, and needs --sample (default: fp32)")
-      ->type_name("fp32|fp16|bf16");
+                  "int8 and bf16 need --sample; bf16 is for the CPU (default: fp32)")
+      ->type_name("fp32|fp16|bf16|int8");
   command.add_option("--keep-fp32", options.keepFp32, "Nodes or op types that stay in float32")
       ->type_name("NAME")
       ->delimiter(',');
   command.add_option(
       "--tolerance", options.tolerance,
       "The error that fp16 or bf16 may have, as a fraction of the range (default: 0.02)");
+  addAccuracyOptions(command, options.accuracy);
   command.add_option("--min-subgraph-size", options.minSubgraphSize,
                      "The fewest nodes of an engine; 1 also takes light groups (default: 3)");
   command
@@ -144,7 +148,10 @@ Action addCompile(CLI::App& command) {
     chosen.verify = !arguments->noVerify;
     chosen.ort = common.ort;
     for (const std::string& shape : arguments->shapes) addShape(shape, chosen.shapes);
+    ProgressBar progress;
+    chosen.accuracy.progress = [&](size_t done, size_t total) { progress.show(done, total); };
     const CompileReport report = compile(arguments->model, arguments->output, chosen);
+    progress.erase();
     printWarnings(report.warnings);
     return printReport(common, toJson(report, arguments->output, chosen),
                        [&] { printText(report, *arguments); });

@@ -5,6 +5,8 @@
 
 #include "cli/commands.h"
 #include "graft/convert.h"
+#include "support/error.h"
+#include "support/progress.h"
 
 namespace graft::cli {
 namespace {
@@ -21,6 +23,7 @@ struct ConvertArguments {
   std::vector<float> deviation;
   Fp16Options fp16;
   bool half = false;
+  bool int8 = false;
   bool noVerify = false;
 };
 
@@ -36,6 +39,10 @@ ConvertOptions optionsFrom(const ConvertArguments& arguments, const Common& comm
   options.mean = colours(arguments.mean);
   options.deviation = colours(arguments.deviation);
   if (arguments.half || arguments.fp16.inputsAndOutputs) options.fp16 = arguments.fp16;
+  if (arguments.int8) options.int8 = {arguments.fp16.keep};
+  if (!options.fp16 && !options.int8 && !arguments.fp16.keep.empty()) {
+    throw badInput("--keep-fp32 requires --fp16 or --int8");
+  }
   if (!arguments.form.empty()) {
     options.nms.emplace(arguments.nms).form = nmsFormNamed(arguments.form);
   }
@@ -62,7 +69,9 @@ void printText(const ConvertReport& report, const ConvertArguments& arguments) {
     printField("pictures", report.preprocess + (file.empty() ? "" : "; from " + file));
   }
   printRewritten(report.rewritten);
+  if (report.int8) printInt8(*report.int8);
   if (report.fp16) printHalf(*report.fp16);
+  if (report.accuracy) printAccuracy(*report.accuracy);
   const Verification& check = report.verification;
   printVerification(check, arguments.form.empty()
                                ? ""
@@ -90,7 +99,9 @@ void addNmsOptions(CLI::App& command, ConvertArguments& arguments, const CLI::Va
   }
 }
 
-void addHalfOptions(CLI::App& command, ConvertArguments& arguments) {
+void addPrecisionOptions(CLI::App& command, ConvertArguments& arguments) {
+  command.add_flag("--int8", arguments.int8,
+                   "Quantise for TensorRT and ONNX Runtime; needs --sample");
   CLI::Option* half =
       command.add_flag("--fp16", arguments.half, "Compute in float16 where that is safe");
   Fp16Options& options = arguments.fp16;
@@ -99,12 +110,12 @@ void addHalfOptions(CLI::App& command, ConvertArguments& arguments) {
       ->needs(half);
   command.add_option("--keep-fp32", options.keep, "Nodes or op types that stay in float32")
       ->type_name("NAME")
-      ->delimiter(',')
-      ->needs(half);
+      ->delimiter(',');
   command
       .add_option("--tolerance", options.tolerance,
                   "The error that float16 may have, as a fraction of the range (default: 0.02)")
       ->needs(half);
+  addAccuracyOptions(command, arguments.options.accuracy);
 }
 
 void addHeadOptions(CLI::App& command, ConvertArguments& arguments) {
@@ -166,7 +177,7 @@ Action addConvert(CLI::App& command) {
       ->check(notEmpty);
   addNmsOptions(command, *arguments, notEmpty);
   addHeadOptions(command, *arguments);
-  addHalfOptions(command, *arguments);
+  addPrecisionOptions(command, *arguments);
   command.add_flag("--lower", options.lower,
                    "Rewrite custom ops and plugins to standard ops, so that no library is needed");
   command.add_flag("--fuse", options.fuse,
@@ -175,14 +186,18 @@ Action addConvert(CLI::App& command) {
   command.add_option("--opset", options.opset, "Convert to this version of the standard opset");
   CLI::Option* samples =
       command
-          .add_option("--sample", options.samples, "Pictures, folders or NumPy files to verify on")
+          .add_option("--sample", options.samples,
+                      "Pictures, folders or NumPy files to calibrate and verify on")
           ->type_name("FILE");
   command.add_flag("--no-verify", arguments->noVerify, "Write the model without running it")
       ->excludes(samples);
 
   return [arguments](const Common& common) {
-    const ConvertOptions chosen = optionsFrom(*arguments, common);
+    ConvertOptions chosen = optionsFrom(*arguments, common);
+    ProgressBar progress;
+    chosen.accuracy.progress = [&](size_t done, size_t total) { progress.show(done, total); };
     const ConvertReport report = convert(arguments->model, arguments->output, chosen);
+    progress.erase();
     printWarnings(report.warnings);
     return printReport(common, toJson(report, arguments->output, chosen),
                        [&] { printText(report, *arguments); });

@@ -53,6 +53,15 @@ void addPreprocessOption(CLI::App& command, std::string& preprocess, const std::
       ->type_name("NAME_OR_FILE");
 }
 
+void addAccuracyOptions(CLI::App& command, AccuracyOptions& options) {
+  command
+      .add_option("--data", options.data,
+                  "Labelled pictures that guard a lower precision, as for graft eval")
+      ->type_name("PATH");
+  command.add_option("--max-drop", options.maxDrop,
+                     "What mAP or top-1 may lose in a lower precision (default: 0.01)");
+}
+
 void addProviderOption(CLI::App& command, std::optional<Provider>& provider) {
   command
       .add_option_function<std::string>(

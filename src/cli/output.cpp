@@ -98,6 +98,36 @@ void printHalf(const Fp16Report& report) {
   }
 }
 
+void printInt8(const Int8Report& report) {
+  printField("int8", fmt::format("{}, with {:.1f}% of the layers' FLOPs; calibrated on {}",
+                                 counted(report.layers, "layer"), 100 * report.share,
+                                 counted(report.calibrationSamples, "sample")));
+  constexpr size_t kNamed = 8;
+  for (size_t i = 0; i < std::min(report.kept.size(), kNamed); ++i)
+    printField(i == 0 ? "float32" : "", report.kept[i]);
+  if (report.kept.size() > kNamed)
+    printField("", fmt::format("and {} more", report.kept.size() - kNamed));
+  if (!report.kept.empty() && report.unguardedDrop) {
+    printField("", fmt::format("without the guard, the loss is {:.3f}", *report.unguardedDrop));
+  }
+  if (report.speedup) {
+    printField("gain",
+               fmt::format("{:.1f} times as fast as in float32, on this CPU", *report.speedup));
+  }
+}
+
+void printAccuracy(const AccuracyReport& report) {
+  printField(
+      "accuracy",
+      report.before && report.after
+          ? fmt::format("{} goes from {:.3f} to {:.3f} on {}; {} may be lost", report.metric,
+                        *report.before, *report.after, counted(report.samples, "labelled picture"),
+                        report.maxDrop)
+          : fmt::format("{} loses about {:.3f}, estimated on {} without labels; {} may be lost",
+                        report.metric, report.drop, counted(report.samples, "sample"),
+                        report.maxDrop));
+}
+
 void printVerdicts(std::span<const OutputVerdict> outputs) {
   const auto agrees = [](const OutputVerdict& one) { return one.verdict == Agreement::kAgrees; };
   const bool all = std::ranges::all_of(outputs, agrees);

@@ -53,6 +53,14 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, runtime::SessionOpti
   if (passes::needsTensorRt(model)) fitProfile();
 }
 
+LoadedModel::LoadedModel(const LoadedModel& like, graph::Model version)
+    : model(std::move(version)),
+      session(like.session),
+      settings(like.settings),
+      evidence(like.evidence),
+      inputs_(like.inputs_),
+      edited_(true) {}
+
 std::optional<image::Size> LoadedModel::declaredPictureSize() const {
   for (const graph::Declaration* feed : model.graph().feeds()) {
     Shape shape = feed->shape().value_or(Shape{});

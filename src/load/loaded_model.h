@@ -18,6 +18,8 @@ class LoadedModel {
   /// pre-processing, that of a file beside it is taken.
   LoadedModel(const std::filesystem::path& file, runtime::SessionOptions options,
               const ImportOptions& import = {});
+  /// Another version of the model, with the same inputs.
+  LoadedModel(const LoadedModel& like, graph::Model version);
 
   /// Takes --sample and --batch-axis. Call it, and chooseSize(), before the inputs are asked for.
   void takeEvidence(std::span<const std::filesystem::path> samples, BatchAxesOption batchAxes);

@@ -5,42 +5,25 @@
 
 #include "compile/cpu/marker.h"
 #include "graph/cost.h"
-#include "passes/execution.h"
 #include "passes/half/half.h"
-#include "precision/guard.h"
+#include "precision/guard/guard.h"
+#include "precision/guard/search.h"
+#include "precision/guard/speedup.h"
 #include "support/simd.h"
-#include "support/stopwatch.h"
 
 namespace graft::precision {
 namespace {
-
-// On one thread; the fastest of a few runs in turn.
-double speedupOf(const graph::Model& before, const graph::Model& after,
-                 const runtime::Tensors& feeds, const std::filesystem::path& ort) {
-  constexpr int kRuns = 6;
-  const runtime::SessionOptions options{.ort = ort, .threads = 1, .onTargets = true};
-  const std::array sessions = {passes::openSession(before.toProto(), options),
-                               passes::openSession(after.toProto(), options)};
-  const std::vector<std::string> outputs = graph::namesOf(before.graph().outputs());
-  std::array<double, 2> seconds = {INFINITY, INFINITY};
-  for (size_t run = 0; run < size_t{2} * kRuns; ++run) {
-    const Stopwatch watch;
-    sessions[run % 2].run(feeds, outputs);
-    seconds[run % 2] = std::min(seconds[run % 2], watch.seconds());
-  }
-  return seconds[0] / seconds[1];
-}
 
 class Bf16Guard {
  public:
   Bf16Guard(const verify::Original& original, const compiler::ValueInfo& info,
             const compiler::Partition& partition, std::span<const std::string> keep,
-            const std::filesystem::path& ort, const Assemble& assemble)
+            const std::filesystem::path& ort, const Assemble& assemble, AccuracyGuard* accuracy)
       : original_(original),
         info_(info),
         partition_(partition),
         assemble_(assemble),
-        guard_(original, ort, verify::Policy::Search::kOptimised) {
+        guard_(original, ort, verify::Policy::Search::kOptimised, accuracy) {
     const compiler::NodeSet asked = passes::nodesAskedFor(info.model(), keep);
     for (size_t i = 0; i < partition.nodes.size(); ++i) {
       const graph::Node& node = *partition.nodes[i];
@@ -54,17 +37,23 @@ class Bf16Guard {
     verify::Verdict result = measure(narrow_);
     report.unguardedError = result.error;
     while (!narrow_.empty() && (result.mismatch || !guard_.passesTheRest(assembleWith(narrow_)))) {
-      const std::optional<Kept> kept = keepSensitive(
+      const auto kept = keepSensitive(
           {.places = narrow_,
            .stretches = 24,
            .tolerance = guard_.tolerance(),
-           .errorOf = [&](Places part) { return measure(part, kRankingSamples).error; },
+           .errorOf =
+               [&](Places part) { return guard_.errorOf(assembleWith(part), kRankingSamples); },
            .costOf = [&](Places part) { return gainOf(part) / gainOf(narrow_); },
-           .measureWithout = [&](Places part) { return measure(without(part)); }});
-      const std::vector<size_t> wide = kept ? kept->places : narrow_;
+           .passesWithout =
+               [&](Places part) {
+                 const verify::Verdict tried = measure(without(narrow_, part));
+                 if (!tried.mismatch) result = tried;
+                 return !tried.mismatch;
+               }});
+      const std::vector<size_t> wide = kept.value_or(narrow_);
       kept_.insert(kept_.end(), wide.begin(), wide.end());
-      narrow_ = without(wide);
-      result = kept ? kept->result : measure({});
+      narrow_ = without(narrow_, wide);
+      if (!kept) result = measure({});
     }
     std::ranges::sort(kept_);
     for (const size_t place : kept_) report.kept.push_back(partition_.nodes[place]->describe());
@@ -74,10 +63,7 @@ class Bf16Guard {
     report.worstTensor = result.worst;
     graph::Model compiled = assembleWith(narrow_);
     if (simd::gainsByBf16() && !narrow_.empty()) {
-      const passes::Samples& samples = original_.samples;
-      report.speedup = speedupOf(
-          assembleWith({}), compiled,
-          samples.groups()[0].batch(passes::indicesFrom(0, samples.inputs().batch())), ort);
+      report.speedup = speedupOf(assembleWith({}), compiled, original_.samples, ort);
     }
     return compiled;
   }
@@ -91,15 +77,7 @@ class Bf16Guard {
     return assemble_(nodes);
   }
 
-  verify::Verdict measure(Places places, size_t samples = SIZE_MAX) {
-    return guard_.measure(assembleWith(places), samples);
-  }
-
-  std::vector<size_t> without(Places wide) const {
-    std::vector<size_t> rest = narrow_;
-    std::erase_if(rest, [&](size_t place) { return std::ranges::count(wide, place) > 0; });
-    return rest;
-  }
+  verify::Verdict measure(Places places) { return guard_.measure(assembleWith(places)); }
 
   double flopsOfAll(Places places) const {
     return std::accumulate(places.begin(), places.end(), 0.0, [&](double sum, size_t place) {
@@ -133,8 +111,8 @@ class Bf16Guard {
 graph::Model narrowEngines(const verify::Original& original, const compiler::ValueInfo& info,
                            const compiler::Partition& partition, std::span<const std::string> keep,
                            const std::filesystem::path& ort, const Assemble& assemble,
-                           Bf16Report& report) {
-  return Bf16Guard(original, info, partition, keep, ort, assemble).run(report, ort);
+                           AccuracyGuard* accuracy, Bf16Report& report) {
+  return Bf16Guard(original, info, partition, keep, ort, assemble, accuracy).run(report, ort);
 }
 
 }  // namespace graft::precision

@@ -4,8 +4,11 @@
 #include <cmath>
 
 #include "passes/fold_affine.h"
+#include "passes/fold_weights.h"
 #include "passes/half/half.h"
-#include "precision/guard.h"
+#include "passes/opset.h"
+#include "precision/guard/guard.h"
+#include "precision/guard/search.h"
 
 namespace graft::precision {
 namespace {
@@ -17,11 +20,12 @@ using passes::Precision;
 class HalfGuard {
  public:
   HalfGuard(const verify::Original& original, const graph::Model& model,
-            const passes::MeasuredShapes& measurement, passes::HalfOptions ends)
+            const passes::MeasuredShapes& measurement, passes::HalfOptions ends,
+            AccuracyGuard* accuracy)
       : model_(model),
         types_(measurement.shapes),
         ends_(ends),
-        guard_(original, measurement.options.ort, verify::Policy::Search::kUnoptimised) {}
+        guard_(original, measurement.options.ort, verify::Policy::Search::kUnoptimised, accuracy) {}
 
   // Throws if nothing helps.
   verify::Verdict run(HalfPlan& plan, const HalfPlan& careful) {
@@ -30,6 +34,8 @@ class HalfGuard {
       result = meetTolerance(plan, careful);
     } while (!result.mismatch && !(guard_.passesTheRest(rounded(plan, ends_)) &&
                                    guard_.passesTheRest(written(plan), Guard::Way::kAsWritten)));
+    if (result.mismatch && guard_.accuracy() != nullptr)
+      throw guard_.accuracy()->refusal("float16", unguarded_);
     if (result.mismatch) refuse(result);
     return result;
   }
@@ -38,8 +44,10 @@ class HalfGuard {
   // ORT rounds in fewer places than a GPU does. That errs less as a rule, but not always.
   verify::Verdict measure(const HalfPlan& plan) {
     verify::Verdict result = guard_.measure(rounded(plan, ends_));
+    if (guard_.accuracy() != nullptr)
+      return result.mismatch ? result : guard_.measure(written(plan), Guard::Way::kAsWritten);
     if (result.mismatch || result.error <= guard_.tolerance() / 4) return result;
-    const verify::Verdict real = guard_.measure(written(plan), SIZE_MAX, Guard::Way::kAsWritten);
+    const verify::Verdict real = guard_.measure(written(plan), Guard::Way::kAsWritten);
     return real.mismatch ? real : result;
   }
 
@@ -60,6 +68,7 @@ class HalfGuard {
   // errors, as few as will do.
   verify::Verdict meetTolerance(HalfPlan& plan, const HalfPlan& careful) {
     verify::Verdict result = measure(plan);
+    if (guard_.accuracy() != nullptr) unguarded_ = guard_.accuracy()->last();
     if (result.mismatch && careful != plan) result = measure(plan = careful);
     if (!result.mismatch) return result;
     std::vector<size_t> places;
@@ -72,13 +81,13 @@ class HalfGuard {
     };
     const HalfPlan none(plan.size(), Precision::kSensitive);
     const double allWeights = 1 + weightsOf(places);
-    const std::optional<Kept> kept = keepSensitive(
+    const auto kept = keepSensitive(
         {.places = places,
          .stretches = 12,
          .tolerance = guard_.tolerance(),
          .errorOf =
              [&](Places part) {
-               return guard_.measure(rounded(with(none, part, Precision::kHalf), {}), 1).error;
+               return guard_.errorOf(rounded(with(none, part, Precision::kHalf), {}), 1);
              },
          // Its share of the nodes and of the weights.
          .costOf =
@@ -86,11 +95,14 @@ class HalfGuard {
                return static_cast<double>(part.size()) / static_cast<double>(places.size()) +
                       4 * weightsOf(part) / allWeights;
              },
-         .measureWithout =
-             [&](Places part) { return measure(with(plan, part, Precision::kSensitive)); }});
-    if (!kept) return result;
-    plan = with(plan, kept->places, Precision::kSensitive);
-    return kept->result;
+         .passesWithout =
+             [&](Places part) {
+               const verify::Verdict tried = measure(with(plan, part, Precision::kSensitive));
+               if (!tried.mismatch) result = tried;
+               return !tried.mismatch;
+             }});
+    if (kept) plan = with(plan, *kept, Precision::kSensitive);
+    return result;
   }
 
   graph::Model rounded(const HalfPlan& plan, passes::HalfOptions options) const {
@@ -121,7 +133,19 @@ class HalfGuard {
   const graph::ShapeTable& types_;
   passes::HalfOptions ends_;
   Guard guard_;
+  AccuracyReport unguarded_;
 };
+
+// Weights that are still float behind their quantiser would round to other integers in float16.
+void allowHalfScales(load::LoadedModel& loaded) {
+  constexpr int64_t kHalfScales = 19;
+  if (loaded.model.opset() < kHalfScales) passes::changeOpset(loaded.model, kHalfScales);
+  const auto isQdq = [](const graph::Node& node, size_t input) {
+    return node.is("DequantizeLinear") || (node.is("QuantizeLinear") && input > 0);
+  };
+  passes::foldInputs(loaded.model, isQdq, loaded.inputs(), loaded.session);
+  loaded.changed();
+}
 
 Fp16Report describePlan(const graph::Model& model, const HalfPlan& plan) {
   std::map<Precision, std::vector<std::string>> kept;
@@ -139,12 +163,16 @@ Fp16Report describePlan(const graph::Model& model, const HalfPlan& plan) {
 }  // namespace
 
 bool takesHalf(const graph::Model& model, Warnings& warnings) {
-  if (const graph::Node* node = model.graph().findNode(graph::Trait::kQuantised)) {
+  const auto isInteger = [](const graph::Node& node) {
+    return node.has(graph::Trait::kQuantised) &&
+           !(node.has(graph::Trait::kQdq) && node.isStandard());
+  };
+  if (const graph::Node* node = model.graph().findNode(isInteger)) {
     throw badInput(
-        "--fp16 does not apply to a quantised model: {} works on integers with float32 scales, "
+        "--fp16 does not apply to this quantised model: {} works on integers with float32 scales, "
         "and runtimes refuse float16 there",
         node->describe())
-        .hint("leave out --fp16, or convert the float32 model that this one was made from");
+        .hint("leave out --fp16, or add --int8, which quantises the model anew in QDQ form");
   }
   if (!passes::isHalf(model)) return true;
   warnings.emplace_back("the model is float16 already, so --fp16 leaves its types as they are");
@@ -153,8 +181,10 @@ bool takesHalf(const graph::Model& model, Warnings& warnings) {
 
 std::optional<Fp16Report> convertToHalf(load::LoadedModel& loaded, const passes::Samples& samples,
                                         const Fp16Options& options, bool halfOutputs,
-                                        const verify::Original* original, Warnings& warnings) {
+                                        const verify::Original* original, AccuracyGuard* accuracy,
+                                        Warnings& warnings) {
   graph::Model& model = loaded.model;
+  if (model.graph().findNode(graph::Trait::kQdq) != nullptr) allowHalfScales(loaded);
   // ORT would fold them as it loads the model, but in float16, which doubles their error.
   if (passes::foldBatchNorms(model, passes::nodesAskedFor(model, options.keep))) loaded.changed();
   const passes::HalfOptions ends{.inputs = options.inputsAndOutputs, .outputs = halfOutputs};
@@ -167,7 +197,7 @@ std::optional<Fp16Report> convertToHalf(load::LoadedModel& loaded, const passes:
         passes::planHalf(model, measurement.shapes, ranges, options.keep, /*careful=*/true);
     plan = passes::planHalf(model, measurement.shapes, ranges, options.keep, original == nullptr);
     if (original != nullptr) {
-      measured = HalfGuard(*original, model, measurement, ends).run(plan, careful);
+      measured = HalfGuard(*original, model, measurement, ends, accuracy).run(plan, careful);
     }
   } catch (const Error& error) {
     if (ends.inputs || model.graph().findNode(graph::Trait::kLayer) != nullptr) throw;

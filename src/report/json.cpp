@@ -74,6 +74,28 @@ Json toJson(const CompileReport::Engine& engine) {
           {"command", textOrNull(engine.command)}};
 }
 
+Json numberOrNull(std::optional<double> number) { return number ? Json(*number) : Json(); }
+
+Json toJson(const std::optional<Int8Report>& report) {
+  if (!report) return nullptr;
+  return {{"layers", report->layers},
+          {"share", report->share},
+          {"kept", report->kept},
+          {"calibration_samples", report->calibrationSamples},
+          {"unguarded_drop", numberOrNull(report->unguardedDrop)},
+          {"speedup", numberOrNull(report->speedup)}};
+}
+
+Json toJson(const std::optional<AccuracyReport>& report) {
+  if (!report) return nullptr;
+  return {{"metric", report->metric},
+          {"samples", report->samples},
+          {"drop", report->drop},
+          {"max_drop", report->maxDrop},
+          {"before", numberOrNull(report->before)},
+          {"after", numberOrNull(report->after)}};
+}
+
 Json toJson(const std::optional<Bf16Report>& report) {
   if (!report) return nullptr;
   return {{"layers", report->layers},
@@ -82,7 +104,7 @@ Json toJson(const std::optional<Bf16Report>& report) {
           {"error", report->error},
           {"worst_tensor", textOrNull(report->worstTensor)},
           {"unguarded_error", report->unguardedError},
-          {"speedup", report->speedup ? Json(*report->speedup) : Json()}};
+          {"speedup", numberOrNull(report->speedup)}};
 }
 
 Json toJson(const ModelEvaluation& model) {
@@ -217,6 +239,8 @@ Json toJson(const ConvertReport& report, const std::filesystem::path& output,
           {"preprocess", textOrNull(report.preprocess)},
           {"preprocess_file", textOrNull(report.preprocessFile.string())},
           {"fp16", toJson(report.fp16)},
+          {"int8", toJson(report.int8)},
+          {"accuracy", toJson(report.accuracy)},
           {"opset", report.opset},
           {"inputs", toJson(report.inputs)},
           {"outputs", toJson(report.outputs)},
@@ -250,6 +274,8 @@ Json toJson(const CompileReport& report, const std::filesystem::path& output,
           {"rewritten", report.rewritten},
           {"fp16", toJson(report.fp16)},
           {"bf16", toJson(report.bf16)},
+          {"int8", toJson(report.int8)},
+          {"accuracy", toJson(report.accuracy)},
           {"verification", toJson(report.verification)},
           {"warnings", report.warnings},
           {"seconds", report.seconds}};

@@ -23,6 +23,10 @@ enum class Precision : uint8_t {
   kSensitive,
 };
 
+/// A product with learned weights. The one that takes the mean of distance bins is part of
+/// decoding.
+bool isLearnedLayer(const graph::Node& node, const graph::ShapeTable& types);
+
 /// For the report, like "box decoding and what else follows the last layer".
 std::string_view reasonFor(Precision precision);
 
@@ -69,6 +73,9 @@ struct HalfPorts {
 };
 std::optional<HalfPorts> halfPorts(const graph::Node& node, const graph::ShapeTable& types,
                                    int64_t opset);
+
+/// Float32 takes the place of float16, but for the inputs and outputs.
+void widenHalf(graph::Model& model);
 
 /// Whether most of the model's floating-point weights are float16.
 bool isHalf(const graph::Model& model);

@@ -22,22 +22,6 @@ constexpr float kLargest = 65504.0F / 4;
 // Below 2^-14 float16 loses digits, and a tensor has entries well under its largest.
 constexpr float kSmallest = 0x1p-14F;
 
-// A product with learned weights. The one that takes the mean of distance bins is part of decoding.
-bool isLayer(const Node& node, const graph::ShapeTable& types) {
-  if (!node.has(Trait::kLayer)) return false;
-  if (!node.has(Trait::kConvolution | Trait::kMatrixProduct)) return true;
-  constexpr int64_t kMaxBins = 64;
-  const Shape* weights = node.optionalInput(1) == nullptr ? nullptr : types.find(node.input(1));
-  if (weights == nullptr || elementCount(*weights) > kMaxBins) return true;
-  const Node* source = node.input(0).producer();
-  while (source != nullptr && (source->has(Trait::kView) || source->is("Transpose"))) {
-    source = source->input(0).producer();
-  }
-  const bool convertsBoxes = node.is("MatMul") && *weights == Shape{4, 4} && source != nullptr &&
-                             source->has(Trait::kCuts);
-  return !convertsBoxes && (source == nullptr || !source->is("Softmax"));
-}
-
 // The inputs whose numbers become sizes, places or choices.
 std::vector<const Value*> exactInputs(const Node& node, const graph::ShapeTable& types) {
   const auto from = [&](size_t first, size_t end) {
@@ -82,7 +66,7 @@ class Planner {
         ranges_(ranges),
         opset_(model.opset()) {
     for (const Node* node : nodes_) {
-      if (isLayer(*node, types)) layers_.insert(node);
+      if (isLearnedLayer(*node, types)) layers_.insert(node);
     }
     findFeatures(model);
     findIndices();
@@ -194,6 +178,21 @@ class Planner {
 };
 
 }  // namespace
+
+bool isLearnedLayer(const Node& node, const graph::ShapeTable& types) {
+  if (!node.has(Trait::kLayer)) return false;
+  if (!node.has(Trait::kConvolution | Trait::kMatrixProduct)) return true;
+  constexpr int64_t kMaxBins = 64;
+  const Shape* weights = node.optionalInput(1) == nullptr ? nullptr : types.find(node.input(1));
+  if (weights == nullptr || elementCount(*weights) > kMaxBins) return true;
+  const Node* source = node.input(0).producer();
+  while (source != nullptr && (source->has(Trait::kView) || source->is("Transpose"))) {
+    source = source->input(0).producer();
+  }
+  const bool convertsBoxes = node.is("MatMul") && *weights == Shape{4, 4} && source != nullptr &&
+                             source->has(Trait::kCuts);
+  return !convertsBoxes && (source == nullptr || !source->is("Softmax"));
+}
 
 std::string_view reasonFor(Precision precision) {
   constexpr std::array<std::string_view, 9> kReasons = {
