@@ -16,6 +16,7 @@
 #include "graph/onnx_file.h"
 #include "image/folders.h"
 #include "passes/engines.h"
+#include "passes/feeds.h"
 #include "passes/opset.h"
 #include "passes/ort_ops/lower.h"
 #include "passes/quantised/qdq_form.h"
@@ -111,7 +112,7 @@ class Compilation {
     const passes::ShapeRanges ranges = findRanges();
     const passes::Samples samples = findSamples();
     const compiler::Trials trials =
-        compiler::trialsFor(samples, ranges, !options_.shapes.empty(), loaded_.evidence.samples);
+        compiler::trialsFor(samples, ranges, !options_.shapes.empty(), trialFiles());
     lowerOrtOps(samples, trials);
     std::optional<precision::AccuracyGuard> accuracy = lowerToInt8(samples, trials[0]);
     if (isLowPrecision() && options_.accuracy.isAsked() && !options_.dryRun) {
@@ -219,11 +220,29 @@ class Compilation {
     }
   }
 
+  // A lower precision takes stacks of samples. Those are no batches to run, unless they give
+  // TensorRT the range of an open one.
+  std::vector<passes::SampleFile> trialFiles() {
+    std::vector<passes::SampleFile> files = loaded_.evidence.samples;
+    const passes::Inputs inputs = loaded_.declaredInputs();
+    if (options_.precision == "fp32" || (inputs.hasOpenBatch() && !target_.isCpu())) return files;
+    for (passes::SampleFile& file : files) {
+      if (file.arrays.empty()) continue;
+      const runtime::Tensors first = passes::splitFeeds(file, inputs).at(0);
+      file.arrays.clear();
+      for (const auto& [name, tensor] :
+           passes::joinFeeds(std::vector(inputs.batch(), first), inputs)) {
+        file.arrays.push_back({name, tensor});
+      }
+    }
+    return files;
+  }
+
   // Their usual shapes are those that the model is examined at.
   passes::ShapeRanges findRanges() {
     const auto find = [&](bool required) {
       return compiler::findRanges(loaded_.model, loaded_.declaredInputs(), options_.shapes,
-                                  loaded_.evidence.samples, required);
+                                  trialFiles(), required);
     };
     const passes::ShapeRanges ranges = find(false);
     for (const auto& [name, range] : ranges) loaded_.evidence.shapes[name] = range.shapes[1];

@@ -20,6 +20,7 @@ add_library(graft_cpu_kernels STATIC
   kernels/int8/pack_inputs.cpp
   kernels/int8/range.cpp
   kernels/int8/requantise.cpp
+  kernels/int8/sums_to_bytes.cpp
   kernels/layer_norm.cpp
   kernels/loop_nest.cpp
   kernels/map.cpp
@@ -86,6 +87,7 @@ add_library(graft_cpu STATIC
   passes/epilogues.cpp
   passes/gated_activations.cpp
   passes/hoist.cpp
+  passes/identities.cpp
   passes/int8_graph.cpp
   passes/int8_layers.cpp
   passes/int8_tables.cpp

@@ -7,6 +7,8 @@ namespace graft::engine::cpu {
 
 // On the subgraph, once. Its nodes have their ops, and filters that are not packed yet.
 
+/// Some exporters put an Identity after each node, which would hide it from the other passes.
+void bypassIdentities(Subgraph& graph);
 /// Moves quantisers past the ops that only select elements, shares equal ones, and turns what lies
 /// between a dequantiser and a quantiser into a table, which is the second function.
 void moveQuantisers(Subgraph& graph);

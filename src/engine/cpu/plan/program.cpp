@@ -91,6 +91,7 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
   }
   for (Node& node : graph_.nodes) node.hostVersion = options.hostVersion;
   checkAndFold();
+  bypassIdentities(graph_);
   markSettings(graph_);
   for (Node& node : graph_.nodes) takeFilter(node, graph_.constants);
   const bool quantised = std::ranges::any_of(graph_.nodes, [](const Node& node) {

@@ -1,6 +1,7 @@
 #include "engine/cpu/kernels/int8/bytes.h"
 
 #include "engine/cpu/kernels/loop_nest.h"
+#include "engine/cpu/kernels/memory.h"
 #include "support/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -36,11 +37,12 @@ void lookUpRows(const uint8_t* table, ByteRows from, ByteRows to, int64_t rows, 
     const std::array parts = {hn::LoadU(kBytes, table), hn::LoadU(kBytes, table + 64),
                               hn::LoadU(kBytes, table + 128), hn::LoadU(kBytes, table + 192)};
     return mapRows(from, to, rows, length, [&](auto d, auto x) HWY_ATTR {
-      auto low = x;
-      auto high = x;
+      const auto index = hn::ResizeBitCast(kBytes, x);
+      auto low = index;
+      auto high = index;
       asm("vpermi2b %2, %1, %0" : "+v"(low.raw) : "v"(parts[0].raw), "v"(parts[1].raw));
       asm("vpermi2b %2, %1, %0" : "+v"(high.raw) : "v"(parts[2].raw), "v"(parts[3].raw));
-      return hn::IfThenElse(hn::Lt(x, hn::Set(d, 128)), low, high);
+      return hn::ResizeBitCast(d, hn::IfThenElse(hn::Lt(index, hn::Set(kBytes, 128)), low, high));
     });
   }
 #endif
@@ -64,25 +66,38 @@ void lookUpRows(const uint8_t* table, ByteRows from, ByteRows to, int64_t rows, 
 #endif
 }
 
+// First down the window, for a whole line; then across.
 void maxPoolRow(const Window& window, const Images& out, const Images& in, int64_t row) {
   const int64_t image = row / out.height;
   const int64_t y = row % out.height;
-  const auto ys = window.y.tapsWithin(y, 0, in.height);
-  const int64_t across = window.x.dilation * in.pixelStride;
-  for (int64_t x = 0; x < out.width; ++x) {
-    const auto xs = window.x.tapsWithin(x, 0, in.width);
-    forBytes(in.channels, [&](auto d, int64_t i, auto lanes) HWY_ATTR {
-      const auto flip = hn::Set(d, in.type == kInt8 ? 0x80 : 0);
-      auto best = hn::Zero(d);
-      for (int64_t ky = ys.first; ky < ys.second; ++ky) {
-        const uint8_t* line = in.at<uint8_t>(image, window.y.input(y, ky), window.x.input(x)) + i;
-        auto own = hn::Zero(d);
-        for (int64_t kx = xs.first; kx < xs.second; ++kx) {
-          own = hn::Max(own, hn::Xor(lanes.load(d, line + kx * across), flip));
-        }
-        best = hn::Max(best, own);
-      }
-      lanes.store(hn::Xor(best, flip), d, out.at<uint8_t>(image, y, x) + i);
+  const auto [firstTap, lastTap] = window.y.tapsWithin(y, 0, in.height);
+  const WindowAxis x = window.x;
+  const int64_t channels = in.channels;
+  const int64_t reach = std::max(x.before + in.width, (x.outputs - 1) * x.stride + x.reach());
+  auto* line = scratch<uint8_t>(Slot::kLine, reach * channels + 4 * kLanes);
+  std::fill_n(line, reach * channels, 0);
+  const uint8_t flip = in.type == kInt8 ? 0x80 : 0;
+  const int64_t pixels = in.pixelStride == channels ? 1 : in.width;
+  for (int64_t tap = firstTap; tap < lastTap; ++tap) {
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const uint8_t* from = in.at<uint8_t>(image, window.y.input(y, tap), pixel);
+      uint8_t* to = line + (x.before + pixel) * channels;
+      forBytes(pixels == 1 ? in.width * channels : channels,
+               [&](auto d, int64_t i, auto lanes) HWY_ATTR {
+                 lanes.store(hn::Max(hn::LoadU(d, to + i),
+                                     hn::Xor(lanes.load(d, from + i), hn::Set(d, flip))),
+                             d, to + i);
+               });
+    }
+  }
+  uint8_t* to = out.at<uint8_t>(image, y, 0);
+  for (int64_t i = 0, step = out.pixelStride; i < x.outputs;
+       ++i, to += step, line += x.stride * channels) {
+    forBytes(channels, [&](auto d, int64_t c, auto lanes) HWY_ATTR {
+      auto best = hn::LoadU(d, line + c);
+      for (int64_t tap = 1; tap < x.taps; ++tap)
+        best = hn::Max(best, hn::LoadU(d, line + c + tap * x.dilation * channels));
+      lanes.store(hn::Xor(best, hn::Set(d, flip)), d, to + c);
     });
   }
 }

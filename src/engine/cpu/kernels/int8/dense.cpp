@@ -21,6 +21,23 @@ struct Block {
   int64_t image, top, rows, left, columns;
 };
 
+// The inputs of the block after this one that are new, with any other channels between them.
+std::span<const std::byte> inputsAfter(const Int8Convolution& c, const Block& block) {
+  const Images& in = c.in;
+  const auto [y, x] = c.window;
+  const bool byRows = y.outputs > 1;
+  const int64_t stride = byRows ? in.rowStride : in.pixelStride;
+  const WindowAxis& along = byRows ? y : x;
+  const int64_t count = byRows ? block.rows : block.columns;
+  const int64_t end = (byRows ? block.top : block.left) + count;
+  const int64_t size = byRows ? in.height : in.width;
+  const int64_t first = along.inputsOf(end - 1, end, size).second;
+  const int64_t last = along.inputsOf(end, end + count, size).second;
+  if (in.channelStride != 1 || stride <= 0 || last <= first + 1) return {};
+  return {in.at<std::byte>(block.image, 0, 0) + first * stride,
+          static_cast<size_t>((last - 1 - first) * stride)};
+}
+
 }  // namespace
 
 bool IntegerWeights::fitsInt8() const {
@@ -248,7 +265,9 @@ void Int8Dense::run(const Int8Convolution& c, const Threads& threads) const {
       const int64_t share = firstOfPart(later, tasks, task);
       Task(*this, c, block, task / parts % bundles_)
           .multiply(std::span(panels_).subspan(firstPanel, lastPanel - firstPanel),
-                    c.laterWeights.subspan(share, firstOfPart(later, tasks, task + 1) - share));
+                    later == 0 ? inputsAfter(c, block)
+                               : c.laterWeights.subspan(
+                                     share, firstOfPart(later, tasks, task + 1) - share));
     }
   });
 }

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/int8/requantise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/cpu/kernels/int8/vector-inl.h"
+#include "engine/cpu/kernels/int8/scaling-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::engine::cpu::HWY_NAMESPACE {
@@ -17,63 +17,6 @@ namespace {
 
 using Kind = Activation::Kind;
 using Residual = Epilogue::Residual;
-
-// Adding it leaves the nearest integer in the lowest bits.
-constexpr float kMagic = 0x1.8p23F;
-
-// Within 1e-4, which is a fortieth of a step at most.
-HWY_INLINE Vec roughSilu(Vec x) {
-  const Vec t = hn::Mul(x, splat(-1.44269504F));
-#if HWY_TARGET == HWY_AVX3
-  const Vec r{_mm512_reduce_ps(t.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
-  Vec power = madd(madd(0.0780245F, r, splat(0.2260671F)), r, splat(0.6958336F));
-  power = madd(power, r, splat(0.9999252F));
-  power.raw = _mm512_scalef_ps(power.raw, t.raw);
-  return hn::Mul(x, hn::ApproximateReciprocal(hn::Add(power, splat(1))));
-#else
-  const Vec within = clamp(t, splat(-100), splat(100));
-  const Vec biased = hn::Add(within, splat(kMagic + 127));
-  const Vec r = hn::Sub(within, hn::Sub(biased, splat(kMagic + 127)));
-  Vec mantissa = madd(madd(0.0551717F, r, splat(0.2426111F)), r, splat(0.6932610F));
-  mantissa = madd(mantissa, r, splat(0.9999281F));
-  const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, biased)));
-  return hn::Div(x, madd(mantissa, power, splat(1)));
-#endif
-}
-
-// A Scaling, for one vector of columns. Bytes are taken as uint8: int8 has its top bit flipped.
-struct ColumnScaling {
-  Vec scale;
-  Vec offset;
-  hn::Vec<decltype(kLaneBytes)> flip;
-};
-
-template <class Lanes>
-HWY_INLINE ColumnScaling columnsOf(const Scaling& scaling, int64_t first, Lanes lanes) {
-  const auto vectorOf = [&](std::span<const float> all) HWY_ATTR {
-    if (all.size() > 1) return lanes.load(kFloats, all.data() + first);
-    return splat(all.empty() ? 1 : all[0]);
-  };
-  const Vec offset = vectorOf(scaling.offset);
-  return {vectorOf(scaling.scale), scaling.isSigned ? hn::Add(offset, splat(128)) : offset,
-          hn::Set(kLaneBytes, scaling.isSigned ? 0x80 : 0)};
-}
-
-template <class Lanes>
-HWY_INLINE Vec dequantised(const uint8_t* from, const ColumnScaling& by, Lanes lanes) {
-  const Ints q = hn::PromoteTo(kInts, hn::Xor(lanes.load(kLaneBytes, from), by.flip));
-  return hn::Mul(hn::Sub(hn::ConvertTo(kFloats, q), by.offset), by.scale);
-}
-
-// `biased` is kMagic plus a number of steps, and `lowest` is that for the byte 0.
-HWY_INLINE auto saturated(Vec biased, Vec lowest) {
-  const Ints q = hn::Sub(hn::BitCast(kInts, hn::Max(biased, lowest)), hn::BitCast(kInts, lowest));
-#if HWY_TARGET == HWY_AVX3
-  return hn::DemoteTo(kLaneBytes, hn::BitCast(hn::RebindToUnsigned<decltype(kInts)>(), q));
-#else
-  return hn::DemoteTo(kLaneBytes, q);
-#endif
-}
 
 // One vector of columns, whose parameters stay in registers. Several rows hide each other's
 // latency.
@@ -83,14 +26,15 @@ HWY_INLINE void runColumns(const OutputStage& stage, TypedRows from, const Stage
   const ColumnScaling source = columnsOf(stage.source, first, lanes);
   const ColumnScaling added = columnsOf(stage.residual, first, lanes);
   const ColumnScaling result = columnsOf(stage.result, first, lanes);
-  const Vec inverse = hn::Div(splat(1), result.scale);
   const Vec lowest = hn::Sub(splat(kMagic), result.offset);
   const Epilogue e = stage.epilogue;
   const Activation& a = e.activation;
   const bool isClamp = a.isClamp();
   const bool isOpen = a.bounds.isOpen();
   const bool isScaled = e.isScaled();
-  const bool flips = stage.result.isSigned;
+  const auto sourceFlip = flipOf(stage.source);
+  const auto addedFlip = flipOf(stage.residual);
+  const auto flip = flipOf(stage.result);
   const auto step = [&]<size_t kCount>(int64_t row, std::array<Vec, kCount> xs) HWY_ATTR {
     const auto each = [&](const auto& change) HWY_ATTR {
       HWY_UNROLL(8)
@@ -106,7 +50,9 @@ HWY_INLINE void runColumns(const OutputStage& stage, TypedRows from, const Stage
         });
       }
       each([&](Vec& x, int64_t r) HWY_ATTR {
-        x = hn::Add(x, dequantised(at(out.residual, r, uint8_t{}), added, lanes));
+        x = hn::Add(x, dequantised(hn::Xor(lanes.load(kLaneBytes, at(out.residual, r, uint8_t{})),
+                                           addedFlip),
+                                   added));
       });
     };
     if (from.type == kInt32) {
@@ -117,17 +63,17 @@ HWY_INLINE void runColumns(const OutputStage& stage, TypedRows from, const Stage
     } else if (from.type == kFloat32) {
       each([&](Vec& x, int64_t r) HWY_ATTR { x = lanes.load(kFloats, at(from, r, float{})); });
     } else {
-      each([&](Vec& x, int64_t r)
-               HWY_ATTR { x = dequantised(at(from, r, uint8_t{}), source, lanes); });
+      each([&](Vec& x, int64_t r) HWY_ATTR {
+        x = dequantised(hn::Xor(lanes.load(kLaneBytes, at(from, r, uint8_t{})), sourceFlip),
+                        source);
+      });
     }
     if (e.residual == Residual::kBefore) addResidual();
     const auto clamped = [&](Vec x) HWY_ATTR {
       return clamp(x, splat(a.bounds.low), splat(a.bounds.high));
     };
     const auto line = [&](Vec x) HWY_ATTR { return madd(a.alpha, x, splat(a.beta)); };
-    if constexpr (kKind == Kind::kSilu) {
-      each([&](Vec& x, int64_t) HWY_ATTR { x = roughSilu(x); });
-    } else if constexpr (kKind == Kind::kHardSwish) {
+    if constexpr (kKind == Kind::kHardSwish) {
       each([&](Vec& x, int64_t) HWY_ATTR { x = hn::Mul(x, clamped(line(x))); });
     } else if constexpr (kKind == Kind::kLeaky) {
       each([&](Vec& x, int64_t) HWY_ATTR {
@@ -143,24 +89,17 @@ HWY_INLINE void runColumns(const OutputStage& stage, TypedRows from, const Stage
       return each([&](Vec& x, int64_t r)
                       HWY_ATTR { lanes.store(x, kFloats, at(out.to, r, float{})); });
     }
-    if (from.type == kInt32) {
-      each([&](Vec& x, int64_t) HWY_ATTR { x = madd(x, inverse, splat(kMagic)); });
-    } else {  // pixels and dequantised numbers often fall on ties, which the division decides
-      each([&](Vec& x, int64_t) HWY_ATTR { x = hn::Add(hn::Div(x, result.scale), splat(kMagic)); });
-    }
-    if (flips) {
-      return each([&](Vec& x, int64_t r) HWY_ATTR {
-        lanes.store(hn::Xor(saturated(x, lowest), result.flip), kLaneBytes,
-                    at(out.to, r, uint8_t{}));
-      });
-    }
-    each([&](Vec& x, int64_t r)
-             HWY_ATTR { lanes.store(saturated(x, lowest), kLaneBytes, at(out.to, r, uint8_t{})); });
+    // Pixels and dequantised numbers often fall on ties, which only a division decides as ONNX
+    // does.
+    each([&](Vec& x, int64_t r) HWY_ATTR {
+      const auto q = saturated(hn::Add(hn::Div(x, result.scale), splat(kMagic)), lowest);
+      lanes.store(hn::Xor(q, flip), kLaneBytes, at(out.to, r, uint8_t{}));
+    });
   };
-  constexpr int64_t kRows = HWY_REGISTERS >= 32 ? 8 : 4;
+  constexpr int64_t kRows = 4;
   int64_t row = 0;
-  for (; row + kRows <= rows; row += kRows) step(row, std::array<Vec, kRows>());
-  for (; row < rows; ++row) step(row, std::array<Vec, 1>());
+  for (; row + kRows <= rows; row += kRows) step(opaque(row), std::array<Vec, kRows>());
+  for (; row < rows; ++row) step(opaque(row), std::array<Vec, 1>());
 }
 
 template <Kind kKind>
@@ -184,11 +123,6 @@ void runStage(const OutputStage& stage, TypedRows from, const StageOutput& out, 
       return runWith<Kind::kHardSwish>(stage, from, out, rows, first, length);
     case Kind::kLeaky:
       return runWith<Kind::kLeaky>(stage, from, out, rows, first, length);
-    case Kind::kSilu:
-      if (from.type == kInt32 && isByte(out.to.type)) {
-        return runWith<Kind::kSilu>(stage, from, out, rows, first, length);
-      }
-      break;
     default:
       break;
   }
@@ -246,7 +180,9 @@ void requantiseUniform(const OutputStage& stage, std::span<const Tensor> tensors
 void requantise(const OutputStage& stage, TypedRows from, const StageOutput& out, int64_t rows,
                 int64_t first, int64_t length) {
   if (rows == 0 || length == 0) return;
-  GRAFT_SIMD_DISPATCH(runStage)(stage, from, out, rows, first, length);
+  if (!roundSumsQuickly(stage, from, out, rows, first, length)) {
+    GRAFT_SIMD_DISPATCH(runStage)(stage, from, out, rows, first, length);
+  }
   if (stage.table.empty()) return;
   const ByteRows bytes{static_cast<uint8_t*>(out.to.data), out.to.stride};
   lookUp(stage.table, bytes, bytes, rows, length);

@@ -68,6 +68,10 @@ struct StageOutput {
 void requantise(const OutputStage& stage, TypedRows from, const StageOutput& out, int64_t rows,
                 int64_t first, int64_t length);
 
+/// The usual case of that, without the table. Returns false, and does nothing, for any other.
+bool roundSumsQuickly(const OutputStage& stage, TypedRows from, const StageOutput& out,
+                      int64_t rows, int64_t first, int64_t length);
+
 /// The tensors are the output, the input and perhaps a residual. All have the same sizes, and are
 /// dense along the output's innermost axis. Lists go along `axis`; if that is the innermost, the
 /// tensors are matrices.

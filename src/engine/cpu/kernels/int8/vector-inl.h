@@ -70,13 +70,10 @@ template <class Body>
 HWY_INLINE void forBytes(int64_t count, const Body& body) {
   int64_t i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) body(kBytes, i, AllLanes());
-#if HWY_TARGET == HWY_AVX3
-  if (i < count) body(kBytes, i, FirstLanes{static_cast<size_t>(count - i)});
-#else
+  // A wider vector would cross more cache lines, however few of its lanes count.
   const hn::Full128<uint8_t> block;
   for (; i + 16 <= count; i += 16) body(block, i, AllLanes());
   if (i < count) body(block, i, FirstLanes{static_cast<size_t>(count - i)});
-#endif
 }
 
 }  // namespace graft::engine::cpu::HWY_NAMESPACE
