@@ -19,7 +19,7 @@ export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
 .PHONY: build setup configure sanitized demo test test-gpu-builds gpu-test test-aarch64 test-windows
 .PHONY: install archive wheel test-install test-git-install test-onnx-nodes
-.PHONY: test-cuda test-rtx test-zoo bench bench-engine fuzz lint format tables clean
+.PHONY: test-cuda test-rtx test-zoo bench bench-engine bench-int8 fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -43,9 +43,10 @@ demo: build
 	    --dynamic-batch --nms fused --conf 0.5 --names examples/shapes/names.txt
 	$(GRAFT) run out/demo/shapes.onnx examples/shapes/pictures --batch 4 --draw out/demo
 	$(GRAFT) compile out/demo/shapes.onnx -o out/demo/fast.onnx --target cpu
-	$(GRAFT) bench out/demo/shapes.onnx out/demo/fast.onnx --runs 200 --no-profile
-	$(GRAFT) eval out/demo/shapes.onnx out/demo/fast.onnx --data examples/shapes/labels.json \
-	    --report out/demo/accuracy.html
+	$(GRAFT) compile out/demo/shapes.onnx -o out/demo/int8.onnx --target cpu --precision int8 \
+	    --sample examples/shapes/pictures
+	$(GRAFT) eval out/demo/shapes.onnx out/demo/fast.onnx out/demo/int8.onnx \
+	    --data examples/shapes/labels.json --report out/demo/accuracy.html
 
 PREFIX ?= /usr/local
 install: build
@@ -162,7 +163,8 @@ test-aarch64 test-windows: test-%: build .deps/ort-%
 # The compiler's tests again, and well-known networks, with each exported subgraph also handed to TensorRT-RTX.
 test-rtx: build .deps/exporters
 	@$(PROVISION) oracles paddle ort-1.17 tensorrt-rtx
-	GRAFT_RTX=1 HF_HUB_OFFLINE=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m "not gpu_build" tests/compile
+	GRAFT_RTX=1 HF_HUB_OFFLINE=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m "not gpu_build" \
+	    tests/compile tests/precision/test_tensorrt_qdq.py
 	GRAFT_RTX=1 $(PADDLE) -m pytest -q --numprocesses auto tests/paddle -k "tensorrt or target"
 
 # Well-known networks in the CPU engine, and beside their own pre-processing. The trained ones are downloaded from Hugging Face.
@@ -170,15 +172,28 @@ test-zoo: build .deps/exporters
 	@$(PROVISION) oracles
 	HF_HUB_DISABLE_TELEMETRY=1 PYTHONPATH=.deps/exporters $(ORACLES) -m pytest -q --numprocesses auto -m zoo tests/engine tests/load
 
-# The CPU engine beside ONNX Runtime, OpenVINO and Paddle Inference. OpenVINO comes without its telemetry.
-bench-engine: build .deps/exporters
-	@$(PROVISION) oracles paddle
-	test -d .deps/openvino || $(PADDLE) -m pip install --quiet --no-deps --target .deps/openvino openvino==2026.5.1
-	HF_HUB_DISABLE_TELEMETRY=1 PYTHONPATH=.deps/exporters $(ORACLES) benchmarks/export_models.py out/models
-	PYTHONPATH=.deps/openvino $(PADDLE) benchmarks/cpu_engine.py out/models $(BENCH_OPTIONS)
+# OpenVINO and NNCF come without their telemetry.
+.deps/peers:
+	@$(PROVISION) oracles
+	$(WHEELS) --target $@ openvino==2026.5.1 nncf==3.4.0 rapidocr==3.10.0 \
+	    joblib==1.6.0 ninja==1.13.2 pydot==4.0.1 scikit-learn==1.10.0 tabulate==0.10.0 threadpoolctl==3.8.0
+
+EXPORT_MODELS = HF_HUB_DISABLE_TELEMETRY=1 PYTHONPATH=.deps/exporters $(ORACLES) benchmarks/export_models.py out/models
+
+# The CPU engine in int8, beside ONNX Runtime's quantiser and OpenVINO with NNCF. It needs GRAFT_CORPUS.
+bench-int8: build .deps/exporters .deps/peers
+	$(EXPORT_MODELS) ViT-B16-torchscript
+	HF_HUB_DISABLE_TELEMETRY=1 NNCF_CI=1 PYTHONPATH=.deps/peers:.deps/exporters \
+	    $(ORACLES) benchmarks/int8.py out/models $(BENCH_OPTIONS)
+
+# The CPU engine beside ONNX Runtime, OpenVINO and Paddle Inference.
+bench-engine: build .deps/exporters .deps/peers
+	@$(PROVISION) paddle
+	$(EXPORT_MODELS)
+	PYTHONPATH=.deps/peers $(PADDLE) benchmarks/cpu_engine.py out/models $(BENCH_OPTIONS)
 	$(PADDLE) benchmarks/attention_memory.py
 
-bench: bench-engine
+bench: bench-engine bench-int8
 	@$(PROVISION) oracles paddle paddle2onnx
 	test -d .deps/mmdeploy || $(ORACLES) -m pip install --quiet --no-deps --target .deps/mmdeploy mmdeploy==1.3.1
 	$(ORACLES) benchmarks/other_models.py

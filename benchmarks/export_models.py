@@ -1,4 +1,5 @@
-"""Writes the PyTorch models and the corpus models that cpu_engine.py times into a folder."""
+"""Writes the PyTorch models and the corpus models that the benchmarks time into a folder.
+The names that follow the folder, if any, limit the transformers."""
 
 from __future__ import annotations
 
@@ -70,7 +71,8 @@ def main() -> None:
         makers["YuNet"] = lambda: onnx.load(f"{corpus}/heads/yunet_2023mar_640.onnx")
     for name, (network, side) in FROM_BOTH_EXPORTERS.items():
         for exporter in "dynamo", "torchscript":
-            if not (link := folder / f"{name}-{exporter}.onnx").exists():
+            link = folder / f"{name}-{exporter}.onnx"
+            if not link.exists() and link.stem in (sys.argv[2:] or [link.stem]):
                 link.unlink(missing_ok=True)
                 link.symlink_to(zoo.exported(network, exporter, side))
     for name, make in makers.items():

@@ -81,7 +81,6 @@ def by_nncf(case: Case, file: Path) -> None:
     quantised = nncf.quantize(
         model,
         nncf.Dataset(case.calibration),
-        preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(case.calibration),
         model_type=nncf.ModelType.TRANSFORMER if has_attention else None,
         ignored_scope=nncf.IgnoredScope(names=ignored, validate=False),

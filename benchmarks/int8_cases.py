@@ -23,7 +23,7 @@ from harness import GRAFT, ROOT, Array
 CORPUS = Path(os.environ["GRAFT_CORPUS"])
 COCO = CORPUS / "labelled/coco"
 IMAGENET = CORPUS / "labelled/imagenet"
-RAPIDOCR = ROOT / ".deps/rapidocr/rapidocr/models"
+RAPIDOCR = ROOT / ".deps/peers/rapidocr/models"
 
 Outputs = Mapping[str, list[Array]]
 

@@ -63,7 +63,7 @@ graft_room(passes
   SOURCES batch/already_dynamic.cpp batch/analysis.cpp batch/arithmetic_rules.cpp batch/bounds.cpp
           batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/one_image.cpp
           batch/outputs.cpp batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp
-          batch/tracker.cpp discovery/batch_axes.cpp discovery/input_uses.cpp
+          batch/tracker.cpp batch/unloop.cpp discovery/batch_axes.cpp discovery/input_uses.cpp
           discovery/trial_runs.cpp engines.cpp execution.cpp feeds.cpp fold_affine.cpp fold_weights.cpp
           half/apply.cpp half/plan.cpp half/ranges.cpp half/widen.cpp inputs.cpp measure.cpp opset.cpp
           ort_ops/activations.cpp ort_ops/attention.cpp ort_ops/layers.cpp ort_ops/lower.cpp

@@ -10,6 +10,7 @@ add_executable(graft_tests
   detect/names_test.cpp
   docs_test.cpp
   engine/cpu_test.cpp
+  engine/int8_kernels_test.cpp
   engine/kernels_test.cpp
   engine/tensorrt_test.cpp
   engine/wire_test.cpp

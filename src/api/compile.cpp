@@ -15,6 +15,7 @@
 #include "graph/cost.h"
 #include "graph/onnx_file.h"
 #include "image/folders.h"
+#include "passes/batch/unloop.h"
 #include "passes/engines.h"
 #include "passes/feeds.h"
 #include "passes/opset.h"
@@ -327,6 +328,11 @@ class Compilation {
 
   compiler::ValueInfo legalise(const compiler::Trial& usual) {
     if (target_.isCpu()) {
+      if (auto flat = passes::withScalesPerImage(loaded_.model, loaded_.declaredInputs(),
+                                                 loaded_.session)) {
+        loaded_.model = *std::move(flat);
+        loaded_.changed();
+      }
       if (passes::lowerToQdq(loaded_.model)) loaded_.changed();
       compiler::ValueInfo info(loaded_.model, example(usual));
       if (!compiler::computeOnlyPooledTokens(loaded_.model, info)) return info;

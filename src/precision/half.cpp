@@ -43,9 +43,11 @@ class HalfGuard {
  private:
   // ORT rounds in fewer places than a GPU does. That errs less as a rule, but not always.
   verify::Verdict measure(const HalfPlan& plan) {
+    if (guard_.accuracy() != nullptr) {  // the last that holds is reported
+      const verify::Verdict real = guard_.measure(written(plan), Guard::Way::kAsWritten);
+      return real.mismatch ? real : guard_.measure(rounded(plan, ends_));
+    }
     verify::Verdict result = guard_.measure(rounded(plan, ends_));
-    if (guard_.accuracy() != nullptr)
-      return result.mismatch ? result : guard_.measure(written(plan), Guard::Way::kAsWritten);
     if (result.mismatch || result.error <= guard_.tolerance() / 4) return result;
     const verify::Verdict real = guard_.measure(written(plan), Guard::Way::kAsWritten);
     return real.mismatch ? real : result;
@@ -144,6 +146,14 @@ void allowHalfScales(load::LoadedModel& loaded) {
     return node.is("DequantizeLinear") || (node.is("QuantizeLinear") && input > 0);
   };
   passes::foldInputs(loaded.model, isQdq, loaded.inputs(), loaded.session);
+  // QuantizeLinear stays in float32, and TensorRT needs each scale as a constant.
+  graph::Rewriter rewriter(loaded.model, "graft/fp16/");
+  for (graph::Node* node : loaded.model.graph().nodes()) {
+    const std::optional<Tensor> scale =
+        node->is("QuantizeLinear") ? node->input(1).constant() : std::nullopt;
+    if (scale) rewriter.setInput(*node, 1, &rewriter.addConstant(*scale));
+  }
+  rewriter.finish();
   loaded.changed();
 }
 

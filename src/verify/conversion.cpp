@@ -152,6 +152,7 @@ Verification checkCompiled(const Original& original, const graph::Model& compile
       plan.runs.push_back(wholeRun("at " + trial.name, batchOf(inputs, trial), trial.feeds));
     }
   }
+  if (original.head) plan = bySamples(std::move(plan), inputs);  // detections go by image
   Side reference = originalSide(original);
   Side candidate{"the compiled model", compiled, inputs, original.head, original.nms};
   Verification report =

@@ -4,6 +4,7 @@
 
 #include "graph/builder.h"
 #include "graph/dataflow.h"
+#include "passes/batch/unloop.h"
 #include "passes/engines.h"
 
 namespace graft::verify {
@@ -186,17 +187,41 @@ std::optional<std::string> faultOf(const Cut& cut, const runtime::Results& resul
                      largest == 1 ? "" : "s");
 }
 
+bool renamesInputs(const Side& side) {
+  return std::ranges::any_of(side.sources,
+                             [](const auto& pair) { return pair.first != pair.second; });
+}
+
+// The layers of one model lie in a Loop over the images. Its body stands in for it, once they have
+// shown the same results.
+std::optional<Verdict> compareWithoutLoop(const Side& plain, Side& compiled, bool isCandidate,
+                                          const RunPlan& plan, Policy policy) {
+  const std::optional<graph::Model> body = passes::withoutImageLoop(plain.model, plain.inputs);
+  if (!body || passes::withoutImageLoop(compiled.model, compiled.inputs)) return std::nullopt;
+  const RunPlan samples = bySamples(plan, plain.inputs);
+  Side looped{plain.title, plain.model, plain.inputs, plain.head, plain.nms, {}, false};
+  Side single{plain.title, *body, plain.inputs.after(*body), plain.head, plain.nms, {}, false};
+  if (compare(single, looped, samples, {.ort = policy.ort}).mismatch) return std::nullopt;
+  policy.grouping = Grouping::kTogether;
+  policy.axes.clear();
+  Verdict verdict = compare(single, compiled, samples, policy);
+  if (verdict.mismatch && !isCandidate)
+    std::swap(verdict.mismatch->found, verdict.mismatch->expected);
+  return verdict;
+}
+
 }  // namespace
 
 std::optional<Verdict> compareByLayers(Side& reference, Side& candidate, const RunPlan& plan,
                                        const Policy& policy) {
   const bool inCandidate = passes::hasQuantisedEngine(candidate.model);
   const Side& plain = inCandidate ? reference : candidate;
-  const Side& compiled = inCandidate ? candidate : reference;
+  Side& compiled = inCandidate ? candidate : reference;
   if (!passes::hasQuantisedEngine(compiled.model) || !passes::findEngines(plain.model).empty() ||
-      !plain.sources.empty() || !compiled.sources.empty()) {
+      renamesInputs(plain) || renamesInputs(compiled)) {
     return std::nullopt;
   }
+  if (auto verdict = compareWithoutLoop(plain, compiled, inCandidate, plan, policy)) return verdict;
   Anchoring anchoring(plain.model, compiled.model);
   if (anchoring.cuts.empty()) return std::nullopt;
 

@@ -117,4 +117,17 @@ Run wholeRun(std::string name, int64_t batch, std::function<runtime::Tensors()> 
   return {std::move(name), batch, [feeds = std::move(feeds)] { return std::vector{feeds()}; }};
 }
 
+RunPlan bySamples(RunPlan plan, const passes::Inputs& inputs) {
+  for (Run& run : plan.runs) {
+    run.make = [make = run.make, inputs, batch = run.batch] {
+      std::vector<runtime::Tensors> samples = make();
+      if (std::ssize(samples) == batch) return samples;
+      passes::SampleFile file;
+      for (const auto& [name, tensor] : samples[0]) file.arrays.push_back({name, tensor});
+      return passes::splitFeeds(file, inputs);
+    };
+  }
+  return plan;
+}
+
 }  // namespace graft::verify

@@ -58,4 +58,7 @@ void goBeyond(RunPlan& plan, const passes::Samples& samples,
 /// Inputs that are fed as they are.
 Run wholeRun(std::string name, int64_t batch, std::function<runtime::Tensors()> feeds);
 
+/// The same runs, with each batch that comes as one piece cut into its samples.
+RunPlan bySamples(RunPlan plan, const passes::Inputs& inputs);
+
 }  // namespace graft::verify

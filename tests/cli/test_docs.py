@@ -11,7 +11,7 @@ from helpers.product import GRAFT, ROOT, SHAPES, convert, graft, save
 
 @pytest.mark.parametrize(
     "page",
-    "accuracy batch compiler cpu-engine doctor fp16 inspect lower-and-fuse mmdeploy paddle plugins serving "
+    "accuracy batch compiler cpu-engine doctor fp16 inspect int8 lower-and-fuse mmdeploy paddle plugins serving "
     "verification yolo".split(),
 )
 def test_the_commands_of_each_task(tmp_path, page):

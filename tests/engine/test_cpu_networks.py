@@ -130,10 +130,8 @@ def test_trained_models_on_photos(corpus, tmp_path, name):
         assert_within_range(run(feeds), original(feeds))
 
 
-@pytest.mark.parametrize(
-    "name", ["picodet_xs_nms", "yolo26n_int8", "yolov5n_fp16", "yolov8n_seg_int8"]
-)
+@pytest.mark.parametrize("name", ["picodet_xs_nms", "yolov5n_fp16"])
 def test_other_kinds_of_model_are_verified(corpus, tmp_path, name):
     report = compile_model(corpus / f"onnx/{name}.onnx", tmp_path, "cpu")[1]
     assert report["verification"]["done"]
-    assert len(report["engines"]) == ("int8" not in name)
+    assert len(report["engines"]) == 1

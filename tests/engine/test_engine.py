@@ -86,7 +86,7 @@ def with_external_weight(subgraph):
 @pytest.mark.parametrize(
     ("key", "change", "in_ort", "in_graft"),
     [
-        ("version", lambda _: 2, "format version 2", "use a newer Graft"),
+        ("version", lambda _: 3, "format version 3", "use a newer Graft"),
         ("target", lambda _: "abacus", "'abacus' is unknown", None),
         ("min_shapes", lambda _: [9, 1], "'min_shapes' is damaged", None),
         ("input_names", lambda _: "a,b", "1 inputs, and names 2", None),

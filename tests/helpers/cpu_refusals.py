@@ -147,12 +147,5 @@ REFUSED = {
             17,
             WEIGHTS,
         ),
-        "quantised": (
-            "results are quantised",
-            MAP,
-            LAYER + "y, p, q = DynamicQuantizeLinear(c)",
-            17,
-            WEIGHTS,
-        ),
-    }.items()
+        }.items()
 }

@@ -75,6 +75,11 @@ def steps_of(file, feeds, folder, **entries):
     return [line.split("\t")[1] for line in profile.read_text().splitlines()]
 
 
+def int8_steps(file, feeds, folder):
+    """The number of layers that multiply in 8 bits."""
+    return sum(x.startswith(("int8 GEMM", "int8 depthwise")) for x in steps_of(file, feeds, folder))
+
+
 def assert_within_range(actual, expected, share=1e-4):
     """For the CPU engine: each output is within a share of its largest value."""
     for got, wanted in zip(actual, expected, strict=True):

@@ -124,6 +124,10 @@ ValueSet packedWeights(const ValueInfo& info) {
 bool gainsFromBf16(const graph::Node& node, const ValueInfo& info) {
   if (node.isAnyOf({"Attention", "GRU", "LSTM"})) return true;
   if (!node.isAnyOf({"Conv", "Gemm", "MatMul"}) || node.intAttribute("group", 1) != 1) return false;
+  const auto isDequantised = [](const graph::Value* operand) {
+    return operand->producer() != nullptr && operand->producer()->is("DequantizeLinear");
+  };
+  if (isDequantised(&node.input(0)) && isDequantised(&node.input(1))) return false;  // it is int8
   const Shape* weights = info.example().find(node.input(1));
   if (weights == nullptr || weights->size() < 2) return false;
   if (node.is("MatMul")) return weights->end()[-2] >= 16 && weights->back() >= 24;

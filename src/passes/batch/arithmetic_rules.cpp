@@ -11,7 +11,18 @@ using graph::Node;
 using graph::Trait;
 using graph::Value;
 
+// A quantiser with a scale and a zero point for each image.
+bool hasScalePerImage(const Node& node, const Tracker& tracker) {
+  const auto isByImage = [&](const Value* input) {
+    return input != nullptr && tracker.find(input) == BatchAxis{} &&
+           !tracker.shape(*input).empty() && tracker.isPlain(*input, {});
+  };
+  return node.has(Trait::kQdq) && node.intAttribute("axis", 1) == 0 &&
+         std::ranges::all_of(node.inputs(), isByImage);
+}
+
 void followUnary(Node& node, Tracker& tracker) {
+  if (hasScalePerImage(node, tracker)) return tracker.mark(node, {});
   const BatchAxis at = tracker.only(node);
   if (hasScalePerAxis(node, tracker) &&
       (node.intAttribute("block_size", 0) != 0 ||

@@ -15,8 +15,6 @@ namespace {
 using graph::Node;
 using graph::Value;
 
-constexpr const char* kPrefix = "graft/batch/";
-
 // Nothing if the output is no list of rows, or has its counts.
 std::optional<BatchAxis> uncountedList(batch::Tracker& tracker, const Value& output) {
   const auto at = tracker.find(&output);
@@ -76,7 +74,7 @@ void requireOneReading(graph::Model& model, const MeasuredShapes& measurement) {
   try {
     const Inputs other(model, {.batchAxes = {{data.name, 1}}});
     const MeasuredShapes otherMeasurement = passes::measurement(model, other, measurement.options);
-    graph::Rewriter rewriter(model, kPrefix);
+    graph::Rewriter rewriter(model, kBatchPrefix);
     batch::Tracker tracker(rewriter, otherMeasurement);
     const batch::Analysis analysis = batch::analyse(tracker);
     tracker.sweep();
@@ -106,7 +104,7 @@ std::optional<BatchResult> attempt(graph::Model& model, const MeasuredShapes& me
   const Inputs& inputs = measurement.inputs;
   const BatchDiagnosis asItIs = inputs.hasOpenBatch() ? batch::tryAnotherSize(model, measurement)
                                                       : BatchDiagnosis{.fault = ""};
-  graph::Rewriter rewriter(model, kPrefix);
+  graph::Rewriter rewriter(model, kBatchPrefix);
   batch::Tracker tracker(rewriter, measurement);
   const batch::Analysis analysis = batch::analyse(tracker);
   if (takesAnyBatch(model, inputs, asItIs) && !analysis.mixing &&
@@ -167,7 +165,7 @@ BatchResult makeBatchDynamic(graph::Model& model, const MeasuredShapes& measurem
     for (const Input& input : inputs.all()) {
       if (input.batchAxis) axes[input.name] = {*input.batchAxis};
     }
-    graph::Rewriter rewriter(model, kPrefix);
+    graph::Rewriter rewriter(model, kBatchPrefix);
     batch::declareBatch(rewriter, measurement, axes, kDynamic, /*sizesAreFixed=*/false);
     rewriter.clearValueInfo();
     return again();
@@ -182,7 +180,7 @@ BatchResult makeBatchDynamic(graph::Model& model, const MeasuredShapes& measurem
 }
 
 bool wasFreed(const graph::Model& model) {
-  const auto isOurs = [](const auto* named) { return named->name().starts_with(kPrefix); };
+  const auto isOurs = [](const auto* named) { return named->name().starts_with(kBatchPrefix); };
   return std::ranges::any_of(model.graph().nodes(), isOurs) ||
          std::ranges::any_of(model.graph().initializers(), isOurs);
 }
@@ -191,7 +189,7 @@ BatchDiagnosis diagnoseBatch(graph::Model& model, const MeasuredShapes& measurem
   BatchDiagnosis diagnosis;
   if (std::ranges::none_of(measurement.inputs.all(), &Input::batched)) return diagnosis;
   if (measurement.inputs.hasOpenBatch()) diagnosis = batch::tryAnotherSize(model, measurement);
-  graph::Rewriter rewriter(model, kPrefix);
+  graph::Rewriter rewriter(model, kBatchPrefix);
   batch::Tracker tracker(rewriter, measurement);
   const batch::Analysis analysis = batch::analyse(tracker);
   diagnosis.suspect = analysis.mixing;

@@ -23,6 +23,9 @@ struct BatchAxis {
   bool operator==(const BatchAxis&) const = default;
 };
 
+/// The names of the nodes and values that the pass adds start with this.
+inline constexpr const char* kBatchPrefix = "graft/batch/";
+
 /// An output that is a list declares its own name and this as the size of that axis.
 inline constexpr const char* kRowsSuffix = "_rows";
 

@@ -38,6 +38,20 @@ void addWhatCannotCross(Region& region, const Analysis& analysis, const Tracker&
   }
 }
 
+// An integer layer ends where its sums are scaled, so it stays whole.
+void addScaling(Region& region, const Analysis& analysis) {
+  for (const Node* node : analysis.stuck) {
+    if (!node->is("DynamicQuantizeLinear") || node->outputs()[1] == nullptr) continue;
+    for (const Use scales : node->output(1).uses()) {
+      if (!scales.node->is("Mul") || &scales.node->graph() != &node->graph()) continue;
+      region.insert(scales.node);
+      for (const Use sums : scales.node->output().uses()) {
+        if (sums.node->is("Mul")) region.insert(&sums.node->outermost());
+      }
+    }
+  }
+}
+
 // Returns whether the region grew.
 bool addWhatLiesBetween(Region& region, const Analysis& analysis) {
   Region after = region;
@@ -251,6 +265,7 @@ class LoopBuilder {
 Region regionOf(const Analysis& analysis, const Tracker& tracker) {
   Region region(analysis.stuck.begin(), analysis.stuck.end());
   if (region.empty()) return region;
+  addScaling(region, analysis);
   do {
     addWhatCannotCross(region, analysis, tracker);
   } while (addWhatLiesBetween(region, analysis));

@@ -48,11 +48,12 @@ bool makesIndexAFloat(const Node& node, const graph::ShapeTable& types) {
   return from == ElementType::kInt64 || from == ElementType::kInt32;
 }
 
-// Their schemas allow float16, but ORT fails on it or updates an input in place.
+// Their schemas allow float16, but ORT fails on it or updates an input in place. In 1.24 and
+// before, QuantizeLinear cuts a float16's fraction off, where it should round.
 bool failsInHalf(const Node& node) {
   const auto* reduction = node.has(Trait::kScatters) ? node.attribute("reduction") : nullptr;
   return (reduction != nullptr && reduction->s() != "none") ||
-         node.is("MeanVarianceNormalization") ||
+         node.isAnyOf({"MeanVarianceNormalization", "QuantizeLinear"}) ||
          (node.is("BatchNormalization") && node.outputs().size() > 1);
 }
 

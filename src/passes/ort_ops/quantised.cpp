@@ -54,17 +54,30 @@ Values scaledProduct(Builder& build, const NodeContext& context) {
   return {plusInput(build, y, context, 6)};
 }
 
+// Weights stay constants, which is what an int8 layer needs.
+Value* transposedBytes(Builder& build, Value* matrix) {
+  const std::optional<Tensor> stored = matrix->view();
+  if (!stored || stored->shape().size() != 2) return build.transpose(matrix, {1, 0});
+  const auto [rows, columns] = std::pair(stored->shape()[0], stored->shape()[1]);
+  const Tensor result(stored->type(), {columns, rows});
+  for (int64_t i = 0; i < result.size(); ++i) {
+    result.bytes()[i] = stored->bytes()[i % rows * columns + i / rows];
+  }
+  return build.constant(result);
+}
+
 // The bias is int32, in units of the product. Without a scale of its own, the result is float32.
 Values quantisedGemm(Builder& build, const NodeContext& context) {
   const auto operand = [&](size_t input, const char* transposed) {
-    return context.integer(transposed, 0) != 0 ? build.transpose(context.input(input), {1, 0})
+    return context.integer(transposed, 0) != 0 ? transposedBytes(build, context.input(input))
                                                : context.input(input);
   };
   Value* sums =
       integerProduct(build, {operand(0, "transA"), operand(3, "transB"),
                              context.node.optionalInput(2), context.node.optionalInput(5)});
-  Value* scale =
-      build.mul(build.times(context.input(1), context.real("alpha", 1)), context.input(4));
+  const float alpha = context.real("alpha", 1);
+  Value* scale = build.mul(alpha == 1 ? context.input(1) : build.times(context.input(1), alpha),
+                           context.input(4));
   Value* y = build.mul(build.cast(plusInput(build, sums, context, 6), kFloat), scale);
   if (context.node.optionalInput(7) == nullptr) return {y};
   return {build.op("QuantizeLinear", {y, context.input(7), context.input(8)})};

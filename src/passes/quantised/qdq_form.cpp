@@ -42,31 +42,49 @@ Node* soleUser(const Value& value, std::string_view op) {
   return user != nullptr && user->is(op) && &user->graph() == &value.graph() ? user : nullptr;
 }
 
-// The sums are cast, and multiplied by the product of two scales.
-std::optional<IntegerLayer> readDynamic(Node& node) {
-  const Node* range = node.input(0).producer();
-  const Node* cast = soleUser(node.output(), "Cast");
+// The scale that goes with an integer layer's input, of the two that `scales` multiplies. A stored
+// one comes first.
+Value* scaleOfInput(const Node& layer, const Node& scales) {
+  const Node* range = layer.input(0).producer();
+  Value* zero = layer.optionalInput(2);
+  if (range != nullptr && range->is("DynamicQuantizeLinear")) {
+    Value* own = &range->output(1);
+    return zero == &range->output(2) && std::ranges::count(scales.inputs(), own) == 1 ? own
+                                                                                      : nullptr;
+  }
+  Value* first = &scales.input(0);
+  const bool fits = isKnown(first) && isKnown(zero) && countOf(first) == 1 && countOf(zero) == 1 &&
+                    first->view()->shape().size() <= 1;
+  return fits ? first : nullptr;
+}
+
+// The sums may get a bias. They are then cast, and multiplied by the product of two scales.
+std::optional<IntegerLayer> readScaled(Node& node) {
+  const Node* biased = node.is("MatMulInteger") ? soleUser(node.output(), "Add") : nullptr;
+  const Node* cast = soleUser((biased != nullptr ? *biased : node).output(), "Cast");
   const Node* product = cast == nullptr ? nullptr : soleUser(cast->output(), "Mul");
-  if (range == nullptr || !range->is("DynamicQuantizeLinear") || product == nullptr ||
-      cast->intAttribute("to", 0) != onnx::TensorProto::FLOAT ||
-      node.optionalInput(2) != &range->output(2)) {
+  if (product == nullptr || cast->intAttribute("to", 0) != onnx::TensorProto::FLOAT) {
     return std::nullopt;
   }
   const Node* scales = product->input(&product->input(0) == &cast->output() ? 1 : 0).producer();
-  Value* own = &range->output(1);
-  if (scales == nullptr || !scales->is("Mul") || std::ranges::count(scales->inputs(), own) != 1) {
+  Value* own = scales != nullptr && scales->is("Mul") ? scaleOfInput(node, *scales) : nullptr;
+  if (own == nullptr) return std::nullopt;
+  Value* steps = &scales->input(&scales->input(0) == own ? 1 : 0);
+  Value* bias = biased != nullptr ? &biased->input(1) : nullptr;
+  if (bias != nullptr && !(isKnown(bias) && isKnown(own) && isKnown(steps) &&
+                           bias->view()->shape().size() == 1 && countOf(bias) >= countOf(steps))) {
     return std::nullopt;
   }
-  Value* steps = &scales->input(&scales->input(0) == own ? 1 : 0);
   // A list would broadcast along a convolution's width, not its channels.
   if (!isKnown(steps) || steps->view()->shape().size() > 1 ||
       (node.is("ConvInteger") && countOf(steps) != 1)) {
     return std::nullopt;
   }
   return IntegerLayer{&node,
-                      {&node.input(0), own, &range->output(2)},
+                      {&node.input(0), own, node.optionalInput(2)},
                       {&node.input(1), steps, node.optionalInput(3)},
-                      {&product->output()}};
+                      {&product->output()},
+                      bias};
 }
 
 std::optional<IntegerLayer> readStatic(Node& node) {
@@ -87,7 +105,7 @@ std::vector<IntegerLayer> findLayers(const graph::Model& model) {
   for (Node* node : model.graph().nodes()) {
     std::optional<IntegerLayer> layer;
     if (node->isAnyOf({"QLinearConv", "QLinearMatMul"})) layer = readStatic(*node);
-    if (node->isAnyOf({"ConvInteger", "MatMulInteger"})) layer = readDynamic(*node);
+    if (node->isAnyOf({"ConvInteger", "MatMulInteger"})) layer = readScaled(*node);
     if (!layer) continue;
     const auto [weights, scale, zero] = layer->weights;
     if (!isKnown(scale) || !isKnown(zero) || scale->view()->type() != ElementType::kFloat ||
@@ -110,10 +128,11 @@ class Lowering {
 
   void lower(const IntegerLayer& layer) {
     std::vector<Value*> inputs = {inputOf(layer), weightsOf(layer)};
-    if (layer.bias != nullptr) inputs.push_back(biasOf(layer));
+    if (layer.bias != nullptr && layer.isConvolution()) inputs.push_back(biasOf(layer));
     Value* result =
         build_.op(layer.isConvolution() ? "Conv" : "MatMul", inputs, layer.node->attributes());
     graph::Rewriter::takeName(*result->producer(), *layer.node);
+    if (layer.bias != nullptr && !layer.isConvolution()) result = build_.add(result, biasOf(layer));
     if (layer.result.scale != nullptr) {
       result = build_.op("QuantizeLinear", {result, layer.result.scale, layer.result.zero});
     }
@@ -129,7 +148,10 @@ class Lowering {
   Value* inputOf(const IntegerLayer& layer) {
     const auto [value, scale, zero] = layer.input;
     Value*& real = inputs_[{value, scale, zero}];
-    if (real == nullptr) real = build_.op("DequantizeLinear", {value, scale, zero});
+    if (real == nullptr) {
+      real = zero == nullptr ? build_.op("DequantizeLinear", {value, scale})
+                             : build_.op("DequantizeLinear", {value, scale, zero});
+    }
     return real;
   }
 

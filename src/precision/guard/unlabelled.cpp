@@ -50,8 +50,10 @@ class DetectorAgreement final : public SampleMetric {
     detect(loaded.model, [&](size_t, eval::Objects objects) {
       std::erase_if(objects,
                     [](const eval::Object& one) { return one.score < eval::kVisibleScore; });
+      for (const eval::Object& one : objects) ownError_ += 1 - one.score;
       count += labels_.emplace_back(std::move(objects)).size();
     });
+    ownError_ /= static_cast<double>(std::max<size_t>(count, 1));
     if (count >= kMinObjects) return;
     throw tooFewToTell(
         fmt::format("{} objects that score above {} in the {} samples that are held out", count,
@@ -77,7 +79,9 @@ class DetectorAgreement final : public SampleMetric {
     for (eval::Tally& tally : tallies) {
       tally.sort();
       const double disagreement = 1 - tally.headline()[0];
-      const double drop = disagreement * std::max(kLossPerDisagreement, disagreement);
+      // Errors that are independent add as squares, so a model that errs much itself loses little.
+      const double drop = std::max(kMinLossPerDisagreement * disagreement,
+                                   std::hypot(ownError_, disagreement) - ownError_);
       if (!worst || drop > worst->drop) worst = reportOf(tally.headlineNames()[0], drop);
     }
     return worst.value();
@@ -86,9 +90,8 @@ class DetectorAgreement final : public SampleMetric {
  private:
   static constexpr float kLowestScore = 0.05F;
   static constexpr size_t kMinObjects = 16;
-  // Small changes make a box worse about as often as better, so a labelled score falls far less.
-  // docs/benchmarks.md has the measurements.
-  static constexpr double kLossPerDisagreement = 0.1;
+  // docs/benchmarks.md compares the estimate with measured losses.
+  static constexpr double kMinLossPerDisagreement = 0.1;
 
   template <class Take>
   void detect(const graph::Model& model, const Take& take) {
@@ -113,6 +116,8 @@ class DetectorAgreement final : public SampleMetric {
   Versions versions_;
   std::vector<eval::Measure> measures_;
   std::vector<eval::Objects> labels_;
+  // What the original's scores lack of certainty, on average.
+  double ownError_ = 0;
 };
 
 // The model's probabilities say how likely each class is to be right. Few samples have few changed

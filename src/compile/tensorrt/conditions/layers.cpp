@@ -10,16 +10,17 @@ bool hasAttentionExtras(const Node& node, const ValueInfo& info) {
 }
 
 void addQuantisation(Table& table) {
-  table.push_back(
-      {"zero-point",
-       {"DequantizeLinear", "QuantizeLinear"},
-       {},
-       {"TensorRT quantises to int8, with a zero point of 0", "quantise symmetrically, to int8"},
-       [](const Node& node, const ValueInfo& info) {
-         const Value& integers = node.is("QuantizeLinear") ? node.output() : node.input(0);
-         return isNonZero(node.optionalInput(2)) || info.type(integers) == kUint8 ||
-                (node.is("QuantizeLinear") && info.type(integers) != kInt8);
-       }});
+  table.push_back({"zero-point",
+                   {"DequantizeLinear", "QuantizeLinear"},
+                   {},
+                   {"TensorRT quantises to int8, with a zero point of 0",
+                    "quantise it anew with graft convert --int8"},
+                   [](const Node& node, const ValueInfo& info) {
+                     const Value& integers =
+                         node.is("QuantizeLinear") ? node.output() : node.input(0);
+                     return isNonZero(node.optionalInput(2)) || info.type(integers) == kUint8 ||
+                            (node.is("QuantizeLinear") && info.type(integers) != kInt8);
+                   }});
   table.push_back({"scale-sign",
                    {"DequantizeLinear", "QuantizeLinear"},
                    {},
