@@ -2,12 +2,13 @@
 #include <random>
 
 #include "engine/cpu/kernels/int8/convolution.h"
+#include "engine/cpu/ops/shared.h"
 #include "helpers/properties.h"
 
 namespace graft::engine::cpu {
 namespace {
 
-using test::pick;
+int64_t pick(int64_t low, int64_t high) { return test::pick(low, high); }
 
 class Int8Case {
  public:

@@ -11,6 +11,7 @@ from paddle import nn
 from paddle.nn.quant.format import LinearDequanter, LinearQuanter
 
 from harness import B, Built, H, W, assert_agree, f32, i32, weight
+from helpers.engines import compile_model, engine_session, int8_steps
 from helpers.product import convert, refusal, session
 
 
@@ -90,6 +91,29 @@ def test_quantised_layers_become_a_pair_of_standard_ops(eager, tmp_path):
     layer = nn.Sequential(LinearQuanter([2.0], [0.0]), LinearDequanter([2.0], [0.0]))
     model = check(layer, tmp_path, [3, 9], (3, 9))
     assert counts(model) == {"QuantizeLinear": 1, "DequantizeLinear": 1}
+
+
+def test_a_quantised_network_runs_in_int8_in_the_engine(eager, tmp_path):
+    class Quantised(nn.Layer):
+        def __init__(self, inputs, outputs):
+            super().__init__()
+            self.layer = nn.Conv2D(inputs, outputs, 3, bias_attr=nn.initializer.Uniform())
+            tops = self.layer.weight.abs().max([1, 2, 3]).tolist()
+            self.layer.weight.set_value(LinearQuanter(tops, [0.0] * outputs, 0)(self.layer.weight))
+            self.weights = LinearDequanter(tops, [0.0] * outputs, 0)
+            self.inputs = nn.Sequential(LinearQuanter([4.0], [0.0]), LinearDequanter([4.0], [0.0]))
+
+        def forward(self, x):
+            return F.conv2d(self.inputs(x), self.weights(self.layer.weight), self.layer.bias)
+
+    network = nn.Sequential(Quantised(3, 20), nn.ReLU(), Quantised(20, 8))
+    x = np.random.default_rng(0).standard_normal((1, 3, 12, 12), "float32")
+    expected = network(paddle.to_tensor(x)).numpy()
+    network.eval()
+    file, report = compile_model(exported(network, tmp_path, x.shape), tmp_path, "cpu")
+    feeds = {report["engines"][0]["inputs"][0]["name"]: x}
+    assert int8_steps(file, feeds, tmp_path) == 2
+    assert np.isclose(engine_session(file)(feeds)[0], expected, atol=1e-4).mean() > 0.9
 
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3_small", "squeezenet1_1"])
