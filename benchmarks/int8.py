@@ -11,6 +11,7 @@ import os
 import subprocess
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -72,10 +73,11 @@ def by_ort(case: Case, file: Path) -> None:
     )
 
 
-def by_nncf(case: Case, file: Path) -> None:
-    model = openvino.Core().read_model(case.model)
-    model.reshape(case.tests[0].shape)
-    names = set(decoding_of(onnx.load(case.model)))
+def by_nncf(case: Case, file: Path, batch: int) -> None:
+    source = batched(case.model, file.parent, batch)
+    model = openvino.Core().read_model(source)
+    model.reshape([1 if batch == 1 else -1, *case.tests[0].shape[1:]])
+    names = set(decoding_of(onnx.load(source)))
     ignored = [x.friendly_name for x in model.get_ops() if x.friendly_name in names]
     has_attention = "ViT" in case.model.name
     quantised = nncf.quantize(
@@ -118,32 +120,36 @@ def in_float(case: Case, file: Path) -> None:
     graft("compile", file, "-o", file, "--no-verify")
 
 
-def batched(file: Path, batch: int) -> Path:
+def batched(file: Path, work: Path, batch: int) -> Path:
     if batch == 1:
         return file
-    copy = file.with_name(f"{file.stem}-batched.onnx")
+    copy = work / f"{file.stem}-batched.onnx"
     if not copy.exists():
-        graft("convert", file, "-o", copy, "--lower", "--dynamic-batch", "--no-verify")
-        if "graft" in file.name:
+        lower = ["--lower"] if "graft" in file.name else []
+        graft("convert", file, "-o", copy, *lower, "--dynamic-batch", "--no-verify")
+        if lower:
             graft("compile", copy, "-o", copy, "--no-verify")
     return copy
 
 
 def contenders(case: Case, work: Path, batch: int, threads: int, isa: str) -> dict[str, Runner]:
-    files = {"graft.onnx": by_graft, "graft-float.onnx": in_float}
+    files: dict[str, Callable[[Case, Path], None]] = {"graft.onnx": by_graft, "graft-float.onnx": in_float}
     if not case.is_quantised:
-        files |= {"ort.onnx": by_ort, "nncf.xml": by_nncf}
+        files |= {"ort.onnx": by_ort, f"nncf{batch}.xml": lambda *pair: by_nncf(*pair, batch)}
     for name, make in files.items():
         if not (work / name).exists():
             make(case, work / name)
     shape = batch, *case.tests[0].shape[1:]
-    peer = case.model if case.is_quantised else work / "nncf.xml"
-    runners = {"Graft float32": in_ort(batched(work / "graft-float.onnx", batch), threads)}
-    if isa not in LIMITS and not (case.is_quantised and batch > 1):
-        file = case.model if case.is_quantised else batched(work / "ort.onnx", batch)
-        runners["ORT int8"] = in_ort(file, threads, batch)
+    given = batched(case.model if case.is_quantised else work / "ort.onnx", work, batch)
+    runners = {"Graft float32": in_ort(batched(work / "graft-float.onnx", work, batch), threads)}
+    if isa not in LIMITS:
+        runners["ORT int8"] = in_ort(given, threads, batch)
+    peer = given if case.is_quantised else work / f"nncf{batch}.xml"
+    if case.is_quantised and any(x.domain for x in onnx.load(given).graph.node):
+        peer = work / f"standard{batch}.onnx"  # OpenVINO lacks ONNX Runtime's own ops
+        graft("convert", given, "-o", peer, "--lower", "--no-verify")
     runners["OpenVINO int8"] = in_openvino(peer, threads, shape)
-    runners["Graft int8"] = in_ort(batched(work / "graft.onnx", batch), threads)
+    runners["Graft int8"] = in_ort(batched(work / "graft.onnx", work, batch), threads)
     return runners
 
 

@@ -20,6 +20,8 @@ dependencies:
   - simdjson=4.6.11
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
+  - libtiff=4.7.2
+  - libwebp-base=1.6.0
   - zlib=1.3.2
   - miniz=3.1.1
   - utfcpp=4.09

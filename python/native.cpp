@@ -56,6 +56,8 @@ AccuracyOptions accuracyOptions(const Keywords& given) {
   AccuracyOptions options;
   given.take("data", options.data);
   given.take("max_drop", options.maxDrop);
+  given.take("det", options.textDetector);
+  given.take("dict", options.dictionary);
   options.progress = [bar = std::make_shared<ProgressBar>()](size_t done, size_t total) {
     const nb::gil_scoped_acquire acquire;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -149,6 +151,15 @@ EvalOptions evalOptions(const Keywords& given) {
   return options;
 }
 
+OcrModels ocrModels(const Keywords& given) {
+  OcrModels models;
+  given.take("det", models.detector);
+  given.take("rec", models.recogniser);
+  given.take("cls", models.classifier);
+  given.take("dict", models.dictionary);
+  return models;
+}
+
 // Without `progress` there is a bar, on a terminal. Either way Ctrl-C stops it at the next step.
 std::string evaluateModels(const std::vector<Path>& models, const Path& data, const nb::dict& given,
                            const std::optional<nb::callable>& progress) {
@@ -163,8 +174,12 @@ std::string evaluateModels(const std::vector<Path>& models, const Path& data, co
       bar.show(done, total);
     }
   };
-  return withoutGil(
-      [&] { return report::toLine(report::toJson(evaluate(models, data, options))); });
+  const OcrModels text = ocrModels(Keywords(given));
+  const bool ofText = !text.detector.empty() || !text.recogniser.empty();
+  return withoutGil([&] {
+    return report::toLine(report::toJson(ofText ? evaluateOcr(text, data, options)
+                                                : evaluate(models, data, options)));
+  });
 }
 
 void addCommands(nb::module_& module) {
@@ -237,7 +252,7 @@ void openDetector(Detector* self, const Path& model, const nb::dict& values) {
   new (self) Detector(withoutGil([&] { return Detector(model, options); }));
 }
 
-nb::list detectPictures(const Detector& detector, const std::vector<Picture>& pictures) {
+std::vector<ImageView> viewsOf(const std::vector<Picture>& pictures) {
   std::vector<ImageView> views;
   for (const Picture& picture : pictures) {
     const auto side = [&](size_t axis) {
@@ -245,6 +260,11 @@ nb::list detectPictures(const Detector& detector, const std::vector<Picture>& pi
     };
     views.push_back({picture.data(), side(1), side(0), 3 * picture.shape(1)});
   }
+  return views;
+}
+
+nb::list detectPictures(const Detector& detector, const std::vector<Picture>& pictures) {
+  const std::vector<ImageView> views = viewsOf(pictures);
   nb::list results;
   for (const auto& found : withoutGil([&] { return detector.detect(views); })) {
     results.append(toRows(found));
@@ -262,6 +282,45 @@ std::string detectFiles(const Detector& detector, const std::vector<Path>& files
   const DrawOptions draw{.folder = folder.value_or("")};
   return report::toLine(
       withoutGil([&] { return detector.detectFiles(files, pass, draw); }).warnings);
+}
+
+nb::list toRows(const std::vector<TextLine>& lines) {
+  nb::list rows;
+  for (const TextLine& line : lines) {
+    rows.append(nb::make_tuple(line.polygon, toText(line.text), line.score));
+  }
+  return rows;
+}
+
+void openOcr(Ocr* self, const nb::dict& values) {
+  const Keywords given(values);
+  const OcrModels models = ocrModels(given);
+  OcrOptions options;
+  given.take("conf", options.confidence);
+  given.take("max_side", options.maxSide);
+  given.take("threads", options.threads);
+  given.take("ort", options.ort);
+  if (std::string name; given.take("provider", name)) options.provider = providerNamed(name);
+  new (self) Ocr(withoutGil([&] { return Ocr(models, options); }));
+}
+
+nb::list readPictures(const Ocr& ocr, const std::vector<Picture>& pictures) {
+  nb::list results;
+  for (const ImageView& view : viewsOf(pictures)) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    results.append(toRows(withoutGil([&] { return ocr.read(view); })));
+  }
+  return results;
+}
+
+std::string readFiles(const Ocr& ocr, const std::vector<Path>& files,
+                      const std::optional<Path>& folder, const nb::callable& each) {
+  const auto pass = [&](const OcrResult& result) {
+    const nb::gil_scoped_acquire acquire;
+    each(result.file, toRows(result.lines), toText(result.error));
+  };
+  const DrawOptions draw{.folder = folder.value_or("")};
+  return report::toLine(withoutGil([&] { return ocr.readFiles(files, pass, draw); }).warnings);
 }
 
 // Raises _native.Failure(JSON, whether a check failed).
@@ -295,6 +354,11 @@ void fill(nb::module_& module) {
       .def("warnings", [](const Detector& self) { return report::toLine(self.warnings()); })
       .def("detect", &detectPictures)
       .def("detect_files", &detectFiles, nb::arg("files"), nb::arg("draw").none(), nb::arg("each"));
+  nb::class_<Ocr>(module, "Ocr")
+      .def("__init__", &openOcr)
+      .def("warnings", [](const Ocr& self) { return report::toLine(self.warnings()); })
+      .def("read", &readPictures)
+      .def("read_files", &readFiles, nb::arg("files"), nb::arg("draw").none(), nb::arg("each"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Fuzz the readers of Paddle's three files, and the converters behind them. `make fuzz` calls it.
+"""Fuzz the readers of Paddle's files, and the converters behind them. `make fuzz` calls it.
 
 The seeds are the files that the tests write. Findings go to build/fuzz/found/.
 """
@@ -35,7 +35,7 @@ def fuzz(kind: str, seconds: int) -> bool:
 def main() -> None:
     (WORK / "found").mkdir(exist_ok=True)
     seconds = int(sys.argv[1])
-    clean = [fuzz(kind, seconds) for kind in sys.argv[2:] or ("json", "pdiparams", "yml")]
+    clean = [fuzz(kind, seconds) for kind in sys.argv[2:] or ("json", "pdmodel", "pdiparams", "yml")]
     sys.exit(0 if all(clean) else 1)
 
 

@@ -52,8 +52,8 @@ file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft")
 file(CREATE_LINK "${OnnxRuntime_LIBRARY}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft/${name}" SYMBOLIC COPY_ON_ERROR)
 
 graft_room(image
-  SOURCES codecs.cpp draw.cpp filter_resampler.cpp folders.cpp font.cpp image.cpp jpeg.cpp layout.cpp
-          letterbox.cpp mask.cpp png.cpp preprocess.cpp presets.cpp resample.cpp taps.cpp
+  SOURCES codecs.cpp draw.cpp draw_text.cpp filter_resampler.cpp folders.cpp font.cpp image.cpp jpeg.cpp layout.cpp
+          letterbox.cpp mask.cpp png.cpp preprocess.cpp presets.cpp rectangles.cpp resample.cpp taps.cpp
   USES graft_support
   HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG "${GRAFT_EXIF_LIBRARY}")
 target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}")
@@ -73,7 +73,7 @@ graft_room(passes
           substitute/exact_nms.cpp substitute/examples.cpp substitute/fuse.cpp
           substitute/fuse_attention.cpp substitute/lower.cpp substitute/lower_deform.cpp
           substitute/lower_roi.cpp substitute/lower_sampling.cpp substitute/lower_tensor.cpp
-          substitute/rule.cpp substitute/trail.cpp
+          substitute/rule.cpp substitute/trail.cpp text_models.cpp
   USES graft_graph graft_runtime graft_image
   HIDES nlohmann_json::nlohmann_json)
 
@@ -104,12 +104,15 @@ graft_room(compile
 graft_room(paddle
   SOURCES check.cpp convert/activations.cpp convert/arithmetic.cpp convert/converter.cpp
           convert/convolutions.cpp convert/creation.cpp convert/detection.cpp convert/indexing.cpp
-          convert/lists.cpp convert/nms.cpp convert/normalisation.cpp convert/padding.cpp
+          convert/lists.cpp convert/matrix_nms.cpp convert/nms.cpp convert/priors.cpp convert/proposals.cpp
+          convert/normalisation.cpp convert/padding.cpp
           convert/pooling.cpp convert/products.cpp convert/quantisation.cpp convert/recurrent.cpp
           convert/reductions.cpp convert/resizing.cpp convert/shapes.cpp convert/slicing.cpp
           convert/transformer.cpp emit/carriers.cpp emit/emitter.cpp emit/evaluate.cpp
           emit/float64.cpp emit/inference.cpp emit/layout.cpp emit/maths.cpp emit/symbolic_value.cpp
-          import.cpp program.cpp read/config_file.cpp read/folder.cpp read/graph_file.cpp
+          import.cpp legacy/arithmetic_rules.cpp legacy/layer_rules.cpp legacy/open_size.cpp
+          legacy/program_desc.cpp legacy/quantisation_rules.cpp legacy/rule.cpp legacy/scope.cpp
+          legacy/tensor_rules.cpp legacy/upgrade.cpp program.cpp read/config_file.cpp read/folder.cpp read/graph_file.cpp
           read/preprocess_steps.cpp read/weight_file.cpp storage.cpp translate.cpp
   USES graft_passes
   HIDES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
@@ -138,20 +141,27 @@ graft_room(predict
   SOURCES detections.cpp final_head.cpp predictor.cpp
   USES graft_verify)
 
+graft_room(ocr
+  SOURCES ctc.cpp dictionary.cpp direction_classifier.cpp line_batches.cpp line_detector.cpp
+          network.cpp page_layout.cpp reader.cpp recogniser.cpp regions.cpp sample_lines.cpp
+          top_classes.cpp
+  USES graft_load)
+
 graft_room(eval
   SOURCES class_names.cpp contender.cpp data/class_folders.cpp data/coco.cpp data/coco_json.cpp
           data/coco_results.cpp data/dataset.cpp data/find_format.cpp data/readers.cpp data/voc.cpp
           data/yolo.cpp data/yolo_labels.cpp known_classes.cpp metrics/bootstrap.cpp
           metrics/matching.cpp metrics/overlaps.cpp metrics/polygons.cpp metrics/rle.cpp
           metrics/tally.cpp page/curves.cpp page/examples.cpp page/page.cpp pairing.cpp
-          preprocess_search.cpp scoring.cpp summary.cpp
-  USES graft_predict
-  HIDES absl::strings pugixml::pugixml simdjson::simdjson yaml-cpp::yaml-cpp)
+          preprocess_search.cpp scoring.cpp summary.cpp text/icdar.cpp text/labels.cpp
+          text/paddle_ocr.cpp text/scoring.cpp text/tally.cpp
+  USES graft_ocr graft_predict
+  HIDES absl::strings nlohmann_json::nlohmann_json pugixml::pugixml simdjson::simdjson yaml-cpp::yaml-cpp)
 graft_embed(eval imagenet_classes.inc "${CMAKE_CURRENT_SOURCE_DIR}/eval/imagenet_classes.txt")
 
 graft_room(precision
   SOURCES bf16.cpp guard/accuracy_guard.cpp guard/guard.cpp guard/labelled.cpp guard/scoring.cpp
-          guard/search.cpp guard/speedup.cpp guard/unlabelled.cpp half.cpp int8/calibration.cpp
+          guard/search.cpp guard/speedup.cpp guard/text.cpp guard/unlabelled.cpp half.cpp int8/calibration.cpp
           int8/network.cpp int8/quantise.cpp int8/scales.cpp
           int8/statistics.cpp int8/weights.cpp int8/writer.cpp
   USES graft_eval
@@ -162,9 +172,9 @@ graft_room(inspect
   USES graft_verify)
 
 graft_room(api
-  SOURCES bench.cpp compile.cpp convert.cpp convert_head.cpp convert_ops.cpp convert_tensorrt.cpp
+  SOURCES bench.cpp compile.cpp compile_in_memory.cpp convert.cpp convert_head.cpp convert_ops.cpp convert_tensorrt.cpp
           detect_files.cpp detector.cpp doctor.cpp draw_partition.cpp eval.cpp
-          file_list.cpp inspect.cpp new_op.cpp on_tensorrt.cpp outputs.cpp triton.cpp verify.cpp
+          file_list.cpp inspect.cpp new_op.cpp ocr.cpp open_reader.cpp outputs.cpp triton.cpp verify.cpp
   USES graft_headers
   HIDES graft_doctor graft_eval graft_inspect graft_precision graft_serve)
 
@@ -181,18 +191,18 @@ target_precompile_headers(graft_graph PRIVATE ${GRAFT_SLOW_HEADERS})
 foreach(room runtime image)
   target_precompile_headers(graft_${room} REUSE_FROM graft_support)
 endforeach()
-foreach(room passes compile detect doctor paddle serve load verify predict eval precision inspect api)
+foreach(room passes compile detect doctor paddle serve load verify predict ocr eval precision inspect api)
   target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
 endforeach()
 
 # Most of the rest goes into instantiating the same templates again, so each of these rooms is compiled
 # and linted as one file. Private names must therefore differ within a room.
-foreach(room graph passes compile detect doctor paddle serve load verify predict eval precision inspect api)
+foreach(room graph passes compile detect doctor paddle serve load verify predict ocr eval precision inspect api)
   set_target_properties(graft_${room} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 if(GRAFT_SANITIZE)
   # Optimising instrumented code takes longer than its tests do.
-  foreach(room graph passes compile detect doctor paddle serve load verify predict eval precision inspect api)
+  foreach(room graph passes compile detect doctor paddle serve load verify predict ocr eval precision inspect api)
     target_compile_options(graft_${room} PRIVATE -O0)
   endforeach()
 endif()
@@ -216,7 +226,7 @@ add_dependencies(graft_library graft_engine graft_ops)
 
 add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp cli/completion_command.cpp
   cli/convert_command.cpp cli/doctor_command.cpp cli/eval_command.cpp cli/export_triton_command.cpp cli/inspect_command.cpp
-  cli/main.cpp cli/new_op_command.cpp cli/options.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
+  cli/main.cpp cli/new_op_command.cpp cli/ocr_command.cpp cli/options.cpp cli/output.cpp cli/run_command.cpp cli/verify_command.cpp)
 target_link_libraries(graft PRIVATE graft_report graft::graft CLI11::CLI11)
 target_compile_options(graft PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O1>)  # it only parses and prints
 set_target_properties(graft PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

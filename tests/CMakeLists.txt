@@ -20,6 +20,7 @@ add_executable(graft_tests
   helpers/models.cpp
   image/image_test.cpp
   image/mask_test.cpp
+  ocr/ocr_test.cpp
   ops/gemm_test.cpp
   ops/gpu_call_test.cpp
   ops/nms_core_test.cpp

@@ -11,6 +11,8 @@
 #include "ops/ops.h"
 #include "paddle/check.h"
 #include "paddle/convert/converter.h"
+#include "paddle/legacy/rule.h"
+#include "paddle/legacy/upgrade.h"
 #include "passes/substitute/lower.h"
 #include "runtime/messages.h"
 
@@ -139,6 +141,16 @@ TEST(Docs, ListEveryPaddleOp) {
   std::string text;
   for (const auto& [family, rows] : families) {
     text += fmt::format("\n## {}{}{}", family, kHead, rows);
+  }
+  std::map<std::string, std::vector<std::string>> legacy;
+  for (const auto& [op, rule] : paddle::legacy::rules().all())
+    legacy[rule.becomes == op ? "" : rule.becomes].push_back(op);
+  for (const auto& [op, becomes] : paddle::legacy::structuralOps())
+    legacy[becomes == op ? "" : becomes].push_back(op);
+  text += "\n## Ops of Paddle 1 and 2\n\n| Op | Becomes, of the ops above |\n|---|---|\n";
+  for (const auto& [becomes, ops] : legacy) {
+    text += fmt::format("| {} | {} |\n", codeList(ops),
+                        becomes.empty() ? "The op of the same name" : becomes);
   }
   expectTable("docs/paddle-ops.md", text);
 }

@@ -6,6 +6,7 @@
 #include "graft/error.h"
 #include "graft/eval_report.h"
 #include "graft/provider.h"
+#include "graft/text_line.h"
 
 namespace graft {
 
@@ -48,5 +49,11 @@ struct EvalOptions {
 /// annotations, or a folder. Throws Error rather than give a score that bad data has lowered.
 EvalReport evaluate(const std::vector<std::filesystem::path>& models,
                     const std::filesystem::path& data, const EvalOptions& options = {});
+
+/// Scores OCR. `data` is a folder with ICDAR's labels, or a label file of PaddleOCR. A detector
+/// alone gets the metrics of boxes, and a recogniser alone reads the labelled boxes. Of the
+/// options, `images`, `threads`, `ort`, `provider` and `progress` apply.
+EvalReport evaluateOcr(const OcrModels& models, const std::filesystem::path& data,
+                       const EvalOptions& options = {});
 
 }  // namespace graft

@@ -39,7 +39,8 @@ struct ModelEvaluation {
   Task task = Task::kDetect;
   /// From 0 to 1, by names like "map50_95", "mask_map50" and "top1".
   std::map<std::string, double> metrics;
-  /// Of the network, for one picture on one thread. Unset for a file of results.
+  /// Of the network, or of all steps of OCR, for one picture on one thread. Unset for a file of
+  /// results.
   std::optional<double> medianMs;
   /// Of its files.
   uint64_t bytes = 0;
@@ -58,7 +59,7 @@ struct ModelEvaluation {
 
 struct EvalReport {
   std::filesystem::path data;
-  /// "yolo", "coco", "voc" or "folders".
+  /// "yolo", "coco", "voc" or "folders"; for text, "icdar" or "paddleocr".
   std::string format;
   int64_t images = 0;
   int64_t labels = 0;

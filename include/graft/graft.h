@@ -9,5 +9,6 @@
 #include "graft/eval.h"
 #include "graft/inspect.h"
 #include "graft/new_op.h"
+#include "graft/ocr.h"
 #include "graft/triton.h"
 #include "graft/verify.h"

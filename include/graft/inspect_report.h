@@ -44,6 +44,8 @@ struct InspectReport {
   /// The element-wise and other work beside `flops`, and the work that neither counts.
   std::optional<double> otherFlops;
   std::vector<std::string> uncounted;
+  /// "detector" or "recogniser" for a model of OCR; otherwise empty.
+  std::string textRole{};
 };
 
 }  // namespace graft

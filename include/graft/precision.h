@@ -19,6 +19,10 @@ struct AccuracyOptions {
   std::optional<double> maxDrop;
   /// Gets the samples that are done and their total, in each pass over them. It may throw.
   std::function<void(size_t, size_t)> progress;
+  /// For a text recogniser: the detector that cuts the lines from the samples and from `data`; and
+  /// its dictionary, if `data` is given and the model has none.
+  std::filesystem::path textDetector{};
+  std::filesystem::path dictionary{};
 
   bool isAsked() const { return !data.empty() || maxDrop.has_value(); }
 };

@@ -6,9 +6,9 @@
 namespace graft {
 
 /// What a model finds in a picture.
-enum class Task : uint8_t { kDetect, kSegment, kPose, kOriented, kClassify };
+enum class Task : uint8_t { kDetect, kSegment, kPose, kOriented, kClassify, kText };
 
-/// Ultralytics' words: "detect", "segment", "pose", "obb" or "classify".
+/// Ultralytics' words: "detect", "segment", "pose", "obb" or "classify"; or "text".
 std::string_view nameOf(Task task);
 
 }  // namespace graft

@@ -1,9 +1,10 @@
-"""Make exported models deployable on ONNX Runtime and TensorRT, and run detectors."""
+"""Make exported models deployable on ONNX Runtime and TensorRT, and run detectors and OCR."""
 
 from ._commands import compile, convert, eval, inspect, verify
 from ._detector import Detection, Detector, Mask, Result
 from ._errors import BadInputError, CheckFailedError, Error, GraftWarning
 from ._libraries import engine_library, ops_library, session_options
+from ._ocr import Ocr, OcrResult, TextLine
 from ._reports import CompileReport, ConvertReport, EvalReport, InspectReport, VerifyReport
 
 __all__ = [
@@ -18,7 +19,10 @@ __all__ = [
     "GraftWarning",
     "InspectReport",
     "Mask",
+    "Ocr",
+    "OcrResult",
     "Result",
+    "TextLine",
     "VerifyReport",
     "compile",
     "convert",

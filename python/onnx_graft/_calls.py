@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from . import _native
 from ._errors import BadInputError, CheckFailedError, GraftWarning
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 StrPath: TypeAlias = "str | os.PathLike[str]"
 Model: TypeAlias = "StrPath | ModelProto"
+Provider: TypeAlias = Literal["cpu", "cuda", "tensorrt", "rocm", "migraphx"]
 Sample: TypeAlias = "StrPath | NDArray[Any] | Mapping[str, NDArray[Any]]"
 Samples: TypeAlias = "Sample | Iterable[Sample]"
 
@@ -52,6 +53,12 @@ class Call:
             ) from error
         self.temporary(name).write_bytes(data)
         return self.temporary(name)
+
+    def text_models(
+        self, det: Model | None, rec: Model | None = None, cls: Model | None = None
+    ) -> dict[str, Any]:
+        given = {"det": det, "rec": rec, "cls": cls}
+        return {key: x if x is None else self.model(x, f"{key}.onnx") for key, x in given.items()}
 
     def samples(self, samples: Samples | None) -> list[StrPath]:
         if samples is None:

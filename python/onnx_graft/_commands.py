@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 from . import _native
-from ._calls import Call, Model, Samples, StrPath, calling, ort_or_installed, text_or_none, warn
+from ._calls import Call, Model, Provider, Samples, StrPath, calling, ort_or_installed, text_or_none, warn
 from ._errors import BadInputError
 from ._reports import CompileReport, ConvertReport, EvalReport, InspectReport, VerifyReport, build
 
@@ -49,6 +49,8 @@ def convert(
     int8: bool = False,
     data: StrPath | None = None,
     max_drop: float | None = None,
+    det: Model | None = None,
+    dict: StrPath | None = None,
     lower: bool = False,
     fuse: bool = False,
     opset: int | None = None,
@@ -61,7 +63,7 @@ def convert(
     Without `output`, the report's `model` is the result. `samples` are files and folders, or arrays
     that the model takes as they are. On any error an existing `output` stays as it was.
     """
-    given = dict(locals())
+    given = {**locals()}
     for needed, options in _NEEDS.items():
         for option in options:
             if not given[needed] and given[option] is not None and given[option] is not False:
@@ -71,14 +73,14 @@ def convert(
     if samples is not None and not verify:
         raise BadInputError("--sample excludes --no-verify")
     with calling() as call:
-        given |= {
+        given |= call.text_models(det) | {
             "names": _as_text(names),
             "anchors": _as_text(anchors),
             "preprocess": text_or_none(preprocess),
             "imgsz": (imgsz, imgsz) if isinstance(imgsz, int) else imgsz,
             "keep_fp32": _as_list(keep_fp32),
             "samples": call.samples(samples),
-            "batch_axes": dict(batch_axes or {}),
+            "batch_axes": {**(batch_axes or {})},
             "ort": ort_or_installed(ort),
         }
         file = _destination(call, output)
@@ -102,6 +104,8 @@ def compile(
     tolerance: float | None = None,
     data: StrPath | None = None,
     max_drop: float | None = None,
+    det: Model | None = None,
+    dict: StrPath | None = None,
     min_subgraph_size: int | None = None,
     disable_ops: Iterable[str] | None = None,
     workspace: int | None = None,
@@ -116,15 +120,15 @@ def compile(
     Without `output`, the report's `model` is the result. `shapes` gives an input one shape, or the
     least, the usual and the largest.
     """
-    given = dict(locals())
+    given = {**locals()}
     with calling() as call:
-        given |= {
+        given |= call.text_models(det) | {
             "shapes": {
                 name: x if len(x) > 0 and hasattr(x[0], "__len__") else (x, x, x)
                 for name, x in (shapes or {}).items()
             },
             "samples": call.samples(samples),
-            "batch_axes": dict(batch_axes or {}),
+            "batch_axes": {**(batch_axes or {})},
             "keep_fp32": _as_list(keep_fp32),
             "preprocess": text_or_none(preprocess),
             "disable_ops": _as_list(disable_ops),
@@ -158,7 +162,7 @@ def verify(
     with calling() as call:
         given = {
             "samples": call.samples(samples),
-            "batch_axes": dict(batch_axes or {}),
+            "batch_axes": {**(batch_axes or {})},
             "tolerance": tolerance,
             "preprocess": text_or_none(preprocess),
             "ort": ort_or_installed(ort),
@@ -170,9 +174,13 @@ def verify(
 
 
 def eval(
-    models: Model | Sequence[Model],
-    data: StrPath,
+    models: Model | Sequence[Model] = (),
+    data: StrPath | None = None,
     *,
+    det: Model | None = None,
+    rec: Model | None = None,
+    cls: Model | None = None,
+    dict: StrPath | None = None,
     split: str | None = None,
     images: StrPath | None = None,
     preprocess: StrPath | None = None,
@@ -186,18 +194,25 @@ def eval(
     report: StrPath | None = None,
     batch: int | None = None,
     threads: int | None = None,
-    provider: Literal["cpu", "cuda", "tensorrt", "rocm", "migraphx"] | None = None,
+    provider: Provider | None = None,
     progress: Callable[[int, int], object] | None = None,
     ort: StrPath | None = None,
 ) -> EvalReport:
     """The accuracy of one model or several on labelled pictures. The first is the baseline.
 
+    For OCR, give `det`, `rec` and `cls` in place of `models`.
     `progress` gets the pictures that are done and their total. Without it, a terminal shows a bar.
     """
-    given = dict(locals())
+    given = {**locals()}
     listed = models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+    if data is None:
+        raise BadInputError("--data is required")
+    if (listed or multi_label or (conf, iou, max_det, batch) != (None,) * 4) and any(
+        x is not None for x in (det, rec, cls, dict)
+    ):
+        raise BadInputError("det, rec, cls and dict exclude models, and the options of detectors")
     with calling() as call:
-        given |= {
+        given |= call.text_models(det, rec, cls) | {
             "preprocess": text_or_none(preprocess),
             "names": _as_text(names),
             "classes": _as_list(classes),

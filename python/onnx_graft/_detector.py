@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._calls import Model, StrPath, calling, ort_or_installed, text_or_none, warn
-from ._errors import BadInputError
+from ._calls import Model, Provider, StrPath, calling, ort_or_installed, text_or_none, warn
+from ._images import Image, for_each_image
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-Image: TypeAlias = "StrPath | NDArray[np.uint8]"
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class Detector:
         preprocess: StrPath | None = None,
         batch: int | None = None,
         threads: int | None = None,
-        provider: Literal["cpu", "cuda", "tensorrt", "rocm", "migraphx"] | None = None,
+        provider: Provider | None = None,
         ort: StrPath | None = None,
     ) -> None:
         given = {
@@ -112,55 +108,9 @@ class Detector:
         are drawn into the folder `draw`. With `keep_going`, a file that fails gets a result with
         its `error`, in place of a BadInputError.
         """
-        items = _listed(images)
-        if draw is not None and not all(map(_is_path, items)):
-            raise BadInputError("only files can be drawn, since an array has no name")
-        results: list[Result] = []
-
-        def each(file: Path, rows: list[tuple[Any, ...]], error: str) -> None:
-            if error and not keep_going:
-                raise BadInputError(error)
-            results.append(Result(file, _detections(rows), error or None))
-
-        with calling():
-            for are_paths, group in groupby(items, _is_path):
-                if are_paths:
-                    warn(json.loads(self._native.detect_files(list(group), draw, each)))
-                else:
-                    found = self._native.detect([_pixels(x) for x in group])
-                    results += [Result(None, _detections(rows)) for rows in found]
-        return results
-
-
-def _is_path(image: object) -> bool:
-    return isinstance(image, str | os.PathLike)
-
-
-def _listed(images: object) -> list[Any]:
-    rank = getattr(images, "ndim", None)
-    holds_paths = rank == 1 and getattr(getattr(images, "dtype", None), "kind", "") in ("O", "U")
-    if _is_path(images) or isinstance(images, bytes) or not isinstance(images, Iterable):
-        return [images]
-    return list(images) if rank in (None, 4) or holds_paths else [images]
-
-
-def _pixels(image: object) -> NDArray[np.uint8]:
-    import numpy as np
-
-    if not isinstance(image, np.ndarray):
-        raise TypeError(f"an image is a path or a NumPy array, not {type(image).__name__}")
-    if (
-        image.dtype != np.uint8
-        or image.ndim not in (2, 3)
-        or image.shape[2:] not in ((), (1,), (3,), (4,))
-    ):
-        raise BadInputError(
-            "the array is no picture",
-            found=f"{image.dtype} {list(image.shape)}",
-            expected="uint8 [H,W,3] in RGB order, as it is before any pre-processing",
-        )
-    pixels = np.atleast_3d(image)[:, :, :3]  # alpha is ignored, as in files
-    return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+        native = self._native
+        found = for_each_image(images, native.detect_files, native.detect, draw, keep_going)
+        return [Result(file, _detections(rows), error) for file, rows, error in found]
 
 
 def _detections(rows: list[tuple[Any, ...]]) -> list[Detection]:

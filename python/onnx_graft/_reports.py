@@ -197,6 +197,7 @@ class InspectReport:
     head: str | None
     classes: int | None
     task: str | None
+    text_role: str | None
     nms: str | None
     custom_ops: list[CustomOp]
     nodes: int

@@ -5,7 +5,7 @@
 #include <deque>
 #include <set>
 
-#include "api/on_tensorrt.h"
+#include "api/compile_in_memory.h"
 #include "image/folders.h"
 #include "load/loaded_model.h"
 #include "passes/execution.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/draw_partition.h"
+#include "api/open_reader.h"
 #include "api/outputs.h"
 #include "compile/assemble.h"
 #include "compile/cpu/pooled_token.h"
@@ -194,6 +195,8 @@ class Compilation {
     graph::Model& model = loaded_.model;
     loaded_.choosePreprocess(options_.preprocess);
     loaded_.takeEvidence(options_.samples, options_.batchAxes);
+    api::takeTextSamples(loaded_, options_.accuracy,
+                         options_.precision == "int8" || options_.accuracy.isAsked());
     loaded_.evidence.needsValues = verifies_ || options_.precision != "fp32";
     loaded_.evidence.runsWholeFiles =
         options_.precision == "fp32";  // as trials; a guard takes single samples

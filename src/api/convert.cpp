@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/conversion.h"
+#include "api/open_reader.h"
 #include "api/outputs.h"
 #include "compile/trials.h"
 #include "detect/names.h"
@@ -301,6 +302,7 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   conversion.evidence.needsValues = options.verify || options.fp16 || options.int8;
   if (!options.batchAxes.empty()) conversion.declaredInputs();  // refuses wrong names at once
   conversion.chooseSize({options.imageHeight, options.imageWidth});
+  api::takeTextSamples(conversion, options.accuracy, options.int8 || options.accuracy.isAsked());
   const bool imported = conversion.origin.isPaddle;
   report.warnings = conversion.origin.warnings;
   if (imported && options.verify) {

@@ -40,15 +40,6 @@ void attempt(FileResult& result, const Step& step) {
   }
 }
 
-void add(RunSummary& total, const RunSummary& part) {
-  total.images += part.images;
-  total.failures += part.failures;
-  total.detections += part.detections;
-  total.prepareSeconds += part.prepareSeconds;
-  total.inferSeconds += part.inferSeconds;
-  total.drawSeconds += part.drawSeconds;
-}
-
 image::LabelledBox shapesOf(const Detection& detection, std::string label) {
   constexpr float kVisible = 0.5F;
   image::LabelledBox shapes{detection.box, detection.classId, std::move(label)};
@@ -90,7 +81,7 @@ class Pipeline {
       }
       const Finished finished = pending.front().get();
       pending.pop_front();
-      add(summary, finished.summary);
+      api::addTo(summary, finished.summary);
       for (const FileResult& result : finished.results) report(result);
     }
     return summary;
@@ -199,18 +190,7 @@ RunSummary Detector::detectFiles(std::span<const std::filesystem::path> inputs,
   for (size_t i = 0; i < files.size() && !state_->preprocess; ++i) {
     if (!isNumpyFile(files.file(i))) state_->requirePreprocess();
   }
-  if (!draw.folder.empty()) {
-    const image::Font readable(draw.font);
-    OutputGuard guard;
-    guard.addInput(draw.font, "the font");
-    for (const auto& file : state_->files) guard.addInput(file, "a file of the model");
-    files.checkDrawings(std::move(guard));
-    std::error_code code;
-    std::filesystem::create_directories(draw.folder, code);
-    if (code) {
-      throw badInput("cannot create the folder {}: {}", draw.folder.string(), code.message());
-    }
-  }
+  files.prepareDrawings(draw.font, state_->files);
   RunSummary summary = Pipeline(*state_, files, draw).run(report);
   summary.warnings = files.warnings();
   summary.seconds = watch.seconds();

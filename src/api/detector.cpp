@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "api/on_tensorrt.h"
+#include "api/compile_in_memory.h"
 #include "api/open_predictor.h"
 #include "runtime/time_limit.h"
 

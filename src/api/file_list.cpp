@@ -4,7 +4,9 @@
 #include <unordered_set>
 
 #include "image/folders.h"
+#include "image/font.h"
 #include "support/numpy_files.h"
+#include "support/output_guard.h"
 
 namespace graft::api {
 namespace fs = std::filesystem;
@@ -54,11 +56,28 @@ void FileList::separateDrawings() {
   }
 }
 
-void FileList::checkDrawings(OutputGuard guard) const {
+void FileList::prepareDrawings(const fs::path& font, std::span<const fs::path> modelFiles) const {
+  if (drawFolder_.empty()) return;
+  const image::Font readable(font);
+  OutputGuard guard;
+  guard.addInput(font, "the font");
+  for (const fs::path& file : modelFiles) guard.addInput(file, "a file of the model");
   for (size_t i = 0; i < size(); ++i) guard.addInput(file(i), "a file to run on");
   for (size_t i = 0; i < size(); ++i) {
     if (fault(i).empty() && !isNumpyFile(file(i))) guard.addOutput(drawing(i), "--draw");
   }
+  std::error_code code;
+  fs::create_directories(drawFolder_, code);
+  if (code) throw badInput("cannot create the folder {}: {}", drawFolder_.string(), code.message());
+}
+
+void addTo(RunSummary& total, const RunSummary& part) {
+  total.images += part.images;
+  total.failures += part.failures;
+  total.detections += part.detections;
+  total.prepareSeconds += part.prepareSeconds;
+  total.inferSeconds += part.inferSeconds;
+  total.drawSeconds += part.drawSeconds;
 }
 
 }  // namespace graft::api

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "graft/detector.h"
 #include "support/error.h"
-#include "support/output_guard.h"
 
 namespace graft::api {
 
@@ -27,8 +27,10 @@ class FileList {
   /// Counts the files in the folders that were skipped.
   const Warnings& warnings() const { return warnings_; }
 
-  /// Throws if a drawing cannot be written, or would replace a picture or an input of `guard`.
-  void checkDrawings(OutputGuard guard) const;
+  /// Makes the drawings' folder, if there is one. Throws if the font cannot be read, or if a
+  /// drawing cannot be written or would replace an input.
+  void prepareDrawings(const std::filesystem::path& font,
+                       std::span<const std::filesystem::path> modelFiles) const;
 
  private:
   struct Entry {
@@ -45,5 +47,8 @@ class FileList {
   std::map<size_t, std::string> faults_;
   Warnings warnings_;
 };
+
+/// Adds the counts and the times of the stages.
+void addTo(RunSummary& total, const RunSummary& part);
 
 }  // namespace graft::api

@@ -62,7 +62,8 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
                                                header.producer_version()),
                        .inputs = loaded.describeInputs(),
                        .outputs = loaded.describeOutputs(),
-                       .bytes = loaded.origin.bytes};
+                       .bytes = loaded.origin.bytes,
+                       .textRole = std::string(passes::roleName(loaded.textRole()))};
   for (const auto& entry : header.opset_import()) {
     report.opsets[entry.domain().empty() ? "ai.onnx" : std::string(entry.domain())] =
         entry.version();

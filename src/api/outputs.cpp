@@ -47,6 +47,19 @@ void addModels(OutputGuard& guard, const load::Origin& origin, std::span<const F
   guard.addInput(origin.files[0], "the model");
 }
 
+void addGuardFiles(OutputGuard& guard, const AccuracyOptions& options) {
+  guard.addInput(options.data, "the file of --data");
+  guard.addInput(options.dictionary, "the file of --dict");
+  guard.addInput(options.textDetector, "the model of --det");
+  if (std::error_code code; std::filesystem::is_directory(options.textDetector, code)) {
+    for (const char* pattern : {"*.pdmodel", "*.pdiparams", "*.json", "*.yml"}) {
+      for (const FilePath& file : glob(options.textDetector, pattern)) {
+        guard.addInput(file, "a file of --det");
+      }
+    }
+  }
+}
+
 // The number of engines is not known yet, so this is each name of one that could be in the way.
 std::set<FilePath> exportedNames(const CompileOptions& options, const FilePath& output) {
   std::vector<FilePath> taken = glob(options.exportFolder, "*.onnx");
@@ -73,7 +86,7 @@ void checkOutputPaths(const load::Origin& origin, const FilePath& output,
   guard.addInput(options.preprocess, "the file of --preprocess");
   guard.addInput(options.anchors, "the file of --anchors");
   guard.addInput(options.ort, "ONNX Runtime");
-  guard.addInput(options.accuracy.data, "the file of --data");
+  addGuardFiles(guard, options.accuracy);
   addModels(guard, origin, options.samples, &output);
 }
 
@@ -82,7 +95,7 @@ void checkOutputPaths(const load::Origin& origin, const FilePath& output,
   OutputGuard guard;
   guard.addInput(options.preprocess, "the file of --preprocess");
   guard.addInput(options.ort, "ONNX Runtime");
-  guard.addInput(options.accuracy.data, "the file of --data");
+  addGuardFiles(guard, options.accuracy);
   addModels(guard, origin, options.samples, options.dryRun ? nullptr : &output);
   if (!options.reportFile.empty()) guard.addOutput(options.reportFile, "--report");
   if (options.exportFolder.empty()) return;

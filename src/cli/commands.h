@@ -31,6 +31,7 @@ using Action = std::function<int(const Common&)>;
 Action addConvert(CLI::App& command);
 Action addCompile(CLI::App& command);
 Action addRun(CLI::App& command);
+Action addOcr(CLI::App& command);
 Action addEval(CLI::App& command);
 Action addInspect(CLI::App& command);
 Action addVerify(CLI::App& command);
@@ -45,6 +46,8 @@ void addModelArgument(CLI::App& command, const std::string& name, std::filesyste
 void addBatchAxisOption(CLI::App& command, BatchAxesOption& axes);
 void addPreprocessOption(CLI::App& command, std::string& preprocess, const std::string& help);
 void addProviderOption(CLI::App& command, std::optional<Provider>& provider);
+void addDrawOptions(CLI::App& command, DrawOptions& draw, const std::string& help);
+void addOcrModelOptions(CLI::App& command, OcrModels& models);
 /// "384x640", or one number for both.
 std::array<int64_t, 2> parsePair(std::string_view text, const char* option, const char* expected);
 /// One value of --shape.
@@ -63,6 +66,8 @@ void printJson(const Json& json);
 /// The JSON or the text, as the user has asked. Returns kDone.
 int printReport(const Common& common, const Json& json, const std::function<void()>& printText);
 void printWarnings(std::span<const std::string> warnings);
+/// On standard error. `noun` is what was found. Returns the exit status.
+int printSummary(const RunSummary& summary, const char* noun, const DrawOptions& draw);
 /// An indented line of a report.
 void printField(std::string_view label, std::string_view text);
 void printTensors(std::string_view label, std::span<const TensorInfo> tensors);

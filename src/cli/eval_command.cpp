@@ -12,6 +12,7 @@ namespace {
 
 struct EvalArguments {
   std::vector<std::filesystem::path> models;
+  OcrModels text;
   std::filesystem::path data;
   EvalOptions options;
 };
@@ -59,11 +60,13 @@ void printDetails(const ModelEvaluation& model, const EvalReport& report) {
 }
 
 void printText(const EvalReport& report, const EvalOptions& options) {
+  const ModelEvaluation& first = report.models[0];
   printLine(fmt::format(
       "{}{}, {} of {}, {:.1f} s", counted(report.images, "picture"),
       report.backgrounds > 0 ? fmt::format(" ({} without labels)", report.backgrounds) : "",
       counted(report.labels, "label"),
-      counted(std::ssize(report.models[0].classes), "class", "classes"), report.seconds));
+      first.task == Task::kText ? "text" : counted(std::ssize(first.classes), "class", "classes"),
+      report.seconds));
   printScores(report);
   for (const ModelEvaluation& model : report.models) printDetails(model, report);
   if (options.reportFile.empty()) return;
@@ -76,7 +79,9 @@ int evaluateModels(const EvalArguments& arguments, const Common& common) {
   options.ort = common.ort;
   ProgressBar progress;
   options.progress = [&](size_t done, size_t total) { progress.show(done, total); };
-  const EvalReport report = evaluate(arguments.models, arguments.data, options);
+  const bool ofText = !arguments.text.detector.empty() || !arguments.text.recogniser.empty();
+  const EvalReport report = ofText ? evaluateOcr(arguments.text, arguments.data, options)
+                                   : evaluate(arguments.models, arguments.data, options);
   progress.erase();
   printWarnings(report.warnings);
   return printReport(common, toJson(report), [&] { printText(report, options); });
@@ -93,11 +98,11 @@ Action addEval(CLI::App& command) {
   command
       .add_option("models", arguments->models,
                   "ONNX or Paddle models, or files of COCO results; the first is the baseline")
-      ->required()
       ->type_name("FILE");
   command
-      .add_option("--data", arguments->data,
-                  "A data.yaml, COCO annotations, a VOC folder, or a folder for each class")
+      .add_option(
+          "--data", arguments->data,
+          "A data.yaml, COCO annotations, a VOC folder, a folder for each class, or labels of text")
       ->required()
       ->type_name("PATH");
   command.add_option("--split", options.split, "The part of the data to use (default: val)")
@@ -134,6 +139,13 @@ Action addEval(CLI::App& command) {
   command.add_option("--threads", options.threads,
                      "Threads, each with its own pictures (default: one per core)");
   addProviderOption(command, options.provider);
+  addOcrModelOptions(command, arguments->text);
+  for (const char* ofText : {"--det", "--rec", "--cls", "--dict"}) {
+    for (const char* other :
+         {"models", "--conf", "--iou", "--max-det", "--multi-label", "--batch"}) {
+      command.get_option(ofText)->excludes(other);
+    }
+  }
   return [arguments](const Common& common) { return evaluateModels(*arguments, common); };
 }
 

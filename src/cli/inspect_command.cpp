@@ -32,6 +32,10 @@ void printText(const InspectReport& report, const std::filesystem::path& model) 
   if (!report.head.empty()) {
     printField("head", describeHead(report.head, report.task, report.classes));
   }
+  if (!report.textRole.empty()) {
+    printField("text", fmt::format("a {}; give it to `graft ocr` as {}", report.textRole,
+                                   report.textRole == "detector" ? "--det" : "--rec"));
+  }
   if (!report.nms.empty()) printField("NMS", report.nms);
   for (const CustomOp& op : report.customOps) {
     printField("custom op", fmt::format("{}{}{}, {}", op.domain, op.domain.empty() ? "" : "::",

@@ -32,6 +32,7 @@ int run(int argc, char** argv) {
   for (const auto& [name, add] : {std::pair{"convert", &addConvert},
                                   {"compile", &addCompile},
                                   {"run", &addRun},
+                                  {"ocr", &addOcr},
                                   {"eval", &addEval},
                                   {"inspect", &addInspect},
                                   {"verify", &addVerify},

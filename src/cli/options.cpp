@@ -60,6 +60,23 @@ void addAccuracyOptions(CLI::App& command, AccuracyOptions& options) {
       ->type_name("PATH");
   command.add_option("--max-drop", options.maxDrop,
                      "What mAP or top-1 may lose in a lower precision (default: 0.01)");
+  command
+      .add_option("--det", options.textDetector,
+                  "For a text recogniser: the model that cuts the lines from the pictures")
+      ->type_name("PATH");
+  command
+      .add_option("--dict", options.dictionary,
+                  "For a text recogniser with --data: its characters, if it has none")
+      ->type_name("FILE");
+}
+
+void addDrawOptions(CLI::App& command, DrawOptions& draw, const std::string& help) {
+  CLI::Option* folder = command.add_option("--draw", draw.folder, help)->type_name("DIR");
+  command
+      .add_option("--font", draw.font,
+                  "A font for characters that the built-in one lacks, such as Chinese")
+      ->type_name("FILE")
+      ->needs(folder);
 }
 
 void addProviderOption(CLI::App& command, std::optional<Provider>& provider) {
@@ -71,7 +88,7 @@ void addProviderOption(CLI::App& command, std::optional<Provider>& provider) {
 }
 
 void addModelArgument(CLI::App& command, const std::string& name, std::filesystem::path& model) {
-  command.add_option(name, model, "An ONNX file, or a Paddle folder or .json")
+  command.add_option(name, model, "An ONNX file, or a Paddle folder, .json or .pdmodel")
       ->required()
       ->type_name("FILE");
 }

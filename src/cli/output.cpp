@@ -45,6 +45,29 @@ void printWarnings(std::span<const std::string> warnings) {
   }
 }
 
+int printSummary(const RunSummary& summary, const char* noun, const DrawOptions& draw) {
+  const auto count = [](size_t n, const char* what) {
+    return counted(static_cast<int64_t>(n), what);
+  };
+  if (summary.images > 0) {
+    const auto each = [&](double seconds) {
+      return 1000 * seconds / static_cast<double>(summary.images);
+    };
+    fmt::print(stderr,
+               "{} in {}, {:.2f} s: {:.1f} images/s\n"
+               "Per image, overlapping: {:.1f} ms decoding, {:.1f} ms inference{}\n",
+               count(summary.detections, noun), count(summary.images, "image"), summary.seconds,
+               static_cast<double>(summary.images) / summary.seconds, each(summary.prepareSeconds),
+               each(summary.inferSeconds),
+               draw.folder.empty()
+                   ? ""
+                   : fmt::format(", {:.1f} ms drawing into {}", each(summary.drawSeconds),
+                                 printable(draw.folder.string())));
+  }
+  if (summary.failures > 0) fmt::print(stderr, "{} failed\n", count(summary.failures, "file"));
+  return summary.failures == 0 ? kDone : kBadInput;
+}
+
 void printField(std::string_view label, std::string_view text) {
   printLine(fmt::format("  {:<12}{}", label, text));
 }

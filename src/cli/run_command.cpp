@@ -34,28 +34,6 @@ void printResult(const FileResult& result, Task task) {
   }
 }
 
-void printSummary(const RunSummary& summary, const DrawOptions& draw) {
-  const auto count = [](size_t n, const char* noun) {
-    return counted(static_cast<int64_t>(n), noun);
-  };
-  if (summary.images > 0) {
-    const auto each = [&](double seconds) {
-      return 1000 * seconds / static_cast<double>(summary.images);
-    };
-    fmt::print(stderr,
-               "{} in {}, {:.2f} s: {:.1f} images/s\n"
-               "Per image, overlapping: {:.1f} ms decoding, {:.1f} ms inference{}\n",
-               count(summary.detections, "detection"), count(summary.images, "image"),
-               summary.seconds, static_cast<double>(summary.images) / summary.seconds,
-               each(summary.prepareSeconds), each(summary.inferSeconds),
-               draw.folder.empty()
-                   ? ""
-                   : fmt::format(", {:.1f} ms drawing into {}", each(summary.drawSeconds),
-                                 printable(draw.folder.string())));
-  }
-  if (summary.failures > 0) fmt::print(stderr, "{} failed\n", count(summary.failures, "file"));
-}
-
 int detect(RunArguments& arguments, const Common& common) {
   arguments.options.ort = common.ort;
   const Detector detector(arguments.model, arguments.options);
@@ -77,8 +55,7 @@ int detect(RunArguments& arguments, const Common& common) {
   if (const std::string how = detector.preprocessing(); !how.empty() && summary.images > 0) {
     fmt::print(stderr, "Pre-processing: {}\n", printable(how));
   }
-  printSummary(summary, arguments.draw);
-  return summary.failures == 0 ? kDone : kBadInput;
+  return printSummary(summary, "detection", arguments.draw);
 }
 
 }  // namespace
@@ -96,15 +73,7 @@ Action addRun(CLI::App& command) {
                   "JPEG and PNG files, folders of them, or .npy and .npz files")
       ->required()
       ->type_name("PATH");
-  CLI::Option* draw = command
-                          .add_option("--draw", arguments->draw.folder,
-                                      "Write the pictures with boxes and labels here")
-                          ->type_name("DIR");
-  command
-      .add_option("--font", arguments->draw.font,
-                  "A font for names that the built-in one lacks, such as Chinese")
-      ->type_name("FILE")
-      ->needs(draw);
+  addDrawOptions(command, arguments->draw, "Write the pictures with boxes and labels here");
   command
       .add_option("--batch", arguments->options.batch,
                   "Pictures per run of the model (default: 1, or the model's fixed size)")

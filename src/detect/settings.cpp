@@ -121,6 +121,12 @@ void readStored(const Json& json, Settings& settings) {
     }
   }
   settings.classes = json.value("classes", int64_t{0});
+  if (json.contains("text_boxes")) {
+    const Json& rules = json["text_boxes"];
+    settings.textBoxes = {rules.at("thresh").get<float>(), rules.at("box_thresh").get<float>(),
+                          rules.at("unclip_ratio").get<float>()};
+    if (!settings.textBoxes->isValid()) throw badInput("'text_boxes' is out of range");
+  }
   if (json.contains("nms")) {
     const Json& nms = json["nms"];
     settings.nms = NmsRules{.form = nmsFormNamed(nms.at("form").get<std::string>()),
@@ -194,6 +200,11 @@ void writeSettings(graph::Model& model, const Settings& settings) {
   if (head.keypoints) json["keypoints"] = *head.keypoints;
   for (const float side : head.anchors) json["anchors"].push_back(shortest(side));
   if (settings.classes > 0) json["classes"] = settings.classes;
+  if (const auto& rules = settings.textBoxes) {
+    json["text_boxes"] = {{"thresh", shortest(rules->threshold)},
+                          {"box_thresh", shortest(rules->boxThreshold)},
+                          {"unclip_ratio", shortest(rules->unclipRatio)}};
+  }
   if (const auto& nms = settings.nms) {
     json["nms"] = {{"form", nameOf(nms->form)},
                    {"conf", shortest(nms->confidence)},

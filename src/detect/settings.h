@@ -8,6 +8,7 @@
 #include "detect/head.h"
 #include "detect/nms_plan.h"
 #include "image/preprocess.h"
+#include "passes/text_models.h"
 
 namespace graft::detect {
 
@@ -23,6 +24,8 @@ struct Settings {
   /// Stored with NMS, which hides it; otherwise 0.
   int64_t classes = 0;
   std::optional<NmsRules> nms;
+  /// Of a text detector, if its yml file had them.
+  std::optional<passes::TextBoxRules> textBoxes;
 
   /// How to find the head that the model's outputs have.
   HeadRequest outputHead() const;

@@ -46,9 +46,7 @@ onnx::ModelProto parse(const fs::path& path) {
 // small model could fill the memory with tensors that all point at the same place.
 class ExternalData {
  public:
-  explicit ExternalData(const fs::path& model)
-      : folder_(fs::canonical(fs::absolute(model).parent_path())),
-        targetFolder_(fs::canonical(model).parent_path()) {}
+  explicit ExternalData(const fs::path& model) : model_(model) {}
 
   void add(onnx::TensorProto& tensor) {
     std::string location;
@@ -115,29 +113,20 @@ class ExternalData {
     return value;
   }
 
-  static bool contains(const fs::path& folder, const fs::path& file) {
-    return std::ranges::mismatch(folder, file).in1 == folder.end();
-  }
-
   fs::path locate(const onnx::TensorProto& tensor, const std::string& location) const {
-    std::error_code code;
-    fs::path file = fs::weakly_canonical(folder_ / location, code);
-    // In a download cache the model and its weights are both links into one other folder.
-    if (code || fs::path(location).is_absolute() ||
-        !contains(folder_, (folder_ / location).lexically_normal()) ||
-        !(contains(folder_, file) || contains(targetFolder_, file))) {
+    const std::optional<fs::path> file = fileBeside(model_, location);
+    if (!file) {
       throw badInput("the tensor '{}' is stored in '{}', outside the model's folder", tensor.name(),
                      location);
     }
-    if (!fs::is_regular_file(file)) {
+    if (!fs::is_regular_file(*file)) {
       throw badInput("the file '{}' with its weights is missing", location)
-          .hint("copy it to " + folder_.string());
+          .hint("copy it to " + fs::canonical(fs::absolute(model_).parent_path()).string());
     }
-    return file;
+    return *file;
   }
 
-  fs::path folder_;
-  fs::path targetFolder_;
+  fs::path model_;
   std::unordered_map<std::string, uint64_t> bytesRead_;
   std::vector<Part> parts_;
 };

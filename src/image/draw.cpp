@@ -189,6 +189,7 @@ void drawBoxes(Image& image, std::span<const LabelledBox> boxes, Font& font) {
 
   std::vector<Label> labels;
   for (const LabelledBox& box : boxes) {
+    if (box.label.empty()) continue;
     TextMask text = font.render(box.label, textSize);
     const Rectangle area =
         findRoom(image, pixelsOf(image, box.corners), text.width + 2 * margin, text.height, labels);

@@ -45,7 +45,7 @@ class Examination {
       describeCost(model_, loaded_.measurement(), report_);
       checkRuns();
       checkCandidates();
-      checkHead(whole);
+      if (loaded_.textRole() == passes::TextRole::kNone) checkHead(whole);
       add(loaded_.mendRowCounts());
       checkBatch();
       checkTensorRt();

@@ -51,6 +51,12 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, runtime::SessionOpti
     origin.warnings.emplace_back(engine_format::kNoBf16);
   }
   if (passes::needsTensorRt(model)) fitProfile();
+  textRole_ = passes::textRoleOf(model);
+  if (textRole_ != passes::TextRole::kNone) {
+    evidence.suggestedSize = textRole_ == passes::TextRole::kRecogniser
+                                 ? passes::kTextLineSize
+                                 : image::Size{passes::kTextPageSide, passes::kTextPageSide};
+  }
 }
 
 LoadedModel::LoadedModel(const LoadedModel& like, graph::Model version)
@@ -58,6 +64,7 @@ LoadedModel::LoadedModel(const LoadedModel& like, graph::Model version)
       session(like.session),
       settings(like.settings),
       evidence(like.evidence),
+      textRole_(like.textRole_),
       inputs_(like.inputs_),
       edited_(true) {}
 
@@ -81,6 +88,7 @@ void LoadedModel::adopt(const PictureConfig& config) {
   if (!config.names.empty() && !model.metadata(detect::kNamesKey)) {
     model.setMetadata(detect::kNamesKey, detect::formatNames(config.names));
   }
+  if (config.textBoxes) settings.textBoxes = config.textBoxes;
   origin.preprocessFile = config.file;
   detect::writeSettings(model, settings);
 }
@@ -229,6 +237,7 @@ detect::Head LoadedModel::outputHead(Warnings& notes) {
 }
 
 std::optional<detect::Head> LoadedModel::outputHeadIfAny() {
+  if (textRole_ != passes::TextRole::kNone) return std::nullopt;
   try {
     Warnings ignored;
     return outputHead(ignored);
@@ -238,6 +247,9 @@ std::optional<detect::Head> LoadedModel::outputHeadIfAny() {
 }
 
 std::optional<image::Preprocess> LoadedModel::preprocessFor(const detect::Head* head) {
+  if (!settings.preprocess && textRole_ != passes::TextRole::kNone) {
+    return passes::textPreprocess(textRole_);
+  }
   if (settings.preprocess || head == nullptr) return settings.preprocess;
   const std::string_view name = detect::usualPreprocess(model, *head);
   if (name.empty()) return std::nullopt;

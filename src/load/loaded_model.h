@@ -53,12 +53,15 @@ class LoadedModel {
   /// The head that the outputs have. Throws if there is none.
   detect::Head outputHead(Warnings& notes);
   std::optional<detect::Head> outputHeadIfAny();
-  /// The stored pre-processing, or else the one that the head stands for. It may be null.
+  /// The stored pre-processing, or else the one that the head, which may be null, or a text model
+  /// stands for.
   std::optional<image::Preprocess> preprocessFor(const detect::Head* head);
   /// The user's files, and what is generated, prepared for this head. It may be null.
   passes::Samples samples(const detect::Head* head);
   /// Throws if pictures are among the samples, and nothing tells how to prepare them.
   void requirePreprocess(const detect::Head* head);
+  /// Of the model as it was read.
+  passes::TextRole textRole() const { return textRole_; }
   /// The rules of the NMS inside, as far as the model shows them.
   std::optional<detect::NmsRules> nmsRules() const;
 
@@ -77,6 +80,7 @@ class LoadedModel {
   std::optional<image::Size> declaredPictureSize() const;
   void adopt(const PictureConfig& config);
 
+  passes::TextRole textRole_ = passes::TextRole::kNone;
   Warnings searchWarnings_;  // about the files beside the model
   std::optional<passes::Inputs> inputs_;
   bool edited_ = false;  // since `inputs_`

@@ -15,9 +15,10 @@ void store(const paddle::Config& config, graph::Model& model) {
   if (!config.labels.empty()) {
     model.setMetadata(detect::kNamesKey, detect::formatNames(config.labels));
   }
-  if (config.preprocess) {
-    detect::writeSettings(
-        model, {.preprocess = config.preprocess, .head = {.imageSize = config.imageSize}});
+  if (config.preprocess || config.imageSize || config.textBoxes) {
+    detect::writeSettings(model, {.preprocess = config.preprocess,
+                                  .head = {.imageSize = config.imageSize},
+                                  .textBoxes = config.textBoxes});
   }
   if (!config.ranges.empty()) passes::writeShapeRanges(model, config.ranges);
 }
@@ -31,12 +32,11 @@ graph::Model readSource(const std::filesystem::path& path, const ImportOptions& 
     return graph::readModel(path, &origin.files);
   }
   paddle::Imported imported = paddle::importModel(path, options.keepDeformConv);
-  const paddle::ModelFiles files = paddle::findFiles(path);
   origin = {.isPaddle = true,
             .bytes = imported.bytes,
-            .files = {files.graph, files.weights, files.config},
+            .files = imported.files,
             .warnings = std::move(imported.warnings)};
-  if (imported.config.preprocess) origin.preprocessFile = files.config;
+  if (imported.config.preprocess) origin.preprocessFile = imported.files.back();
   store(imported.config, imported.model);
   if (options.keepUnfolded) origin.unfolded.emplace(imported.model.toProto());
   if (!passes::foldAffine(imported.model)) origin.unfolded.reset();

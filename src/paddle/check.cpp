@@ -42,6 +42,7 @@ Refusal checkStructure(const Op& op) {
 }
 
 Refusal check(const Op& op) {
+  if (!op.refusal.empty()) return op.refusal;
   const Converter* converter = converters().find(op.name);
   if (converter == nullptr && !structuralOps().contains(op.name)) return "there is no converter";
   try {

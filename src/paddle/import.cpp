@@ -5,6 +5,8 @@
 
 #include "image/letterbox.h"
 #include "paddle/check.h"
+#include "paddle/legacy/open_size.h"
+#include "paddle/legacy/upgrade.h"
 #include "paddle/read/folder.h"
 #include "paddle/read/graph_file.h"
 #include "paddle/read/weight_file.h"
@@ -43,14 +45,15 @@ std::string readTextPart(const fs::path& file, uint64_t limit) {
   }
 }
 
-Weights weightsOf(const Program& program, const fs::path& file, uint64_t& bytes) {
-  const size_t count = storedWeights(program).size();
-  std::error_code code;
-  if (!fs::exists(file, code)) {
-    if (count == 0) return {};
-    throw badInput("{} is missing, and the graph has {} weights", file.string(), count)
-        .hint("put the weight file beside the graph, under the same name");
-  }
+Program readProgram(const ModelFiles& files) {
+  const std::string name = files.graph.string();
+  if (!files.isLegacy) return parseProgram(readTextPart(files.graph, kLargestGraph), name);
+  const std::string bytes = readFile(files.graph, kLargestGraph);
+  if (!bytes.starts_with('\n')) refuseStandIn(files.graph, bytes);
+  return legacy::upgrade(legacy::parseProgramDesc(bytes, name), name);
+}
+
+Weights readWeightFile(const fs::path& file, const DeclaredWeights& declared, uint64_t& bytes) {
   const uint64_t size = sizeOfFile(file);
   std::ifstream stream(file, std::ios::binary);
   std::string start(std::min<uint64_t>(size, 64), '\0');
@@ -59,7 +62,32 @@ Weights weightsOf(const Program& program, const fs::path& file, uint64_t& bytes)
   }
   refuseStandIn(file, start);
   bytes += size;
-  return readWeights(stream, size, program, file.string());
+  return readWeights(stream, size, declared, file.string());
+}
+
+// `read` gets their files.
+Weights weightsOf(const Program& program, const ModelFiles& files, std::vector<fs::path>& read,
+                  uint64_t& bytes) {
+  const DeclaredWeights declared = storedWeights(program);
+  const auto requireThere = [&](const fs::path& file, const char* hint) {
+    std::error_code code;
+    if (fs::exists(read.emplace_back(file), code)) return true;
+    if (declared.empty()) return false;
+    throw badInput("{} is missing, and the graph has {} weights", file.string(), declared.size())
+        .hint(hint);
+  };
+  if (!files.weights.empty()) {
+    return requireThere(files.weights, "put the weight file beside the graph, under the same name")
+               ? readWeightFile(files.weights, declared, bytes)
+               : Weights();
+  }
+  Weights weights;
+  for (const auto& weight : declared) {
+    const fs::path file = fileOfWeight(files.graph, weight.first);
+    requireThere(file, "put a file for each weight beside the graph, or all of them in __params__");
+    weights.merge(readWeightFile(file, {weight}, bytes));
+  }
+  return weights;
 }
 
 // Holds inference.yml against the graph, which wins.
@@ -177,18 +205,24 @@ class Reconciler {
 Imported importModel(const fs::path& path, bool keepDeformConv) {
   const ModelFiles files = findFiles(path);
   const std::string name = files.graph.string();
-  const Program program = parseProgram(readTextPart(files.graph, kLargestGraph), name);
+  const Program program = readProgram(files);
   checkProgram(program, name);
   uint64_t bytes = sizeOfFile(files.graph);
-  const Weights weights = weightsOf(program, files.weights, bytes);
+  std::vector<fs::path> read = {files.graph};
+  const Weights weights = weightsOf(program, files, read, bytes);
+  read.push_back(files.config);
   Warnings warnings;
   graph::Model model = translate(program, weights, name, keepDeformConv, warnings);
-  Imported imported{.model = std::move(model), .bytes = bytes, .warnings = std::move(warnings)};
+  std::optional<passes::ImageSize> declaredSize;
+  if (files.isLegacy)
+    declaredSize = legacy::openPictureSize(model, program, weights, keepDeformConv);
+  Imported imported{std::move(model), {}, std::move(read), bytes, std::move(warnings)};
   if (!files.config.empty()) {
     imported.config = parseConfig(readTextPart(files.config, kLargestConfig), files.config.string(),
                                   imported.warnings);
     Reconciler(imported, files.config.filename().string()).run();
   }
+  if (!imported.config.imageSize) imported.config.imageSize = declaredSize;
   return imported;
 }
 

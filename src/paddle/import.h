@@ -1,4 +1,4 @@
-// Reads a Paddle 3 model as an ONNX one. docs/paddle.md says what becomes of it.
+// Reads a Paddle model as an ONNX one. docs/paddle.md says what becomes of it.
 #pragma once
 
 #include <filesystem>
@@ -12,7 +12,9 @@ struct Imported {
   graph::Model model;
   /// What inference.yml says, as far as the graph agrees.
   Config config;
-  /// Of the graph file and the weight file.
+  /// The graph, its weights, and the configuration, which is last. That may be empty.
+  std::vector<std::filesystem::path> files;
+  /// Of the graph and the weights.
   uint64_t bytes = 0;
   Warnings warnings;
 };

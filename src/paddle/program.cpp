@@ -1,5 +1,7 @@
 #include "paddle/program.h"
 
+#include <cmath>
+
 #include "support/error.h"
 
 namespace graft::paddle {
@@ -21,6 +23,21 @@ const Attribute* numberOf(const Op& op, std::string_view key) {
 }
 
 }  // namespace
+
+void Attribute::addInteger(int64_t value) {
+  integers.push_back(value);
+  reals.push_back(static_cast<double>(value));
+}
+
+void Attribute::addReal(double value) {
+  constexpr double kLimit = 0x1p63;
+  reals.push_back(value);
+  if (std::abs(value) < kLimit) {
+    integers.push_back(static_cast<int64_t>(value));
+  } else {
+    integers.push_back(value > 0 ? INT64_MAX : INT64_MIN);
+  }
+}
 
 std::string Op::describe() const {
   const std::string path = layer();

@@ -1,4 +1,4 @@
-// A Paddle 3 program (PIR), as its graph file has it.
+// A Paddle 3 program (PIR), as its graph file has it. Legacy programs are rewritten to this.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,9 @@
 namespace graft::paddle {
 
 using Ints = std::vector<int64_t>;
+
+inline constexpr int kMaxNesting = 24;  // protobuf reads ONNX graphs only some 30 deep
+inline constexpr size_t kMaxRank = 16;
 
 struct Type {
   enum class Kind : uint8_t {
@@ -45,6 +48,9 @@ struct Attribute {
   Ints integers;
   std::vector<double> reals;
   std::string text;
+
+  void addInteger(int64_t value);
+  void addReal(double value);
 };
 
 struct Block;
@@ -56,6 +62,8 @@ struct Op {
   std::vector<Slot> results;
   std::map<std::string, Attribute, std::less<>> attributes;
   std::vector<Block> blocks;
+  /// Set for a legacy op that could not be rewritten: the reason.
+  std::string refusal;
 
   /// The path of the layer that made it, like "/Net/Conv2D/". It may be empty.
   std::string layer() const { return text("struct_name"); }

@@ -83,6 +83,13 @@ Predictor Predictor::open(load::LoadedModel& loaded, const Options& options) {
   if (options.batch < 0 || options.batch > kMaxBatch) {
     throw badInput("--batch is {}", options.batch).expected(fmt::format("1 to {}", kMaxBatch));
   }
+  if (loaded.textRole() != passes::TextRole::kNone) {
+    throw badInput("the model is a text {}, which is one step of OCR",
+                   passes::roleName(loaded.textRole()))
+        .hint(
+            "`graft ocr PICTURES --det DETECTOR --rec RECOGNISER` reads text, and `graft eval` "
+            "takes the same options");
+  }
   loaded.evidence.needsValues = false;
   Warnings warnings = loaded.origin.warnings;
   for (const Finding& fault : loaded.mendOpenSize()) warnings.push_back(fault.message);

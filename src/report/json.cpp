@@ -294,6 +294,7 @@ Json toJson(const InspectReport& report, const std::filesystem::path& model) {
           {"head", textOrNull(report.head)},
           {"classes", report.classes > 0 ? Json(report.classes) : Json()},
           {"task", report.head.empty() ? Json() : Json(nameOf(report.task))},
+          {"text_role", textOrNull(report.textRole)},
           {"nms", textOrNull(report.nms)},
           {"custom_ops", custom},
           {"nodes", report.nodes},
@@ -377,6 +378,21 @@ Json toJson(const FileResult& result, Task task) {
   json["detections"] = Json::array();
   for (const Detection& detection : result.detections) {
     json[task == Task::kClassify ? "classes" : "detections"].push_back(toJson(detection, task));
+  }
+  return json;
+}
+
+Json toJson(const OcrResult& result) {
+  Json json = {{"image", result.file.string()}};
+  if (!result.error.empty()) json["error"] = result.error;
+  if (!result.error.empty() && result.lines.empty()) return json;
+  const auto rounded = [](double value, double scale) { return std::round(value * scale) / scale; };
+  Json& lines = json["lines"] = Json::array();
+  for (const TextLine& line : result.lines) {
+    Json polygon = Json::array();
+    for (const auto& [x, y] : line.polygon) polygon.push_back({rounded(x, 10), rounded(y, 10)});
+    lines.push_back(
+        {{"polygon", polygon}, {"text", line.text}, {"score", rounded(line.score, 1e4)}});
   }
   return json;
 }

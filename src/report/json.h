@@ -22,6 +22,7 @@ Json toJson(const BenchReport& report);
 Json toJson(const EvalReport& report);
 Json toJson(const DoctorReport& report);
 Json toJson(const FileResult& result, Task task);
+Json toJson(const OcrResult& result);
 Json toJson(const TritonReport& report);
 
 /// All control characters are escaped. A byte that is not UTF-8, as in some file names, becomes

@@ -136,6 +136,20 @@ std::vector<fs::path> glob(const fs::path& root, const fs::path& pattern) {
   return found;
 }
 
+std::optional<fs::path> fileBeside(const fs::path& model, const std::string& name) {
+  const auto contains = [](const fs::path& folder, const fs::path& file) {
+    return std::ranges::mismatch(folder, file).in1 == folder.end();
+  };
+  const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
+  std::error_code code;
+  const fs::path file = fs::weakly_canonical(folder / name, code);
+  const bool isInside =
+      !code && name.find('\0') == std::string::npos && !fs::path(name).is_absolute() &&
+      contains(folder, (folder / name).lexically_normal()) &&
+      (contains(folder, file) || contains(fs::canonical(model).parent_path(), file));
+  return isInside ? std::optional(file) : std::nullopt;
+}
+
 std::string environmentValue(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;

@@ -30,6 +30,11 @@ std::string extensionOf(const std::filesystem::path& path);
 std::vector<std::filesystem::path> glob(const std::filesystem::path& root,
                                         const std::filesystem::path& pattern);
 
+/// The file that a model names, with all links followed. Nothing unless it lies in or below the
+/// model's folder. In a download cache, both are links into one other folder, which counts too.
+std::optional<std::filesystem::path> fileBeside(const std::filesystem::path& model,
+                                                const std::string& name);
+
 /// Empty if the variable is not set.
 std::string environmentValue(const char* name);
 

@@ -52,4 +52,18 @@ class WorkerPool {
   std::vector<std::jthread> workers_;  // last, so that they stop before the rest is destroyed
 };
 
+/// work(0) to work(count - 1) run on the workers, a few ahead, and take(i, result) on this thread,
+/// in order.
+template <class Work, class Take>
+void forEachInOrder(size_t count, size_t workers, const Work& work, const Take& take) {
+  WorkerPool pool(workers);
+  std::deque<std::future<decltype(work(0))>> pending;
+  for (size_t next = 0, done = 0; done < count; pending.pop_front()) {
+    for (; next < count && pending.size() < 2 * workers; ++next) {
+      pending.push_back(pool.submit([&work, next] { return work(next); }));
+    }
+    take(done++, pending.front().get());
+  }
+}
+
 }  // namespace graft

@@ -223,7 +223,6 @@ def test_a_damaged_file_is_named(model, tmp_path, name, change, message):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("inference.pdmodel", "is in the legacy format of Paddle 2"),
         ("model.pdparams", "is a training checkpoint"),
         ("inference.json.gz", "is compressed with gzip"),
     ],

@@ -147,5 +147,5 @@ REFUSED = {
             17,
             WEIGHTS,
         ),
-        }.items()
+    }.items()
 }

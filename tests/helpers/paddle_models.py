@@ -55,7 +55,7 @@ def varint(number):
 
 
 def write_weights(file, weights):
-    codes = dict(TYPES.values())
+    codes = dict(TYPES.values()) | {"int32": 2, "float16": 4, "float64": 6, "int8": 21}
     with file.open("wb") as stream:
         for _, array in sorted(weights.items()):
             sizes = b"".join(b"\x10" + varint(x) for x in array.shape)
@@ -157,7 +157,10 @@ def with_weights(source, folder, size, calibrated=True):
 def predictor(graph, threads=1, onednn=False):
     """A function from feeds to the outputs of Paddle Inference."""
     weights = graph.with_suffix(".pdiparams")
-    config = paddle.inference.Config(str(graph), str(weights) if weights.exists() else "")
+    if graph.name == "__model__":
+        config = paddle.inference.Config(str(graph.parent))
+    else:
+        config = paddle.inference.Config(str(graph), str(weights) if weights.exists() else "")
     config.disable_glog_info()
     config.set_cpu_math_library_num_threads(threads)
     if onednn:

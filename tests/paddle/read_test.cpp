@@ -115,6 +115,9 @@ std::string sample(const char* name) { return readBytes(sourceFile("tests/paddle
 RC_GTEST_PROP(PaddleFiles, AreReadOrRefusedWhenDamaged, ()) {
   tryGraph(withOtherValues(sample("inference.json"), pick<uint32_t>(0, 1 << 30)));
   tryGraph(damaged(sample("inference.json")));
+  const std::string legacy = readBytes(sourceFile("tests/paddle/legacy_sample/model.pdmodel"));
+  tryLegacyGraph(withOtherFields(legacy, pick<uint32_t>(0, 1 << 30)));
+  tryLegacyGraph(damaged(legacy));
   tryWeights(damaged(sample("inference.pdiparams")));
   tryConfig(damaged(sample("inference.yml")));
 }

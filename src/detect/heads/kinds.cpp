@@ -11,7 +11,10 @@ constexpr std::array<std::string_view, 5> kTaskNames = {"detect", "segment", "po
 
 }  // namespace
 
-std::string_view nameOf(Task task) { return kTaskNames.at(static_cast<size_t>(task)); }
+// No head has the task of text.
+std::string_view nameOf(Task task) {
+  return task == Task::kText ? "text" : kTaskNames.at(static_cast<size_t>(task));
+}
 
 namespace detect {
 namespace {

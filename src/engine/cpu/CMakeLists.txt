@@ -38,6 +38,7 @@ add_library(graft_cpu_kernels STATIC
   kernels/tensor.cpp
   kernels/thread_team.cpp
   kernels/threads.cpp
+  kernels/top_class.cpp
   kernels/transposed_conv.cpp
   kernels/winograd.cpp)
 # Without FMA, SSE4 has nothing for these kernels that the baseline lacks.
@@ -79,6 +80,7 @@ add_library(graft_cpu STATIC
   ops/scans.cpp
   ops/shapes.cpp
   ops/shared.cpp
+  ops/top_class.cpp
   ops/views.cpp
   passes/around_attention.cpp
   passes/attention.cpp
@@ -93,6 +95,7 @@ add_library(graft_cpu STATIC
   passes/int8_tables.cpp
   passes/norms.cpp
   passes/rewriter.cpp
+  passes/top_class.cpp
   plan/constant.cpp
   plan/plan.cpp
   plan/planner.cpp

@@ -6,6 +6,7 @@
 
 #include "detect/names.h"
 #include "image/preprocess.h"
+#include "passes/text_models.h"
 
 namespace graft::load {
 
@@ -15,6 +16,7 @@ struct PictureConfig {
   std::optional<image::Size> size;
   detect::Names names;
   std::filesystem::path file;
+  std::optional<passes::TextBoxRules> textBoxes;
 };
 
 /// Reads such a file, or the one in a folder. `input` is the model's size, with kDynamic for a side

@@ -101,6 +101,30 @@ SymbolicValue clipped(const SymbolicValue& x, double low, double high) {
   return emit("Clip", {x, like(x, low), like(x, high)});
 }
 
+// The rounding of 1 + x cancels in the quotient.
+SymbolicValue logOfOnePlus(const SymbolicValue& x, const NodeContext& /*context*/) {
+  const SymbolicValue sum = x + 1;
+  const SymbolicValue log = emit("Log", {sum});
+  return where(equal(sum, 1), x, where(equal(sum - 1, x), log, log * x / (sum - 1)));
+}
+
+SymbolicValue expLessOne(const SymbolicValue& x, const NodeContext& /*context*/) {
+  const SymbolicValue power = emit("Exp", {x});
+  return where(less(emit("Abs", {x}), 1), tanh(x * 0.5) * (power + 1), power - 1);
+}
+
+SymbolicValue truncated(const SymbolicValue& x, const NodeContext& /*context*/) {
+  return x.isFloating() ? where(less(x, 0), emit("Ceil", {x}), emit("Floor", {x})) : x;
+}
+
+Converter shrinking(bool soft) {
+  return each("Abs, Where", [soft](const SymbolicValue& x, const NodeContext& context) {
+    const double threshold = context.real("threshold", 0.5);
+    return where(less(threshold, emit("Abs", {x})), soft ? x - emit("Sign", {x}) * threshold : x,
+                 0);
+  });
+}
+
 void addElementary(Converters& table) {
   for (const auto& [name, onnxOp] : {std::pair{"acos", "Acos"},
                                      {"acosh", "Acosh"},
@@ -121,6 +145,9 @@ void addElementary(Converters& table) {
   table.addWithInPlace("abs", direct("Abs"));
   table.addWithInPlace("exp", ofFloats(direct("Exp")));
   table.add("log", ofFloats(direct("Log")));
+  table.add("log1p", ofFloats(each("Log, Where", logOfOnePlus)));
+  table.add("expm1", ofFloats(each("Exp, Tanh, Where", expLessOne)));
+  table.add("trunc", each("Floor, Ceil, Where", truncated));
   table.addWithInPlace("sqrt", direct("Sqrt"));
   table.add("ceil", rounding("Ceil"));
   table.add("floor", rounding("Floor"));
@@ -168,6 +195,8 @@ void addRectifiers(Converters& table) {
   table.add("hardtanh", each("Clip", [](const SymbolicValue& x, const NodeContext& context) {
               return clipped(x, context.op.real("t_min", 0), context.op.real("t_max", 24));
             }));
+  table.add("hardshrink", shrinking(false));
+  table.add("softshrink", shrinking(true));
   table.add("thresholded_relu", each("ThresholdedRelu, or Where", thresholded));
   table.add("prelu", each("PRelu, or LeakyRelu", prelu)).check = [](const Op& op) {
     return unlessOneOf(op, "mode", {"all", "channel", "element"});

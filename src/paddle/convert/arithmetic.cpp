@@ -1,4 +1,6 @@
 // Arithmetic, comparisons and logic, with broadcasting.
+#include <numbers>
+
 #include "paddle/convert/converter.h"
 
 namespace graft::paddle {
@@ -70,6 +72,18 @@ SymbolicValue floorDivide(const SymbolicValue& a, const SymbolicValue& b) {
   const SymbolicValue floored =
       emit("Round", {(a - rest) / b}) - cast(less(rest * emit("Sign", {b}), 0), a.type());
   return b.number().value_or(0) != 0 ? floored : where(equal(b, 0), a / b, floored);
+}
+
+SymbolicValue angleOf(const SymbolicValue& y, const SymbolicValue& x) {
+  const SymbolicValue isOrigin = both(equal(x, 0), equal(y, 0));
+  const SymbolicValue angle = emit("Atan", {where(isOrigin, 0, y / x)});
+  const auto isNegative = [](const SymbolicValue& value) { return less(1 / value, 0); };  // -0 too
+  const SymbolicValue turn = where(isNegative(y), like(y, -std::numbers::pi), std::numbers::pi);
+  return where(isNegative(x), angle + turn, angle);
+}
+
+SymbolicValues interpolate(const NodeContext& context) {
+  return {context.tensor(0) + context.tensor(2) * (context.tensor(1) - context.tensor(0))};
 }
 
 SymbolicValues scale(const NodeContext& context) {
@@ -144,6 +158,8 @@ void addArithmetic(Converters& table) {
   table.addWithInPlace("remainder", inResultType("Mod", remainder));
   table.add("floor_divide", inResultType("Mod, Sub, Div", floorDivide));
   table.add("pow", {"Pow", power});
+  table.add("atan2", inResultType("Atan, Where", angleOf));
+  table.add("lerp", {"Sub, Mul, Add", interpolate});
   table.addWithInPlace("scale", {"Mul, Add", scale});
   table.addWithInPlace("clip", {"Clip", clip});
   table.add("add_n", {"Add", sumOfList});

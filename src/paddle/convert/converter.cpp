@@ -80,9 +80,11 @@ const Converters& converters() {
   static const Converters kAll = [] {
     Converters table;
     for (const auto addFamily :
-         {addActivations, addArithmetic, addConvolutions, addCreation, addDetection, addIndexing,
-          addLists, addNms, addNormalisation, addPadding, addPooling, addProducts, addQuantisation,
-          addRecurrent, addReductions, addResizing, addShapes, addSlicing, addTransformer}) {
+         {addActivations,  addArithmetic, addConvolutions, addCreation, addDetection,
+          addIndexing,     addLists,      addMatrixNms,    addNms,      addNormalisation,
+          addPadding,      addPooling,    addPriors,       addProducts, addProposals,
+          addQuantisation, addRecurrent,  addReductions,   addResizing, addShapes,
+          addSlicing,      addTransformer}) {
       addFamily(table);
     }
     table.beginFamily("Collectives");

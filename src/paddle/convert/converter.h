@@ -109,11 +109,14 @@ void addCreation(Converters& table);
 void addDetection(Converters& table);
 void addIndexing(Converters& table);
 void addLists(Converters& table);
+void addMatrixNms(Converters& table);
 void addNms(Converters& table);
 void addNormalisation(Converters& table);
 void addPadding(Converters& table);
 void addPooling(Converters& table);
+void addPriors(Converters& table);
 void addProducts(Converters& table);
+void addProposals(Converters& table);
 void addQuantisation(Converters& table);
 void addRecurrent(Converters& table);
 void addReductions(Converters& table);
@@ -138,6 +141,10 @@ SymbolicValue layerNorm(const SymbolicValue& x, const SymbolicValue& scale,
 Ints paddingsOf(const NodeContext& context, size_t axes);
 /// What the algorithm SAME adds to both ends of an axis together.
 SymbolicValue samePadding(const SymbolicValue& size, const Operand& extent, int64_t stride);
+/// x and y of each cell of a feature map, as [height, width, 2].
+SymbolicValue cellsOf(const SymbolicValue& x);
+/// Of boxes along the last axis, which stays. An inverted one has none. `margin` adds to each side.
+SymbolicValue areasOf(const SymbolicValue& boxes, double margin);
 /// The image that each of `rows` rows belongs to, if each image has one of `counts`.
 SymbolicValue imagesOfRows(const SymbolicValue& counts, const SymbolicValue& rows);
 /// With the op's attribute for the mode, as at inference.

@@ -76,6 +76,12 @@ SymbolicValues linspace(const NodeContext& context) {
       where(less(places * 2, steps), bound(0) + places * step, bound(1) - (steps - places) * step)};
 }
 
+SymbolicValues identity(const NodeContext& context) {
+  const SymbolicValue rows = context.vector(0);
+  const SymbolicValue columns = where(less(context.vector(1), 0), rows, context.vector(1));
+  return {equal(unsqueeze(iota(rows), {1}), iota(columns))};
+}
+
 SymbolicValues same(const NodeContext& context) { return {context.tensor()}; }
 
 }  // namespace
@@ -109,6 +115,7 @@ void addCreation(Converters& table) {
             {"Expand", [](const NodeContext& context) {
                return SymbolicValues{filled(context, context.emitter.ints({0}), context.vector(0))};
              }});
+  table.add("eye", {"Range, Equal, Cast", identity});
   table.add("arange", {"Range", range});
   table.add("linspace", {"Range, Mul, Add", linspace});
   table.addWithInPlace("cast",

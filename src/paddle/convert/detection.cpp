@@ -9,14 +9,6 @@ namespace {
 
 constexpr int64_t kBoxChannels = 5;  // x, y, width, height, objectness
 
-// x and y of each cell, as [height, width, 2].
-SymbolicValue cellsOf(const SymbolicValue& x) {
-  const SymbolicValue plane = dims(x, 2, 4);
-  const SymbolicValues lines = {expand(iota(dim(x, 3)), plane),
-                                expand(unsqueeze(iota(dim(x, 2)), {1}), plane)};
-  return cast(stack(lines, -1), x.type());
-}
-
 SymbolicValues generateAnchors(const NodeContext& context) {
   const SymbolicValue& x = context.tensor();
   const std::vector<double> stride = context.op.reals("stride");
@@ -118,6 +110,20 @@ Refusal checkRegions(const Op& op) {
 }
 
 }  // namespace
+
+SymbolicValue cellsOf(const SymbolicValue& x) {
+  const SymbolicValue plane = dims(x, 2, 4);
+  const SymbolicValues lines = {expand(iota(dim(x, 3)), plane),
+                                expand(unsqueeze(iota(dim(x, 2)), {1}), plane)};
+  return cast(stack(lines, -1), x.type());
+}
+
+SymbolicValue areasOf(const SymbolicValue& boxes, double margin) {
+  const SymbolicValue sides = slice(boxes, -1, 2, 4) - slice(boxes, -1, 0, 2);
+  const SymbolicValue width = slice(sides, -1, 0, 1);
+  const SymbolicValue height = slice(sides, -1, 1, 2);
+  return where(less(minimum(width, height), 0), 0, (width + margin) * (height + margin));
+}
 
 // TensorRT has running sums of floats only.
 SymbolicValue imagesOfRows(const SymbolicValue& counts, const SymbolicValue& rows) {

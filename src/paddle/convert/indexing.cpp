@@ -60,7 +60,28 @@ SymbolicValues indicesOf(const NodeContext& context) {
   return indices;
 }
 
-// Not ScatterND: in ONNX Runtime its threads race where an index repeats.
+// There is an index for each of the first axes. Not ScatterND: in ONNX Runtime its threads race
+// where an index repeats.
+SymbolicValue scattered(const SymbolicValue& x, const SymbolicValues& indices,
+                        const SymbolicValue& value, bool accumulate) {
+  Emitter& emitter = x.emitter();
+  const int64_t covered = std::ssize(indices);
+  SymbolicValue rows = emitter.scalar(ElementType::kInt64, 0);
+  for (int64_t axis = 0; axis < covered; ++axis) {
+    const SymbolicValue size = asScalar(dim(x, axis));
+    rows = rows * size + where(less(indices[axis], 0), indices[axis] + size, indices[axis]);
+  }
+  const SymbolicValue rest = dims(x, covered, x.rank());
+  const SymbolicValue count = product(shapeOf(rows));
+  const SymbolicValue table = join(emitter, {count, product(rest)});
+  const SymbolicValue updates = reshape(expand(value, join(emitter, {shapeOf(rows), rest})), table);
+  const SymbolicValue flat = reshape(x, {product(dims(x, 0, covered)), product(rest)});
+  const SymbolicValue result =
+      emit("ScatterElements", {flat, expand(reshape(rows, {count, 1}), table), updates},
+           {{"reduction", accumulate ? "add" : "none"}});
+  return reshape(result, shapeOf(x));
+}
+
 SymbolicValues put(const NodeContext& context) {
   const SymbolicValue& x = context.tensor();
   const SymbolicValue value = cast(context.tensor(2), x.type());
@@ -72,23 +93,40 @@ SymbolicValues put(const NodeContext& context) {
     for (int64_t axis = mask.rank(); axis < x.rank(); ++axis) sizes.emplace_back(1);
     return {where(reshape(mask, sizes), accumulate ? x + asScalar(value) : asScalar(value), x)};
   }
-  const SymbolicValues indices = indicesOf(context);
-  const int64_t covered = std::ssize(indices);
-  SymbolicValue rows = context.emitter.scalar(ElementType::kInt64, 0);
-  for (int64_t axis = 0; axis < covered; ++axis) {
-    const SymbolicValue size = asScalar(dim(x, axis));
-    rows = rows * size + where(less(indices[axis], 0), indices[axis] + size, indices[axis]);
+  return {scattered(x, indicesOf(context), value, accumulate)};
+}
+
+// Without `overwrite`, the rows that it names become the sums of their updates.
+SymbolicValues scatterRows(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const SymbolicValues rows = {asInt64(asVector(context.tensor(1)))};
+  if (context.op.flag("overwrite", true)) return {scattered(x, rows, context.tensor(2), false)};
+  return {scattered(scattered(x, rows, like(x, 0), false), rows, context.tensor(2), true)};
+}
+
+SymbolicValues addAtPlaces(const NodeContext& context) {
+  const SymbolicValue places = asInt64(context.tensor(1));
+  SymbolicValues indices;
+  if (places.size(-1) < 1 || places.size(-1) > context.tensor().rank()) {
+    throw badInput("the last axis of its indices is open, or does not fit its input");
   }
-  const SymbolicValue rest = dims(x, covered, x.rank());
-  const SymbolicValue count = product(shapeOf(rows));
-  const SymbolicValue table = join(context.emitter, {count, product(rest)});
-  const SymbolicValue updates =
-      reshape(expand(value, join(context.emitter, {shapeOf(rows), rest})), table);
-  const SymbolicValue flat = reshape(x, {product(dims(x, 0, covered)), product(rest)});
-  const SymbolicValue result =
-      emit("ScatterElements", {flat, expand(reshape(rows, {count, 1}), table), updates},
-           {{"reduction", accumulate ? "add" : "none"}});
-  return {reshape(result, shapeOf(x))};
+  for (int64_t axis = 0; axis < places.size(-1); ++axis) indices.push_back(pick(places, -1, axis));
+  return {scattered(context.tensor(), indices, context.tensor(2), true)};
+}
+
+SymbolicValues putAlong(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const SymbolicValue& places = context.tensor(1);
+  const std::string how = context.op.text("reduce", "assign");
+  const auto write = [&](const SymbolicValue& into, const SymbolicValue& values, const char* way) {
+    return emit("ScatterElements", {into, places, expand(values, shapeOf(places))},
+                {{"axis", x.axis(context.op.integer("axis", 0))}, {"reduction", way}});
+  };
+  if (how == "assign") return {write(x, context.tensor(2), "none")};
+  const bool adds = how == "add";
+  const SymbolicValue start =
+      context.op.flag("include_self", true) ? x : write(x, like(x, adds ? 0 : 1), "none");
+  return {write(start, context.tensor(2), adds ? "add" : "mul")};
 }
 
 Converter triangle(bool upper) {
@@ -128,6 +166,13 @@ void addIndexing(Converters& table) {
                                 return SymbolicValues{gather(asVector(x), pick(places, 0, 0))};
                               }});
   table.addWithInPlace("index_put", {"ScatterElements; for a mask and one value Where", put});
+  table.add("scatter", {"ScatterElements", scatterRows});
+  table.add("scatter_nd_add", {"ScatterElements", addAtPlaces});
+  table.add(
+      "put_along_axis",
+      {"ScatterElements", putAlong,
+       [](const Op& op) { return unlessOneOf(op, "reduce", {"assign", "add", "mul", "multiply"}); },
+       "Means, maxima and minima"});
   table.add("tril", triangle(false));
   table.add("triu", triangle(true));
 }

@@ -23,6 +23,15 @@ SymbolicValues linear(const NodeContext& context) {
   return {context.has(2) ? y + context.tensor(2) : y};
 }
 
+SymbolicValues addProduct(const NodeContext& context) {
+  return {emit("MatMul", {context.tensor(1), context.tensor(2)}) * context.op.real("alpha", 1) +
+          context.tensor(0) * context.op.real("beta", 1)};
+}
+
+SymbolicValues dot(const NodeContext& context) {
+  return {reduce("ReduceSum", context.tensor(0) * context.tensor(1), Ints{-1})};
+}
+
 bool isLabel(char c) { return std::isalpha(static_cast<unsigned char>(c)) != 0; }
 
 // TensorRT reads only lower-case labels.
@@ -70,6 +79,8 @@ void addProducts(Converters& table) {
   table.add("matmul", {"MatMul", matmul});
   table.add("bmm", {"MatMul", matmul});
   table.add("linear_v2", {"MatMul, Add", linear});
+  table.add("addmm", {"MatMul, Mul, Add", addProduct});
+  table.add("dot", {"Mul, ReduceSum", dot});
   table.add("einsum", {"Einsum", einsum, checkEquation});
 }
 

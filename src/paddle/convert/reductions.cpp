@@ -16,6 +16,31 @@ Converter reduction(const std::string& onnxOp) {
           }};
 }
 
+// For the ops whose axes are an attribute.
+Converter fixedReduction(const std::string& onnxOp) {
+  return {
+      onnxOp, [onnxOp](const NodeContext& context) {
+        const Ints axes = context.op.flag("reduce_all") ? Ints{} : context.op.ints("axis");
+        return SymbolicValues{reduce(onnxOp, context.tensor(), axes, context.op.flag("keepdim"))};
+      }};
+}
+
+SymbolicValues logOfSumOfPowers(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const Ints axes = context.op.flag("reduce_all") ? Ints{} : context.op.ints("axis");
+  const bool keep = context.op.flag("keepdim");
+  const SymbolicValue powers = emit("Exp", {x - reduce("ReduceMax", x, axes, true)});
+  return {emit("Log", {reduce("ReduceSum", powers, axes, keep)}) +
+          reduce("ReduceMax", x, axes, keep)};
+}
+
+SymbolicValues normalise(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const SymbolicValue squares =
+      reduce("ReduceSum", x * x, Ints{context.op.integer("axis", 1)}, true);
+  return {x / emit("Sqrt", {squares + context.op.real("epsilon", 1e-10)})};
+}
+
 SymbolicValue any(const NodeContext& context, const SymbolicValue& flags) {
   return anyOf(flags, context.emitter.ints(context.op.ints("axis")), context.op.flag("keepdim"));
 }
@@ -104,6 +129,10 @@ void addReductions(Converters& table) {
   table.add("max", reduction("ReduceMax"));
   table.add("min", reduction("ReduceMin"));
   table.add("prod", reduction("ReduceProd"));
+  table.add("amax", fixedReduction("ReduceMax"));
+  table.add("amin", fixedReduction("ReduceMin"));
+  table.add("logsumexp", {"ReduceMax, Exp, ReduceSum, Log", logOfSumOfPowers});
+  table.add("norm", {"ReduceSum, Sqrt, Div", normalise});
   table.add("any", {.form = "ReduceSum, Less", .convert = anySet, .ownType = true});
   table.add("all", {.form = "ReduceSum, Less, Not", .convert = allSet, .ownType = true});
   table.add("argmax", extreme("ArgMax"));

@@ -42,6 +42,7 @@ class Resizing {
     } else if (hasScales(context.op)) {
       scale(context.has(3) ? asVector(context.tensor(3))
                            : listed(context, "scale", {std::ssize(given)}, ElementType::kDouble));
+      if (context.op.flag("scales_only_size")) scales_ = {};  // as in Paddle 1
     } else {
       const std::array keys = {"out_d", "out_h", "out_w"};
       Ints sizes;
@@ -232,6 +233,24 @@ SymbolicValues sampleGrid(const NodeContext& context) {
        {"align_corners", int64_t{corners}}})};
 }
 
+// The shape is that of the picture which the grid will make.
+SymbolicValues affineGrid(const NodeContext& context) {
+  const SymbolicValue& theta = context.tensor();
+  const SymbolicValue shape = context.vector(1);
+  if (lengthOf(shape) != 4) throw badInput("its grid is not that of a plane");
+  const SymbolicValue plane = slice(shape, 0, 2, 4);
+  const auto places = [&](int64_t axis) {
+    const SymbolicValue count = cast(element(plane, axis), theta.type());
+    const SymbolicValue twice = cast(iota(element(plane, axis)), theta.type()) * 2;
+    const SymbolicValue line = context.op.flag("align_corners", true)
+                                   ? twice / maximum(count - 1, 1) - 1
+                                   : (twice + 1) / count - 1;
+    return expand(alongAxis(line, axis, 2), plane);
+  };
+  const SymbolicValue points = stack({places(1), places(0), expand(like(theta, 1), plane)}, -1);
+  return {emit("MatMul", {points, unsqueeze(transpose(theta, {0, 2, 1}), {1})})};
+}
+
 Refusal checkGrid(const Op& op) {
   return unlessOneOf(op, "mode", {"bilinear", "nearest"}) +
          unlessOneOf(op, "padding_mode", {"zeros", "border", "reflection"});
@@ -246,6 +265,7 @@ void addResizing(Converters& table) {
   addInterpolation(table, "bilinear", "linear", 2, 2);
   addInterpolation(table, "trilinear", "linear", 3, 3);
   addInterpolation(table, "bicubic", "cubic", 2, 2);
+  table.add("affine_grid", {"Range, MatMul", affineGrid, {}, "Volumes"});
   table.add("grid_sample", {"GridSample (opset 20 for volumes)", sampleGrid, checkGrid});
 }
 

@@ -167,6 +167,50 @@ SymbolicValues shufflePixels(const NodeContext& context) {
       })};
 }
 
+SymbolicValues unshufflePixels(const NodeContext& context) {
+  const int64_t factor = context.count("downscale_factor", 1);
+  return {
+      channelsFirst(context.tensor(), context.op.text("data_format"), [&](const SymbolicValue& x) {
+        const SymbolicValue height = dim(x, 2) / factor;
+        const SymbolicValue width = dim(x, 3) / factor;
+        const SymbolicValue blocks = reshape(x, {dims(x, 0, 2), height, factor, width, factor});
+        return reshape(transpose(blocks, {0, 1, 3, 5, 2, 4}),
+                       {dim(x, 0), dim(x, 1) * factor * factor, height, width});
+      })};
+}
+
+// Each window becomes a column.
+SymbolicValues unfold(const NodeContext& context) {
+  const Ints taps = context.counts("kernel_sizes", 2, 1, 1);
+  const Ints pads = context.counts("paddings", 4, 0, 0);
+  SymbolicValue x =
+      pad(context.tensor(), context.emitter.ints({0, 0, pads[0], pads[1], 0, 0, pads[2], pads[3]}),
+          like(context.tensor(), 0));
+  for (const int64_t i : {1, 0}) {
+    const int64_t dilation = context.counts("dilations", 2, 1, 1)[i];
+    const int64_t stride = context.counts("strides", 2, 1, 1)[i];
+    const SymbolicValue count = (dim(x, 2 + i) - (taps[i] - 1) * dilation - 1) / stride + 1;
+    const SymbolicValue offsets = iota(context.emitter.ints({taps[i]})) * dilation;
+    x = gather(x, unsqueeze(offsets, {1}) + iota(count) * stride, 2 + i);
+  }
+  return {reshape(transpose(x, {0, 1, 2, 4, 3, 5}),
+                  {dim(x, 0), dim(x, 1) * taps[0] * taps[1], dim(x, 3) * dim(x, 5)})};
+}
+
+SymbolicValues repeatEach(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const int64_t axis = context.op.integer("axis", 0);
+  const int64_t times = context.count("repeats", 1);
+  return {gather(x, iota(dim(x, axis) * times) / times, axis)};
+}
+
+SymbolicValues repeatByCounts(const NodeContext& context) {
+  const SymbolicValue& x = context.tensor();
+  const int64_t axis = context.op.integer("axis", 0);
+  const SymbolicValue counts = expand(context.vector(1), dim(x, axis));
+  return {gather(x, imagesOfRows(counts, reduce("ReduceSum", counts, Ints{0}, true)), axis)};
+}
+
 }  // namespace
 
 void addShapes(Converters& table) {
@@ -199,6 +243,10 @@ void addShapes(Converters& table) {
                        }});
   table.add("expand_as", {"Expand", expandAs});
   table.add("tile", {"Tile", tile});
+  table.add("repeat_interleave", {"Range, Div, Gather", repeatEach});
+  table.add("repeat_interleave_with_tensor_index", {"CumSum, Gather", repeatByCounts});
+  table.add("pixel_unshuffle", {"Reshape, Transpose", unshufflePixels});
+  table.add("unfold", {"Pad, Gather, Reshape", unfold});
   table.add("meshgrid", {"Expand", meshgrid});
   table.add("shuffle_channel",
             {"Reshape, Transpose", [](const NodeContext& context) {

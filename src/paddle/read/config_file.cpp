@@ -39,6 +39,17 @@ void readLabels(const Node& root, Config& config) {
   }
 }
 
+void readTextBoxRules(const Node& after, Config& config) {
+  if (at(after, {"name"}).as<std::string>("") != "DBPostProcess") return;
+  passes::TextBoxRules& rules = config.textBoxes.emplace();
+  for (const auto& [key, value] : {std::pair("thresh", &rules.threshold),
+                                   {"box_thresh", &rules.boxThreshold},
+                                   {"unclip_ratio", &rules.unclipRatio}}) {
+    if (!at(after, {key}).IsNull()) *value = at(after, {key}).as<float>();
+  }
+  if (!rules.isValid()) throw YAML::Exception(after.Mark(), "a threshold is out of range");
+}
+
 void readRanges(const Node& root, passes::ShapeRanges& ranges) {
   const Node backends = at(root, {"Hpi", "backend_configs"});
   for (const Node& shapes : {at(backends, {"tensorrt", "dynamic_shapes"}),
@@ -66,6 +77,7 @@ Config parseConfig(const std::string& text, const std::string& file, Warnings& w
     const Node root = YAML::Load(text);
     readPreprocess(root, file, config, warnings);
     readLabels(root, config);
+    readTextBoxRules(at(root, {"PostProcess"}), config);
     readRanges(root, config.ranges);
   } catch (const YAML::Exception& error) {
     throw badInput("{} is damaged{}: {}", file,

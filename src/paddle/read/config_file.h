@@ -8,6 +8,7 @@
 #include "image/preprocess.h"
 #include "passes/inputs.h"
 #include "passes/shape_ranges.h"
+#include "passes/text_models.h"
 #include "support/error.h"
 
 namespace graft::paddle {
@@ -20,6 +21,7 @@ struct Config {
   std::optional<image::Preprocess> preprocess;
   std::optional<passes::ImageSize> imageSize;
   passes::ShapeRanges ranges;
+  std::optional<passes::TextBoxRules> textBoxes;
 };
 
 /// `file` names the text in errors.

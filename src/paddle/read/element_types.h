@@ -10,11 +10,15 @@ namespace graft::paddle {
 
 struct ElementFacts {
   std::string_view name;
-  /// In the graph file, and in the weight file.
+  /// In the graph file; and in the weight file and legacy graphs.
   std::string_view tag;
   uint64_t code;
   ElementType type;
 };
+
+inline constexpr int64_t kInt64Code = 3;
+inline constexpr int64_t kFloat32Code = 5;
+inline constexpr int64_t kFloat64Code = 6;
 
 inline constexpr std::array<ElementFacts, 15> kElementTypes = {{
     {"bool", "0.t_bool", 0, ElementType::kBool},

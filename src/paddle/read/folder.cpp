@@ -25,18 +25,28 @@ bool isFolder(const fs::path& path) {
   return fs::is_directory(path, code);
 }
 
-bool isStem(const fs::path& path) {
-  return !isThere(path) && extensionOf(path) != ".onnx" && isThere(fs::path(path) += ".json");
+// Empty unless the path is the common stem of a model's files.
+fs::path graphOfStem(const fs::path& path) {
+  if (isThere(path) || extensionOf(path) == ".onnx") return {};
+  for (const char* extension : {".json", ".pdmodel"}) {
+    if (fs::path graph = fs::path(path) += extension; isThere(graph)) return graph;
+  }
+  return {};
 }
 
-// For a file of Paddle's that is no graph of Paddle 3.
+// Paddle 1 names its graph __model__, or as its user likes: PaddleOCR has "model" and "params".
+bool isFirstFormat(const fs::path& file) {
+  return file.filename() == "__model__" ||
+         (file.filename() == "model" && !isFolder(file) && isThere(file.parent_path() / "params"));
+}
+
+bool isLegacy(const fs::path& file) {
+  return extensionOf(file) == ".pdmodel" || isFirstFormat(file);
+}
+
+// For a file of Paddle's that is no graph.
 void refuseOthers(const fs::path& path) {
   const std::string extension = extensionOf(path);
-  if (extension == ".pdmodel" || path.filename() == "__model__") {
-    throw badInput("{} is in the legacy format of Paddle 2 and older, which Graft does not read",
-                   path.string())
-        .hint("export the model again with Paddle 3, which writes a .json file");
-  }
   if (extension == ".pdparams") {
     throw badInput("{} is a training checkpoint, which holds no graph", path.string())
         .hint("export the model for inference, for example with paddle.jit.save");
@@ -58,8 +68,10 @@ fs::path graphIn(const fs::path& folder) {
 
   // A download from a model hub has other JSON files beside the graph.
   const auto likelihood = [](const fs::path& file) {
+    const bool hasWeights = isThere(withExtension(file, ".pdiparams"));
+    if (isLegacy(file)) return hasWeights ? 4 : 3;
     if (extensionOf(file) != ".json") return 0;
-    if (isThere(withExtension(file, ".pdiparams"))) return 3;
+    if (hasWeights) return 5;
     return file.stem() == "inference" || file.stem() == "model" ? 2 : 1;
   };
   int best = 0;
@@ -67,7 +79,7 @@ fs::path graphIn(const fs::path& folder) {
   if (best <= 1) std::ranges::for_each(files, refuseOthers);
   if (best == 0) {
     throw badInput("{} is a folder with no Paddle model in it", folder.string())
-        .expected("a graph such as inference.json")
+        .expected("a graph such as inference.json, inference.pdmodel or __model__")
         .hint("for an ONNX model, name the file");
   }
   std::vector<std::string> names;
@@ -83,34 +95,42 @@ fs::path graphIn(const fs::path& folder) {
 
 fs::path graphFor(const fs::path& path) {
   if (isFolder(path)) return graphIn(path);
-  if (isStem(path)) return fs::path(path) += ".json";
+  if (fs::path graph = graphOfStem(path); !graph.empty()) return graph;
   sizeOfFile(path);
   refuseOthers(path);
   if (extensionOf(path) != ".pdiparams") return path;
-  if (const fs::path legacy = withExtension(path, ".pdmodel");
-      isThere(legacy) && !isThere(withExtension(path, ".json"))) {
-    refuseOthers(legacy);
-  }
-  return withExtension(path, ".json");
+  const fs::path current = withExtension(path, ".json");
+  const fs::path legacy = withExtension(path, ".pdmodel");
+  return isThere(legacy) && !isThere(current) ? legacy : current;
 }
 
 }  // namespace
 
 bool isPaddlePath(const fs::path& path) {
   const std::string extension = extensionOf(extensionOf(path) == ".gz" ? path.stem() : path);
-  return isFolder(path) || isStem(path) || path.filename() == "__model__" || extension == ".json" ||
-         extension == ".pdiparams" || extension == ".pdmodel" || extension == ".pdparams";
+  return isFolder(path) || !graphOfStem(path).empty() || isLegacy(path) || extension == ".json" ||
+         extension == ".pdiparams" || extension == ".pdparams";
 }
 
 ModelFiles findFiles(const fs::path& path) {
   ModelFiles files{.graph = graphFor(path)};
-  files.weights = withExtension(files.graph, ".pdiparams");
+  files.isLegacy = isLegacy(files.graph);
   const fs::path folder = files.graph.parent_path();
+  if (!isFirstFormat(files.graph)) files.weights = withExtension(files.graph, ".pdiparams");
+  for (const char* name : {"__params__", "params"}) {
+    if (files.weights.empty() && isThere(folder / name)) files.weights = folder / name;
+  }
   for (const fs::path& config : {withExtension(files.graph, ".yml"), folder / "inference.yml",
                                  folder / "infer_cfg.yml", folder / "deploy.yaml"}) {
     if (files.config.empty() && isThere(config)) files.config = config;
   }
   return files;
+}
+
+fs::path fileOfWeight(const fs::path& graph, const std::string& name) {
+  const std::optional<fs::path> file = fileBeside(graph, name);
+  if (!file) throw badInput("the weight '{}' would be stored outside the model's folder", name);
+  return *file;
 }
 
 }  // namespace graft::paddle

@@ -7,7 +7,9 @@ namespace graft::paddle {
 
 struct ModelFiles {
   std::filesystem::path graph;
-  /// A model without weights has no such file.
+  /// Whether that is in the format of Paddle 1 and 2.
+  bool isLegacy = false;
+  /// A model without weights has no such file. Empty if each weight has a file of its own.
   std::filesystem::path weights;
   /// Empty if there is none.
   std::filesystem::path config;
@@ -19,5 +21,8 @@ bool isPaddlePath(const std::filesystem::path& path);
 
 /// Throws, with the cause, unless the path leads to one graph file.
 ModelFiles findFiles(const std::filesystem::path& path);
+
+/// The file of a weight that has its own, beside the graph. Throws if the name leads anywhere else.
+std::filesystem::path fileOfWeight(const std::filesystem::path& graph, const std::string& name);
 
 }  // namespace graft::paddle

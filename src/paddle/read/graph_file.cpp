@@ -15,9 +15,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMaxNesting = 24;  // protobuf reads ONNX graphs only some 30 deep
-constexpr size_t kMaxRank = 16;
-
 const Json& field(const Json& object, const char* key) {
   const auto found = object.find(key);
   if (found == object.end()) throw badInput("the key '{}' is missing", key);
@@ -70,23 +67,11 @@ Type typeFrom(const Json& json, bool inList = false) {
   return type;
 }
 
-void addReal(Attribute& attribute, double value) {
-  constexpr double kLimit = 0x1p63;
-  attribute.reals.push_back(value);
-  if (std::abs(value) < kLimit) {
-    attribute.integers.push_back(static_cast<int64_t>(value));
-  } else {
-    attribute.integers.push_back(value > 0 ? INT64_MAX : INT64_MIN);
-  }
-}
-
 void addNumber(Attribute& attribute, const Json& json) {
   if (json.is_number_float()) {
-    addReal(attribute, json.get<double>());
+    attribute.addReal(json.get<double>());
   } else if (json.is_number() || json.is_boolean()) {
-    const int64_t value = json.is_boolean() ? int64_t{json.get<bool>()} : json.get<int64_t>();
-    attribute.integers.push_back(value);
-    attribute.reals.push_back(static_cast<double>(value));
+    attribute.addInteger(json.is_boolean() ? int64_t{json.get<bool>()} : json.get<int64_t>());
   } else if (json.is_null()) {
     // Reading it as some number could be wrong; as text, it fails the op that needs it.
     attribute.text = "infinity or NaN, of which Paddle saved neither";
@@ -103,7 +88,7 @@ double specialNumber(const std::string& name) {
 void addValue(Attribute& attribute, const Json& tagged, bool inList = false) {
   const std::string& tag = textOf(field(tagged, "#"), "an attribute's kind");
   if (tagged.contains("VD")) {
-    addReal(attribute, specialNumber(textOf(tagged["VD"], "a special number")));
+    attribute.addReal(specialNumber(textOf(tagged["VD"], "a special number")));
     return;
   }
   if (!tagged.contains("D")) return;

@@ -119,17 +119,16 @@ class Records {
 
 }  // namespace
 
-std::map<std::string, const Type*> storedWeights(const Program& program) {
-  std::map<std::string, const Type*> types;
+DeclaredWeights storedWeights(const Program& program) {
+  DeclaredWeights types;
   program.main.forEachOp([&](const Op& op) {
     if (isWeight(op)) types.emplace(op.text("name"), &op.resultType());
   });
   return types;
 }
 
-Weights readWeights(std::istream& stream, uint64_t size, const Program& program,
+Weights readWeights(std::istream& stream, uint64_t size, const DeclaredWeights& types,
                     const std::string& file) {
-  const auto types = storedWeights(program);
   Records records(stream, size, file);
   Weights weights;
   for (const auto& [name, type] : types) {

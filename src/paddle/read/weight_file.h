@@ -1,4 +1,5 @@
-// The weight file, NAME.pdiparams: a run of tensors with no names, which only the graph explains.
+// A weight file, such as NAME.pdiparams: a run of tensors with no names, which only the graph
+// explains.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +10,13 @@
 
 namespace graft::paddle {
 
-/// The weights that the file must hold, in its order, with their declared types.
-std::map<std::string, const Type*> storedWeights(const Program& program);
+/// By name, which is their order in a file, with their declared types.
+using DeclaredWeights = std::map<std::string, const Type*>;
+
+DeclaredWeights storedWeights(const Program& program);
 
 /// Throws unless the `size` bytes are exactly those weights. `file` names them in errors.
-Weights readWeights(std::istream& stream, uint64_t size, const Program& program,
+Weights readWeights(std::istream& stream, uint64_t size, const DeclaredWeights& types,
                     const std::string& file);
 
 }  // namespace graft::paddle

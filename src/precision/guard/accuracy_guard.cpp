@@ -27,11 +27,13 @@ AccuracyGuard::AccuracyGuard(load::LoadedModel& loaded, const passes::Samples& s
   const size_t count = samples.givenCount();
   split_ = splitSamples(count, 0);
   if (maxDropOf(options) >= 1) return;
-  if (!options.data.empty()) {
-    metric_ = labelledMetric(loaded, options);
-  } else {
-    split_ = splitSamples(count, calibrates ? count / 2 : count);
+  if (options.data.empty()) split_ = splitSamples(count, calibrates ? count / 2 : count);
+  if (loaded.textRole() != passes::TextRole::kNone) {
+    metric_ = textMetric(loaded, loaded.textRole(), samples, split_.heldOut, options);
+  } else if (options.data.empty()) {
     metric_ = unlabelledMetric(loaded, samples, split_.heldOut, options);
+  } else {
+    metric_ = labelledMetric(loaded, options);
   }
 }
 

@@ -15,16 +15,13 @@ class LabelledMetric final : public TaskMetric {
     dataset_ = eval::readDataset(
         options_.data,
         {.classes = predictor->head.classes, .keypoints = eval::keypointCount(predictor->head)});
-    requireEnough();
+    const std::vector<int64_t> counts = dataset_.labelCounts();
+    requireLabels(std::reduce(counts.begin(), counts.end()), options_);
     Warnings ignored;
     pairing_ = eval::pairClasses(predictor->names, predictor->head.classes, dataset_,
                                  eval::PairBy::kEither, ignored);
     before_ = score(predictor);
-    if (!(before_[0].second > maxDropOf(options_))) {
-      throw badInput("on {} the model scores only {:.3f} in {}, so no loss could show",
-                     options_.data.string(), before_[0].second, before_[0].first)
-          .hint("`graft eval` shows how its classes are paired and its pictures prepared");
-    }
+    requireScore(before_[0].first, before_[0].second, options_);
   }
 
   // Of boxes and masks, say, the one that loses more counts.
@@ -43,16 +40,6 @@ class LabelledMetric final : public TaskMetric {
 
  private:
   using Scores = std::vector<std::pair<std::string, double>>;
-
-  // One label more or less must not decide.
-  void requireEnough() const {
-    const std::vector<int64_t> counts = dataset_.labelCounts();
-    const int64_t labels = std::reduce(counts.begin(), counts.end());
-    const double needed = std::ceil(1 / std::max(maxDropOf(options_), 0.001) - 1e-9);
-    if (static_cast<double>(labels) >= needed) return;
-    throw tooFewToTell(fmt::format("{} labels in {}", labels, options_.data.string()),
-                       fmt::format("{} or more, for --max-drop {}", needed, maxDropOf(options_)));
-  }
 
   Scores score(const std::shared_ptr<const predict::Predictor>& predictor) const {
     Warnings ignored;

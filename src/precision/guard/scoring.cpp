@@ -48,8 +48,12 @@ Versions::Versions(const load::LoadedModel& loaded, float confidence)
   pattern_.session = {.ort = loaded.session.ort, .threads = 1, .bf16 = true};
 }
 
+load::LoadedModel Versions::load(const graph::Model& version) const {
+  return {pattern_, graph::Model(version.toProto())};
+}
+
 std::shared_ptr<const predict::Predictor> Versions::open(const graph::Model& version) const {
-  load::LoadedModel loaded(pattern_, graph::Model(version.toProto()));
+  load::LoadedModel loaded = load(version);
   return std::make_shared<predict::Predictor>(predict::Predictor::open(loaded, {.nms = rules_}));
 }
 
@@ -77,7 +81,7 @@ void RelativeError::run(const graph::Model& model, const Take& take) const {
     for (auto& [name, tensor] : feeds) tensor = tensor.cast(inputs.find(name)->type);
     return session.run(feeds, names_);
   };
-  forEachInOrder(indices_.size(), {}, work, take);
+  forEachSample(indices_.size(), {}, work, take);
 }
 
 std::vector<double> RelativeError::of(const graph::Model& version) const {
@@ -96,6 +100,20 @@ Error tooFewToTell(const std::string& found, const std::string& expected) {
       .found(found)
       .expected(expected)
       .hint("give more, like those that the model will see; --max-drop 1 turns the guard off");
+}
+
+void requireLabels(int64_t count, const AccuracyOptions& options) {
+  const double needed = std::ceil(1 / std::max(maxDropOf(options), 0.001) - 1e-9);
+  if (static_cast<double>(count) >= needed) return;
+  throw tooFewToTell(fmt::format("{} labels in {}", count, options.data.string()),
+                     fmt::format("{} or more, for --max-drop {}", needed, maxDropOf(options)));
+}
+
+void requireScore(const std::string& metric, double score, const AccuracyOptions& options) {
+  if (score > maxDropOf(options)) return;
+  throw badInput("on {} the model scores only {:.3f} in {}, so no loss could show",
+                 options.data.string(), score, metric)
+      .hint("`graft eval` shows how its classes are paired and its pictures prepared");
 }
 
 }  // namespace graft::precision

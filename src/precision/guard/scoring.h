@@ -1,8 +1,6 @@
 // What the task metrics share.
 #pragma once
 
-#include <deque>
-
 #include "precision/guard/task_metric.h"
 #include "predict/predictor.h"
 #include "support/worker_pool.h"
@@ -14,6 +12,7 @@ class Versions {
  public:
   Versions(const load::LoadedModel& loaded, float confidence);
 
+  load::LoadedModel load(const graph::Model& version) const;
   std::shared_ptr<const predict::Predictor> open(const graph::Model& version) const;
 
  private:
@@ -26,17 +25,12 @@ runtime::Tensors feedsOf(const passes::Samples& samples, size_t index);
 
 /// work(0) to work(count - 1) run on all cores, and take() gets their results in order.
 template <class Work, class Take>
-void forEachInOrder(size_t count, const AccuracyOptions& options, const Work& work,
-                    const Take& take) {
-  WorkerPool pool(coreCount());
-  std::deque<std::future<decltype(work(0))>> pending;
-  for (size_t next = 0, done = 0; done < count; pending.pop_front()) {
-    for (; next < count && pending.size() < 2 * coreCount(); ++next) {
-      pending.push_back(pool.submit([&work, next] { return work(next); }));
-    }
-    take(done++, pending.front().get());
-    if (options.progress) options.progress(done, count);
-  }
+void forEachSample(size_t count, const AccuracyOptions& options, const Work& work,
+                   const Take& take) {
+  forEachInOrder(count, coreCount(), work, [&](size_t i, auto result) {
+    take(i, std::move(result));
+    if (options.progress) options.progress(i + 1, count);
+  });
 }
 
 /// The error of some values as a share of their variance, on some samples.
@@ -61,5 +55,47 @@ class RelativeError {
 };
 
 Error tooFewToTell(const std::string& found, const std::string& expected);
+/// These two throw if one label more or less would decide, and if the original scores too little
+/// to lose anything.
+void requireLabels(int64_t count, const AccuracyOptions& options);
+void requireScore(const std::string& metric, double score, const AccuracyOptions& options);
+
+/// Measures on some of the samples, without labels.
+class SampleMetric : public TaskMetric {
+ protected:
+  SampleMetric(passes::Samples samples, std::vector<size_t> indices, AccuracyOptions options)
+      : samples_(std::move(samples)), indices_(std::move(indices)), options_(std::move(options)) {}
+
+  void requireSamples(size_t needed) const {
+    if (indices_.size() >= needed) return;
+    const size_t given = samples_.givenCount();
+    const bool halved = indices_.size() < given;
+    throw tooFewToTell(fmt::format("{} sample{}", given, given == 1 ? "" : "s"),
+                       halved ? fmt::format("{} or more, since half of them calibrate", 2 * needed)
+                              : fmt::format("{} or more", needed));
+  }
+
+  void requireFound(size_t count, std::string_view what) const {
+    constexpr size_t kNeeded = 16;
+    if (count >= kNeeded) return;
+    throw tooFewToTell(
+        fmt::format("{} {} in the {} samples that are held out", count, what, indices_.size()),
+        fmt::format("{} or more", kNeeded));
+  }
+
+  runtime::Tensors sampleFor(const predict::Predictor& predictor, size_t i) const {
+    runtime::Tensors feeds = samples_.sample(indices_[i]);
+    for (auto& [name, tensor] : feeds) tensor = tensor.cast(predictor.inputs.find(name)->type);
+    return feeds;
+  }
+
+  AccuracyReport reportOf(std::string metric, double drop) const {
+    return {std::move(metric), std::ssize(indices_), drop, maxDropOf(options_)};
+  }
+
+  passes::Samples samples_;
+  std::vector<size_t> indices_;
+  AccuracyOptions options_;
+};
 
 }  // namespace graft::precision

@@ -24,12 +24,16 @@ struct SampleSplit {
 
 inline double maxDropOf(const AccuracyOptions& options) { return options.maxDrop.value_or(0.01); }
 
-/// Both hold versions against the model as it is now, and throw if there is too little to tell.
+/// These hold versions against the model as it is now, and throw if there is too little to tell.
 std::unique_ptr<TaskMetric> labelledMetric(const load::LoadedModel& loaded,
                                            const AccuracyOptions& options);
 std::unique_ptr<TaskMetric> unlabelledMetric(load::LoadedModel& loaded,
                                              const passes::Samples& samples,
                                              std::vector<size_t> indices,
                                              const AccuracyOptions& options);
+/// For a model of OCR, with labels or without.
+std::unique_ptr<TaskMetric> textMetric(const load::LoadedModel& loaded, passes::TextRole role,
+                                       const passes::Samples& samples, std::vector<size_t> indices,
+                                       const AccuracyOptions& options);
 
 }  // namespace graft::precision

@@ -9,35 +9,6 @@
 namespace graft::precision {
 namespace {
 
-class SampleMetric : public TaskMetric {
- protected:
-  SampleMetric(passes::Samples samples, std::vector<size_t> indices, AccuracyOptions options)
-      : samples_(std::move(samples)), indices_(std::move(indices)), options_(std::move(options)) {}
-
-  void requireSamples(size_t needed) const {
-    if (indices_.size() >= needed) return;
-    const size_t given = samples_.givenCount();
-    const bool halved = indices_.size() < given;
-    throw tooFewToTell(fmt::format("{} sample{}", given, given == 1 ? "" : "s"),
-                       halved ? fmt::format("{} or more, since half of them calibrate", 2 * needed)
-                              : fmt::format("{} or more", needed));
-  }
-
-  runtime::Tensors sampleFor(const predict::Predictor& predictor, size_t i) const {
-    runtime::Tensors feeds = samples_.sample(indices_[i]);
-    for (auto& [name, tensor] : feeds) tensor = tensor.cast(predictor.inputs.find(name)->type);
-    return feeds;
-  }
-
-  AccuracyReport reportOf(std::string metric, double drop) const {
-    return {std::move(metric), std::ssize(indices_), drop, maxDropOf(options_)};
-  }
-
-  passes::Samples samples_;
-  std::vector<size_t> indices_;
-  AccuracyOptions options_;
-};
-
 // The confident objects are the labels. All classes share one precision-recall curve, since a few
 // pictures have too few objects of each.
 class DetectorAgreement final : public SampleMetric {
@@ -54,11 +25,7 @@ class DetectorAgreement final : public SampleMetric {
       count += labels_.emplace_back(std::move(objects)).size();
     });
     ownError_ /= static_cast<double>(std::max<size_t>(count, 1));
-    if (count >= kMinObjects) return;
-    throw tooFewToTell(
-        fmt::format("{} objects that score above {} in the {} samples that are held out", count,
-                    eval::kVisibleScore, indices_.size()),
-        fmt::format("{} or more", kMinObjects));
+    requireFound(count, fmt::format("objects that score above {}", eval::kVisibleScore));
   }
 
   AccuracyReport measure(const graph::Model& version) override {
@@ -89,7 +56,6 @@ class DetectorAgreement final : public SampleMetric {
 
  private:
   static constexpr float kLowestScore = 0.05F;
-  static constexpr size_t kMinObjects = 16;
   // docs/benchmarks.md compares the estimate with measured losses.
   static constexpr double kMinLossPerDisagreement = 0.1;
 
@@ -110,7 +76,7 @@ class DetectorAgreement final : public SampleMetric {
       const predict::Prepared prepared{sampleFor(*runnable.predictor, i)};
       return runnable.predict({&prepared, 1})[0];
     };
-    forEachInOrder(indices_.size(), options_, work, take);
+    forEachSample(indices_.size(), options_, work, take);
   }
 
   Versions versions_;
@@ -164,7 +130,7 @@ class ClassifierAgreement final : public SampleMetric {
       for (double& one : p) one /= total;
       return p;
     };
-    forEachInOrder(indices_.size(), options_, work, take);
+    forEachSample(indices_.size(), options_, work, take);
   }
 
   Versions versions_;

@@ -126,7 +126,7 @@ Calibration Calibrator::calibrate(std::span<const size_t> chosen) const {
     return roundWeights(layer, *network_.model.graph().find(layer.output)->producer(),
                         result.tensors.at(layer.input));
   };
-  forEachInOrder(chosen.size(), {}, round, [&](size_t i, LayerIntegers integers) {
+  forEachSample(chosen.size(), {}, round, [&](size_t i, LayerIntegers integers) {
     result.layers[chosen[i]] = std::move(integers);
   });
   return result;

@@ -87,3 +87,59 @@ for function in SETTINGS:
         setting([30], [0, 70], [120, 1, 79], dtype="int32"),
     )
 case("multiclass_nms3", nms(top=9, keep=6), boxes(B, MANY), among([0.3, 0.5, 0.9], B, 3, MANY))
+
+vision = paddle.vision.ops
+case(
+    "prior_box",
+    lambda x, image: (
+        vision.prior_box(x, image, [8.0, 20.0], [12.0, 30.0], [2.0, 1.0, 3.0], flip=True, clip=True),
+        vision.prior_box(x, image, [8.0], [9.0], [0.5], steps=[4.0, 6.0], offset=0.2, min_max_aspect_ratios_order=True),
+        vision.prior_box(x, image, [5.0]),
+    ),
+    f32(B, 2, H, W),
+    f32(B, 1, (20, 32, 50), 44),
+)
+case(
+    "box_coder",
+    lambda priors, spread, offsets: (
+        vision.box_coder(priors, spread, offsets, "decode_center_size"),
+        vision.box_coder(priors, [0.1, 0.1, 0.2, 0.2], offsets, "decode_center_size", False),
+        vision.box_coder(priors, spread, offsets.transpose([1, 0, 2]), "decode_center_size", axis=1),
+    ),
+    boxes(H, side=3),
+    f32(H, 4, low=0.1, high=0.3),
+    f32(B, H, 4),
+)
+for settings in [
+    (0.3, 0.2, -1, -1, False, 2.0, -1, True),
+    (0.1, 0.3, 20, 9, True, 2.0, 0, False),
+    (0.97, 0.0, 400, 100, False, 2.0, 1, False),
+    (2.0, 0.0, 10, 10, False, 2.0, -1, True),
+]:
+    case(
+        "matrix_nms",
+        lambda b, s, settings=settings: vision.matrix_nms(b, s, *settings, return_index=True),
+        boxes(B, MANY),
+        f32(B, 3, MANY, low=0, high=1),
+    )
+for settings in [
+    (60, 10, 0.5, 0.1, 1.0, False),
+    (6000, 1000, 0.7, 12.0, 0.9, True),
+    (20, 20, 0.5, 900.0, 1.0, False),
+]:
+    case(
+        "generate_proposals",
+        lambda *x, settings=settings: vision.generate_proposals(*x, *settings, return_rois_num=True),
+        f32(B, 3, H, W),
+        f32(B, 12, H, W),
+        f32(B, 2, low=30, high=60),
+        boxes(H, W, 3),
+        f32(H, W, 3, 4, low=0.1, high=0.5),
+        tolerance=1e-4,
+    )
+case(
+    "distribute_fpn_proposals",
+    lambda b, n: [vision.distribute_fpn_proposals(b * b / 30, 2, 5, 4, 50, x, n) for x in (False, True)],
+    boxes((4, 6, 9)),
+    COUNTS,
+)

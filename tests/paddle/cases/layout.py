@@ -368,3 +368,50 @@ case(
     lambda x: [F.temporal_shift(x, 3, r, f) for r in (0.25, 0.1, 0.4) for f in ("NCHW", "NHWC")],
     f32((3, 6, 9), 10, H, W),
 )
+
+case(
+    "repeat_interleave",
+    lambda x: [paddle.repeat_interleave(x, n, axis) for n, axis in ((2, 0), (3, -1), (2, None))],
+    X,
+)
+case(
+    "repeat_interleave_with_tensor_index",
+    lambda x, counts: paddle.repeat_interleave(x, counts, 1),
+    X,
+    setting([1, 1, 1], [2, 0, 3], [0, 4, 1], dtype="int32"),
+)
+case(
+    "pixel_unshuffle",
+    lambda x, y: (F.pixel_unshuffle(x, 2), F.pixel_unshuffle(y, 3, "NHWC")),
+    f32(B, 3, (2, 4, 8), 6),
+    f32(B, 6, (3, 6, 9), 2),
+)
+case(
+    "unfold",
+    lambda x: (F.unfold(x, 2), F.unfold(x, [3, 2], [2, 1], [1, 0, 2, 1], [1, 2])),
+    f32(B, 3, H, W),
+)
+case(
+    "scatter",
+    lambda x, i, u: (paddle.scatter(x, i, u), paddle.scatter(x, i, u, False)),
+    f32(H, 3),
+    i64(7, low=0, high=4),
+    f32(7, 3),
+)
+case(
+    "scatter_nd_add",
+    lambda x, i, u: paddle.scatter_nd_add(x, i, u),
+    f32(H, W, 3),
+    i64(B, 4, 2, low=0, high=4),
+    f32(B, 4, 3),
+)
+case(
+    "put_along_axis",
+    lambda x, i, u: [
+        paddle.put_along_axis(x, i, u, 1, how, own, False)
+        for how, own in (("assign", True), ("add", True), ("add", False), ("mul", False))
+    ],
+    f32(B, H),
+    i64(B, 4, low=0, high=4),
+    f32(B, 4),
+)

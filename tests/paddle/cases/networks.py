@@ -545,3 +545,14 @@ for name in "dequantize_linear", "dequantize_linear_":
         reference=scaled_back(1),
     )
 case("dequantize_linear", quantisation(ops.dequantize_linear, observe=True), X, weight(1))
+
+case("addmm", lambda b, x, w: paddle.addmm(b, x, w, 0.5, 2.0), f32(B, 5), f32(B, 4), weight(4, 5))
+case("dot", lambda x, y: (paddle.dot(x, y), paddle.dot(x[0], y[0])), f32(B, H), f32(B, H))
+case(
+    "affine_grid",
+    lambda theta: [
+        F.affine_grid(theta, [2, 3, *size], corners)
+        for size, corners in (((4, 5), True), ((3, 6), False))
+    ],
+    f32(2, 2, 3),
+)

@@ -8,6 +8,10 @@ std::shared_ptr<Filter> Filter::part(int64_t first, int64_t count, bool withBias
   return std::make_shared<Filter>(weights_.value().part(first, count, withBias));
 }
 
+std::shared_ptr<Filter> Filter::outputs(int64_t first, int64_t count) const {
+  return std::make_shared<Filter>(weights_.value().outputs(first, count));
+}
+
 void Filter::pack(const Node& node, KernelOptions options) {
   using Algorithm = KernelOptions::Algorithm;
   using Bf16 = KernelOptions::Bf16;

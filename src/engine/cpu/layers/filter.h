@@ -12,9 +12,10 @@ class Filter {
 
   const FilterShape& shape() const { return shape_; }
 
-  /// These three come before pack(). See Weights.
+  /// These four come before pack(). See Weights.
   bool hasIntegers() const { return weights_.value().hasIntegers(); }
   std::shared_ptr<Filter> part(int64_t first, int64_t count, bool withBias) const;
+  std::shared_ptr<Filter> outputs(int64_t first, int64_t count) const;
   void fold(std::span<const float> scale, std::span<const float> shift) {
     weights_.value().fold(scale, shift);
   }

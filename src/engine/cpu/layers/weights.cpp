@@ -41,6 +41,20 @@ Weights Weights::part(int64_t first, int64_t count, bool withBias) const {
   return some;
 }
 
+Weights Weights::outputs(int64_t first, int64_t count) const {
+  const auto cut = [&](const std::vector<float>& all) {
+    return std::vector(all.begin() + first, all.begin() + first + count);
+  };
+  FilterShape shape = shape_;
+  shape.view = shape_.view.sliced(1, first, count);
+  Weights some(numbers_, shape);
+  some.affine_ = {cut(affine_.scale), cut(affine_.shift)};
+  if (hasIntegers() && numbers_.steps->scale.size() > 1) {
+    some.numbers_.steps = std::make_shared<Steps>(cut(numbers_.steps->scale), numbers_.steps->axis);
+  }
+  return some;
+}
+
 bool Weights::hasIntegers() const {
   const Steps* steps = numbers_.steps.get();
   if (steps == nullptr || shape_.transposed ||

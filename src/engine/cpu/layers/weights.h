@@ -42,6 +42,8 @@ class Weights {
 
   /// For some of the input channels of a layer without groups.
   Weights part(int64_t first, int64_t count, bool withBias) const;
+  /// The same for some of its output channels.
+  Weights outputs(int64_t first, int64_t count) const;
 
   /// Whether they were dequantised from 8 bits, with one scale for each output, and no sum of their
   /// products with 8-bit inputs leaves int32. Then the integers are in the order of allLines().

@@ -19,6 +19,11 @@ const Op& spelledLayerNormOp();
 
 const Op& softmaxOrZeroOp();
 
+/// A MatMul, with its filter in Node::packed, that gives each row's highest softmax probability and
+/// the class of that. It takes this many classes at a time.
+const Op& topClassOp();
+inline constexpr int64_t kClassBlock = 768;
+
 /// A quantiser with constant parameters, a table, or both with what lies between: it has its ends,
 /// its epilogue and its residual. The attribute asks for a channels-last output.
 const Op& requantiseOp();

@@ -27,6 +27,8 @@ void fuseAroundAttention(Rewriter& graph);
 void fuseEpilogues(Rewriter& graph);
 /// A layer with 8-bit weights takes in the quantisers of its input, its residual and its output.
 void fuseQuantisers(Rewriter& graph);
+/// A last layer with many classes takes in a Softmax of which only ReduceMax and ArgMax are used.
+void fuseTopClass(Rewriter& graph);
 /// A detector's neck upsamples a map, concatenates it with another, and applies a 1x1 convolution.
 /// This convolves the small map's channels before the Resize, and adds the result as a residual.
 void hoistAboveResize(Rewriter& graph);

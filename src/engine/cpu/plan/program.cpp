@@ -104,6 +104,7 @@ Program::Program(Subgraph graph, std::span<const int64_t> shapeInputs,
     pass(rewriter);
   }
   if (quantised) fuseQuantisers(rewriter);
+  fuseTopClass(rewriter);
   hoistAboveResize(rewriter);
   rewriter.finish();
   markLeaving(graph_);

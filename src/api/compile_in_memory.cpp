@@ -1,4 +1,4 @@
-#include "api/on_tensorrt.h"
+#include "api/compile_in_memory.h"
 
 #include "graft/compile.h"
 #include "graph/onnx_file.h"
@@ -9,6 +9,17 @@
 #include "support/files.h"
 
 namespace graft::api {
+namespace {
+
+void compileInPlace(load::LoadedModel& loaded, const CompileOptions& options) {
+  const TemporaryFolder folder;
+  graph::writeModel(loaded.model.toProto(), folder.path() / "plain.onnx");
+  compile(folder.path() / "plain.onnx", folder.path() / "compiled.onnx", options);
+  loaded.model = graph::readModel(folder.path() / "compiled.onnx");
+  loaded.changed();
+}
+
+}  // namespace
 
 void compileIfOnTensorRt(load::LoadedModel& loaded, std::span<const graph::InputShapes> shapes,
                          std::span<const std::filesystem::path> samples) {
@@ -29,11 +40,22 @@ void compileIfOnTensorRt(load::LoadedModel& loaded, std::span<const graph::Input
     options.shapes[name] = range.shapes;
   }
   std::ranges::copy_if(samples, std::back_inserter(options.samples), isNumpyFile);
-  const TemporaryFolder folder;
-  graph::writeModel(loaded.model.toProto(), folder.path() / "plain.onnx");
-  compile(folder.path() / "plain.onnx", folder.path() / "compiled.onnx", options);
-  loaded.model = graph::readModel(folder.path() / "compiled.onnx");
-  loaded.changed();
+  compileInPlace(loaded, options);
+}
+
+void compileIfOnCpu(load::LoadedModel& loaded, const graph::InputShapes& shapes,
+                    Warnings& warnings) {
+  if (loaded.session.provider.value_or(Provider::kCpu) != Provider::kCpu ||
+      !passes::findEngines(loaded.model).empty()) {
+    return;
+  }
+  CompileOptions options{.ort = loaded.session.ort};
+  for (const auto& [name, shape] : shapes) options.shapes[name] = {shape, shape, shape};
+  try {
+    compileInPlace(loaded, options);
+  } catch (const Error& error) {
+    warnings.push_back("it runs without Graft's engine, which is slower: " + error.message());
+  }
 }
 
 }  // namespace graft::api
