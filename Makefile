@@ -19,7 +19,7 @@ export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
 .PHONY: build setup configure sanitized demo test test-gpu-builds gpu-test test-aarch64 test-windows
 .PHONY: install archive wheel test-install test-git-install test-onnx-nodes
-.PHONY: test-cuda test-rtx test-zoo bench bench-engine bench-int8 bench-ocr fuzz lint format tables clean
+.PHONY: test-cuda test-rtx test-zoo bench bench-engine bench-int8 bench-ocr bench-run fuzz lint format tables clean
 .NOTPARALLEL:
 
 build: configure
@@ -196,6 +196,10 @@ bench-int8: build .deps/exporters .deps/peers
 bench-ocr: build .deps/peers
 	PYTHONPATH=.deps/peers $(ORACLES) benchmarks/ocr.py $(BENCH_OPTIONS)
 
+# `graft run` on folders and a video, beside Ultralytics with OpenVINO. It needs GRAFT_CORPUS.
+bench-run: build .deps/peers
+	NNCF_CI=1 PYTHONPATH=.deps/peers $(ORACLES) benchmarks/folder_and_video.py
+
 # The CPU engine beside ONNX Runtime, OpenVINO and Paddle Inference.
 bench-engine: build .deps/exporters .deps/peers
 	@$(PROVISION) paddle
@@ -203,7 +207,7 @@ bench-engine: build .deps/exporters .deps/peers
 	PYTHONPATH=.deps/peers $(PADDLE) benchmarks/cpu_engine.py out/models $(BENCH_OPTIONS)
 	$(PADDLE) benchmarks/attention_memory.py
 
-bench: bench-engine bench-int8 bench-ocr
+bench: bench-engine bench-int8 bench-ocr bench-run
 	@$(PROVISION) oracles paddle paddle2onnx
 	test -d .deps/mmdeploy || $(ORACLES) -m pip install --quiet --no-deps --target .deps/mmdeploy mmdeploy==1.3.1
 	$(ORACLES) benchmarks/other_models.py

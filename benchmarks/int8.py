@@ -133,7 +133,10 @@ def batched(file: Path, work: Path, batch: int) -> Path:
 
 
 def contenders(case: Case, work: Path, batch: int, threads: int, isa: str) -> dict[str, Runner]:
-    files: dict[str, Callable[[Case, Path], None]] = {"graft.onnx": by_graft, "graft-float.onnx": in_float}
+    files: dict[str, Callable[[Case, Path], None]] = {
+        "graft.onnx": by_graft,
+        "graft-float.onnx": in_float,
+    }
     if not case.is_quantised:
         files |= {"ort.onnx": by_ort, f"nncf{batch}.xml": lambda *pair: by_nncf(*pair, batch)}
     for name, make in files.items():
@@ -209,7 +212,9 @@ def main() -> None:
     settings = parser.parse_args()
     os.environ.update(LIMITS.get(settings.isa, {}))
     logging.disable(logging.WARNING)
-    print(processor(), settings.isa, *(f"{x.__name__} {x.__version__}" for x in (ort, openvino, nncf)))
+    print(
+        processor(), settings.isa, *(f"{x.__name__} {x.__version__}" for x in (ort, openvino, nncf))
+    )
     for name in settings.models:
         case = cases(settings.folder)[name]()
         (work := settings.folder / "int8" / name).mkdir(parents=True, exist_ok=True)

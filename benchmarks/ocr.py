@@ -42,7 +42,12 @@ def measure(*command: object) -> tuple[float, float, float, Texts]:
     whole, peak, printed = metered("/bin/sh", "-c", 'exec "$@" 2>&1', "sh", *command)
     results = [json.loads(x) for x in printed.splitlines() if x.startswith("{")]
     (seconds,) = re.findall(r"images, ([\d.]+) s", printed)
-    return float(seconds), whole, peak, {x["image"]: [y["text"] for y in x["lines"]] for x in results}
+    return (
+        float(seconds),
+        whole,
+        peak,
+        {x["image"]: [y["text"] for y in x["lines"]] for x in results},
+    )
 
 
 def word_scores(texts: Texts) -> tuple[float, float]:
@@ -58,7 +63,9 @@ def word_scores(texts: Texts) -> tuple[float, float]:
     return right / labelled, right / found
 
 
-def lowered(models: dict[str, Path], precision: str, samples: list[Path], stem: Path) -> dict[str, Path]:
+def lowered(
+    models: dict[str, Path], precision: str, samples: list[Path], stem: Path
+) -> dict[str, Path]:
     files = models | {x: Path(f"{stem}-{x}.onnx") for x in ("det", "rec")}
     for part in "det", "rec":
         command = [GRAFT, "compile", models[part], "-o", files[part], "--precision", precision]
@@ -92,8 +99,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         versions = {"fp32": [models, models]}
         for name in settings.precisions:
-            versions[name] = [lowered(models, name, halves[1 - i], Path(work, f"{name}{i}")) for i in (0, 1)]
-        commands: dict[str, list[list[object]]] = {"RapidOCR": [[sys.executable, __file__, "--peer"]] * 2}
+            versions[name] = [
+                lowered(models, name, halves[1 - i], Path(work, f"{name}{i}")) for i in (0, 1)
+            ]
+        commands: dict[str, list[list[object]]] = {
+            "RapidOCR": [[sys.executable, __file__, "--peer"]] * 2
+        }
         for name, pair in versions.items():
             commands[f"Graft {name}"] = [
                 [GRAFT, "ocr", "--json", "--threads=1", *(f"--{k}={x}" for k, x in one.items())]

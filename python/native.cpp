@@ -99,6 +99,7 @@ ConvertOptions convertOptions(const Keywords& given) {
   }
   if (given.flag("int8")) given.take("keep_fp32", options.int8.emplace().keep);
   options.accuracy = accuracyOptions(given);
+  given.take("embed_preprocess", options.embedPreprocess);
   given.take("lower", options.lower);
   given.take("fuse", options.fuse);
   given.take("opset", options.opset);
@@ -197,6 +198,7 @@ void addCommands(nb::module_& module) {
   });
   module.def("eval", &evaluateModels, nb::arg("models"), nb::arg("data"), nb::arg("keywords"),
              nb::arg("progress").none());
+  module.def("load_op_library", &loadOpLibrary);
   module.def("inspect", [](const Path& model, const nb::dict& given) {
     InspectOptions options;
     Keywords(given).take("ort", options.ort);
@@ -235,7 +237,8 @@ nb::list toRows(const std::vector<Detection>& detections) {
       mask = nb::make_tuple(nb::make_tuple(found->height, found->width), found->runs);
     }
     rows.append(nb::make_tuple(nb::make_tuple(one.box[0], one.box[1], one.box[2], one.box[3]),
-                               one.score, one.classId, toText(one.name), points, rotated, mask));
+                               one.score, one.classId, toText(one.name), points, rotated, mask,
+                               nb::bytes(one.alpha.data(), one.alpha.size())));
   }
   return rows;
 }
@@ -244,6 +247,8 @@ void openDetector(Detector* self, const Path& model, const nb::dict& values) {
   const Keywords given(values);
   DetectorOptions options;
   given.take("conf", options.confidence);
+  given.take("tile", options.tile);
+  given.take("raw_outputs", options.rawOutputs);
   given.take("preprocess", options.preprocess);
   given.take("batch", options.batch);
   given.take("threads", options.threads);
@@ -274,14 +279,20 @@ nb::list detectPictures(const Detector& detector, const std::vector<Picture>& pi
 
 // `each` is Python code, so Ctrl-C stops a long run there. Returns the warnings as JSON.
 std::string detectFiles(const Detector& detector, const std::vector<Path>& files,
-                        const std::optional<Path>& folder, const nb::callable& each) {
+                        const std::optional<Path>& folder, const nb::callable& each,
+                        const nb::dict& values) {
+  const Keywords given(values);
+  SaveOptions save;
+  given.take("save_txt", save.labels);
+  given.take("save_coco", save.coco);
+  given.take("save_npz", save.arrays);
   const auto pass = [&](const FileResult& result) {
     const nb::gil_scoped_acquire acquire;
-    each(result.file, toRows(result.detections), toText(result.error));
+    each(result.file, toRows(result.detections), toText(result.error), result.frame);
   };
   const DrawOptions draw{.folder = folder.value_or("")};
   return report::toLine(
-      withoutGil([&] { return detector.detectFiles(files, pass, draw); }).warnings);
+      withoutGil([&] { return detector.detectFiles(files, pass, draw, save); }).warnings);
 }
 
 nb::list toRows(const std::vector<TextLine>& lines) {
@@ -317,7 +328,7 @@ std::string readFiles(const Ocr& ocr, const std::vector<Path>& files,
                       const std::optional<Path>& folder, const nb::callable& each) {
   const auto pass = [&](const OcrResult& result) {
     const nb::gil_scoped_acquire acquire;
-    each(result.file, toRows(result.lines), toText(result.error));
+    each(result.file, toRows(result.lines), toText(result.error), result.frame);
   };
   const DrawOptions draw{.folder = folder.value_or("")};
   return report::toLine(withoutGil([&] { return ocr.readFiles(files, pass, draw); }).warnings);
@@ -353,7 +364,8 @@ void fill(nb::module_& module) {
       .def("preprocessing", [](const Detector& self) { return toText(self.preprocessing()); })
       .def("warnings", [](const Detector& self) { return report::toLine(self.warnings()); })
       .def("detect", &detectPictures)
-      .def("detect_files", &detectFiles, nb::arg("files"), nb::arg("draw").none(), nb::arg("each"));
+      .def("detect_files", &detectFiles, nb::arg("files"), nb::arg("draw").none(), nb::arg("each"),
+           nb::arg("save"));
   nb::class_<Ocr>(module, "Ocr")
       .def("__init__", &openOcr)
       .def("warnings", [](const Ocr& self) { return report::toLine(self.warnings()); })

@@ -35,7 +35,9 @@ def fuzz(kind: str, seconds: int) -> bool:
 def main() -> None:
     (WORK / "found").mkdir(exist_ok=True)
     seconds = int(sys.argv[1])
-    clean = [fuzz(kind, seconds) for kind in sys.argv[2:] or ("json", "pdmodel", "pdiparams", "yml")]
+    clean = [
+        fuzz(kind, seconds) for kind in sys.argv[2:] or ("json", "pdmodel", "pdiparams", "yml")
+    ]
     sys.exit(0 if all(clean) else 1)
 
 

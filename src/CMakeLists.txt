@@ -29,7 +29,7 @@ function(graft_embed room name file)
 endfunction()
 
 graft_room(support
-  SOURCES cleanup.cpp files.cpp numpy_files.cpp output_guard.cpp progress.cpp tensor.cpp text.cpp
+  SOURCES child_process.cpp cleanup.cpp files.cpp numpy_files.cpp output_guard.cpp progress.cpp tensor.cpp text.cpp
   USES graft_headers fmt::fmt Threads::Threads
   HIDES miniz::miniz)
 target_include_directories(graft_support SYSTEM PRIVATE "${GRAFT_UTF8_INCLUDE_DIR}")
@@ -52,11 +52,13 @@ file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft")
 file(CREATE_LINK "${OnnxRuntime_LIBRARY}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft/${name}" SYMBOLIC COPY_ON_ERROR)
 
 graft_room(image
-  SOURCES codecs.cpp draw.cpp draw_text.cpp filter_resampler.cpp folders.cpp font.cpp image.cpp jpeg.cpp layout.cpp
-          letterbox.cpp mask.cpp png.cpp preprocess.cpp presets.cpp rectangles.cpp resample.cpp taps.cpp
+  SOURCES bmp.cpp codecs.cpp draw.cpp draw_text.cpp filter_resampler.cpp folders.cpp font.cpp image.cpp jpeg.cpp layout.cpp
+          letterbox.cpp mask.cpp mask_runs.cpp png.cpp preprocess.cpp presets.cpp rectangles.cpp resample.cpp taps.cpp
+          tiff.cpp video.cpp webp.cpp
   USES graft_support
-  HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG "${GRAFT_EXIF_LIBRARY}")
-target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}")
+  HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG TIFF::TIFF "${GRAFT_EXIF_LIBRARY}"
+        "${GRAFT_turbojpeg_LIBRARY}" "${GRAFT_webp_LIBRARY}" "${GRAFT_webpdemux_LIBRARY}")
+target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}" "${GRAFT_WEBP_INCLUDE_DIR}")
 graft_embed(image font_bytes.inc "${GRAFT_FONT}")
 
 graft_room(passes
@@ -64,7 +66,7 @@ graft_room(passes
           batch/dynamic_batch.cpp batch/layout_rules.cpp batch/lifted_rules.cpp batch/one_image.cpp
           batch/outputs.cpp batch/per_image_loop.cpp batch/placement.cpp batch/row_rules.cpp
           batch/tracker.cpp batch/unloop.cpp discovery/batch_axes.cpp discovery/input_uses.cpp
-          discovery/trial_runs.cpp engines.cpp execution.cpp feeds.cpp fold_affine.cpp fold_weights.cpp
+          discovery/trial_runs.cpp embed_preprocess.cpp engines.cpp execution.cpp feeds.cpp fold_affine.cpp fold_weights.cpp
           half/apply.cpp half/plan.cpp half/ranges.cpp half/widen.cpp inputs.cpp measure.cpp opset.cpp
           ort_ops/activations.cpp ort_ops/attention.cpp ort_ops/layers.cpp ort_ops/lower.cpp
           ort_ops/norms.cpp ort_ops/qlinear.cpp ort_ops/quantised.cpp probe.cpp quantised/float_form.cpp
@@ -80,9 +82,9 @@ graft_room(passes
 graft_room(detect
   SOURCES anchors.cpp audit.cpp boxes.cpp candidate_graph.cpp channels.cpp dense_head.cpp
           grid.cpp head.cpp overflow.cpp overlaps.cpp
-          heads/evidence.cpp heads/final.cpp heads/kinds.cpp heads/levels.cpp heads/mobile.cpp
-          heads/pairs.cpp heads/single.cpp matching.cpp moves.cpp names.cpp names_option.cpp
-          names_table.cpp nms_plan.cpp normalisation.cpp plugins/lower.cpp plugins/plugin.cpp
+          heads/detr.cpp heads/evidence.cpp heads/faces.cpp heads/final.cpp heads/kinds.cpp heads/levels.cpp heads/mobile.cpp
+          heads/pairs.cpp heads/semantic.cpp heads/single.cpp matching.cpp moves.cpp names.cpp names_option.cpp
+          names_table.cpp nms_plan.cpp normalisation.cpp picture_pixels.cpp plugins/lower.cpp plugins/plugin.cpp
           plugins/wiring.cpp quantised_head.cpp refute.cpp rows.cpp settings.cpp tail.cpp
           threshold.cpp ultralytics.cpp
   USES graft_passes
@@ -133,19 +135,20 @@ graft_room(load
 
 graft_room(verify
   SOURCES batch_check.cpp compare.cpp comparison.cpp conversion.cpp decision_points.cpp
-          detections.cpp difference.cpp exact_norms.cpp handover.cpp near_ties.cpp paddle_import.cpp pairing.cpp
+          detections.cpp difference.cpp embedding.cpp exact_norms.cpp handover.cpp near_ties.cpp paddle_import.cpp pairing.cpp
           quantised_engines.cpp replacements.cpp runner.cpp runs.cpp scoreboard.cpp side.cpp two_models.cpp
   USES graft_compile graft_load)
 
 graft_room(predict
-  SOURCES detections.cpp final_head.cpp predictor.cpp
+  SOURCES batcher.cpp class_map.cpp detections.cpp drawing.cpp file_list.cpp final_head.cpp
+          frames.cpp predictor.cpp sessions.cpp tiles.cpp
   USES graft_verify)
 
 graft_room(ocr
   SOURCES ctc.cpp dictionary.cpp direction_classifier.cpp line_batches.cpp line_detector.cpp
           network.cpp page_layout.cpp reader.cpp recogniser.cpp regions.cpp sample_lines.cpp
           top_classes.cpp
-  USES graft_load)
+  USES graft_predict)
 
 graft_room(eval
   SOURCES class_names.cpp contender.cpp data/class_folders.cpp data/coco.cpp data/coco_json.cpp
@@ -153,9 +156,10 @@ graft_room(eval
           data/yolo.cpp data/yolo_labels.cpp known_classes.cpp metrics/bootstrap.cpp
           metrics/matching.cpp metrics/overlaps.cpp metrics/polygons.cpp metrics/rle.cpp
           metrics/tally.cpp page/curves.cpp page/examples.cpp page/page.cpp pairing.cpp
-          preprocess_search.cpp scoring.cpp summary.cpp text/icdar.cpp text/labels.cpp
+          preprocess_search.cpp results/coco_results.cpp results/yolo_labels.cpp scoring.cpp
+          semantic/masks.cpp semantic/scoring.cpp summary.cpp text/icdar.cpp text/labels.cpp
           text/paddle_ocr.cpp text/scoring.cpp text/tally.cpp
-  USES graft_ocr graft_predict
+  USES graft_ocr
   HIDES absl::strings nlohmann_json::nlohmann_json pugixml::pugixml simdjson::simdjson yaml-cpp::yaml-cpp)
 graft_embed(eval imagenet_classes.inc "${CMAKE_CURRENT_SOURCE_DIR}/eval/imagenet_classes.txt")
 
@@ -172,9 +176,9 @@ graft_room(inspect
   USES graft_verify)
 
 graft_room(api
-  SOURCES bench.cpp compile.cpp compile_in_memory.cpp convert.cpp convert_head.cpp convert_ops.cpp convert_tensorrt.cpp
+  SOURCES bench.cpp compile.cpp compile_in_memory.cpp convert.cpp convert_embed.cpp convert_head.cpp convert_ops.cpp convert_tensorrt.cpp
           detect_files.cpp detector.cpp doctor.cpp draw_partition.cpp eval.cpp
-          file_list.cpp inspect.cpp new_op.cpp ocr.cpp open_reader.cpp outputs.cpp triton.cpp verify.cpp
+          inspect.cpp new_op.cpp ocr.cpp op_library.cpp open_reader.cpp outputs.cpp triton.cpp verify.cpp
   USES graft_headers
   HIDES graft_doctor graft_eval graft_inspect graft_precision graft_serve)
 

@@ -60,6 +60,8 @@ struct ConvertOptions {
   /// Symmetric QDQ, for TensorRT and ONNX Runtime. It needs `samples`.
   std::optional<Int8Options> int8{};
   AccuracyOptions accuracy{};
+  /// The model takes uint8 RGB [B,H,W,3] of any size, and gives its results in those pixels.
+  bool embedPreprocess = false;
 };
 
 struct ConvertReport {

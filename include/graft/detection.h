@@ -22,7 +22,9 @@ struct RotatedBox {
   float angle;
 };
 
-/// A classifier gives its five best classes, each with the whole picture as its box.
+/// A classifier gives its five best classes, each with the whole picture as its box. Semantic
+/// segmentation gives one for each class that occurs, with its mask and its pixels' mean
+/// probability.
 struct Detection {
   /// x1, y1, x2, y2 in pixels of the upright picture, and inside it.
   std::array<float, 4> box;
@@ -34,6 +36,8 @@ struct Detection {
   std::vector<Keypoint> keypoints;
   std::optional<RotatedBox> rotated;
   std::optional<Mask> mask;
+  /// For the foreground of a matting model: each pixel's opacity, row by row.
+  std::vector<uint8_t> alpha{};
 };
 
 }  // namespace graft

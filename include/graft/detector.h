@@ -14,6 +14,7 @@
 #include "graft/error.h"
 #include "graft/image_view.h"
 #include "graft/provider.h"
+#include "graft/run.h"
 #include "graft/task.h"
 
 namespace graft {
@@ -31,13 +32,20 @@ struct DetectorOptions {
   std::optional<Provider> provider{};
   /// How pictures are prepared, as in ConvertOptions; empty for what the model says.
   std::string preprocess{};
+  /// Larger pictures are also searched in overlapping tiles of this many pixels; 0 for none.
+  int tile = 0;
+  /// Keeps the model as it is too, for SaveOptions::arrays. It then needs no head that Graft knows.
+  bool rawOutputs = false;
 };
 
-struct DrawOptions {
-  /// Where the pictures with boxes go; empty for no drawing.
-  std::filesystem::path folder;
-  /// A font for the labels; empty for the built-in one.
-  std::filesystem::path font;
+/// Each may be empty. A file in a folder has its picture's name and sub-folder.
+struct SaveOptions {
+  /// A folder for YOLO labels.
+  std::filesystem::path labels{};
+  /// A file of COCO results.
+  std::filesystem::path coco{};
+  /// A folder for the model's own outputs, as .npz files. It needs DetectorOptions::rawOutputs.
+  std::filesystem::path arrays{};
 };
 
 struct FileResult {
@@ -48,19 +56,10 @@ struct FileResult {
   std::vector<Detection> detections;
   /// Why the file could not be read or drawn; empty if all went well.
   std::string error;
-};
-
-struct RunSummary {
-  size_t images = 0;
-  size_t failures = 0;
-  size_t detections = 0;
-  /// Several batches are under way at once, so the stages add up to more than `seconds`.
-  double seconds = 0;
-  double prepareSeconds = 0;
-  double inferSeconds = 0;
-  double drawSeconds = 0;
-  /// They count the files in the folders that were skipped.
-  std::vector<std::string> warnings{};
+  /// In a video, from 0.
+  std::optional<int64_t> frame{};
+  /// The file with the raw outputs, if one was written.
+  std::filesystem::path arrays{};
 };
 
 /// Its methods may be called from several threads at once, and throw Error.
@@ -80,11 +79,11 @@ class Detector {
   /// The detections of each picture, best first.
   std::vector<std::vector<Detection>> detect(std::span<const ImageView> pictures) const;
 
-  /// Runs files, and the JPEG and PNG files in and below folders. `report` is called in their
-  /// order, from the calling thread. A file that fails is reported, and the rest go on.
+  /// Runs pictures, videos and arrays, and the pictures in and below folders. `report` is called in
+  /// their order, from the calling thread. A file that fails is reported, and the rest go on.
   RunSummary detectFiles(std::span<const std::filesystem::path> inputs,
                          const std::function<void(const FileResult&)>& report,
-                         const DrawOptions& draw = {}) const;
+                         const DrawOptions& draw = {}, const SaveOptions& save = {}) const;
 
  private:
   struct State;

@@ -59,7 +59,7 @@ struct ModelEvaluation {
 
 struct EvalReport {
   std::filesystem::path data;
-  /// "yolo", "coco", "voc" or "folders"; for text, "icdar" or "paddleocr".
+  /// "yolo", "coco", "voc", "folders" or "masks"; for text, "icdar" or "paddleocr".
   std::string format;
   int64_t images = 0;
   int64_t labels = 0;

@@ -10,5 +10,6 @@
 #include "graft/inspect.h"
 #include "graft/new_op.h"
 #include "graft/ocr.h"
+#include "graft/op_library.h"
 #include "graft/triton.h"
 #include "graft/verify.h"

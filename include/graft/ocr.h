@@ -1,7 +1,15 @@
 // Reads the text in pictures with PP-OCR's models. docs/ocr.md explains each step.
 #pragma once
 
-#include "graft/detector.h"
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "graft/error.h"
+#include "graft/image_view.h"
+#include "graft/provider.h"
+#include "graft/run.h"
 #include "graft/text_line.h"
 
 namespace graft {
@@ -27,6 +35,8 @@ struct OcrResult {
   std::vector<TextLine> lines;
   /// Why the file could not be read or drawn; empty if all went well.
   std::string error;
+  /// In a video, from 0.
+  std::optional<int64_t> frame{};
 };
 
 /// Its methods may be called from several threads at once, and throw Error.
@@ -41,7 +51,7 @@ class Ocr {
   /// In reading order.
   std::vector<TextLine> read(ImageView picture) const;
 
-  /// Reads files, and the JPEG and PNG files in and below folders. `report` is called in their
+  /// Reads pictures and videos, and the pictures in and below folders. `report` is called in their
   /// order, from the calling thread. A file that fails is reported, and the rest go on. The
   /// summary's `detections` counts the lines.
   RunSummary readFiles(std::span<const std::filesystem::path> inputs,

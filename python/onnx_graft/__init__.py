@@ -1,6 +1,6 @@
 """Make exported models deployable on ONNX Runtime and TensorRT, and run detectors and OCR."""
 
-from ._commands import compile, convert, eval, inspect, verify
+from ._commands import compile, convert, eval, inspect, load_op_library, verify
 from ._detector import Detection, Detector, Mask, Result
 from ._errors import BadInputError, CheckFailedError, Error, GraftWarning
 from ._libraries import engine_library, ops_library, session_options
@@ -29,6 +29,7 @@ __all__ = [
     "engine_library",
     "eval",
     "inspect",
+    "load_op_library",
     "ops_library",
     "session_options",
     "verify",

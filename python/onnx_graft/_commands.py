@@ -9,7 +9,17 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 from . import _native
-from ._calls import Call, Model, Provider, Samples, StrPath, calling, ort_or_installed, text_or_none, warn
+from ._calls import (
+    Call,
+    Model,
+    Provider,
+    Samples,
+    StrPath,
+    calling,
+    ort_or_installed,
+    text_or_none,
+    warn,
+)
 from ._errors import BadInputError
 from ._reports import CompileReport, ConvertReport, EvalReport, InspectReport, VerifyReport, build
 
@@ -51,6 +61,7 @@ def convert(
     max_drop: float | None = None,
     det: Model | None = None,
     dict: StrPath | None = None,
+    embed_preprocess: bool = False,
     lower: bool = False,
     fuse: bool = False,
     opset: int | None = None,
@@ -222,6 +233,12 @@ def eval(
         result = build(EvalReport, call.read(_native.eval(files, data, given, progress)))
     warn(result.warnings)
     return result
+
+
+def load_op_library(file: StrPath) -> None:
+    """From now on, each model that Graft runs in this process may use this library's ops."""
+    with calling():
+        _native.load_op_library(file)
 
 
 def _as_text(value: StrPath | Iterable[object] | None) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,8 @@ class Detection:
     rotated_box: tuple[float, float, float, float, float] | None
     """The centre, width, height, and clockwise angle in radians."""
     mask: Mask | None
+    alpha: bytes | None = None
+    """For the foreground of a matting model: each pixel's opacity, row by row."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Result:
     image: Path | None
     detections: list[Detection]
     error: str | None = None
+    frame: int | None = None
+    """In a video, from 0."""
 
 
 class Detector:
@@ -68,6 +73,8 @@ class Detector:
         *,
         conf: float | None = None,
         preprocess: StrPath | None = None,
+        tile: int | None = None,
+        raw_outputs: bool = False,
         batch: int | None = None,
         threads: int | None = None,
         provider: Provider | None = None,
@@ -76,6 +83,8 @@ class Detector:
         given = {
             "conf": conf,
             "preprocess": text_or_none(preprocess),
+            "tile": tile,
+            "raw_outputs": raw_outputs,
             "batch": batch,
             "threads": threads,
             "provider": provider,
@@ -87,7 +96,7 @@ class Detector:
 
     @property
     def task(self) -> str:
-        """One of detect, segment, pose, obb and classify."""
+        """One of detect, segment, pose, obb, classify, semantic and raw."""
         return self._native.task()
 
     @property
@@ -100,21 +109,35 @@ class Detector:
         images: Image | Iterable[Image],
         *,
         draw: StrPath | None = None,
+        save_txt: StrPath | None = None,
+        save_coco: StrPath | None = None,
+        save_npz: StrPath | None = None,
         keep_going: bool = False,
     ) -> list[Result]:
         """A result for each picture, in order, even if there is only one.
 
-        An image is a file, a folder, or a uint8 array: [H,W,3] in RGB, [H,W] or [N,H,W,3]. Files
+        An image is a file, a video, a folder, or a uint8 array: [H,W,3] in RGB, [H,W] or [N,H,W,3]. Files
         are drawn into the folder `draw`. With `keep_going`, a file that fails gets a result with
         its `error`, in place of a BadInputError.
         """
-        native = self._native
-        found = for_each_image(images, native.detect_files, native.detect, draw, keep_going)
-        return [Result(file, _detections(rows), error) for file, rows, error in found]
+        save = {"save_txt": save_txt, "save_coco": save_coco, "save_npz": save_npz}
+        on_files = partial(self._native.detect_files, save=save)
+        saves = any(x is not None for x in save.values())
+        found = for_each_image(images, on_files, self._native.detect, draw, keep_going, saves)
+        return [Result(file, _detections(rows), error, frame) for file, rows, error, frame in found]
 
 
 def _detections(rows: list[tuple[Any, ...]]) -> list[Detection]:
     return [
-        Detection(box, score, class_id, name, points, rotated, Mask(*mask) if mask else None)
-        for box, score, class_id, name, points, rotated, mask in rows
+        Detection(
+            box,
+            score,
+            class_id,
+            name,
+            points,
+            rotated,
+            Mask(*mask) if mask else None,
+            alpha or None,
+        )
+        for box, score, class_id, name, points, rotated, mask, alpha in rows
     ]

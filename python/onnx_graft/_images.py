@@ -18,32 +18,37 @@ if TYPE_CHECKING:
 
 Image: TypeAlias = "StrPath | NDArray[np.uint8]"
 Rows: TypeAlias = list[tuple[Any, ...]]
+Each: TypeAlias = Callable[[Path, Rows, str, int | None], None]
+Found: TypeAlias = tuple[Path | None, Rows, str | None, int | None]
 
 
 def for_each_image(
     images: Image | Iterable[Image],
-    on_files: Callable[[list[StrPath], StrPath | None, Callable[[Path, Rows, str], None]], str],
+    on_files: Callable[[list[StrPath], StrPath | None, Each], str],
     on_arrays: Callable[[list[NDArray[np.uint8]]], list[Rows]],
     draw: StrPath | None,
     keep_going: bool,
-) -> list[tuple[Path | None, Rows, str | None]]:
-    """Each picture's file, what was found in it, and its error."""
+    saves: bool = False,
+) -> list[Found]:
+    """Each picture's file, what was found in it, its error, and its frame."""
     items = _listed(images)
-    if draw is not None and not all(map(_is_path, items)):
-        raise BadInputError("only files can be drawn, since an array has no name")
-    results: list[tuple[Path | None, Rows, str | None]] = []
+    if (saves or draw is not None) and not all(map(_is_path, items)):
+        raise BadInputError("only files can be drawn or saved, since an array has no name")
+    results: list[Found] = []
 
-    def each(file: Path, rows: Rows, error: str) -> None:
+    def each(file: Path, rows: Rows, error: str, frame: int | None) -> None:
         if error and not keep_going:
             raise BadInputError(error)
-        results.append((file, rows, error or None))
+        results.append((file, rows, error or None, frame))
 
     with calling():
         for are_paths, group in groupby(items, _is_path):
             if are_paths:
                 warn(json.loads(on_files(list(group), draw, each)))
             else:
-                results += [(None, rows, None) for rows in on_arrays([_pixels(x) for x in group])]
+                results += [
+                    (None, rows, None, None) for rows in on_arrays([_pixels(x) for x in group])
+                ]
     return results
 
 

@@ -20,6 +20,7 @@ def eval(
     keywords: _Keywords,
     progress: Callable[[int, int], object] | None,
 ) -> str: ...
+def load_op_library(file: StrPath, /) -> None: ...
 def inspect(model: StrPath, keywords: _Keywords, /) -> str: ...
 def verify(first: StrPath, second: StrPath, keywords: _Keywords, /) -> str: ...
 
@@ -37,7 +38,8 @@ class Detector:
         self,
         files: Sequence[StrPath],
         draw: StrPath | None,
-        each: Callable[[Path, _Rows, str], None],
+        each: Callable[[Path, _Rows, str, int | None], None],
+        save: _Keywords,
     ) -> str: ...
 
 class Ocr:
@@ -48,5 +50,5 @@ class Ocr:
         self,
         files: Sequence[StrPath],
         draw: StrPath | None,
-        each: Callable[[Path, _Rows, str], None],
+        each: Callable[[Path, _Rows, str, int | None], None],
     ) -> str: ...

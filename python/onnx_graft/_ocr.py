@@ -28,6 +28,7 @@ class OcrResult:
     image: Path | None
     lines: list[TextLine]
     error: str | None = None
+    frame: int | None = None
 
     @property
     def text(self) -> str:
@@ -74,7 +75,7 @@ class Ocr:
     ) -> list[OcrResult]:
         """A result for each picture, in order. The arguments are those of a Detector's call."""
         found = for_each_image(images, self._native.read_files, self._native.read, draw, keep_going)
-        return [OcrResult(file, _lines(rows), error) for file, rows, error in found]
+        return [OcrResult(file, _lines(rows), error, frame) for file, rows, error, frame in found]
 
 
 def _lines(rows: list[tuple[Any, ...]]) -> list[TextLine]:

@@ -7,16 +7,30 @@
 #include "runtime/library.h"
 #include "runtime/providers.h"
 #include "support/files.h"
+#include "support/memory.h"
 
 namespace graft::api {
 namespace {
 
+// Meanwhile the model waits in a file, since compiling takes several copies of it.
 void compileInPlace(load::LoadedModel& loaded, const CompileOptions& options) {
   const TemporaryFolder folder;
-  graph::writeModel(loaded.model.toProto(), folder.path() / "plain.onnx");
-  compile(folder.path() / "plain.onnx", folder.path() / "compiled.onnx", options);
-  loaded.model = graph::readModel(folder.path() / "compiled.onnx");
-  loaded.changed();
+  const std::filesystem::path file = folder.path() / "model.onnx";
+  graph::writeModel(loaded.model.release(), file);
+  loaded.model = graph::Model({});
+  releaseFreedMemory();
+  const auto readBack = [&] {
+    loaded.model = graph::readModel(file);
+    loaded.changed();
+    releaseFreedMemory();
+  };
+  try {
+    compile(file, file, options);
+  } catch (const Error&) {
+    readBack();
+    throw;
+  }
+  readBack();
 }
 
 }  // namespace

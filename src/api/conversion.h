@@ -36,6 +36,9 @@ struct Conversion : load::LoadedModel {
 /// it plans that and exposes the head.
 void prepareHead(Conversion& conversion);
 
+/// Comes after all other edits, and has a check of its own.
+void embedPreprocess(Conversion& conversion);
+
 /// Comes before all other edits, which know only standard ops, and has a check of its own.
 void lowerOrtOps(Conversion& conversion);
 void lower(Conversion& conversion);

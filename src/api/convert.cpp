@@ -61,13 +61,24 @@ void checkOptions(const ConvertOptions& options) {
 
 bool edits(const ConvertOptions& options) {
   return options.dynamicBatch || options.batch > 0 || options.nms || options.fp16 || options.int8 ||
-         options.lower || options.fuse;
+         options.lower || options.fuse || options.embedPreprocess;
 }
 
 bool tellsOfHead(const ConvertOptions& options) {
   return !options.head.empty() || !options.headTensor.empty() || !options.preprocess.empty() ||
          options.imageHeight != 0 || options.mean || options.deviation || options.keypoints ||
          !options.anchors.empty();
+}
+
+// They would take its NMS off, and with that the step back to the picture's pixels.
+void refuseEditsOfEmbedded(const ConvertOptions& options) {
+  if (!options.dynamicBatch && options.batch == 0 && !options.nms && !tellsOfHead(options) &&
+      !options.embedPreprocess)
+    return;
+  throw badInput(
+      "the model has its pre-processing inside, so its batch, head, NMS and pre-processing are "
+      "settled")
+      .hint("convert the export again, with these options and --embed-preprocess");
 }
 
 // No edit can look into an engine, so a compiled model must be lowered for it.
@@ -268,7 +279,7 @@ void storeSettings(Conversion& conversion) {
   const bool rows = conversion.nms && !detect::isPlugin(conversion.nms->form);
   const bool reshaped = conversion.nms || conversion.dynamicBatch || options.batch > 0;
   const detect::Head* head = conversion.head ? &*conversion.head : nullptr;
-  if (head != nullptr && reshaped) {
+  if (head != nullptr && reshaped && head->extras.task != Task::kSemantic) {
     detect::describeForUltralytics(conversion.model, conversion.inputs(), *head, rows);
   }
 }
@@ -277,7 +288,7 @@ void storeSettings(Conversion& conversion) {
 
 std::optional<Original> api::Conversion::snapshot() {
   if (!options.verify) return std::nullopt;
-  const bool isRead = head && (nms || head->isFinal());
+  const bool isRead = head && (nms || head->isFinal()) && head->extras.task != Task::kSemantic;
   return Original(*this, samples(head ? &*head : nullptr), isRead ? head : std::nullopt);
 }
 
@@ -296,6 +307,7 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   ConvertReport& report = conversion.report;
   api::checkOutputPaths(conversion.origin, output, options);
   image::warnOfSkippedFiles(options.samples, conversion.origin.warnings);
+  if (conversion.settings.embedsPreprocess()) refuseEditsOfEmbedded(options);
   conversion.choosePreprocess(options.preprocess);
   if (options.verify) runtime::loadLibrary(options.ort);
   conversion.takeEvidence(options.samples, options.batchAxes);
@@ -340,6 +352,7 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   } else if (!imported) {
     checkUnchanged(conversion);
   }
+  if (options.embedPreprocess) api::embedPreprocess(conversion);
   if (report.fp16 && options.samples.empty()) {
     unchecked.emplace_back("float16's ranges on real inputs; --sample gives some");
   }

@@ -89,7 +89,7 @@ std::optional<NmsRules> takeOffPlugin(Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
   const std::vector<detect::Plugin> plugins = detect::findPlugins(conversion.model);
   if (plugins.size() != 1 || (!options.nms && conversion.settings.nms) ||
-      !options.headTensor.empty()) {
+      !options.headTensor.empty() || conversion.settings.embedsPreprocess()) {
     return std::nullopt;
   }
   const detect::Plugin& plugin = plugins[0];
@@ -255,6 +255,10 @@ void prepareHead(Conversion& conversion) {
     const NmsRules rules = before.value_or(NmsRules{});
     prepareForNms(conversion, head,
                   detect::resolve(options.nms.value_or(NmsOptions{.form = rules.form}), rules));
+  } else if (options.embedPreprocess && !head.isFinal()) {
+    conversion.report.warnings.emplace_back(
+        "--embed-preprocess needs final boxes, so --nms onnx is added");
+    prepareForNms(conversion, head, detect::resolve({.form = NmsForm::kOnnx}));
   }
 }
 

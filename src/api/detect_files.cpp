@@ -1,200 +1,206 @@
-// Detector::detectFiles. Each worker takes a batch of files through decoding, inference and
-// drawing, so the three overlap, and the pictures in memory are bounded by the workers, not by the
-// files.
-#include <algorithm>
-#include <deque>
-#include <mutex>
-
-#include "api/file_list.h"
+// Detector::detectFiles.
 #include "api/open_predictor.h"
-#include "image/codecs.h"
-#include "image/draw.h"
+#include "eval/results/coco_results.h"
+#include "eval/results/yolo_labels.h"
 #include "passes/feeds.h"
+#include "predict/batcher.h"
+#include "predict/drawing.h"
 #include "support/numpy_files.h"
-#include "support/stopwatch.h"
-#include "support/worker_pool.h"
+#include "support/text.h"
 
 namespace graft {
 namespace {
 
-constexpr size_t kImagesInFlight = 32;  // or two batches, if that is more
+using predict::Frame;
 
-// One file on its way through.
-struct Job {
-  FileResult result;
-  std::vector<predict::Prepared> images;  // several for a NumPy file, none after an error
-  image::Image picture;                   // kept only for drawing
+struct FrameResults {
+  /// For each row of a NumPy file, or for the one picture.
+  std::vector<std::vector<Detection>> images;
+  std::filesystem::path arrays;
 };
 
-struct Finished {
-  std::vector<FileResult> results;
-  RunSummary summary;
-};
-
-template <class Step>
-void attempt(FileResult& result, const Step& step) {
-  try {
-    step();
-  } catch (const std::exception& error) {
-    result.error = error.what();
+// The files of a video's frames are not known yet, so no other name may look like theirs.
+void requireOwnFrameNames(const predict::FileList& files) {
+  std::set<std::string> videos;
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (image::isVideoName(files.file(i))) videos.insert(files.stem(i));
+  }
+  for (size_t i = 0; i < files.size() && !videos.empty(); ++i) {
+    const std::string stem = files.stem(i);
+    const size_t mark = stem.rfind('_');
+    if (int64_t number = 0; mark != std::string::npos && videos.contains(stem.substr(0, mark)) &&
+                            parseInteger(stem.substr(mark + 1), number) &&
+                            !image::isVideoName(files.file(i))) {
+      throw badInput("the results of {} would have the name of a video's frame",
+                     files.file(i).string())
+          .hint("run it apart from the video");
+    }
   }
 }
 
-image::LabelledBox shapesOf(const Detection& detection, std::string label) {
-  constexpr float kVisible = 0.5F;
-  image::LabelledBox shapes{detection.box, detection.classId, std::move(label)};
-  if (detection.mask) shapes.mask = &*detection.mask;
-  for (const Keypoint& point : detection.keypoints) {
-    shapes.keypoints.push_back(
-        point.score > kVisible ? std::optional(image::Point{point.x, point.y}) : std::nullopt);
-  }
-  if (detection.rotated) shapes.polygon = image::cornersOf(*detection.rotated);
-  return shapes;
-}
-
-class Pipeline {
+class FileRun {
  public:
-  Pipeline(const predict::Predictor& detector, const api::FileList& files, const DrawOptions& draw)
-      : detector_(detector), files_(files), draw_(draw), session_(detector.session) {
-    // A core per batch gets more done than all cores on one batch, where they wait for each other
-    // after every layer. It takes a session of its own, and enough files to keep the cores busy.
-    const runtime::SessionOptions& options = detector.sessionOptions;
-    const size_t cores = options.threads > 0 ? options.threads : coreCount();
-    const size_t wide = cores * detector.batch;
-    const bool onCpu = options.provider.value_or(Provider::kCpu) == Provider::kCpu;
-    sideBySide_ = onCpu && cores > 1 && wide <= kImagesInFlight && files.size() >= 4 * wide;
-    workers_ = sideBySide_
-                   ? cores
-                   : std::max<size_t>(2, std::min(cores, kImagesInFlight / 4 / detector.batch));
-    if (sideBySide_) session_ = detector.singleThreaded();
+  FileRun(const api::OpenDetector& detector, std::span<const std::filesystem::path> inputs,
+          const DrawOptions& draw, const SaveOptions& save)
+      : decoder_(detector.decoder ? &*detector.decoder : nullptr),
+        raw_(save.arrays.empty() ? nullptr : &detector.raw.value()),
+        main_(detector.main()),
+        draw_(draw),
+        save_(save),
+        files_(inputs, draw.folder),
+        schedule_(*main_.sessions, files_, main_.batch, kImagesInFlight) {
+    checkFiles();
+    if (!save.coco.empty()) coco_.emplace(save.coco, main_.head.classes, main_.names);
   }
 
   RunSummary run(const std::function<void(const FileResult&)>& report) {
-    WorkerPool pool(workers_);
-    std::deque<std::future<Finished>> pending;
-    RunSummary summary;
-    for (size_t next = 0; next < files_.size() || !pending.empty();) {
-      while (next < files_.size() && pending.size() < 2 * workers_) {
-        const size_t end = endOfBatch(next);
-        pending.push_back(pool.submit([this, next, end] { return process(next, end); }));
-        next = end;
+    const auto work = [this](std::span<Frame> frames, RunSummary& summary) {
+      return process(frames, summary);
+    };
+    const auto take = [&](const Frame& frame, FrameResults& results) {
+      if (results.images.empty()) results.images.emplace_back();
+      for (std::vector<Detection>& detections : results.images) {
+        if (coco_) coco_->add(files_.stem(frame.index, frame.number), detections);
+        report({files_.file(frame.index), frame.index, files_.size(), std::move(detections),
+                frame.error, frame.number, results.arrays});
       }
-      const Finished finished = pending.front().get();
-      pending.pop_front();
-      api::addTo(summary, finished.summary);
-      for (const FileResult& result : finished.results) report(result);
-    }
+    };
+    RunSummary summary = predict::forEachFrame(files_, schedule_, work, take);
+    if (coco_) coco_->finish();
     return summary;
   }
 
  private:
-  // Arrays may have sizes of their own, so they share no batch with other files.
-  size_t endOfBatch(size_t first) const {
-    if (isNumpyFile(files_.file(first))) return first + 1;
-    const size_t limit = std::min(first + detector_.batch, files_.size());
-    size_t end = first + 1;
-    while (end < limit && !isNumpyFile(files_.file(end))) ++end;
-    return end;
-  }
+  static constexpr size_t kImagesInFlight = 32;  // or two batches, if that is more
 
-  Finished process(size_t first, size_t end) {
-    Finished finished;
-    RunSummary& summary = finished.summary;
-    const Stopwatch decoding;
-    std::vector<Job> jobs;
-    std::vector<predict::Prepared> images;
-    for (size_t index = first; index < end; ++index) {
-      const Job& job = jobs.emplace_back(decode(index));
-      images.insert(images.end(), job.images.begin(), job.images.end());
-    }
-    summary.prepareSeconds = decoding.seconds();
-
-    auto detections = infer(images, summary.inferSeconds);
-    summary.images = detections.size();
-
-    const Stopwatch drawing;
-    auto next = detections.begin();
-    for (Job& job : jobs) {
-      if (job.images.empty()) finished.results.push_back(job.result);
-      for (size_t i = 0; i < job.images.size(); ++i) {
-        job.result.detections = std::move(*next++);
-        summary.detections += job.result.detections.size();
-        if (job.picture.width() > 0) attempt(job.result, [&] { draw(job); });
-        finished.results.push_back(job.result);
+  void checkFiles() const {
+    const bool savesResults = !save_.labels.empty() || !save_.coco.empty();
+    for (size_t i = 0; i < files_.size(); ++i) {
+      if (!isNumpyFile(files_.file(i))) {
+        main_.requirePreprocess();
+      } else if (savesResults) {
+        throw badInput("--save-txt and --save-coco need pictures, and {} holds arrays",
+                       files_.file(i).string());
       }
-      summary.failures += job.result.error.empty() ? 0 : 1;
     }
-    summary.drawSeconds = drawing.seconds();
-    return finished;
+    OutputGuard guard = files_.guardOutputs(draw_.font, main_.files);
+    if (!save_.coco.empty()) guard.addOutput(save_.coco, "--save-coco");
+    for (size_t i = 0; i < files_.size(); ++i) {
+      const auto first = image::isVideoName(files_.file(i)) ? std::optional(0) : std::nullopt;
+      if (!save_.labels.empty()) guard.addOutput(labelsOf({i, first}), "--save-txt");
+      if (raw_ != nullptr) guard.addOutput(arraysOf({i, first}), "--save-npz");
+    }
+    if (savesResults || raw_ != nullptr) requireOwnFrameNames(files_);
   }
 
-  Job decode(size_t index) const {
-    Job job{.result = {.file = files_.file(index),
-                       .index = index,
-                       .total = files_.size(),
-                       .error = files_.fault(index)}};
-    if (!job.result.error.empty()) return job;
-    attempt(job.result, [&] {
-      if (isNumpyFile(job.result.file)) {
-        for (runtime::Tensors& feeds : passes::readFeeds(job.result.file, detector_.inputs)) {
-          job.images.push_back({std::move(feeds)});
-        }
-        return;
+  std::filesystem::path labelsOf(const Frame& frame) const {
+    return save_.labels / (files_.stem(frame.index, frame.number) + ".txt");
+  }
+  std::filesystem::path arraysOf(const Frame& frame) const {
+    return save_.arrays / (files_.stem(frame.index, frame.number) + ".npz");
+  }
+
+  std::vector<FrameResults> process(std::span<Frame> frames, RunSummary& summary) const {
+    std::vector<FrameResults> results(frames.size());
+    if (decoder_ != nullptr) detect(frames, results, summary);
+    for (size_t i = 0; i < frames.size(); ++i) {
+      Frame& frame = frames[i];
+      if (frame.error.empty() && raw_ != nullptr) {
+        frame.attempt([&] { results[i].arrays = saveArrays(frame, summary); });
       }
-      image::Image picture = image::readImage(job.result.file);
-      job.images.push_back(detector_.prepare(picture.view(), detector_.requirePreprocess()));
-      if (!draw_.folder.empty()) job.picture = std::move(picture);
-    });
-    return job;
+      if (decoder_ == nullptr && frame.error.empty()) ++summary.images;
+      if (!frame.error.empty() || !frame.hasPicture() || decoder_ == nullptr) continue;
+      const Stopwatch watch;
+      frame.attempt([&] { saveAndDraw(frame, results[i].images[0]); });
+      summary.drawSeconds += watch.seconds();
+    }
+    return results;
   }
 
-  std::vector<std::vector<Detection>> infer(std::span<const predict::Prepared> images,
-                                            double& seconds) {
-    std::unique_lock turn(inference_, std::defer_lock);
-    if (!sideBySide_) turn.lock();
+  void detect(std::span<Frame> frames, std::span<FrameResults> results, RunSummary& summary) const {
+    predict::Batcher batcher(*decoder_, &schedule_, summary);
+    std::vector<size_t> owners;
+    for (size_t i = 0; i < frames.size(); ++i) {
+      const Stopwatch watch;
+      std::vector<predict::Prepared> images;
+      if (frames[i].error.empty()) frames[i].attempt([&] { images = prepare(frames[i]); });
+      summary.prepareSeconds += watch.seconds();
+      owners.insert(owners.end(), images.size(), i);
+      for (predict::Prepared& image : images)
+        batcher.add(frames[i].picture.view(), std::move(image));
+    }
+    for (size_t i = 0; std::vector<Detection>& detections : batcher.finish()) {
+      ++summary.images;
+      summary.detections += detections.size();
+      results[owners[i++]].images.push_back(std::move(detections));
+    }
+  }
+
+  std::vector<predict::Prepared> prepare(const Frame& frame) const {
+    if (frame.hasPicture()) {
+      return {decoder_->prepare(frame.picture.view(), decoder_->requirePreprocess())};
+    }
+    std::vector<predict::Prepared> rows;
+    for (runtime::Tensors& feeds : passes::readFeeds(files_.file(frame.index), decoder_->inputs)) {
+      rows.push_back({std::move(feeds)});
+    }
+    return rows;
+  }
+
+  std::filesystem::path saveArrays(const Frame& frame, RunSummary& summary) const {
+    const std::filesystem::path file = files_.file(frame.index);
+    const runtime::Tensors feeds =
+        frame.hasPicture() ? raw_->prepare(frame.picture.view(), raw_->requirePreprocess()).feeds
+                           : passes::fitArrays({file, readNumpyFile(file)}, raw_->inputs);
+    const auto turn = schedule_.takeTurn();
     const Stopwatch watch;
-    auto detections = detector_.infer(session_, images);
-    seconds = watch.seconds();
-    return detections;
+    const std::vector<NamedTensor> outputs =
+        naming(file.string(), [&] { return raw_->rawOutputs(schedule_.cores, feeds); });
+    summary.inferSeconds += watch.seconds();
+    writeNpz(arraysOf(frame), outputs);
+    return arraysOf(frame);
   }
 
-  void draw(Job& job) const {
-    image::Font font(draw_.font);
-    std::vector<image::LabelledBox> boxes;
-    for (const Detection& detection : job.result.detections) {
-      const std::string name =
-          font.covers(detection.name) ? detection.name : fmt::format("class {}", detection.classId);
-      boxes.push_back(shapesOf(detection, fmt::format("{} {:.2f}", name, detection.score)));
-      if (detector_.head.extras.task == Task::kClassify) break;
+  void saveAndDraw(Frame& frame, std::span<const Detection> detections) const {
+    const detect::Extras& extras = decoder_->head.extras;
+    if (!save_.labels.empty()) {
+      AtomicFile file(labelsOf(frame));
+      file.write(
+          eval::yoloLabelsOf(detections, extras, {frame.picture.height(), frame.picture.width()}));
+      file.commit(/*durable=*/false);
     }
-    image::drawBoxes(job.picture, boxes, font);
-    image::writeImage(job.picture.view(), files_.drawing(job.result.index));
+    if (!files_.draws()) return;
+    image::Font font(draw_.font);
+    predict::drawDetections(frame.picture, detections, extras.task, font);
   }
 
-  const predict::Predictor& detector_;
-  const api::FileList& files_;
+  // Each of these two may be null.
+  const predict::Predictor* decoder_;
+  const predict::Predictor* raw_;
+  const predict::Predictor& main_;
   const DrawOptions& draw_;
-  runtime::Session session_;
-  bool sideBySide_ = false;
-  size_t workers_ = 0;
-  std::mutex inference_;
+  const SaveOptions& save_;
+  predict::FileList files_;
+  predict::Schedule schedule_;
+  std::optional<eval::CocoResultsFile> coco_;
 };
 
 }  // namespace
 
 RunSummary Detector::detectFiles(std::span<const std::filesystem::path> inputs,
                                  const std::function<void(const FileResult&)>& report,
-                                 const DrawOptions& draw) const {
-  const Stopwatch watch;
-  const api::FileList files(inputs, draw.folder);
-  for (size_t i = 0; i < files.size() && !state_->preprocess; ++i) {
-    if (!isNumpyFile(files.file(i))) state_->requirePreprocess();
+                                 const DrawOptions& draw, const SaveOptions& save) const {
+  if (!save.arrays.empty() && !state_->raw) {
+    throw badInput("raw outputs can be saved only if the detector was opened with that option");
   }
-  files.prepareDrawings(draw.font, state_->files);
-  RunSummary summary = Pipeline(*state_, files, draw).run(report);
-  summary.warnings = files.warnings();
-  summary.seconds = watch.seconds();
-  return summary;
+  if (save.arrays.empty() || !draw.folder.empty() || !save.labels.empty() || !save.coco.empty()) {
+    state_->requireDecoder();
+  }
+  if (!save.coco.empty() && task() == Task::kClassify) {
+    throw badInput("COCO has no format for a classifier's results")
+        .hint("use --save-txt or --json");
+  }
+  return FileRun(*state_, inputs, draw, save).run(report);
 }
 
 }  // namespace graft

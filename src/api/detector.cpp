@@ -2,6 +2,7 @@
 
 #include "api/compile_in_memory.h"
 #include "api/open_predictor.h"
+#include "predict/batcher.h"
 #include "runtime/time_limit.h"
 
 namespace graft {
@@ -15,7 +16,7 @@ void api::checkThreads(int threads) {
 
 predict::Predictor api::openPredictor(const std::filesystem::path& file,
                                       const DetectorOptions& options,
-                                      const std::optional<detect::NmsRules>& nms) try {
+                                      const std::optional<detect::NmsRules>& nms, bool raw) try {
   checkThreads(options.threads);
   load::LoadedModel loaded(file, {.ort = options.ort,
                                   .threads = options.threads,
@@ -26,8 +27,8 @@ predict::Predictor api::openPredictor(const std::filesystem::path& file,
   const auto finish = [](load::LoadedModel& edited, std::span<const graph::InputShapes> shapes) {
     compileIfOnTensorRt(edited, shapes);
   };
-  predict::Predictor predictor =
-      predict::Predictor::open(loaded, {options.batch, options.confidence, nms, finish});
+  predict::Predictor predictor = predict::Predictor::open(
+      loaded, {options.batch, options.confidence, nms, finish, options.tile, raw});
   if (!options.preprocess.empty())
     predictor.preprocessSource = "--preprocess " + options.preprocess;
   return predictor;
@@ -35,26 +36,38 @@ predict::Predictor api::openPredictor(const std::filesystem::path& file,
   throw Error(exceeded.error);
 }
 
-Detector::Detector(const std::filesystem::path& model, const DetectorOptions& options)
-    : state_(std::make_shared<State>(State{api::openPredictor(model, options)})) {}
+const predict::Predictor& api::OpenDetector::requireDecoder() const {
+  if (!decoder) throw Error(refusal.value());
+  return *decoder;
+}
 
-std::string Detector::preprocessing() const { return state_->describePreprocess(); }
+Detector::Detector(const std::filesystem::path& model, const DetectorOptions& options) {
+  const auto state = std::make_shared<State>();
+  if (options.rawOutputs) state->raw = api::openPredictor(model, options, {}, /*raw=*/true);
+  try {
+    state->decoder = api::openPredictor(model, options);
+  } catch (const Error& error) {
+    if (!state->raw) throw;
+    state->refusal = error;
+    state->raw->warnings.push_back("the outputs are saved, but not decoded: " + error.message());
+  }
+  state_ = state;
+}
 
-Task Detector::task() const { return state_->head.extras.task; }
+std::string Detector::preprocessing() const { return state_->main().describePreprocess(); }
 
-const std::vector<std::string>& Detector::warnings() const { return state_->warnings; }
+Task Detector::task() const { return state_->main().head.extras.task; }
+
+const std::vector<std::string>& Detector::warnings() const { return state_->main().warnings; }
 
 std::vector<std::vector<Detection>> Detector::detect(std::span<const ImageView> pictures) const {
-  std::vector<std::vector<Detection>> results;
-  for (size_t first = 0; first < pictures.size(); first += state_->batch) {
-    std::vector<predict::Prepared> images;
-    for (const ImageView& picture :
-         pictures.subspan(first, std::min(state_->batch, pictures.size() - first))) {
-      images.push_back(state_->prepare(picture, state_->requirePreprocess()));
-    }
-    std::ranges::move(state_->infer(state_->session, images), std::back_inserter(results));
+  const predict::Predictor& decoder = state_->requireDecoder();
+  RunSummary times;
+  predict::Batcher batcher(decoder, nullptr, times);
+  for (const ImageView& picture : pictures) {
+    batcher.add(picture, decoder.prepare(picture, decoder.requirePreprocess()));
   }
-  return results;
+  return batcher.finish();
 }
 
 }  // namespace graft

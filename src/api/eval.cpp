@@ -5,6 +5,7 @@
 #include "api/open_predictor.h"
 #include "eval/page/page.h"
 #include "eval/preprocess_search.h"
+#include "eval/semantic/scoring.h"
 #include "eval/summary.h"
 #include "support/files.h"
 #include "support/output_guard.h"
@@ -46,6 +47,7 @@ class Evaluation {
     report_.data = data;
     predictors_.resize(models_.size());
     forEachModel([&](size_t i, Warnings& warnings) { open(i, warnings); });
+    if (std::ranges::any_of(predictors_, givesMap)) return scoreMaps();
     readData();
     checkReportFile();
     forEachModel([&](size_t i, Warnings& warnings) { enter(i, warnings); });
@@ -63,6 +65,27 @@ class Evaluation {
 
  private:
   bool searches() const { return options_.preprocess == "auto"; }
+
+  static bool givesMap(const std::shared_ptr<const predict::Predictor>& predictor) {
+    return predictor != nullptr && predictor->head.extras.task == Task::kSemantic;
+  }
+
+  EvalReport scoreMaps() {
+    if (!std::ranges::all_of(predictors_, givesMap)) {
+      throw badInput(
+          "semantic segmentation has its own metric, so it cannot stand beside other models");
+    }
+    if (searches() || !options_.classes.empty() || !options_.reportFile.empty() ||
+        pairBy_ == eval::PairBy::kName) {
+      throw badInput(
+          "--preprocess auto, --classes, --pair-by name and --report do not apply to semantic "
+          "segmentation");
+    }
+    eval::scoreClassMaps(
+        eval::findMasks(report_.data, {options_.split, options_.images}, report_.warnings),
+        predictors_, workers_, report_);
+    return std::move(report_);
+  }
 
   // Errors and warnings name the model that they are about.
   template <class Step>

@@ -1,68 +1,51 @@
 #include "graft/ocr.h"
 
-#include "api/file_list.h"
 #include "api/open_predictor.h"
 #include "api/open_reader.h"
 #include "eval/text/scoring.h"
 #include "graft/eval.h"
-#include "image/codecs.h"
 #include "image/draw_text.h"
-#include "support/stopwatch.h"
-#include "support/worker_pool.h"
+#include "predict/frames.h"
 
 namespace graft {
 namespace {
 
-// Each holds a picture and a network's memory for it.
-size_t pageWorkers(int threads) {
-  constexpr size_t kMaxWorkers = 16;
-  return std::min(threads > 0 ? threads : coreCount(), kMaxWorkers);
-}
+// Each holds a network's memory for its picture.
+constexpr size_t kMaxPages = 16;
 
-struct ReadFile {
-  OcrResult result;
-  RunSummary times;
+struct ReadFrame {
+  std::vector<TextLine> lines;
   bool lacksGlyphs = false;
 };
 
-ReadFile readOneFile(const ocr::Reader& reader, ocr::Cores cores, const api::FileList& files,
-                     size_t index, const DrawOptions& draw) {
-  ReadFile file{{files.file(index), index, files.size(), {}, files.fault(index)}};
-  if (!file.result.error.empty()) return file;
-  try {
-    const Stopwatch decoding;
-    const image::Image picture = image::readImage(file.result.file);
-    file.times.prepareSeconds = decoding.seconds();
-    const Stopwatch reading;
-    file.result.lines =
-        naming(file.result.file.string(), [&] { return reader.read(picture.view(), cores); });
-    file.times.inferSeconds = reading.seconds();
-    file.times.images = 1;
-    if (draw.folder.empty()) return file;
-    const Stopwatch drawing;
-    image::Font font(draw.font);
-    file.lacksGlyphs = std::ranges::any_of(
-        file.result.lines, [&](const TextLine& line) { return !font.covers(line.text); });
-    image::writeImage(image::drawText(picture.view(), file.result.lines, font).view(),
-                      files.drawing(index));
-    file.times.drawSeconds = drawing.seconds();
-  } catch (const std::exception& error) {
-    file.result.error = error.what();
-  }
-  return file;
+ReadFrame readFrame(const ocr::Reader& reader, const predict::Schedule& schedule,
+                    const DrawOptions& draw, image::Image& picture, RunSummary& summary) {
+  auto turn = schedule.takeTurn();
+  const Stopwatch reading;
+  ReadFrame result{reader.read(picture.view(), schedule.cores)};
+  turn = {};
+  summary.inferSeconds += reading.seconds();
+  summary.detections += result.lines.size();
+  ++summary.images;
+  if (draw.folder.empty()) return result;
+  const Stopwatch drawing;
+  image::Font font(draw.font);
+  result.lacksGlyphs = std::ranges::any_of(
+      result.lines, [&](const TextLine& line) { return !font.covers(line.text); });
+  picture = image::drawText(picture.view(), result.lines, font);
+  summary.drawSeconds += drawing.seconds();
+  return result;
 }
 
 }  // namespace
 
-struct Ocr::State : api::OpenReader {
-  OcrOptions options;
-};
+struct Ocr::State : api::OpenReader {};
 
 Ocr::Ocr(const OcrModels& models, const OcrOptions& options) {
   if (models.detector.empty() || models.recogniser.empty()) {
     throw badInput("OCR needs both a detector (--det) and a recogniser (--rec)");
   }
-  state_ = std::make_shared<State>(api::openReader(models, options), options);
+  state_ = std::make_shared<State>(api::openReader(models, options));
 }
 
 const std::vector<std::string>& Ocr::warnings() const { return state_->warnings; }
@@ -74,29 +57,31 @@ std::vector<TextLine> Ocr::read(ImageView picture) const {
 RunSummary Ocr::readFiles(std::span<const std::filesystem::path> inputs,
                           const std::function<void(const OcrResult&)>& report,
                           const DrawOptions& draw) const {
-  const Stopwatch watch;
-  const api::FileList files(inputs, draw.folder);
-  files.prepareDrawings(draw.font, state_->files);
-  // A core for each picture gets more done, if there are enough to keep the cores busy.
-  const size_t cores = pageWorkers(state_->options.threads);
-  const bool sideBySide = files.size() >= 2 * cores;
-  RunSummary summary{.warnings = files.warnings()};
-  bool lacksGlyphs = false;
-  const auto work = [&](size_t i) {
-    return readOneFile(state_->reader, sideBySide ? ocr::Cores::kOne : ocr::Cores::kAll, files, i,
-                       draw);
+  const predict::FileList files(inputs, draw.folder);
+  files.guardOutputs(draw.font, state_->files);
+  const predict::Schedule schedule(state_->reader.detector->sessions(), files, 1, kMaxPages);
+  const auto work = [&](std::span<predict::Frame> frames, RunSummary& summary) {
+    std::array<ReadFrame, 1> results;
+    predict::Frame& frame = frames[0];
+    if (!frame.error.empty()) return results;
+    frame.attempt([&] {
+      results[0] = naming(files.file(frame.index).string(), [&] {
+        if (!frame.hasPicture()) throw badInput("it holds arrays, and OCR takes pictures");
+        return readFrame(state_->reader, schedule, draw, frame.picture, summary);
+      });
+    });
+    return results;
   };
-  forEachInOrder(files.size(), sideBySide ? cores : 1, work, [&](size_t, ReadFile file) {
-    file.times.detections = file.result.lines.size();
-    file.times.failures = file.result.error.empty() ? 0 : 1;
-    api::addTo(summary, file.times);
-    lacksGlyphs = lacksGlyphs || file.lacksGlyphs;
-    report(file.result);
-  });
+  bool lacksGlyphs = false;
+  RunSummary summary = predict::forEachFrame(
+      files, schedule, work, [&](const predict::Frame& frame, ReadFrame& read) {
+        lacksGlyphs = lacksGlyphs || read.lacksGlyphs;
+        report({files.file(frame.index), frame.index, files.size(), std::move(read.lines),
+                frame.error, frame.number});
+      });
   if (lacksGlyphs) {
     summary.warnings.emplace_back("the drawings' font lacks some characters; --font gives another");
   }
-  summary.seconds = watch.seconds();
   return summary;
 }
 
@@ -123,8 +108,10 @@ EvalReport evaluateOcr(const OcrModels& models, const std::filesystem::path& dat
                     .backgrounds = std::ranges::count_if(
                         dataset.pictures, [](const auto& one) { return one.labels.empty(); }),
                     .mainMetrics = eval::textMetricNames(opened.reader),
-                    .models = {eval::scoreText(dataset, opened.reader,
-                                               {pageWorkers(options.threads), options.progress})},
+                    .models = {eval::scoreText(
+                        dataset, opened.reader,
+                        {std::min(options.threads > 0 ? options.threads : coreCount(), kMaxPages),
+                         options.progress})},
                     .warnings = std::move(opened.warnings)};
   report.models[0].model = models.recogniser.empty() ? models.detector : models.recogniser;
   report.models[0].bytes = opened.bytes;

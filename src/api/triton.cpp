@@ -304,6 +304,7 @@ class TritonExport {
     };
     if (inspection::customOpsOf(model).empty() && !model.hasFunctions()) return;
     add(runtime::opsLibrary());
+    std::ranges::for_each(runtime::userOpLibraries(), add);
     if (!passes::findEngines(model).empty()) add(runtime::engineLibrary());
   }
 

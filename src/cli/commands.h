@@ -85,6 +85,8 @@ void printVerification(const Verification& check, std::string_view more = {});
 
 /// Like "3 nodes"; `plural` is needed where an "s" does not make it.
 std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
+/// Like "street.mp4, frame 7".
+std::string describeFrame(const std::filesystem::path& file, std::optional<int64_t> frame);
 /// Like "yolov8, segment, 80 classes".
 std::string describeHead(const std::string& head, Task task, int64_t classes);
 

@@ -178,6 +178,8 @@ Action addConvert(CLI::App& command) {
   addNmsOptions(command, *arguments, notEmpty);
   addHeadOptions(command, *arguments);
   addPrecisionOptions(command, *arguments);
+  command.add_flag("--embed-preprocess", options.embedPreprocess,
+                   "Take uint8 pictures of any size, and give boxes in their pixels");
   command.add_flag("--lower", options.lower,
                    "Rewrite custom ops and plugins to standard ops, so that no library is needed");
   command.add_flag("--fuse", options.fuse,

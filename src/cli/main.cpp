@@ -28,6 +28,7 @@ int run(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
 
   Common common;
+  std::vector<std::filesystem::path> opLibraries;
   std::map<const CLI::App*, Action> actions;
   for (const auto& [name, add] : {std::pair{"convert", &addConvert},
                                   {"compile", &addCompile},
@@ -50,6 +51,12 @@ int run(int argc, char** argv) {
             "--ort", common.ort,
             "ONNX Runtime's library or folder (default: ONNXRUNTIME_DIR, else Graft's own)")
         ->type_name("PATH");
+    if (add == &addDoctor) continue;
+    command
+        ->add_option("--op-library", opLibraries,
+                     "A library with the model's custom ops; repeat it for others")
+        ->allow_extra_args(false)
+        ->type_name("FILE");
   }
 
   // Parsing may fail before it has come to that flag.
@@ -60,6 +67,7 @@ int run(int argc, char** argv) {
       fmt::print(stderr, "{}", app.help());
       return kBadInput;
     }
+    std::ranges::for_each(opLibraries, loadOpLibrary);
     return actions.at(app.get_subcommands()[0])(common);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);

@@ -18,9 +18,9 @@ struct OcrArguments {
 
 // The text of one picture stands alone, so that it can go into a file as it is.
 void printPage(const OcrResult& result) {
-  if (result.total > 1) {
-    if (result.index > 0) printLine("");
-    printLine(fmt::format("==> {} <==", result.file.string()));
+  if (result.total > 1 || result.frame) {
+    if (result.index > 0 || result.frame > 0) printLine("");
+    printLine(fmt::format("==> {} <==", describeFrame(result.file, result.frame)));
   }
   for (const TextLine& line : result.lines) printLine(line.text);
 }
@@ -65,7 +65,7 @@ Action addOcr(CLI::App& command) {
   command.description("Read the text in pictures, with PP-OCR's models");
   command.footer(
       "Example:\n  graft ocr scans/ --det PP-OCRv5_mobile_det --rec PP-OCRv5_mobile_rec");
-  command.add_option("inputs", arguments->inputs, "JPEG and PNG files, or folders of them")
+  command.add_option("inputs", arguments->inputs, "Pictures, folders of them, or videos")
       ->required()
       ->type_name("PATH");
   addOcrModelOptions(command, arguments->models);

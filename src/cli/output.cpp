@@ -45,6 +45,10 @@ void printWarnings(std::span<const std::string> warnings) {
   }
 }
 
+std::string describeFrame(const std::filesystem::path& file, std::optional<int64_t> frame) {
+  return file.string() + (frame ? fmt::format(", frame {}", *frame) : "");
+}
+
 int printSummary(const RunSummary& summary, const char* noun, const DrawOptions& draw) {
   const auto count = [](size_t n, const char* what) {
     return counted(static_cast<int64_t>(n), what);

@@ -17,10 +17,13 @@ struct RunArguments {
   std::vector<std::filesystem::path> inputs;
   DetectorOptions options;
   DrawOptions draw;
+  SaveOptions save;
 };
 
 void printResult(const FileResult& result, Task task) {
-  printLine(result.file.string() + (result.detections.empty() ? ": nothing found" : ""));
+  printLine(describeFrame(result.file, result.frame) +
+            (result.detections.empty() && task != Task::kRaw ? ": nothing found" : ""));
+  if (!result.arrays.empty()) printLine("  outputs in " + result.arrays.string());
   for (const Detection& detection : result.detections) {
     std::string text = fmt::format("  {:<16} {:.2f}", printable(detection.name), detection.score);
     if (const auto& box = detection.rotated) {
@@ -36,6 +39,7 @@ void printResult(const FileResult& result, Task task) {
 
 int detect(RunArguments& arguments, const Common& common) {
   arguments.options.ort = common.ort;
+  arguments.options.rawOutputs = !arguments.save.arrays.empty();
   const Detector detector(arguments.model, arguments.options);
   printWarnings(detector.warnings());
   ProgressBar progress;
@@ -47,9 +51,10 @@ int detect(RunArguments& arguments, const Common& common) {
     } else if (result.error.empty() || !result.detections.empty()) {
       printResult(result, detector.task());
     }
-    progress.show(result.index + 1, result.total);
+    progress.show(result.index + (result.frame ? 0 : 1), result.total);
   };
-  const RunSummary summary = detector.detectFiles(arguments.inputs, report, arguments.draw);
+  const RunSummary summary =
+      detector.detectFiles(arguments.inputs, report, arguments.draw, arguments.save);
   progress.erase();
   printWarnings(summary.warnings);
   if (const std::string how = detector.preprocessing(); !how.empty() && summary.images > 0) {
@@ -62,7 +67,7 @@ int detect(RunArguments& arguments, const Common& common) {
 
 Action addRun(CLI::App& command) {
   const auto arguments = std::make_shared<RunArguments>();
-  command.description("Run a detector or a classifier on pictures");
+  command.description("Run a model on pictures and videos");
   command.footer("Example:\n  graft run det.onnx photos/ --draw out/");
   command
       .add_option("model", arguments->model, "An ONNX or Paddle model, with or without NMS inside")
@@ -70,10 +75,19 @@ Action addRun(CLI::App& command) {
       ->type_name("FILE");
   command
       .add_option("inputs", arguments->inputs,
-                  "JPEG and PNG files, folders of them, or .npy and .npz files")
+                  "Pictures, folders of them, videos, or .npy and .npz files")
       ->required()
       ->type_name("PATH");
-  addDrawOptions(command, arguments->draw, "Write the pictures with boxes and labels here");
+  addDrawOptions(command, arguments->draw, "Write the pictures and videos with their results here");
+  command.add_option("--save-txt", arguments->save.labels, "Write YOLO labels here")
+      ->type_name("DIR");
+  command.add_option("--save-coco", arguments->save.coco, "Write COCO results to this file")
+      ->type_name("FILE");
+  command
+      .add_option("--save-npz", arguments->save.arrays, "Write the raw outputs of any model here")
+      ->type_name("DIR");
+  command.add_option("--tile", arguments->options.tile,
+                     "Also search a large picture in overlapping tiles of this many pixels");
   command
       .add_option("--batch", arguments->options.batch,
                   "Pictures per run of the model (default: 1, or the model's fixed size)")

@@ -67,6 +67,7 @@ struct HeadCandidates {
 };
 
 bool isPlausible(const Head& head, const Evidence& evidence) {
+  if (head.extras.task == Task::kSemantic) return evidence.request.mayBeMap;
   if (head.isFinal()) return head.extras.count == 0;
   return head.classes <= std::max<int64_t>(head.boxes, 100) &&
          std::ranges::all_of(head.sources, [&](const std::string& name) {

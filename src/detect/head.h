@@ -28,6 +28,7 @@ enum class RowFormat : uint8_t {
   kIndexed,  ///< [rows,7] of image, box, and score and class in either order
   kApart,    ///< boxes, scores and labels; or boxes with their scores, and labels
   kClasses,  ///< [B,C]
+  kMap,      ///< the classes of the pixels, which are no rows
 };
 
 /// With `asked`, reads the model as that kind, and gives nothing if the shapes do not fit. Without,
@@ -60,6 +61,8 @@ struct HeadKind {
   bool background = false;
   /// The network finds each object once.
   bool needsNoNms = false;
+  /// A softmax shares out the score among the classes and a last one for no object.
+  bool classesCompete = false;
 };
 
 std::span<const HeadKind> headKinds();
@@ -104,6 +107,12 @@ struct Head {
   bool logits = false;
   /// In the sources, classes come before boxes: [B,C,A]. In final rows, before the score.
   bool classesFirst = false;
+  /// The candidates of a grid cell, which are neighbours.
+  int64_t perCell = 1;
+  /// The sources are for one image, and have no axis for it.
+  bool lacksBatchAxis = false;
+  /// Another preset than that of its kind; may be empty.
+  std::string_view preprocess{};
 
   bool isFinal() const { return kind->rows != RowFormat::kNone; }
   bool isRotated() const { return extras.task == Task::kOriented; }
@@ -127,6 +136,9 @@ struct HeadRequest {
   std::vector<float> anchors;
   /// The number of class names.
   int64_t names = 0;
+  /// Whether semantic segmentation is looked for. Its map is compared as any tensor is, so only
+  /// what decodes results asks for that.
+  bool mayBeMap = false;
 };
 
 /// The error for a model whose outputs could be several kinds of head. Its hint lists them.

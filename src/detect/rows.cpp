@@ -200,6 +200,8 @@ Images readRows(const runtime::Tensors& outputs, const Head& head, int64_t batch
     case RowFormat::kApart:
       fromApart(images, floats, head);
       break;
+    case RowFormat::kMap:
+      break;
     case RowFormat::kClasses:
       fromClasses(images, floats, head);
       break;

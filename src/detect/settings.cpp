@@ -161,6 +161,7 @@ void Settings::remember(const Head& found) {
 
 std::string_view usualPreprocess(const graph::Model& model, const Head& head) {
   const bool ultralytics = model.metadata("task") == "classify";
+  if (!head.preprocess.empty()) return head.preprocess;
   return head.extras.task == Task::kClassify && ultralytics ? "crop" : head.kind->preprocess;
 }
 

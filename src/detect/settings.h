@@ -27,6 +27,7 @@ struct Settings {
   /// Of a text detector, if its yml file had them.
   std::optional<passes::TextBoxRules> textBoxes;
 
+  bool embedsPreprocess() const { return preprocess && preprocess->fit == image::Fit::kNone; }
   /// How to find the head that the model's outputs have.
   HeadRequest outputHead() const;
   /// Stores what it takes to find this head again.

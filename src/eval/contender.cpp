@@ -97,7 +97,7 @@ std::vector<Objects> Runnable::predict(std::span<const predict::Prepared> pictur
                                        std::vector<double>* seconds) const {
   std::vector<std::vector<Detection>> results(pictures.size());
   try {
-    results = predictor->infer(predictor->session, pictures, seconds);
+    results = predictor->infer(predict::Cores::kOne, pictures, seconds);
   } catch (const predict::ImpossibleResults&) {
     if (!toleratesNonsense) throw;
   }

@@ -44,6 +44,11 @@ detect::Names withoutGaps(detect::Names names) {
 
 }  // namespace
 
+const detect::Names& cocoClassesById() {
+  static const detect::Names kNames = namesIn(kCocoById, ',');
+  return kNames;
+}
+
 const detect::Names& imageNetClasses() {
   static const detect::Names kNames = namesIn({kImageNetText, sizeof(kImageNetText)}, '\n');
   return kNames;
@@ -51,8 +56,8 @@ const detect::Names& imageNetClasses() {
 
 std::span<const KnownClasses> knownClasses() {
   static const std::vector<KnownClasses> kAll = {
-      {"COCO's 80 classes", withoutGaps(namesIn(kCocoById, ','))},
-      {"COCO's category ids", namesIn(kCocoById, ',')},
+      {"COCO's 80 classes", withoutGaps(cocoClassesById())},
+      {"COCO's category ids", cocoClassesById()},
       {"VOC's 20 classes", namesIn(kVoc, ',')},
       {"VOC's classes after a background", withBackground(namesIn(kVoc, ','))},
       {"ImageNet's 1,000 classes", imageNetClasses()},

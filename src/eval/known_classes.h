@@ -16,6 +16,9 @@ struct KnownClasses {
 
 std::span<const KnownClasses> knownClasses();
 
+/// By category id, with an empty name for each gap.
+const detect::Names& cocoClassesById();
+
 /// The 1,000 classes of ILSVRC 2012 (Deng et al.), each with the first word for its synset in
 /// WordNet 3.0 (Princeton University). They are sorted by synset.
 const detect::Names& imageNetClasses();

@@ -75,7 +75,7 @@ class BatchScorer {
     }
     // Runs that share a GPU would each be timed with the others' work.
     std::unique_lock turn(gpu_, std::defer_lock);
-    if (model.predictor->usesGpu) turn.lock();
+    if (model.predictor->sessions->usesGpu()) turn.lock();
     return naming(contender.title, [&] { return model.predict(prepared, &seconds); });
   }
 

@@ -237,6 +237,13 @@ void Rewriter::supersede(Value& old, Value& replacement) {
   if (!returned) claimName(replacement, name);
 }
 
+void Rewriter::replaceInput(Value& old, Value& replacement) {
+  replace(old, replacement);
+  std::erase_if(graph_->inputs_, [&](const Declaration& input) { return input.value == &old; });
+  setName(old, uniqueName(prefix_ + old.name()));
+  remove(old);
+}
+
 void Rewriter::replaceOutput(Value& old, Value& replacement) {
   Value* returned = &replacement;
   if (std::ranges::count(old.returnedBy_, &model_.graph()) > 0) {

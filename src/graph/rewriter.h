@@ -76,6 +76,8 @@ class Rewriter {
   void replace(Value& old, Value& replacement);
   /// The same, and `replacement`, which must be new, takes the name of `old`.
   void supersede(Value& old, Value& replacement);
+  /// The same as replace() for an input, which is then removed.
+  void replaceInput(Value& old, Value& replacement);
   /// The same as replace() for the lists of outputs alone; nodes go on using `old`.
   void replaceOutput(Value& old, Value& replacement);
 

@@ -35,7 +35,6 @@ struct Signature {
 
 // The first that matches counts.
 constexpr auto kOtherFormats = std::to_array<Signature>({
-    {8, "WEBP", "WebP"},
     {8, "AVI ", "a video (AVI)"},
     {4, "ftypavi", "AVIF"},
     {4, "ftyphe", "HEIF"},
@@ -48,9 +47,6 @@ constexpr auto kOtherFormats = std::to_array<Signature>({
     {0, "\x30\x26\xB2\x75", "a video (WMV)"},
     {0, "FLV\1", "a video (FLV)"},
     {0, "GIF8", "GIF"},
-    {0, "BM", "BMP"},
-    {0, "II*", "TIFF or a camera's raw file"},
-    {0, {"MM\0*", 4}, "TIFF or a camera's raw file"},
     {4, "jP  ", "JPEG 2000"},
     {4, "JXL ", "JPEG XL"},
     {0, "\xFF\x0A", "JPEG XL"},
@@ -58,24 +54,28 @@ constexpr auto kOtherFormats = std::to_array<Signature>({
     {0, "P6", "PPM"},
 });
 
-bool isJpeg(std::string_view start) { return start.starts_with("\xFF\xD8"); }
-
-void requireJpegOrPng(std::string_view start) {
-  if (isJpeg(start) || start.starts_with("\x89PNG")) return;
+[[noreturn]] void refuseFormat(std::string_view start) {
+  constexpr const char* kKnown = "JPEG, PNG, WebP, TIFF or BMP";
   if (start.empty()) throw badInput("the file is empty");
   for (const auto& [offset, bytes, format] : kOtherFormats) {
     if (start.size() > offset && start.substr(offset).starts_with(bytes)) {
-      throw badInput("it is {}, not JPEG or PNG", format);
+      throw badInput("it is {}, not {}", format, kKnown);
     }
   }
-  throw badInput("it is neither JPEG nor PNG");
+  throw badInput("it is no {} file", kKnown);
+}
+
+auto* decoderFor(std::string_view start) {
+  if (start.starts_with("\xFF\xD8")) return decodeJpeg;
+  if (start.starts_with("\x89PNG")) return decodePng;
+  if (start.size() >= 12 && start.substr(8).starts_with("WEBP")) return decodeWebp;
+  refuseFormat(start);
 }
 
 }  // namespace
 
 Image decode(std::string_view bytes) {
-  requireJpegOrPng(bytes);
-  Stored stored = isJpeg(bytes) ? decodeJpeg(bytes) : decodePng(bytes);
+  Stored stored = decoderFor(bytes)(bytes);
   return upright(std::move(stored.image), orientationOf(stored.exif));
 }
 
@@ -90,7 +90,10 @@ Image readImage(const std::filesystem::path& path) {
   // A video is told by its start, however large it is.
   std::string bytes(std::min<uint64_t>(sizeOfFile(path), 16), '\0');
   if (std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
-    located([&] { requireJpegOrPng(bytes); });
+    if (bytes.starts_with("BM")) return located([&] { return readBmp(path); });
+    if (bytes.starts_with("II") || bytes.starts_with("MM"))
+      return located([&] { return readTiff(path); });
+    located([&] { return decoderFor(bytes); });
   }
   bytes = readFile(path, kMaxFileBytes);
   return located([&] { return decode(bytes); });

@@ -1,17 +1,27 @@
-// JPEG and PNG files.
+// Picture files.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "image/image.h"
 
 namespace graft::image {
 
-/// The format is told from the bytes. The result is upright RGB; alpha is ignored, as in OpenCV.
+/// The format is told from the bytes: JPEG, PNG or WebP, and for a file also TIFF or BMP. The
+/// result is upright RGB; alpha is ignored, as in OpenCV.
 Image decode(std::string_view bytes);
 Image readImage(const std::filesystem::path& path);
+
+/// The numbers in a grey or palette PNG file, row by row.
+struct LabelMap {
+  int width, height;
+  std::vector<uint16_t> labels;
+};
+
+LabelMap readLabelMap(const std::filesystem::path& path);
 
 /// Writes PNG if the name ends in .png, else JPEG.
 void writeImage(ImageView image, const std::filesystem::path& path);
@@ -24,6 +34,9 @@ struct Stored {
 
 Stored decodeJpeg(std::string_view bytes);
 Stored decodePng(std::string_view bytes);
+Stored decodeWebp(std::string_view bytes);
+Image readTiff(const std::filesystem::path& path);
+Image readBmp(const std::filesystem::path& path);
 std::string encodeJpeg(ImageView image);
 std::string encodePng(ImageView image);
 

@@ -28,6 +28,7 @@ struct LabelledBox {
   /// Those that are not visible are unset. 17 of them are joined as COCO's skeleton.
   std::vector<std::optional<Point>> keypoints;
   const Mask* mask = nullptr;
+  bool outlined = true;
 };
 
 /// Draws boxes, most important first. Lines and text grow with the picture, and labels stay inside

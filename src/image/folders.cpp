@@ -60,11 +60,11 @@ std::vector<std::string> picturesBelow(const fs::path& folder, const fs::path& e
   }
   if (code) throw badInput("cannot list all of {}: {}", folder.string(), code.message());
   if (names.empty()) {
-    throw badInput("there is no JPEG or PNG file in {}{}", folder.string(),
+    throw badInput("there is no picture in {}{}", folder.string(),
                    skipped.empty() ? "" : ", only " + describeCounts(skipped));
   }
   if (warnings != nullptr && !skipped.empty()) {
-    warnings->push_back(fmt::format("skipped {} in {}: only JPEG and PNG files are read there",
+    warnings->push_back(fmt::format("skipped {} in {}: only pictures are read there",
                                     describeCounts(skipped), folder.string()));
   }
   std::ranges::sort(names);

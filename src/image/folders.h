@@ -12,7 +12,7 @@ namespace graft::image {
 /// By its extension. That is true of some formats that we cannot decode.
 bool isPictureName(const std::filesystem::path& file);
 
-/// The pictures in and below a folder, as sorted paths relative to it. WebP, TIFF and other common
+/// The pictures in and below a folder, as sorted paths relative to it. GIF, HEIF and other common
 /// formats that we cannot decode are listed too, so that they get an error. The remaining files,
 /// apart from text and labels, are counted in `warnings`. Hidden entries and the folder `except`
 /// are left out. Throws if there is no picture.

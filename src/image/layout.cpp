@@ -110,6 +110,7 @@ Layout layOut(Size picture, const Preprocess& preprocess, Size input) {
 }
 
 Layout layOutOpen(Size picture, const Preprocess& preprocess, Size usual) {
+  if (preprocess.fit == Fit::kNone) return place(picture, {picture, 1}, picture, preprocess);
   const int64_t multiple = preprocess.multiple;
   if (multiple == 0) return layOut(picture, preprocess, usual);
   const Resized resized = preprocess.shortestEdge > 0

@@ -6,6 +6,7 @@
 
 #include "image/codecs.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace graft::image {
 namespace {
@@ -70,6 +71,38 @@ Stored decodePng(std::string_view bytes) {
     stored.exif.assign(reinterpret_cast<const char*>(exif), length);
   }
   return stored;
+}
+
+LabelMap readLabelMap(const std::filesystem::path& path) {
+  const std::string file = readFile(path, 4 * kMaxPixels);
+  return naming(path.string(), [&] {
+    std::string_view bytes = file;
+    const Reader reader;
+    const auto [png, info] = std::pair(reader.png, reader.info);
+    if (info == nullptr) throw std::bad_alloc();
+    png_set_read_fn(png, &bytes, readBytes);
+    png_read_info(png, info);
+    const Image size(png_get_image_width(png, info), png_get_image_height(png, info));
+    png_set_packing(png);
+    png_set_strip_alpha(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    const size_t stride = png_get_rowbytes(png, info);
+    std::vector<uint8_t> rows(stride * size.height());
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int y = 0; y < size.height(); ++y) png_read_row(png, &rows[y * stride], nullptr);
+    }
+    const size_t depth = png_get_bit_depth(png, info) / 8;
+    const size_t step = depth * png_get_channels(png, info);
+    LabelMap map{size.width(), size.height(), {}};
+    for (const uint8_t* at = rows.data(); at != rows.data() + rows.size(); at += step) {
+      if (!std::equal(at + depth, at + step, at)) {
+        throw badInput("it has colours").expected("the numbers of classes, as grey or a palette");
+      }
+      map.labels.push_back(static_cast<uint16_t>(depth == 1 ? at[0] : at[0] << 8 | at[1]));
+    }
+    return map;
+  });
 }
 
 std::string encodePng(ImageView image) {

@@ -32,6 +32,7 @@ std::string inWords(const PerChannel& colour) {
 }
 
 std::string inWords(const Preprocess& preprocess) {
+  if (preprocess.fit == Fit::kNone) return "inside the model";
   std::string text(kFitNames.at(static_cast<size_t>(preprocess.fit)));
   if (preprocess.crop < 1) text += fmt::format(", crop {:.3g}", preprocess.crop);
   if (preprocess.shortestEdge > 0)

@@ -24,6 +24,7 @@ enum class Fit : uint8_t {
   kStretch,
   kCrop,          ///< its middle is cut out, and then resized
   kShortestEdge,  ///< it is resized to cover the input, and then its middle is cut out
+  kNone,          ///< the model takes the picture as it is
 };
 
 /// Pillow's filters grow with the reduction, which smooths; of OpenCV's, only `area` does.
@@ -50,8 +51,8 @@ enum class Rounding : uint8_t {
 };
 
 /// The names in the metadata, in the order of each enum.
-inline constexpr auto kFitNames =
-    std::to_array<std::string_view>({"centre", "top-left", "stretch", "crop", "shortest-edge"});
+inline constexpr auto kFitNames = std::to_array<std::string_view>(
+    {"centre", "top-left", "stretch", "crop", "shortest-edge", "none"});
 inline constexpr auto kInterpolationNames = std::to_array<std::string_view>(
     {"opencv-linear", "opencv-cubic", "opencv-nearest", "opencv-area", "opencv-lanczos",
      "pillow-bilinear", "pillow-bicubic", "pillow-nearest", "pillow-box", "pillow-hamming",

@@ -40,6 +40,11 @@ Preprocess topLeft(const PerChannel& mean, const PerChannel& deviation) {
       .fit = Fit::kTopLeft, .sizeRounding = Rounding::kDown, .mean = mean, .deviation = deviation};
 }
 
+Preprocess onBlack(Preprocess preprocess) {
+  preprocess.pad = kZero;
+  return preprocess;
+}
+
 Preprocess inBgr(Preprocess preprocess) {
   preprocess.bgr = true;
   return preprocess;
@@ -62,6 +67,25 @@ std::span<const Preset> presets() {
        inBgr(stretched(reversed(kImageNetMean), reversed(kImageNetDeviation)))},
       {"ssd", "UltraFace", stretched({127, 127, 127}, {128, 128, 128})},
       {"signed", "MediaPipe", stretched(kMidGrey, kMidGrey)},
+      {"palm", "MediaPipe's palm detector at 192 pixels", onBlack({})},
+      {"palm-signed", "The same at 128 and 256",
+       onBlack({.mean = kMidGrey, .deviation = kMidGrey})},
+      {"scrfd", "SCRFD", onBlack(topLeft(kMidGrey, {128, 128, 128}))},
+      {"yunet", "YuNet", inBgr(onBlack(topLeft(kZero, kOne)))},
+      {"retinaface", "RetinaFace", inBgr(onBlack(topLeft({104, 117, 123}, kOne)))},
+      {"detr",
+       "DETR",
+       {.fit = Fit::kTopLeft,
+        .interpolation = Interpolation::kPillowBilinear,
+        .sizeRounding = Rounding::kDown,
+        .multiple = 1,
+        .shortestEdge = 800,
+        .longestEdge = 1333,
+        .pad = kImageNetMean,
+        .mean = kImageNetMean,
+        .deviation = kImageNetDeviation}},
+      {"rf-detr", "RF-DETR, SegFormer",
+       stretched(kImageNetMean, kImageNetDeviation, Interpolation::kPillowBilinear)},
       {"crop", "Ultralytics' classifiers", centreCrop(1, kZero, kWhite), kClassifierSize},
       {"imagenet-crop", "torchvision, the ONNX Model Zoo",
        centreCrop(kUsualCrop, kImageNetMean, kImageNetDeviation), kClassifierSize},

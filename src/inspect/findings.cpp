@@ -165,7 +165,7 @@ class Examination {
     Warnings notes;
     std::optional<detect::Head> head;
     try {
-      head = loaded_.outputHead(notes);
+      head = loaded_.decodedHead(notes);
     } catch (const detect::AmbiguousHead& error) {
       if (loaded_.inputs().image() != nullptr) {
         add({{"ambiguous-head", Severity::kNote, error.message() + "; " + error.hint(),

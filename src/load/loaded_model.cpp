@@ -95,6 +95,9 @@ void LoadedModel::adopt(const PictureConfig& config) {
 
 void LoadedModel::choosePreprocess(const std::string& nameOrFile) {
   if (nameOrFile.empty()) return;
+  if (settings.embedsPreprocess()) {
+    throw badInput("--preprocess does not apply: the model has its pre-processing inside");
+  }
   for (const std::string& outdated : searchWarnings_) std::erase(origin.warnings, outdated);
   std::error_code ignored;
   if (std::ranges::count(image::presets(), nameOrFile, &image::Preset::name) == 0 &&
@@ -240,10 +243,24 @@ std::optional<detect::Head> LoadedModel::outputHeadIfAny() {
   if (textRole_ != passes::TextRole::kNone) return std::nullopt;
   try {
     Warnings ignored;
-    return outputHead(ignored);
+    const detect::Head head = outputHead(ignored);
+    return head.extras.task == Task::kSemantic ? std::nullopt : std::optional(head);
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+detect::Head LoadedModel::decodedHead(Warnings& notes) {
+  detect::HeadRequest request = settings.head;
+  request.mayBeMap = textRole_ == passes::TextRole::kNone;
+  return settings.nms ? outputHead(notes) : findHead(request, notes);
+}
+
+std::optional<detect::Head> LoadedModel::decodedHeadIfAny() try {
+  Warnings ignored;
+  return decodedHead(ignored);
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 std::optional<image::Preprocess> LoadedModel::preprocessFor(const detect::Head* head) {

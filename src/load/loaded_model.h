@@ -53,6 +53,9 @@ class LoadedModel {
   /// The head that the outputs have. Throws if there is none.
   detect::Head outputHead(Warnings& notes);
   std::optional<detect::Head> outputHeadIfAny();
+  /// The same, but a map of semantic segmentation counts as a head too.
+  detect::Head decodedHead(Warnings& notes);
+  std::optional<detect::Head> decodedHeadIfAny();
   /// The stored pre-processing, or else the one that the head, which may be null, or a text model
   /// stands for.
   std::optional<image::Preprocess> preprocessFor(const detect::Head* head);

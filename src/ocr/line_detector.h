@@ -17,6 +17,8 @@ class LineDetector {
   explicit LineDetector(load::LoadedModel& loaded, const Compile& compile = {},
                         int maxSide = kUsualMaxSide);
 
+  const predict::Sessions& sessions() const { return network_.sessions(); }
+
   /// In no order. Each is at least as wide as it is high, whichever way its text runs.
   std::vector<RotatedBox> find(ImageView picture, Cores cores) const;
   /// The same for the first image of a batch that is prepared already, in its pixels.

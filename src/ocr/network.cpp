@@ -87,14 +87,11 @@ void Network::compile(load::LoadedModel& loaded, const Compile& how,
 }
 
 void Network::open(onnx::ModelProto model, const runtime::SessionOptions& options) {
-  model_ = std::move(model);
-  options_ = options;
+  const predict::Sessions& opened =
+      sessions_.emplace(std::move(model), options, limits_.wantsFewShapes);
   // A provider that does not load must say so now. The CPU's session waits until it is known
   // whether it will have one core or all.
-  if (limits_.wantsFewShapes) {
-    LazySession& own = sessions_[0];
-    std::call_once(own.opened, [&] { own.session = passes::openSession(model_, options_); });
-  }
+  if (opened.usesGpu()) opened.on(Cores::kAll);
 }
 
 void Network::place(ImageView picture, image::Size size, const Tensor& batch, int64_t index) const {
@@ -114,17 +111,9 @@ void Network::place(ImageView picture, image::Size size, const Tensor& batch, in
 }
 
 std::vector<Tensor> Network::run(const Tensor& batch, Cores cores) const {
-  const bool alone = cores == Cores::kOne && options_.threads != 1 && !limits_.wantsFewShapes;
-  LazySession& own = sessions_[alone ? 1 : 0];
-  std::call_once(own.opened, [&] {
-    runtime::SessionOptions options = options_;
-    if (alone) options.threads = 1;
-    own.session = passes::openSession(model_, options);
-  });
-  std::vector<std::string> names;
-  for (const auto& output : model_.graph().output()) names.emplace_back(output.name());
+  const std::vector<std::string>& names = sessions().outputs();
   const runtime::Tensors results =
-      own.session.value().run({{input_.name, batch.cast(input_.type)}}, names);
+      sessions().on(cores).run({{input_.name, batch.cast(input_.type)}}, names);
   std::vector<Tensor> outputs;
   outputs.reserve(names.size());
   for (const std::string& name : names) outputs.push_back(results.at(name));

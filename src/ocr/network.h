@@ -3,14 +3,13 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 
 #include "load/loaded_model.h"
+#include "predict/sessions.h"
 
 namespace graft::ocr {
 
-/// With many pictures, each core takes its own and runs the networks alone.
-enum class Cores : uint8_t { kAll, kOne };
+using predict::Cores;
 
 /// The sizes that an axis can have.
 struct Extent {
@@ -48,6 +47,7 @@ class Network {
   void compile(load::LoadedModel& loaded, const Compile& how, std::array<BatchSize, 3> sizes);
   void open(onnx::ModelProto model, const runtime::SessionOptions& options);
 
+  const predict::Sessions& sessions() const { return sessions_.value(); }
   const InputLimits& limits() const { return limits_; }
   const image::Preprocess& preprocess() const { return preprocess_; }
 
@@ -60,20 +60,13 @@ class Network {
   std::vector<Tensor> run(const Tensor& batch, Cores cores) const;
 
  private:
-  struct LazySession {
-    std::once_flag opened;
-    std::optional<runtime::Session> session;
-  };
-
   Shape shapeOf(BatchSize size) const;
   void readLimits(const load::LoadedModel& loaded);
 
   passes::Input input_;
   image::Preprocess preprocess_;
   InputLimits limits_;
-  runtime::SessionOptions options_;
-  onnx::ModelProto model_;
-  mutable std::array<LazySession, 2> sessions_;
+  std::optional<predict::Sessions> sessions_;
 };
 
 }  // namespace graft::ocr

@@ -111,6 +111,11 @@ std::optional<Tensor> sizeFeed(const Input& input, ImageSize size, float zoom) {
   const auto pair = [&](float a, float b) {
     return Tensor::of<float>({1, 2}, {a, b}).cast(input.type);
   };
+  if (input.name == "pixel_mask" && input.shape.size() == 3) {
+    const Shape shape = {1, input.declared[1] == kDynamic ? size.height : input.declared[1],
+                         input.declared[2] == kDynamic ? size.width : input.declared[2]};
+    return Tensor::of(shape, std::vector<uint8_t>(elementCount(shape), 1)).cast(input.type);
+  }
   if (input.shape.size() != 2 || input.batchAxis != 0) return std::nullopt;
   if (input.name == "scale_factor") return pair(1 / zoom, 1 / zoom);
   if (input.name == "im_shape") return pair(height / zoom, width / zoom);

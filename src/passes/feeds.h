@@ -30,7 +30,7 @@ std::vector<runtime::Tensors> readFeeds(const std::filesystem::path& file, const
 Tensor cycled(const Tensor& samples, const Input& input, int64_t batch);
 
 /// Some detectors take the picture's size beside it. For such an input, this is one image's value
-/// that makes the boxes come out in the network's pixels, times `zoom`.
+/// that makes the boxes come out in the network's pixels, times `zoom`. DETR's mask is all ones.
 std::optional<Tensor> sizeFeed(const Input& input, ImageSize size, float zoom = 1);
 
 /// Stacks the inputs that have a batch axis. The others are those of the first sample.

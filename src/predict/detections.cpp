@@ -8,22 +8,6 @@
 namespace graft::predict {
 namespace {
 
-// An array is its own picture. Without a picture among the inputs, prototypes are a quarter of one.
-image::Frame frameOf(const Prepared& image, const passes::Inputs& inputs,
-                     const Tensor* prototypes) {
-  int64_t height = prototypes != nullptr ? 4 * prototypes->shape()[2] : 0;
-  int64_t width = prototypes != nullptr ? 4 * prototypes->shape()[3] : 0;
-  if (const passes::Input* input = inputs.image()) {
-    const Shape& shape = image.feeds.at(input->name).shape();
-    height = shape[image::heightAxis(shape)];
-    width = shape[image::heightAxis(shape) + 1];
-  }
-  const auto w = static_cast<int>(width);
-  const auto h = static_cast<int>(height);
-  if (image.placement) return {*image.placement, image.width, image.height, w, h};
-  return {{0, 0, w, h, 1, 1}, w, h, w, h};
-}
-
 // The two sides are scaled as vectors, since a stretch differs along x and y.
 RotatedBox unplaced(const detect::Row& row, const image::Placement& at) {
   const float angle = row.extras.at(0);
@@ -46,20 +30,38 @@ std::array<float, 4> boundsOf(const RotatedBox& box) {
 
 }  // namespace
 
+// An array is its own picture. Without a picture among the inputs, prototypes are a quarter of one.
+image::Frame Predictor::frameOf(const Prepared& image, const Tensor* prototypes) const {
+  int64_t height = prototypes != nullptr ? 4 * prototypes->shape()[2] : 0;
+  int64_t width = prototypes != nullptr ? 4 * prototypes->shape()[3] : 0;
+  if (const passes::Input* input = inputs.image()) {
+    const Shape& shape = image.feeds.at(input->name).shape();
+    height = shape[image::heightAxis(shape)];
+    width = shape[image::heightAxis(shape) + 1];
+  }
+  const auto w = static_cast<int>(width);
+  const auto h = static_cast<int>(height);
+  if (image.placement) return {*image.placement, image.width, image.height, w, h};
+  return {{0, 0, w, h, 1, 1}, w, h, w, h};
+}
+
+std::string Predictor::nameOfClass(int label) const {
+  return label >= 0 && label < std::ssize(names) ? names[label] : std::to_string(label);
+}
+
 Detection Predictor::toDetection(const detect::Row& row, const Prepared& image,
                                  const Tensor* prototypes) const {
-  const image::Frame frame = frameOf(image, inputs, prototypes);
+  const image::Frame frame = frameOf(image, prototypes);
   const image::Placement& at = frame.placement;
   const auto x = [&](float value) { return (value - static_cast<float>(at.left)) / at.scaleX; };
   const auto y = [&](float value) { return (value - static_cast<float>(at.top)) / at.scaleY; };
   const std::array size = {static_cast<float>(frame.width), static_cast<float>(frame.height)};
 
   const auto label = static_cast<int>(row.label);
-  const bool named = label >= 0 && label < std::ssize(names);
   Detection detection{{x(row.box[0]), y(row.box[1]), x(row.box[2]), y(row.box[3])},
                       row.score,
                       label,
-                      named ? names[label] : std::to_string(label)};
+                      nameOfClass(label)};
   if (head.extras.task == Task::kClassify) detection.box = {0, 0, size[0], size[1]};
   if (head.isRotated()) detection.box = boundsOf(detection.rotated.emplace(unplaced(row, at)));
   for (size_t i = 0; image.placement && i < detection.box.size(); ++i) {

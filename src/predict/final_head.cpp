@@ -14,6 +14,9 @@ detect::Head withFusedNms(load::LoadedModel& loaded, detect::Head dense, detect:
                           Warnings& warnings) {
   rules.form = NmsForm::kFused;
   if (dense.kind->needsNoNms) rules.iou = 1;
+  // Such a query is reported under each class that scores well enough.
+  if (dense.kind->needsNoNms && dense.logits && !dense.kind->classesCompete)
+    rules.multiLabel = true;
   const detect::NmsPlan plan = detect::planNms(rules, dense.extras, warnings);
   detect::exposeHead(loaded.model, loaded.inputs(), dense);
   return detect::addNmsTail(loaded.model, loaded.inputs(), dense, plan);
@@ -35,6 +38,7 @@ void exposeStoredHead(load::LoadedModel& loaded) {
 
 // The head that Graft's own NMS reads, if the model still has it as it was.
 std::optional<detect::Head> storedHead(load::LoadedModel& loaded) try {
+  if (loaded.settings.embedsPreprocess()) return std::nullopt;  // more follows that NMS
   exposeStoredHead(loaded);
   loaded.changed();
   if (!detect::showsStoredHead(loaded.model, loaded.settings)) return std::nullopt;
@@ -48,7 +52,8 @@ std::optional<detect::Head> storedHead(load::LoadedModel& loaded) try {
 // The head that an export's own NonMaxSuppression reads. The model is cut off there.
 std::optional<detect::Head> exportedHead(load::LoadedModel& loaded) {
   const graph::Node* nms = detect::findNms(loaded.model);
-  if (nms == nullptr || !detect::isStandardNms(*nms)) return std::nullopt;
+  if (nms == nullptr || !detect::isStandardNms(*nms) || loaded.settings.embedsPreprocess())
+    return std::nullopt;
   const std::optional<detect::DenseHead> dense =
       detect::findDenseHead(loaded.model, loaded.measurement().shapes);
   if (!dense) return std::nullopt;
@@ -107,7 +112,7 @@ detect::Head makeFinal(load::LoadedModel& loaded, const detect::Head& found, con
                        Warnings& warnings) {
   const detect::NmsRules usual = detect::resolve({.confidence = options.confidence});
   if (!found.isFinal()) return withFusedNms(loaded, found, options.nms.value_or(usual), warnings);
-  if (found.extras.task == Task::kClassify) return found;
+  if (found.extras.task == Task::kClassify || found.extras.task == Task::kSemantic) return found;
   if (options.nms) return withRules(loaded, found, *options.nms, warnings);
   return options.confidence ? withConfidence(loaded, found, *options.confidence, warnings) : found;
 }

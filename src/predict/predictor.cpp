@@ -6,8 +6,8 @@
 #include "detect/quantised_head.h"
 #include "detect/refute.h"
 #include "passes/engines.h"
-#include "passes/execution.h"
 #include "passes/feeds.h"
+#include "predict/class_map.h"
 #include "predict/final_head.h"
 #include "support/files.h"
 #include "support/stopwatch.h"
@@ -56,7 +56,8 @@ std::string sourceOfPreprocess(const load::LoadedModel& loaded, const detect::He
   if (!loaded.origin.preprocessFile.empty()) return loaded.origin.preprocessFile.string();
   if (loaded.settings.preprocess) return "the model's metadata";
   if (loaded.model.metadata("task")) return "Ultralytics' metadata";
-  const std::string_view name = head.kind->preprocess;
+  if (head.kind == nullptr) return "its last layers";
+  const std::string_view name = detect::usualPreprocess(loaded.model, head);
   if (!name.empty() && (head.isFinal() || head.kind->decode != nullptr)) {
     warnings.push_back(fmt::format(
         "the model does not store its pre-processing, so `{}` is used, as is usual for a {} "
@@ -64,6 +65,26 @@ std::string sourceOfPreprocess(const load::LoadedModel& loaded, const detect::He
         name, head.kind->name));
   }
   return fmt::format("its {} head", head.kind->name);
+}
+
+float thresholdOf(const load::LoadedModel& loaded, const detect::Head& found,
+                  const detect::Head& head, const Options& options) {
+  const bool classifies = head.extras.task == Task::kClassify;
+  if (options.nms && !classifies) return options.nms->confidence;
+  const bool filtered = !found.isFinal() || loaded.settings.nms ||
+                        head.kind->rows == detect::RowFormat::kPlugin || classifies;
+  return options.confidence.value_or(filtered ? -INFINITY : detect::NmsRules{}.confidence);
+}
+
+void checkTile(int side, Task task) {
+  constexpr int kMinSide = 32;
+  if (side == 0) return;
+  if (side < kMinSide)
+    throw badInput("--tile is {}", side).expected(fmt::format("{} pixels or more", kMinSide));
+  if (task == Task::kClassify || task == Task::kSemantic) {
+    throw badInput("--tile is for models that find objects, and this one's task is '{}'",
+                   nameOf(task));
+  }
 }
 
 // TensorRT builds an engine for a range of sizes, which a picture's own might leave.
@@ -83,7 +104,7 @@ Predictor Predictor::open(load::LoadedModel& loaded, const Options& options) {
   if (options.batch < 0 || options.batch > kMaxBatch) {
     throw badInput("--batch is {}", options.batch).expected(fmt::format("1 to {}", kMaxBatch));
   }
-  if (loaded.textRole() != passes::TextRole::kNone) {
+  if (!options.raw && loaded.textRole() != passes::TextRole::kNone) {
     throw badInput("the model is a text {}, which is one step of OCR",
                    passes::roleName(loaded.textRole()))
         .hint(
@@ -94,25 +115,24 @@ Predictor Predictor::open(load::LoadedModel& loaded, const Options& options) {
   Warnings warnings = loaded.origin.warnings;
   for (const Finding& fault : loaded.mendOpenSize()) warnings.push_back(fault.message);
   const passes::Inputs inputs = loaded.inputs();
-  if (const std::optional<Finding> ruin = detect::mendRuinedScores(loaded.model)) {
+  const std::optional<Finding> ruin =
+      options.raw ? std::nullopt : detect::mendRuinedScores(loaded.model);
+  if (ruin) {
     warnings.push_back(ruin->message + "; they are read before that");
     loaded.changed();
   }
-  const detect::Head found = loaded.outputHead(warnings);
+  const detect::Head found = options.raw ? loaded.decodedHeadIfAny().value_or(detect::Head{})
+                                         : loaded.decodedHead(warnings);
   const std::string source =
       inputs.image() == nullptr ? "" : sourceOfPreprocess(loaded, found, warnings);
-  const std::optional<image::Preprocess> preprocess = loaded.preprocessFor(&found);
+  const std::optional<image::Preprocess> preprocess =
+      loaded.preprocessFor(found.kind == nullptr ? nullptr : &found);
   const bool takesAnySize = isOpenToAnySize(loaded);
-  const size_t batch = chooseBatch(loaded, found, options.batch, warnings);
-  const detect::Head head = makeFinal(loaded, found, options, warnings);
-
-  const bool classifies = head.extras.task == Task::kClassify;
-  const bool filtered = !found.isFinal() || loaded.settings.nms ||
-                        head.kind->rows == detect::RowFormat::kPlugin || classifies;
-  float confidence =
-      options.confidence.value_or(filtered ? -INFINITY : detect::NmsRules{}.confidence);
-  if (options.nms && !classifies) confidence = options.nms->confidence;
-
+  const size_t batch = options.raw ? 1 : chooseBatch(loaded, found, options.batch, warnings);
+  const detect::Head head = options.raw ? detect::Head{.extras = {.task = Task::kRaw}}
+                                        : makeFinal(loaded, found, options, warnings);
+  checkTile(options.tile, head.extras.task);
+  const float confidence = options.raw ? 0 : thresholdOf(loaded, found, head, options);
   detect::Names names =
       detect::storedNames(loaded.model.metadata(detect::kNamesKey), head.classes, warnings);
   const int64_t full = inputs.hasOpenBatch() ? static_cast<int64_t>(batch) : inputs.batch();
@@ -121,7 +141,8 @@ Predictor Predictor::open(load::LoadedModel& loaded, const Options& options) {
   }
   const bool usesGpu = loaded.session.provider.value_or(Provider::kCpu) != Provider::kCpu ||
                        passes::needsTensorRt(loaded.model);
-  onnx::ModelProto proto = loaded.model.release();
+  const auto sessions = std::make_shared<Sessions>(loaded.model.release(), loaded.session, usesGpu);
+  sessions->on(Cores::kAll);  // a model that does not load says so now
   uint64_t bytes = loaded.origin.bytes;
   for (size_t i = 1; i < loaded.origin.files.size() && !loaded.origin.isPaddle; ++i) {
     bytes += sizeOfFile(loaded.origin.files[i]);
@@ -129,15 +150,13 @@ Predictor Predictor::open(load::LoadedModel& loaded, const Options& options) {
   std::vector<std::filesystem::path> files = loaded.origin.files;
   files.push_back(loaded.origin.preprocessFile);
   return {.inputs = inputs,
-          .sessionOptions = loaded.session,
-          .session = passes::openSession(proto, loaded.session),
-          .model = std::move(proto),
+          .sessions = sessions,
           .head = head,
           .confidence = confidence,
           .preprocess = preprocess,
           .preprocessSource = source,
           .takesAnySize = takesAnySize,
-          .usesGpu = usesGpu,
+          .tile = options.tile,
           .names = std::move(names),
           .batch = batch,
           .warnings = warnings,
@@ -145,9 +164,23 @@ Predictor Predictor::open(load::LoadedModel& loaded, const Options& options) {
           .bytes = bytes};
 }
 
-runtime::Session Predictor::singleThreaded() const {
-  runtime::SessionOptions options = sessionOptions;
-  return std::exchange(options.threads, 1) == 1 ? session : passes::openSession(model, options);
+std::vector<NamedTensor> Predictor::rawOutputs(Cores cores, const runtime::Tensors& feeds) const {
+  const bool repeats =
+      inputs.batch() > 1 && std::ranges::all_of(inputs.all(), [&](const passes::Input& input) {
+        return !input.batchAxis || feeds.at(input.name).shape()[*input.batchAxis] == 1;
+      });
+  runtime::Tensors values = sessions->on(cores).run(
+      repeats ? passes::joinFeeds(std::vector(inputs.batch(), feeds), inputs) : feeds,
+      sessions->outputs());
+  std::vector<NamedTensor> outputs;
+  for (const std::string& name : sessions->outputs()) {
+    const auto entry = values.extract(name);
+    if (entry.empty()) continue;
+    const Tensor& tensor = entry.mapped();
+    const bool hasBatch = repeats && !tensor.shape().empty() && tensor.shape()[0] == inputs.batch();
+    outputs.push_back({name, hasBatch ? tensor.rows(0, 1) : tensor});
+  }
+  return outputs;
 }
 
 const image::Preprocess& Predictor::requirePreprocess() const {
@@ -189,8 +222,7 @@ Prepared Predictor::prepare(ImageView picture, const image::Preprocess& how) con
   return prepared;
 }
 
-std::vector<std::vector<Detection>> Predictor::infer(const runtime::Session& runner,
-                                                     std::span<const Prepared> images,
+std::vector<std::vector<Detection>> Predictor::infer(Cores cores, std::span<const Prepared> images,
                                                      std::vector<double>* seconds) const {
   std::vector<std::string> outputs = head.sources;
   if (!head.extras.prototypes.empty()) outputs.push_back(head.extras.prototypes);
@@ -206,7 +238,7 @@ std::vector<std::vector<Detection>> Predictor::infer(const runtime::Session& run
     if (!inputs.hasOpenBatch()) feeds.resize(inputs.batch(), rest[0].feeds);
     const runtime::Tensors joined = passes::joinFeeds(feeds, inputs);
     const Stopwatch watch;
-    const runtime::Tensors values = runner.run(joined, outputs);
+    const runtime::Tensors values = sessions->on(cores).run(joined, outputs);
     if (seconds != nullptr) {
       seconds->insert(seconds->end(), count, watch.seconds() / static_cast<double>(feeds.size()));
     }
@@ -219,6 +251,13 @@ std::vector<std::vector<Detection>> Predictor::infer(const runtime::Session& run
 
 std::vector<Detection> Predictor::decode(detect::Rows rows, const runtime::Tensors& outputs,
                                          size_t index, const Prepared& image) const {
+  if (head.extras.task == Task::kSemantic) {
+    std::vector<Detection> classes =
+        decodeClassMap(outputs.at(head.sources[0]).rows(static_cast<int64_t>(index), 1), head,
+                       frameOf(image, nullptr));
+    for (Detection& one : classes) one.name = nameOfClass(one.classId);
+    return classes;
+  }
   if (const std::optional<std::string> fault = detect::refuteRows(head, rows)) {
     throw ImpossibleResults(
         badInput("the model's results are impossible, so it is read as the wrong kind of head")

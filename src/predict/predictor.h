@@ -10,7 +10,9 @@
 #include "detect/rows.h"
 #include "graft/detection.h"
 #include "image/letterbox.h"
+#include "image/mask.h"
 #include "load/loaded_model.h"
+#include "predict/sessions.h"
 
 namespace graft::predict {
 
@@ -32,6 +34,10 @@ struct Options {
   std::optional<detect::NmsRules> nms;
   /// The last edit before the session opens. It gets the shapes of a full and of a least batch.
   std::function<void(load::LoadedModel&, std::span<const graph::InputShapes>)> finish;
+  /// The side of a tile; 0 for none.
+  int tile = 0;
+  /// The model stays as it is and needs no head, so only rawOutputs() may be called.
+  bool raw = false;
 };
 
 /// The error for outputs that the model's kind of head cannot have.
@@ -52,17 +58,14 @@ class Predictor {
   Prepared prepare(ImageView picture, const image::Preprocess& how) const;
   /// Takes any number of images, and runs up to `batch` of one size at a time. `seconds`, if given,
   /// gets the network's time for each.
-  std::vector<std::vector<Detection>> infer(const runtime::Session& runner,
-                                            std::span<const Prepared> images,
+  std::vector<std::vector<Detection>> infer(Cores cores, std::span<const Prepared> images,
                                             std::vector<double>* seconds = nullptr) const;
 
-  /// Another session, which runs on the calling thread alone.
-  runtime::Session singleThreaded() const;
+  /// The outputs that are tensors. A single sample is repeated to fill a fixed batch.
+  std::vector<NamedTensor> rawOutputs(Cores cores, const runtime::Tensors& feeds) const;
 
   passes::Inputs inputs;
-  runtime::SessionOptions sessionOptions;
-  runtime::Session session;
-  onnx::ModelProto model;
+  std::shared_ptr<const Sessions> sessions;
   detect::Head head;
   /// Rows at or below it are dropped.
   float confidence;
@@ -71,7 +74,7 @@ class Predictor {
   std::string preprocessSource;
   /// Whether the input's height and width may follow the picture.
   bool takesAnySize;
-  bool usesGpu;
+  int tile;
   detect::Names names;
   size_t batch;
   Warnings warnings;
@@ -82,6 +85,8 @@ class Predictor {
  private:
   std::vector<Detection> decode(detect::Rows rows, const runtime::Tensors& outputs, size_t index,
                                 const Prepared& image) const;
+  std::string nameOfClass(int label) const;
+  image::Frame frameOf(const Prepared& image, const Tensor* prototypes) const;
   /// From the network's pixels to the picture's. `prototypes` are this image's, or null.
   Detection toDetection(const detect::Row& row, const Prepared& image,
                         const Tensor* prototypes) const;

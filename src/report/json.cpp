@@ -373,8 +373,10 @@ Json toJson(const DoctorReport& report) {
 
 Json toJson(const FileResult& result, Task task) {
   Json json = {{"image", result.file.string()}};
+  if (result.frame) json["frame"] = *result.frame;
   if (!result.error.empty()) json["error"] = result.error;
-  if (!result.error.empty() && result.detections.empty()) return json;
+  if (!result.arrays.empty()) json["npz"] = result.arrays.string();
+  if (task == Task::kRaw || (!result.error.empty() && result.detections.empty())) return json;
   json["detections"] = Json::array();
   for (const Detection& detection : result.detections) {
     json[task == Task::kClassify ? "classes" : "detections"].push_back(toJson(detection, task));
@@ -384,6 +386,7 @@ Json toJson(const FileResult& result, Task task) {
 
 Json toJson(const OcrResult& result) {
   Json json = {{"image", result.file.string()}};
+  if (result.frame) json["frame"] = *result.frame;
   if (!result.error.empty()) json["error"] = result.error;
   if (!result.error.empty() && result.lines.empty()) return json;
   const auto rounded = [](double value, double scale) { return std::round(value * scale) / scale; };

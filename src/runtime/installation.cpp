@@ -1,10 +1,26 @@
 #include "runtime/installation.h"
 
+#include <algorithm>
+#include <mutex>
+
 #include "support/error.h"
 #include "support/files.h"
 #include "support/shared_library.h"
 
 namespace graft::runtime {
+namespace {
+
+struct UserLibraries {
+  std::mutex mutex;
+  std::vector<std::filesystem::path> files;
+};
+
+UserLibraries& userLibraries() {
+  static UserLibraries all;
+  return all;
+}
+
+}  // namespace
 namespace fs = std::filesystem;
 
 fs::path installation() {
@@ -26,6 +42,17 @@ fs::path engineLibrary() {
   const std::string name = libraryFileName("graft_engine");
   const fs::path beside = opsLibrary().replace_filename(name);
   return fs::exists(beside) ? beside : installation() / "lib" / name;
+}
+
+void addUserOpLibrary(const std::filesystem::path& file) {
+  auto& [mutex, files] = userLibraries();
+  const std::scoped_lock lock(mutex);
+  if (std::ranges::count(files, file) == 0) files.push_back(file);
+}
+
+std::vector<std::filesystem::path> userOpLibraries() {
+  const std::scoped_lock lock(userLibraries().mutex);
+  return userLibraries().files;
 }
 
 }  // namespace graft::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 namespace graft::runtime {
 
@@ -13,5 +14,9 @@ std::filesystem::path opsLibrary();
 
 /// libgraft_engine: the one beside that, else that of the installation.
 std::filesystem::path engineLibrary();
+
+/// The user's libraries of ops, which each session of this process gets too.
+void addUserOpLibrary(const std::filesystem::path& file);
+std::vector<std::filesystem::path> userOpLibraries();
 
 }  // namespace graft::runtime

@@ -25,6 +25,9 @@ Owned<OrtSessionOptions> translate(const Library& library, const SessionOptions&
   check(library, api.CreateSessionOptions(&raw));
   Owned<OrtSessionOptions> owner(raw, api.ReleaseSessionOptions);
   check(library, api.RegisterCustomOpsLibrary_V2(raw, opsLibrary().c_str()));
+  for (const std::filesystem::path& file : userOpLibraries()) {
+    check(library, api.RegisterCustomOpsLibrary_V2(raw, file.c_str()));
+  }
   check(library, api.SetIntraOpNumThreads(raw, options.threads));
   // Between runs the cores belong to image decoding, or to another session.
   check(library, api.AddSessionConfigEntry(raw, "session.force_spinning_stop", "1"));

@@ -37,14 +37,18 @@ std::string_view field(std::string_view header, std::string_view key, char open,
   return header.substr(begin + 1, end - begin - 1);
 }
 
-ElementType elementType(std::string_view code) {
+const std::map<std::string_view, ElementType>& typeCodes() {
   using enum ElementType;
   static const std::map<std::string_view, ElementType> kCodes = {
       {"<f2", kHalf},  {"<f4", kFloat},  {"<f8", kDouble}, {"|b1", kBool},
       {"|i1", kInt8},  {"<i2", kInt16},  {"<i4", kInt32},  {"<i8", kInt64},
       {"|u1", kUint8}, {"<u2", kUint16}, {"<u4", kUint32}, {"<u8", kUint64}};
-  const auto found = kCodes.find(code);
-  if (found == kCodes.end()) {
+  return kCodes;
+}
+
+ElementType elementType(std::string_view code) {
+  const auto found = typeCodes().find(code);
+  if (found == typeCodes().end()) {
     throw badInput("its type is '{}'; expected little-endian numbers", code);
   }
   return found->second;
@@ -124,7 +128,51 @@ std::vector<NamedTensor> parseArchive(std::string_view bytes) {
   return arrays;
 }
 
+std::string npyOf(const NamedTensor& array) {
+  constexpr size_t kPrefix = 10;
+  const Tensor& tensor = array.tensor;
+  const auto code =
+      std::ranges::find(typeCodes(), tensor.type(), [](const auto& x) { return x.second; });
+  if (code == typeCodes().end()) {
+    throw badInput("'{}' is {}, which NumPy does not have", array.name, nameOf(tensor.type()));
+  }
+  std::string header =
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{})}}", code->first,
+                  fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
+  header.append(63 - (kPrefix + header.size()) % 64, ' ').push_back('\n');
+  std::string bytes = "\x93NUMPY";
+  bytes += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  return bytes.append(header).append(reinterpret_cast<const char*>(tensor.bytes().data()),
+                                     tensor.bytes().size());
+}
+
 }  // namespace
+
+void writeNpz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {
+  mz_zip_archive zip{};
+  const std::unique_ptr<mz_zip_archive, decltype(&mz_zip_end)> closer(&zip, mz_zip_end);
+  const auto check = [&](mz_bool succeeded) {
+    if (succeeded != MZ_FALSE) return;
+    throw badInput("cannot write {}: {}", path.string(),
+                   mz_zip_get_error_string(mz_zip_get_last_error(&zip)));
+  };
+  check(mz_zip_writer_init_heap(&zip, 0, 0));
+  for (const NamedTensor& array : arrays) {
+    const std::string bytes = npyOf(array);
+    // A name in a ZIP file may not start with a slash.
+    const std::string name =
+        array.name.substr(std::min(array.name.find_first_not_of('/'), array.name.size()));
+    check(mz_zip_writer_add_mem(&zip, (name + ".npy").c_str(), bytes.data(), bytes.size(),
+                                MZ_NO_COMPRESSION));
+  }
+  void* data = nullptr;
+  size_t size = 0;
+  check(mz_zip_writer_finalize_heap_archive(&zip, &data, &size));
+  const std::unique_ptr<void, decltype(&mz_free)> owner(data, mz_free);
+  AtomicFile file(path);
+  file.write({static_cast<const char*>(data), size});
+  file.commit(/*durable=*/false);
+}
 
 bool isNumpyFile(const std::filesystem::path& path) {
   const std::string extension = extensionOf(path);

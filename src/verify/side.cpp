@@ -8,7 +8,8 @@
 namespace graft::verify {
 
 bool Side::givesDetections() const {
-  return head && head->isFinal() && head->extras.task != Task::kClassify;
+  return head && head->isFinal() && head->extras.task != Task::kClassify &&
+         head->extras.task != Task::kSemantic;
 }
 
 Runner& Side::runner(const Names& inner, runtime::SessionOptions options) {

@@ -32,7 +32,10 @@ def test_version_2(tmp_path, rng, name):
     if name == "crop":
         seen = np.asarray(picture.resize((16, 10), Image.Resampling.BICUBIC))[1:9, 4:12] / 51 - 2.5
     else:
-        seen = np.pad(cv2.resize(np.asarray(picture), None, fx=0.5, fy=0.5), [(0, 2), (0, 2), (0, 0)]) / 255
+        seen = (
+            np.pad(cv2.resize(np.asarray(picture), None, fx=0.5, fy=0.5), [(0, 2), (0, 2), (0, 0)])
+            / 255
+        )
     (result,) = detect(FILES / f"v2-{name}.onnx", tmp_path / "a.png")
     powers = np.exp(seen.mean((0, 1)))
     scores = {x["class"]: x["score"] for x in result["classes"]}
@@ -42,7 +45,14 @@ def test_version_2(tmp_path, rng, name):
 def test_version_1_crops_before_it_resizes(tmp_path, rng):
     """Converting it again writes version 2, with the same meaning."""
     model = onnx.load(FILES / "v2-crop.onnx")
-    old = {"placement": "crop", "crop": 0.5, "channels": "rgb", "pad": 0, "mean": [0] * 3, "std": [51] * 3}
+    old = {
+        "placement": "crop",
+        "crop": 0.5,
+        "channels": "rgb",
+        "pad": 0,
+        "mean": [0] * 3,
+        "std": [51] * 3,
+    }
     onnx.helper.set_model_props(model, {"graft": json.dumps({"version": 1, "preprocess": old})})
     pixels = rng.integers(256, size=(30, 51, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "a.png")

@@ -70,7 +70,9 @@ def test_no_control_code_reaches_the_terminal(tmp_path, command, status, as_json
 
 def test_names_keep_their_text_and_their_lines(tmp_path):
     (tmp_path / "names.json").write_text(json.dumps(NAMES[::-1]))
-    model, _ = convert(classifier(), tmp_path, "--names", tmp_path / "names.json", "--preprocess", "crop")
+    model, _ = convert(
+        classifier(), tmp_path, "--names", tmp_path / "names.json", "--preprocess", "crop"
+    )
     (result,) = detect(model, PICTURE)
     assert {x["class"]: x["name"] for x in result["classes"]} == dict(enumerate(NAMES[::-1]))
     shown = ["bird", r"dog\x1b[31m", r"cat\nkitten"]

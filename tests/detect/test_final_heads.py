@@ -161,7 +161,12 @@ def test_a_classifier_gives_its_top_classes(tmp_path):
         expected = network(transforms.Compose(steps)(picture)[None])[0].softmax(0)
 
     path, report = convert(
-        exports.export(network, (56, 56)), tmp_path, "--names", ",".join("abcdefgh"), "--preprocess", "imagenet-crop"
+        exports.export(network, (56, 56)),
+        tmp_path,
+        "--names",
+        ",".join("abcdefgh"),
+        "--preprocess",
+        "imagenet-crop",
     )
     assert (report["head"], report["task"]) == ("classifier", "classify")
     (result,) = detect(path, tmp_path / "photo.png")

@@ -99,7 +99,9 @@ def test_random_networks_agree_layer_by_layer(tmp_path, seed):
     outputs = engine_session(file, threads=1)(feeds)
     assert_layers_agree(network, outputs)
     for kernel in KERNELS:
-        for got, wanted in zip(engine_session(file, threads=3, **kernel)(feeds), outputs, strict=True):
+        for got, wanted in zip(
+            engine_session(file, threads=3, **kernel)(feeds), outputs, strict=True
+        ):
             np.testing.assert_array_equal(got, wanted)
 
     # Now that no inner tensor leaves the engine, more is fused. Graft's own check must pass too.

@@ -8,11 +8,18 @@ from helpers.models import parse
 
 
 def last_layer(rng, classes, opset, keep, quantised):
-    weights = {"w": rng.normal(0, 0.5, (24, classes)).astype("f"), "b": rng.normal(0, 1, classes).astype("f")}
+    weights = {
+        "w": rng.normal(0, 0.5, (24, classes)).astype("f"),
+        "b": rng.normal(0, 1, classes).astype("f"),
+    }
     layer = "y = MatMul(x, w)"
     if quantised:
         weights["w"] = rng.integers(-127, 128, (24, classes), "int8")
-        weights |= {"s": rng.uniform(0.002, 0.01, classes).astype("f"), "t": np.array(0.04, "f"), "z": np.array(128, "uint8")}
+        weights |= {
+            "s": rng.uniform(0.002, 0.01, classes).astype("f"),
+            "t": np.array(0.04, "f"),
+            "z": np.array(128, "uint8"),
+        }
         layer = "q = QuantizeLinear(x, t, z) d = DequantizeLinear(q, t, z) v = DequantizeLinear<axis=1>(w, s) y = MatMul(d, v)"
     largest = f"ReduceMax<keepdims={keep}, axes=[-1]>(p)"
     if opset >= 18:

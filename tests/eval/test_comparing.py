@@ -63,23 +63,32 @@ def test_the_interval_of_two_classifiers(tmp_path, rng):
     reach = 1.96 * changes.std() / 250**0.5
     found = second["differences"]["top1"]
     assert found["difference"] == pytest.approx(changes.mean())
-    assert [found["low"], found["high"]] == pytest.approx(changes.mean() + np.array([-reach, reach]), abs=0.008)
+    assert [found["low"], found["high"]] == pytest.approx(
+        changes.mean() + np.array([-reach, reach]), abs=0.008
+    )
     assert first["differences"] == {}
     assert again["differences"]["top1"] == {"difference": 0, "low": 0, "high": 0}
-    assert all(x["median_ms"] > 0 and x["bytes"] == models[0].stat().st_size for x in (first, second))
+    assert all(
+        x["median_ms"] > 0 and x["bytes"] == models[0].stat().st_size for x in (first, second)
+    )
 
 
 def test_the_interval_of_two_detectors(tmp_path, rng):
     """Of two pictures, a resample has the first, the second or both, so the ends are known."""
     scenes = Scenes(rng, pictures=3)
     del scenes.labels[1], scenes.found[1]
-    scenes.found = [[(c, x, rng.random()) for c, x in labels] + more for labels, more in zip(scenes.labels, scenes.found, strict=True)]
+    scenes.found = [
+        [(c, x, rng.random()) for c, x in labels] + more
+        for labels, more in zip(scenes.labels, scenes.found, strict=True)
+    ]
     truth, better = scenes.truth(), scenes.results()
     worse = [x | {"bbox": list(labelled.jittered(rng, np.array(x["bbox"])))} for x in better]
 
     def difference(*kept):
         part = truth | {"images": [x for x in truth["images"] if x["id"] in kept]}
-        scores = [coco_metrics(part, [x for x in y if x["image_id"] in kept]) for y in (better, worse)]
+        scores = [
+            coco_metrics(part, [x for x in y if x["image_id"] in kept]) for y in (better, worse)
+        ]
         return scores[1]["map50_95"] - scores[0]["map50_95"]
 
     files = dump(better, tmp_path / "better.json"), dump(worse, tmp_path / "worse.json")
@@ -123,7 +132,9 @@ def test_the_page(tmp_path, rng):
     assert len(sources) == 3
     assert all(x.startswith("data:image/jpeg;base64,") for x in sources)
     assert tags.count("polyline") == 2 * (1 + 3)
-    assert [x for x in page.texts if x.endswith(".png")] == [str(data.parent / "images/val/007.png")]
+    assert [x for x in page.texts if x.endswith(".png")] == [
+        str(data.parent / "images/val/007.png")
+    ]
     scores = [f"{x['metrics']['map50_95']:.3f}" for x in report["models"]]
     assert {*names, "<u>.onnx", *scores} <= set(page.texts)
 
@@ -168,7 +179,9 @@ def test_auto_finds_the_preprocessing_and_its_command_stores_it(tmp_path, rng):
 
 def test_auto_keeps_what_a_detector_has_unless_another_is_better(tmp_path, raw_metrics):
     wrong = convert(SHAPES / "shapes.onnx", tmp_path, "--preprocess", "yolox")[0]
-    found, mended = evaluate(SHAPES / "shapes.onnx", wrong, "--preprocess", "auto", data=DEMO)["models"]
+    found, mended = evaluate(SHAPES / "shapes.onnx", wrong, "--preprocess", "auto", data=DEMO)[
+        "models"
+    ]
     assert found["metrics"]["map50_95"] >= raw_metrics["map50_95"]
     assert mended["metrics"] == found["metrics"]
     assert mended["command"].startswith("graft convert ")

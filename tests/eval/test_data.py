@@ -138,7 +138,10 @@ def test_coco_layouts(scenes, tmp_path, is_clean, labels, pictures, given):
 
 def test_voc_ignores_difficult_objects_and_follows_its_lists(scenes, model, tmp_path):
     voc = scenes.write_voc(tmp_path)
-    edit([voc / "Annotations/000.xml"], lambda x: x.replace("<part>", "<difficult>1</difficult><part>"))
+    edit(
+        [voc / "Annotations/000.xml"],
+        lambda x: x.replace("<part>", "<difficult>1</difficult><part>"),
+    )
     (voc / "ImageSets/Main").mkdir(parents=True)
     (voc / "ImageSets/Main/val.txt").write_text("".join(f"{i:03}\n" for i in range(9)))
     truth = scenes.truth()
@@ -197,11 +200,17 @@ def as_fractions(truth):
     [
         (lambda x: x["annotations"][4].update(category_id=9), r"\(annotation 5\): the category 9"),
         (lambda x: x["annotations"][4].update(image_id=99), r"\(annotation 5\): no image has"),
-        (lambda x: x["annotations"][4].update(bbox=[1, 2, 3]), r"line \d+ \(annotation 5\): 'bbox'"),
+        (
+            lambda x: x["annotations"][4].update(bbox=[1, 2, 3]),
+            r"line \d+ \(annotation 5\): 'bbox'",
+        ),
         (lambda x: x["annotations"][4].update(bbox=[1, 2, -3, 4]), "negative"),
         (lambda x: x["annotations"][4].update(bbox=[1, 2, np.nan, 4]), r"\(annotation 5\)"),
         (lambda x: x["annotations"][4].update(segmentation=[[1e9] * 6]), "the limit is"),
-        (lambda x: x["annotations"][4].update(segmentation={"size": [9, 9], "counts": [5]}), "runs"),
+        (
+            lambda x: x["annotations"][4].update(segmentation={"size": [9, 9], "counts": [5]}),
+            "runs",
+        ),
         (lambda x: x["images"][2].update(id=3), "two images the id 3"),
         (lambda x: x["images"][2].update(file_name="gone.png"), "gone.png"),
         (lambda x: x["images"][2].update(width=300), "002.png has 160x160 pixels"),
@@ -259,7 +268,9 @@ def test_labels_that_are_not_found_are_no_background(model, yolo):
 def test_the_data_must_be_for_the_task(model, yolo, tmp_path):
     labelled.write_picture(tmp_path / "folders/cat/0.png", 0)
     classifier = labelled.planned_classifier(tmp_path / "c.onnx", np.eye(3), NAMES)
-    oriented = labelled.planned_detector(tmp_path / "o.onnx", [[(0, 9, 9, 5, 5, 1, 0)]], 3, task="obb")
+    oriented = labelled.planned_detector(
+        tmp_path / "o.onnx", [[(0, 9, 9, 5, 5, 1, 0)]], 3, task="obb"
+    )
     assert "it is a detector" in complaint(model, data=tmp_path / "folders")
     assert "it is a classifier" in complaint(classifier, data=yolo)
     assert "only upright ones" in complaint(oriented, data=yolo)

@@ -29,7 +29,9 @@ def scored(folder, truth, results):
 def hard_case(rng):
     """Crowds, sparse ids, a class without labels, tied scores, and over 100 boxes of one class."""
     scenes = Scenes(rng, pictures=25)
-    scenes.found[3] += [(0, labelled.jittered(rng, scenes.labels[3][0][1]), 0.5) for _ in range(130)]
+    scenes.found[3] += [
+        (0, labelled.jittered(rng, scenes.labels[3][0][1]), 0.5) for _ in range(130)
+    ]
     ids = [7, 90, 2]
     truth, results = scenes.truth(ids), scenes.results()
     truth["categories"].append({"id": 40, "name": "unused"})
@@ -56,7 +58,9 @@ def polygon_in(rng, box):
     """It may cross itself, and leave the picture."""
     angles = np.linspace(0, 2 * np.pi, rng.integers(3, 12), endpoint=False)
     angles += rng.normal(0, 0.2, len(angles))
-    points = labelled.centred(np.array(box))[:2] + 0.7 * np.c_[np.cos(angles), np.sin(angles)] * box[2:]
+    points = (
+        labelled.centred(np.array(box))[:2] + 0.7 * np.c_[np.cos(angles), np.sin(angles)] * box[2:]
+    )
     return points.round(rng.integers(3)).ravel().tolist()
 
 
@@ -93,7 +97,9 @@ def test_polygons_cover_exactly_the_pixels_of_pycocotools(tmp_path, rng):
     results = []
     for i in range(400):
         corner = rng.choice([-2, 50, SIDE - 3], 2)
-        polygon = (corner + rng.uniform(0, 5, (rng.integers(3, 7), 2))).round(i % 3).ravel().tolist()
+        polygon = (
+            (corner + rng.uniform(0, 5, (rng.integers(3, 7), 2))).round(i % 3).ravel().tolist()
+        )
         if 0 < rle.area(encoded([polygon])) < 19:
             ids = {"image_id": 0, "category_id": i}
             truth["annotations"].append(ids | {"segmentation": [polygon]})
@@ -131,9 +137,15 @@ def test_a_pose_model_on_yolo_labels(tmp_path, rng, each):
         box = np.array(one["bbox"])
         shown = np.r_[1, rng.integers(2, size=4) | (each == 2)]
         points = np.c_[pose_in(rng, box, 5), 2 * shown]
-        one |= {"keypoints": points.ravel().tolist(), "num_keypoints": 1, "area": one["area"] * 0.53}
+        one |= {
+            "keypoints": points.ravel().tolist(),
+            "num_keypoints": 1,
+            "area": one["area"] * 0.53,
+        }
         written = (points / [SIDE, SIDE, 1])[:, :each].ravel()
-        lines[one["image_id"]].append((one["category_id"] - 1, *labelled.centred(box) / SIDE, *written))
+        lines[one["image_id"]].append(
+            (one["category_id"] - 1, *labelled.centred(box) / SIDE, *written)
+        )
     for one in results:
         box = np.array(one.pop("bbox"))
         one["keypoints"] = np.c_[pose_in(rng, box, 5), np.ones(5)].ravel().tolist()
@@ -159,7 +171,9 @@ def ultralytics_measure(lines, rows, size):
             continue
         boxes = ops.xyxyxyxy2xywhr(labels[:, 1:] * torch.tensor(size * 4))
         overlaps = batch_probiou(boxes, predictions[:, [1, 2, 3, 4, 6]])
-        right.append(BaseValidator.match_predictions(validator, predictions[:, 0], labels[:, 0], overlaps))
+        right.append(
+            BaseValidator.match_predictions(validator, predictions[:, 0], labels[:, 0], overlaps)
+        )
     found = torch.cat(found).numpy()
     classes = np.array([row[0] for labels in lines for row in labels])
     ap = ap_per_class(torch.cat(right).numpy(), found[:, 5], found[:, 0], classes)[5]
@@ -201,7 +215,10 @@ def test_top1_and_top5(tmp_path, rng):
     (entry,) = evaluate(model, data=tmp_path / "data")["models"]
     close(entry["metrics"], {"top1": right[:, 0].mean(), "top5": right[:, :5].any(1).mean()})
     assert [x["labels"] for x in entry["classes"]] == np.bincount(truth).tolist()
-    close([x["metrics"]["top1"] for x in entry["classes"]], [right[truth == c, 0].mean() for c in range(9)])
+    close(
+        [x["metrics"]["top1"] for x in entry["classes"]],
+        [right[truth == c, 0].mean() for c in range(9)],
+    )
 
 
 def corpus_truth(pictures, folder):
@@ -244,7 +261,9 @@ def test_real_photos(tmp_path, corpus, name, labels):
             x1, y1, x2, y2 = one["box"]
             boxes.append(entry | {"bbox": [x1, y1, x2 - x1, y2 - y1]})
             if "mask" in one:
-                masks.append(entry | {"segmentation": rle.frPyObjects(one["mask"], *one["mask"]["size"])})
+                masks.append(
+                    entry | {"segmentation": rle.frPyObjects(one["mask"], *one["mask"]["size"])}
+                )
     truth = corpus_truth(pictures, source / labels)
     expected = coco_metrics(truth, boxes)
     if masks:

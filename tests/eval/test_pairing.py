@@ -63,8 +63,14 @@ def test_without_names_the_counts_must_agree(scenes, tmp_path, names):
     model = scenes.model(tmp_path / "m.onnx", names)
     agrees(scenes, model, scenes.write_yolo(tmp_path / "same"))
     agrees(scenes, model, coco_set(scenes, tmp_path / "sparse", [4, 9, 30]))
-    agrees(scenes, model, coco_set(scenes, tmp_path / "roboflow", [1, 2, 3], more=[{"id": 0, "name": "all"}]))
-    assert "nothing shows" in complaint(model, data=scenes.write_yolo(tmp_path / "more", [*NAMES, "x"]))
+    agrees(
+        scenes,
+        model,
+        coco_set(scenes, tmp_path / "roboflow", [1, 2, 3], more=[{"id": 0, "name": "all"}]),
+    )
+    assert "nothing shows" in complaint(
+        model, data=scenes.write_yolo(tmp_path / "more", [*NAMES, "x"])
+    )
     assert "nothing shows" in complaint(model, data=scenes.write_voc(tmp_path / "unordered"))
 
 
@@ -99,7 +105,9 @@ def test_some_synsets_of_imagenet(tmp_path, rng, kind, listed):
     logits = np.eye(1000 + (kind == "background"))[places]
     folders(tmp_path / "data/val", [SYNSETS[i] for i in CHOSEN])
     if listed:
-        lines = [f"{x}_{y.split(',')[0].replace(' ', '_')}" for x, y in zip(SYNSETS, WORDS, strict=True)]
+        lines = [
+            f"{x}_{y.split(',')[0].replace(' ', '_')}" for x, y in zip(SYNSETS, WORDS, strict=True)
+        ]
         (tmp_path / "data/classes.txt").write_text("\n".join(lines))
     model = labelled.planned_classifier(tmp_path / "m.onnx", logits, names)
     assert metrics(model, data=tmp_path / "data")["top1"] == 1

@@ -15,7 +15,9 @@ def blocks(page, language):
 def add_files(folder):
     shutil.copy(SHAPES / "shapes.onnx", folder / "yolov8n.onnx")
     shutil.copytree(SHAPES / "pictures", folder / "photos")
-    (folder / "labels.json").write_text((SHAPES / "labels.json").read_text().replace("pictures/", "photos/"))
+    (folder / "labels.json").write_text(
+        (SHAPES / "labels.json").read_text().replace("pictures/", "photos/")
+    )
     shutil.copytree(ROOT / "tests/paddle/sample", folder / "PP-OCRv5_mobile_det")
 
 

@@ -22,7 +22,9 @@ def page(rows=LINES, size=(480, 256), height=28):
         for column, text in enumerate(cells):
             place = 20 + column * size[0] // len(cells), 20 + 2 * height * number
             draw.text(place, text, "black", font)
-            left, top, right, bottom = np.add(draw.textbbox(place, text, font), [-4, -4, 4, 4]).tolist()
+            left, top, right, bottom = np.add(
+                draw.textbbox(place, text, font), [-4, -4, 4, 4]
+            ).tolist()
             labels.append(([[left, top], [right, top], [right, bottom], [left, bottom]], text))
     return picture, labels
 
@@ -50,7 +52,9 @@ def model_options(models, family="v4"):
 
 
 def read(*arguments, status=0):
-    return [json.loads(x) for x in graft("ocr", *arguments, "--json", status=status).stdout.splitlines()]
+    return [
+        json.loads(x) for x in graft("ocr", *arguments, "--json", status=status).stdout.splitlines()
+    ]
 
 
 def texts(result):

@@ -173,7 +173,9 @@ class RandomNetwork:
         if like:
             scale, zero = like.scale, like.zero
         rounded = self.node("QuantizeLinear", name, scale, zero)
-        x = Bytes(rounded, self.node("DequantizeLinear", rounded, scale, zero), scale, zero, compute)
+        x = Bytes(
+            rounded, self.node("DequantizeLinear", rounded, scale, zero), scale, zero, compute
+        )
         self.values[x.name] = x.expected(self.values)
         self.tensors.append(x)
         return x
@@ -245,7 +247,10 @@ class RandomNetwork:
             return x
         cut = self.rng.integers(1, count)
         first, second = self.node("Split", x.real_name, [cut, count - cut], outputs=2, axis=1)
-        parts = [self.moved(x, first, lambda t: t[:, :cut]), self.moved(x, second, lambda t: t[:, cut:])]
+        parts = [
+            self.moved(x, first, lambda t: t[:, :cut]),
+            self.moved(x, second, lambda t: t[:, cut:]),
+        ]
         parts.append(self.convolution(parts[1], residual=parts[1]))
         name = self.node("Concat", *(one.real_name for one in parts), axis=1)
         like = self.rng.choice([None, *parts])
@@ -281,4 +286,6 @@ class RandomNetwork:
         w, zero, scale, weights = self.layer(x, (self.shape(x)[1], self.rng.integers(2, 90)), 1)
         name = self.node(self.rng.choice(["Gemm", "MatMul"]), x.real_name, weights)
         step = scale.astype(float) * x.scale
-        self.quantise(name, lambda v: step * exact_sums("MatMulInteger", v[x.name], x.zero, w, zero))
+        self.quantise(
+            name, lambda v: step * exact_sums("MatMulInteger", v[x.name], x.zero, w, zero)
+        )

@@ -218,7 +218,9 @@ def test_given_options_keep_their_entries(detector_file, tmp_path):
 def test_eval(tmp_path):
     data, steps = SHAPES / "labels.json", []
     options = {"classes": ["square"], "iou": 0.5, "preprocess": "stretch", "max_det": 3}
-    report = onnx_graft.eval([MODEL, onnx.load(MODEL)], data, progress=lambda *x: steps.append(x), **options)
+    report = onnx_graft.eval(
+        [MODEL, onnx.load(MODEL)], data, progress=lambda *x: steps.append(x), **options
+    )
     flags = "--classes square --iou 0.5 --preprocess stretch --max-det 3 --json".split()
     printed = json.loads(command("eval", MODEL, "--data", data, *flags).stdout)
     assert report.models[1].metrics == printed["models"][0]["metrics"]

@@ -15,7 +15,9 @@ def test_files_arrays_and_scores(ocr_models, tmp_path):
     (tmp_path / "a.txt").write_text(icdar(labels))
     models = {"det": ocr_models["v6 det"], "rec": ocr_models["v6 rec"]}
     ocr = onnx_graft.Ocr(**models)
-    file, array, missing = ocr([tmp_path / "a.png", np.asarray(picture), "none.png"], keep_going=True)
+    file, array, missing = ocr(
+        [tmp_path / "a.png", np.asarray(picture), "none.png"], keep_going=True
+    )
     assert (file.image, file.text) == (tmp_path / "a.png", "\n".join(LINES))
     assert (array.image, array.lines) == (None, file.lines)
     np.testing.assert_allclose(file.lines[0].polygon, labels[0][0], atol=9)

@@ -27,7 +27,10 @@ PROCESSORS = [
     ("Detr", {"size": {"shortest_edge": 30, "longest_edge": 47}}),
     ("Detr", {"size": 30, "max_size": 47}),
     ("Detr", {"size": {"max_height": 40, "max_width": 44}}),
-    ("Detr", {"size": {"max_height": 40, "max_width": 40}, "pad_size": {"height": 40, "width": 40}}),
+    (
+        "Detr",
+        {"size": {"max_height": 40, "max_width": 40}, "pad_size": {"height": 40, "width": 40}},
+    ),
 ]
 
 

@@ -211,7 +211,9 @@ def test_a_download_from_the_hub_needs_no_option_and_gives_its_names(tmp_path, n
     written(tmp_path, "config.json", {"model_type": "vit", "id2label": labels})
     (tmp_path / "onnx").mkdir()
     model = save(classifier("h,w"), tmp_path / "onnx/model.onnx")
-    expected = softmax_of_means(normalised(Image.fromarray(noise[1][1]).resize((8, 8), 2), 0.5, 0.5))
+    expected = softmax_of_means(
+        normalised(Image.fromarray(noise[1][1]).resize((8, 8), 2), 0.5, 0.5)
+    )
     alone = convert(model, tmp_path / "moved")[0]
     for file in model, alone:
         np.testing.assert_allclose(probabilities(file, noise[0][1]), expected, atol=1e-5)

@@ -37,7 +37,9 @@ def test_each_family_reads_a_page(ocr_models, picture, family):
 
 
 def test_polygons_and_reading_order(compiled, tmp_path):
-    picture, labels = page([["Coffee", "4.20"], ["Bread and cheese", "11.75"], "Thank you"], (640, 200))
+    picture, labels = page(
+        [["Coffee", "4.20"], ["Bread and cheese", "11.75"], "Thank you"], (640, 200)
+    )
     picture.save(tmp_path / "bill.png")
     (result,) = read(tmp_path / "bill.png", *compiled)
     assert set(result) == {"image", "lines"}
@@ -53,19 +55,25 @@ def test_a_rotated_photo(compiled, ocr_models, tmp_path, with_classifier):
     picture, labels = page()
     angles = [7, 90, 180, 270, 135, -35]
     for angle in angles:
-        picture.rotate(angle, Image.BICUBIC, True, fillcolor="white").save(tmp_path / f"{angle}.png")
+        picture.rotate(angle, Image.BICUBIC, True, fillcolor="white").save(
+            tmp_path / f"{angle}.png"
+        )
     files = [tmp_path / f"{x}.png" for x in angles]
     options = ["--cls", ocr_models["v4 cls"]] if with_classifier else []
     results = read(*files, *compiled, *options, "--max-side", 640)
     for angle, file, result in zip(np.radians(angles), files, results, strict=True):
         assert texts(result) == LINES, file.name
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        expected = (labels[0][0] - np.divide(picture.size, 2)) @ turn + np.divide(Image.open(file).size, 2)
+        expected = (labels[0][0] - np.divide(picture.size, 2)) @ turn + np.divide(
+            Image.open(file).size, 2
+        )
         np.testing.assert_allclose(result["lines"][0]["polygon"], expected, atol=12)
 
 
 def test_the_classifier_finds_one_line_that_is_upside_down(compiled, ocr_models, tmp_path):
-    picture = page(["Graft reads this page", "from the top down", "garden window", "Thank you very much"])[0]
+    picture = page(
+        ["Graft reads this page", "from the top down", "garden window", "Thank you very much"]
+    )[0]
     picture.paste(picture.crop((0, 124, 240, 176)).rotate(180), (0, 124))
     picture.save(tmp_path / "page.png")
     (result,) = read(tmp_path / "page.png", *compiled, "--cls", ocr_models["v4 cls"])
@@ -95,7 +103,10 @@ def test_threads_change_nothing(compiled, tmp_path):
     assert one == two
     assert [texts(x) for x in one] == [LINES[i:] for i in range(4)]
     printed = graft("ocr", tmp_path / "2.png", tmp_path / "3.png", *compiled).stdout
-    assert printed == f"==> {tmp_path}/2.png <==\nTotal 42.50\nThank you\n\n==> {tmp_path}/3.png <==\nThank you\n"
+    assert (
+        printed
+        == f"==> {tmp_path}/2.png <==\nTotal 42.50\nThank you\n\n==> {tmp_path}/3.png <==\nThank you\n"
+    )
 
 
 def test_the_drawing_can_be_read_itself(compiled, picture, tmp_path):
@@ -127,15 +138,34 @@ def test_models_of_a_fixed_size(ocr_models, tmp_path):
 def test_models_that_are_compiled_for_tensorrt(ocr_models, picture, tmp_path):
     """On the CPU, within their profiles and in the buckets of a GPU."""
     options = []
-    for part, shapes in ("det", "1x3x64x64,1x3x64x64,1x3x512x512"), ("rec", "1x3x48x64,1x3x48x64,2x3x48x320"):
+    for part, shapes in (
+        ("det", "1x3x64x64,1x3x64x64,1x3x512x512"),
+        ("rec", "1x3x48x64,1x3x48x64,2x3x48x320"),
+    ):
         file = tmp_path / f"{part}.onnx"
-        graft("compile", ocr_models[f"v6 {part}"], "-o", file, "--target", "tensorrt-10", "--shape", f"x={shapes}", "--no-verify")
+        graft(
+            "compile",
+            ocr_models[f"v6 {part}"],
+            "-o",
+            file,
+            "--target",
+            "tensorrt-10",
+            "--shape",
+            f"x={shapes}",
+            "--no-verify",
+        )
         options += [f"--{part}", file]
     assert texts(read(picture, *options, "--provider", "cpu")[0]) == LINES
 
 
 def test_a_yml_gives_the_dictionary_and_the_thresholds(ocr_models, picture, tmp_path):
-    normalise = {"NormalizeImage": {"scale": "1./255.", "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}}
+    normalise = {
+        "NormalizeImage": {
+            "scale": "1./255.",
+            "mean": [0.485, 0.456, 0.406],
+            "std": [0.229, 0.224, 0.225],
+        }
+    }
     steps = {"det": normalise, "rec": {"RecResizeImg": {"image_shape": [3, 48, 320]}}}
     characters = ocr_models["dictionary"].read_text().split("\n")
     decoders = {
@@ -156,12 +186,18 @@ def test_a_yml_gives_the_dictionary_and_the_thresholds(ocr_models, picture, tmp_
 
 
 def test_dictionaries(ocr_models, compiled, picture, tmp_path):
-    (entry,) = (x.value for x in onnx.load(ocr_models["v6 rec"]).metadata_props if x.key == "character")
+    (entry,) = (
+        x.value for x in onnx.load(ocr_models["v6 rec"]).metadata_props if x.key == "character"
+    )
     characters = entry.rstrip("\n").split("\n")
     file = tmp_path / "dict.txt"
     options = [picture, *compiled, "--dict", file, "--max-side", 480]
     swapped = [{"a": "@"}.get(x, x) for x in characters]
-    for text in ["\ufeff" + "\r\n".join(swapped) + "\r\n\r\n", "\n\n".join(swapped), "\n".join([*swapped, " "])]:
+    for text in [
+        "\ufeff" + "\r\n".join(swapped) + "\r\n\r\n",
+        "\n\n".join(swapped),
+        "\n".join([*swapped, " "]),
+    ]:
         file.write_bytes(text.encode())
         assert texts(read(*options)[0]) == [x.replace("a", "@") for x in LINES]
     for wrong in characters[1:], [*characters, "x"], []:
@@ -184,7 +220,9 @@ def test_dictionaries(ocr_models, compiled, picture, tmp_path):
 )
 def test_a_model_in_the_wrong_place(ocr_models, picture, det, rec, cls, message):
     det, rec, cls = (ocr_models.get(x, SHAPES / "shapes.onnx") for x in (det, rec, cls))
-    assert message in graft("ocr", picture, "--det", det, "--rec", rec, "--cls", cls, status=2).stderr
+    assert (
+        message in graft("ocr", picture, "--det", det, "--rec", rec, "--cls", cls, status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("name", ["v6 det", "v4 rec", "paddle det", "paddle rec"])

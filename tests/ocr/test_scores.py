@@ -45,8 +45,19 @@ def paddle_ocr(labels):
     ("name", "text"),
     [
         ("gt_a.txt", icdar),
-        ("labels/A.CSV", lambda x: "\ufeffx1;y1;x2;y2;x3;y3;x4;y4;text\r\n\r\n" + icdar(x, ";").replace("\n", "\r\n;;;\r\n")),
-        ("a.txt", lambda x: "".join(f'{c[0][0]} {c[0][1]} {c[2][0]} {c[2][1]} "{text}"\n' for c, text in x)),
+        (
+            "labels/A.CSV",
+            lambda x: (
+                "\ufeffx1;y1;x2;y2;x3;y3;x4;y4;text\r\n\r\n"
+                + icdar(x, ";").replace("\n", "\r\n;;;\r\n")
+            ),
+        ),
+        (
+            "a.txt",
+            lambda x: "".join(
+                f'{c[0][0]} {c[0][1]} {c[2][0]} {c[2][1]} "{text}"\n' for c, text in x
+            ),
+        ),
         ("Label.txt", lambda x: f"data\\a.png\t{paddle_ocr(x)}"),
     ],
 )
@@ -62,14 +73,21 @@ def test_the_metrics_in_each_format(compiled, flawed, name, text):
 def test_each_model_alone(compiled, flawed):
     folder, labels = flawed
     (folder / "a.txt").write_text(icdar(labels))
-    assert metrics(folder, *compiled[:2]) == pytest.approx({k: x for k, x in EXPECTED.items() if "box" in k})
+    assert metrics(folder, *compiled[:2]) == pytest.approx(
+        {k: x for k, x in EXPECTED.items() if "box" in k}
+    )
     picture, true = page()
     for number, (corners, _) in enumerate(true):
         picture.crop((*corners[0], *corners[2])).save(folder / f"line{number}.png")
     rows = [f"line{i}.png\t{text}\n" for i, text in enumerate([*LINES[:3], "Thank them all"])]
     (folder / "lines.txt").write_text("".join(rows))
-    assert metrics(folder / "lines.txt", *compiled[2:]) == pytest.approx({"word_recall": 11 / 13, "word_precision": 11 / 12})
-    assert "leave out --det" in graft("eval", "--data", folder / "lines.txt", *compiled, status=2).stderr
+    assert metrics(folder / "lines.txt", *compiled[2:]) == pytest.approx(
+        {"word_recall": 11 / 13, "word_precision": 11 / 12}
+    )
+    assert (
+        "leave out --det"
+        in graft("eval", "--data", folder / "lines.txt", *compiled, status=2).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,4 +139,6 @@ def test_the_guard_with_labels_measures_as_eval_does(ocr_models, compiled, pages
     file, report = compile_model(ocr_models["v4 rec"], tmp_path, "cpu", *options, "--max-drop", 0.2)
     accuracy = report["accuracy"]
     for key, model in ("before", ocr_models["v4 rec"]), ("after", file):
-        assert metrics(pages[0], *compiled[:2], "--rec", model)[accuracy["metric"]] == pytest.approx(accuracy[key])
+        assert metrics(pages[0], *compiled[:2], "--rec", model)[
+            accuracy["metric"]
+        ] == pytest.approx(accuracy[key])

@@ -55,7 +55,14 @@ def builds(case):
     try:
         with OldIrGuard():
             built = Built(case.function, case.arguments, ["open", "fixed"])
-    except (AssertionError, AttributeError, NotImplementedError, RuntimeError, TypeError, ValueError):
+    except (
+        AssertionError,
+        AttributeError,
+        NotImplementedError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ):
         paddle.enable_static()
         return None
     return {op.type for block in built.main.blocks for op in block.ops}

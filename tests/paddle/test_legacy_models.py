@@ -46,7 +46,9 @@ def weights_for(desc):
     rng = np.random.default_rng(0)
     kinds = {user for user, _ in users.values()}
     return {
-        x.name: generated(rng, list(x.type.dense_tensor.tensor.dims), *users.get(x.name, (None, 0)), kinds).astype("float32")
+        x.name: generated(
+            rng, list(x.type.dense_tensor.tensor.dims), *users.get(x.name, (None, 0)), kinds
+        ).astype("float32")
         for block in desc.blocks
         for x in block.vars
         if x.persistable and x.type.type == DENSE_TENSOR
@@ -116,7 +118,7 @@ def store(folder, desc, weights, graph="__model__", together=None):
     (folder / graph).write_bytes(desc.SerializeToString())
     if together:
         write_weights(folder / together, weights)
-    for name, array in {} .items() if together else weights.items():
+    for name, array in {}.items() if together else weights.items():
         write_weights(folder / name, {name: array})
     return folder
 
@@ -125,7 +127,12 @@ def test_each_way_to_store_the_weights(sample, tmp_path, rng):
     forms = [("m.pdmodel", "m.pdiparams"), ("__model__", "__params__"), ("model", "params"), ()]
     folders = [store(tmp_path / f"form{i}", *sample, *form) for i, form in enumerate(forms)]
     oracle = predictor(folders[0] / "m.pdmodel")
-    for source in [*folders, folders[0] / "m", folders[0] / "m.pdiparams", folders[3] / "__model__"]:
+    for source in [
+        *folders,
+        folders[0] / "m",
+        folders[0] / "m.pdiparams",
+        folders[3] / "__model__",
+    ]:
         run = session(convert(source, tmp_path)[0])
         for scale in 0.01, 10:  # for both branches
             x = scale * rng.normal(size=(2, 3, 6, 8)).astype("float32")

@@ -77,7 +77,9 @@ def test_with_labels_it_holds_the_metric_of_graft_eval(fragile_detector, scenes,
     file, report = lower(fragile_detector, tmp_path, kind, *options)
     accuracy = report["accuracy"]
     assert (accuracy["metric"], accuracy["samples"], accuracy["max_drop"]) == ("map50_95", 48, 0.02)
-    before, after = (metrics(x, data=scenes.data)["map50_95"] for x in (SHAPES / "shapes.onnx", file))
+    before, after = (
+        metrics(x, data=scenes.data)["map50_95"] for x in (SHAPES / "shapes.onnx", file)
+    )
     assert accuracy["before"] == pytest.approx(before, abs=2e-3)
     assert after >= before - 0.02
     if kind in ("int8", "qdq"):
@@ -94,7 +96,9 @@ def test_without_labels_it_keeps_only_the_layer_that_matters(fragile_detector, s
     assert report["int8"]["kept"] == ["Conv 'fragile'"]
     assert report["accuracy"]["drop"] <= 0.01 < report["int8"]["unguarded_drop"]
     assert report["int8"]["speedup"] > 0
-    before, after = (metrics(x, data=scenes.data)["map50_95"] for x in (SHAPES / "shapes.onnx", file))
+    before, after = (
+        metrics(x, data=scenes.data)["map50_95"] for x in (SHAPES / "shapes.onnx", file)
+    )
     assert after >= before - 0.01
 
 
@@ -112,18 +116,26 @@ def test_a_classifier_is_held_by_its_answers(tmp_path, rng):
     model = exports.with_metadata(with_fragile_layer(model, 1, 4000), task="classify")
     file, report = lower(model, tmp_path, "int8", *samples_in(tmp_path, np.vstack(images[:64])))
     assert (report["accuracy"]["metric"], report["int8"]["kept"]) == ("top1", ["Conv 'fragile'"])
-    got, wanted = ([engine_session(x)({"images": y})[0].argmax() for y in images[64:]] for x in (file, model))
+    got, wanted = (
+        [engine_session(x)({"images": y})[0].argmax() for y in images[64:]] for x in (file, model)
+    )
     assert np.mean(np.equal(got, wanted)) > 0.9
 
 
 def test_any_other_model_is_held_by_the_variance_that_it_explains(tmp_path, rng):
     weights = {name: rng.standard_normal((8, 8, 1, 1), "float32") for name in "ab"}
-    text = "g (float[1,8,6,6] x) => (float[1,8,6,6] y) { p = Conv(x, a) q = Relu(p) y = Conv(q, b) }"
+    text = (
+        "g (float[1,8,6,6] x) => (float[1,8,6,6] y) { p = Conv(x, a) q = Relu(p) y = Conv(q, b) }"
+    )
     model, x = parse(text, **weights), rng.standard_normal((16, 8, 6, 6), "float32")
     file, report = lower(model, tmp_path, "int8", *samples_in(tmp_path, x))
-    got, wanted = (np.vstack([engine_session(m)({"x": y[None]})[0] for y in x[1::2]]) for m in (file, model))
+    got, wanted = (
+        np.vstack([engine_session(m)({"x": y[None]})[0] for y in x[1::2]]) for m in (file, model)
+    )
     assert report["accuracy"]["metric"] == "explained_variance"
-    assert report["accuracy"]["drop"] == pytest.approx(np.mean((got - wanted) ** 2) / wanted.var(), 0.1)
+    assert report["accuracy"]["drop"] == pytest.approx(
+        np.mean((got - wanted) ** 2) / wanted.var(), 0.1
+    )
 
 
 @pytest.mark.parametrize(
@@ -176,6 +188,8 @@ def test_samples_that_cannot_tell_write_nothing(scenes, tmp_path):
 def test_options_that_contradict_each_other(scenes, tmp_path):
     model, files = SHAPES / "shapes.onnx", ("-o", tmp_path / "o.onnx")
     for command in "convert", "compile":
-        assert "--max-drop need" in graft(command, model, *files, "--max-drop", 0.1, status=2).stderr
+        assert (
+            "--max-drop need" in graft(command, model, *files, "--max-drop", 0.1, status=2).stderr
+        )
     both = "--sample", scenes.samples, "--data", scenes.data, "--tolerance", 0.1
     assert "one kind or the other" in complaint(model, tmp_path, "fp16", *both, status=2)

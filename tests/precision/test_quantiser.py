@@ -126,7 +126,9 @@ class Block(nn.Module):
         if self.kind == 0:
             return x + y
         if self.kind == 1:
-            return self.join(torch.cat([*y.split([self.cut, y.shape[1] - self.cut], 1)[::-1], x], 1))
+            return self.join(
+                torch.cat([*y.split([self.cut, y.shape[1] - self.cut], 1)[::-1], x], 1)
+            )
         if self.kind == 2:
             coarse = nn.functional.interpolate(nn.functional.max_pool2d(y, 2), scale_factor=2.0)
             return self.join(torch.cat([coarse, y], 1))

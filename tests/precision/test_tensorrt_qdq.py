@@ -20,7 +20,9 @@ def assert_symmetric_qdq(file):
     onnx.checker.check_model(model, full_check=True)
     constants = {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
     makers = {name: x for x in model.graph.node for name in x.output}
-    assert not any(x.domain or "QLinear" in x.op_type or "Integer" in x.op_type for x in model.graph.node)
+    assert not any(
+        x.domain or "QLinear" in x.op_type or "Integer" in x.op_type for x in model.graph.node
+    )
     quantisers = [x for x in model.graph.node if x.op_type.endswith("uantizeLinear")]
     for node in quantisers:
         scale, zero = (constants[name] for name in node.input[1:])
@@ -46,7 +48,9 @@ def assert_one_engine(file, folder, target="tensorrt-10", *options):
 @pytest.mark.parametrize("half", [(), ("--fp16",)])
 def test_a_calibrated_detector(scenes, tmp_path, half):
     source = SHAPES / "shapes.onnx"
-    file = convert(source, tmp_path, "--int8", *half, "--sample", scenes.samples, "--dynamic-batch")[0]
+    file = convert(
+        source, tmp_path, "--int8", *half, "--sample", scenes.samples, "--dynamic-batch"
+    )[0]
     assert ("float16" in assert_symmetric_qdq(file)) == bool(half)
     before, after = (metrics(x, data=scenes.data)["map50_95"] for x in (source, file))
     assert after >= before - 0.01
@@ -70,7 +74,9 @@ def test_a_residual_has_a_quantiser_and_a_layer_s_result_has_none(tmp_path, rng)
     """Only then does TensorRT fuse the Add into the layer."""
     model, images = small_classifier(rng)
     np.save(samples := tmp_path / "x.npy", np.vstack(images))
-    nodes = onnx.load(convert(model, tmp_path, "--int8", "--sample", samples, "--max-drop", 1)[0]).graph.node
+    nodes = onnx.load(
+        convert(model, tmp_path, "--int8", "--sample", samples, "--max-drop", 1)[0]
+    ).graph.node
     makers = {name: x.op_type for x in nodes for name in x.output}
     (add,) = (x for x in nodes if x.op_type == "Add")
     assert sorted(makers[name] for name in add.input) == ["Conv", "DequantizeLinear"]
@@ -85,7 +91,9 @@ def test_other_forms_are_quantised_anew(tmp_path, rng, form):
     file, report = convert(source, tmp_path, "--int8", "--sample", samples)
     assert report["int8"]["layers"] == 5
     assert_symmetric_qdq(file)
-    got, wanted = (np.vstack([session(m, with_ops=False)(x)[0] for x in images[32:]]) for m in (file, model))
+    got, wanted = (
+        np.vstack([session(m, with_ops=False)(x)[0] for x in images[32:]]) for m in (file, model)
+    )
     assert relative_error(got, wanted) < 0.05
     assert_one_engine(file, tmp_path)
 
@@ -150,7 +158,9 @@ def test_a_trained_yolov5_goes_from_its_export_to_one_engine(trained, tmp_path, 
     together, alone = (detect(file, SHAPES / "pictures", "--batch", n) for n in (4, 1))
     for first, second in zip(together, alone, strict=True):
         assert first["detections"][0]["name"] in "abcde"
-        assert first["detections"][0]["score"] == pytest.approx(second["detections"][0]["score"], abs=0.02)
+        assert first["detections"][0]["score"] == pytest.approx(
+            second["detections"][0]["score"], abs=0.02
+        )
 
 
 def test_a_trained_model_keeps_its_own_scales(trained, tmp_path):

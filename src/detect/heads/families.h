@@ -38,11 +38,27 @@ graph::Value* decodeNanoDet(graph::Builder& build, Sources sources, const Head& 
 std::optional<Head> readFastestDet(const Evidence& evidence, const HeadKind* asked);
 graph::Value* decodeFastestDet(graph::Builder& build, Sources sources, const Head& head,
                                const passes::Inputs& inputs);
-std::optional<Head> readBlazeFace(const Evidence& evidence, const HeadKind* asked);
-graph::Value* decodeBlazeFace(graph::Builder& build, Sources sources, const Head& head,
-                              const passes::Inputs& inputs);
+std::optional<Head> readBlaze(const Evidence& evidence, const HeadKind* asked);
+graph::Value* decodeBlaze(graph::Builder& build, Sources sources, const Head& head,
+                          const passes::Inputs& inputs);
+
+std::optional<Head> readScrfd(const Evidence& evidence, const HeadKind* asked);
+graph::Value* decodeScrfd(graph::Builder& build, Sources sources, const Head& head,
+                          const passes::Inputs& inputs);
+std::optional<Head> readYuNet(const Evidence& evidence, const HeadKind* asked);
+graph::Value* decodeYuNet(graph::Builder& build, Sources sources, const Head& head,
+                          const passes::Inputs& inputs);
+std::optional<Head> readRetinaFace(const Evidence& evidence, const HeadKind* asked);
+graph::Value* decodeRetinaFace(graph::Builder& build, Sources sources, const Head& head,
+                               const passes::Inputs& inputs);
+
+/// Logits and boxes for each query.
+std::optional<Head> readDetr(const Evidence& evidence, const HeadKind* asked);
+graph::Value* decodeDetr(graph::Builder& build, Sources sources, const Head& head,
+                         const passes::Inputs& inputs);
 
 /// Heads that give results.
+std::optional<Head> readSemantic(const Evidence& evidence, const HeadKind* asked);
 std::optional<Head> readPaddedRows(const Evidence& evidence, const HeadKind* asked);
 std::optional<Head> readPluginRows(const Evidence& evidence, const HeadKind* asked);
 std::optional<Head> readRowList(const Evidence& evidence, const HeadKind* asked);

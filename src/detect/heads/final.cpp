@@ -142,7 +142,7 @@ std::optional<Head> readApart(const Evidence& evidence, const HeadKind* asked) {
   if (evidence.shape(values[1]) != shape || evidence.shape(values.back()) != shape) {
     return std::nullopt;
   }
-  Head head{.kind = &headKindNamed("detr"),
+  Head head{.kind = &headKindNamed("rtdetr-original"),
             .sources = namesOf(values),
             .classes = classesBehind(evidence, values.back())};
   if (const Value* count = named(evidence, values[0]->name() + "_count")) {

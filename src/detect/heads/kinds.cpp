@@ -6,15 +6,12 @@
 namespace graft {
 namespace {
 
-constexpr std::array<std::string_view, 5> kTaskNames = {"detect", "segment", "pose", "obb",
-                                                        "classify"};
+constexpr auto kTaskNames = std::to_array<std::string_view>(
+    {"detect", "segment", "pose", "obb", "classify", "text", "semantic", "raw"});
 
 }  // namespace
 
-// No head has the task of text.
-std::string_view nameOf(Task task) {
-  return task == Task::kText ? "text" : kTaskNames.at(static_cast<size_t>(task));
-}
+std::string_view nameOf(Task task) { return kTaskNames.at(static_cast<size_t>(task)); }
 
 namespace detect {
 namespace {
@@ -224,14 +221,86 @@ std::vector<HeadKind> rawKinds() {
        .read = readFastestDet,
        .decode = decodeFastestDet,
        .channelsFirst = true},
+  };
+}
+
+std::vector<HeadKind> faceKinds() {
+  constexpr std::string_view kOffset = "anchor offset and size";
+  return {
       {.name = "blazeface",
        .outputs = "[B,896,1], [B,896,16], or each in two",
-       .box = "anchor offset and size",
+       .box = kOffset,
        .score = kClass,
        .preprocess = "signed",
-       .read = readBlazeFace,
-       .decode = decodeBlazeFace,
+       .read = readBlaze,
+       .decode = decodeBlaze,
        .task = Task::kPose},
+      {.name = "blazepalm",
+       .outputs = "[B,A,1], [B,A,18]",
+       .box = kOffset,
+       .score = kClass,
+       .preprocess = "palm",
+       .read = readBlaze,
+       .decode = decodeBlaze,
+       .task = Task::kPose},
+      {.name = "scrfd",
+       .outputs = "per stride [B,2hw,1], [B,2hw,4], perhaps [B,2hw,10]",
+       .box = "distances",
+       .score = kClass,
+       .preprocess = "scrfd",
+       .read = readScrfd,
+       .decode = decodeScrfd},
+      {.name = "yunet",
+       .outputs = "per stride twice [B,hw,1], [B,hw,4], [B,hw,10]",
+       .box = "cell offset and log size",
+       .score = "root of objectness x class",
+       .preprocess = "yunet",
+       .read = readYuNet,
+       .decode = decodeYuNet},
+      {.name = "retinaface",
+       .outputs = "[B,A,4], [B,A,2], [B,A,10]; or [B,A,16]",
+       .box = "anchor offset and log size",
+       .score = "the second of two",
+       .preprocess = "retinaface",
+       .read = readRetinaFace,
+       .decode = decodeRetinaFace,
+       .task = Task::kPose},
+  };
+}
+
+std::vector<HeadKind> queryKinds() {
+  constexpr std::string_view kRelative = "centre and size, 0 to 1";
+  constexpr std::string_view kSigmoid = "sigmoid of logits; no NMS needed";
+  return {
+      {.name = "detr",
+       .outputs = "[B,A,C+1], [B,A,4]",
+       .box = kRelative,
+       .score = "softmax of logits; no NMS needed",
+       .preprocess = "detr",
+       .read = readDetr,
+       .decode = decodeDetr,
+       .normalised = true,
+       .needsNoNms = true,
+       .classesCompete = true},
+      {.name = "detr-sigmoid",
+       .aliases = {"conditional-detr", "deformable-detr", "d-fine"},
+       .outputs = "[B,A,C], [B,A,4]",
+       .box = kRelative,
+       .score = kSigmoid,
+       .preprocess = "",
+       .read = readDetr,
+       .decode = decodeDetr,
+       .normalised = true,
+       .needsNoNms = true},
+      {.name = "rf-detr",
+       .outputs = "[B,A,4], [B,A,C]",
+       .box = kRelative,
+       .score = kSigmoid,
+       .preprocess = "rf-detr",
+       .read = readDetr,
+       .decode = decodeDetr,
+       .normalised = true,
+       .needsNoNms = true},
   };
 }
 
@@ -280,6 +349,15 @@ std::vector<HeadKind> finalKinds() {
        .read = readClassifier,
        .task = Task::kClassify,
        .rows = RowFormat::kClasses},
+      {.name = "semantic",
+       .aliases = {"matting"},
+       .outputs = "[B,C,h,w] or [B,h,w,C]; or [B,h,w] of classes",
+       .box = "none",
+       .score = "probabilities or logits",
+       .preprocess = "",
+       .read = readSemantic,
+       .task = Task::kSemantic,
+       .rows = RowFormat::kMap},
   };
 }
 
@@ -288,8 +366,8 @@ std::vector<HeadKind> finalKinds() {
 std::span<const HeadKind> headKinds() {
   static const std::vector<HeadKind> kKinds = [] {
     std::vector<HeadKind> kinds;
-    for (const auto& family :
-         {yoloKinds(), otherSingleKinds(), pairKinds(), rawKinds(), finalKinds()}) {
+    for (const auto& family : {yoloKinds(), otherSingleKinds(), pairKinds(), rawKinds(),
+                               faceKinds(), queryKinds(), finalKinds()}) {
       kinds.insert(kinds.end(), family.begin(), family.end());
     }
     return kinds;
@@ -309,7 +387,8 @@ const HeadKind& headKindNamed(std::string_view name) {
 
 std::optional<Task> taskNamed(std::string_view name) {
   const auto* found = std::ranges::find(kTaskNames, name);
-  if (found == kTaskNames.end()) return std::nullopt;
+  // The later ones follow from a head's kind alone.
+  if (found > &kTaskNames[static_cast<size_t>(Task::kClassify)]) return std::nullopt;
   return static_cast<Task>(found - kTaskNames.begin());
 }
 

@@ -1,4 +1,4 @@
-// The raw heads of two small detectors for phones: FastestDet and MediaPipe's BlazeFace.
+// The raw heads of small detectors for phones: FastestDet, and MediaPipe's BlazeFace and BlazePalm.
 #include <algorithm>
 
 #include "detect/boxes.h"
@@ -11,28 +11,33 @@ namespace {
 using graph::Builder;
 using graph::Value;
 
-// The cells of a side, and the anchors of a cell, at any input size.
-constexpr std::array<std::pair<int64_t, int64_t>, 2> kBlazeLevels = {{{16, 2}, {8, 6}}};
-constexpr int64_t kBlazeAnchors = 896;
-constexpr int64_t kBlazeKeypoints = 6;
-constexpr int64_t kBlazeValues = 4 + 2 * kBlazeKeypoints;
+constexpr int64_t kBlazeFaceValues = 4 + 2 * 6;
+constexpr int64_t kBlazePalmValues = 4 + 2 * 7;
+
+// For each level the cells of a side and the anchors of a cell, at any input size.
+std::vector<std::pair<int64_t, int64_t>> blazeLevels(int64_t anchors) {
+  if (anchors == 896) return {{16, 2}, {8, 6}};
+  if (anchors == 2016) return {{24, 2}, {12, 6}};
+  if (anchors == 2944) return {{32, 2}, {16, 2}, {8, 6}};
+  return {};
+}
 
 // What is added to each value of a candidate: its anchor's centre, except for the size.
-Tensor blazeOffsets(passes::ImageSize size) {
+Tensor blazeOffsets(int64_t anchors, int64_t values, passes::ImageSize size) {
   std::vector<float> offsets;
-  for (const auto& [side, perCell] : kBlazeLevels) {
+  for (const auto& [side, perCell] : blazeLevels(anchors)) {
     for (int64_t anchor = 0; anchor < side * side * perCell; ++anchor) {
       const auto centre = [&](int64_t cell, int64_t pixels) {
         return (static_cast<float>(cell) + 0.5F) * static_cast<float>(pixels) /
                static_cast<float>(side);
       };
-      for (int64_t pair = 0; pair < kBlazeValues / 2; ++pair) {
+      for (int64_t pair = 0; pair < values / 2; ++pair) {
         offsets.push_back(pair == 1 ? 0 : centre(anchor / perCell % side, size.width));
         offsets.push_back(pair == 1 ? 0 : centre(anchor / perCell / side, size.height));
       }
     }
   }
-  return Tensor::of<float>({kBlazeAnchors, kBlazeValues}, offsets);
+  return Tensor::of<float>({anchors, values}, offsets);
 }
 
 }  // namespace
@@ -77,35 +82,46 @@ Value* decodeFastestDet(Builder& build, Sources sources, const Head& head,
                       1);
 }
 
-std::optional<Head> readBlazeFace(const Evidence& evidence, const HeadKind* /*asked*/) {
+std::optional<Head> readBlaze(const Evidence& evidence, const HeadKind* asked) {
   Values values = evidence.ofRank(3);
+  if (values.size() != 2 && values.size() != 4) return std::nullopt;
   std::ranges::sort(values, {}, [&](const Value* value) {
     return std::pair(evidence.shape(value)[2], -evidence.shape(value)[1]);
   });
-  Shape sizes;
-  for (const Value* value : values) {
-    sizes.insert(sizes.end(), evidence.shape(value).begin() + 1, evidence.shape(value).end());
+  const size_t parts = values.size() / 2;
+  const int64_t width = evidence.shape(values.back())[2];
+  int64_t anchors = 0;
+  for (size_t i = 0; i < parts; ++i) {
+    const Shape& scores = evidence.shape(values[i]);
+    if (scores[2] != 1 || evidence.shape(values[parts + i]) != Shape{scores[0], scores[1], width}) {
+      return std::nullopt;
+    }
+    anchors += scores[1];
   }
-  if (sizes != Shape{kBlazeAnchors, 1, kBlazeAnchors, kBlazeValues} &&
-      sizes != Shape{512, 1, 384, 1, 512, kBlazeValues, 384, kBlazeValues}) {
+  const bool isPalm = width == kBlazePalmValues;
+  const HeadKind* kind = &headKindNamed(isPalm ? "blazepalm" : "blazeface");
+  if ((!isPalm && width != kBlazeFaceValues) || blazeLevels(anchors).empty() ||
+      (asked != nullptr && asked != kind)) {
     return std::nullopt;
   }
-  return Head{.kind = &headKindNamed("blazeface"),
+  return Head{.kind = kind,
               .sources = namesOf(values),
               .classes = 1,
-              .extras = {.task = Task::kPose, .count = 2 * kBlazeKeypoints, .perKeypoint = 2},
-              .boxes = kBlazeAnchors,
-              .gridSize = evidence.imageSize()};
+              .extras = {.task = Task::kPose, .count = width - 4, .perKeypoint = 2},
+              .boxes = anchors,
+              .gridSize = evidence.imageSize(),
+              .preprocess = isPalm && anchors != 2016 ? "palm-signed" : ""};
 }
 
-Value* decodeBlazeFace(Builder& build, Sources sources, const Head& head,
-                       const passes::Inputs& /*inputs*/) {
+Value* decodeBlaze(Builder& build, Sources sources, const Head& head,
+                   const passes::Inputs& /*inputs*/) {
+  const int64_t width = 4 + head.extras.count;
   const auto middle = sources.begin() + std::ssize(sources) / 2;
   Value* placed = build.add(build.concat({middle, sources.end()}, 1),
-                            build.constant(blazeOffsets(head.gridSize)));
+                            build.constant(blazeOffsets(head.boxes, width, head.gridSize)));
   return build.concat({build.slice(placed, 2, 0, 4),
                        build.op("Sigmoid", {build.concat({sources.begin(), middle}, 1)}),
-                       build.slice(placed, 2, 4, kBlazeValues)},
+                       build.slice(placed, 2, 4, width)},
                       2);
 }
 

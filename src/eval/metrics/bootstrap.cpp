@@ -10,14 +10,20 @@
 namespace graft::eval {
 
 Resamples resample(const Tally& tally, size_t threads) {
+  return resample(tally.pictures(), threads,
+                  [&](std::span<const uint32_t> weights) { return tally.headline(weights); });
+}
+
+Resamples resample(size_t pictures, size_t threads,
+                   const std::function<std::array<double, 2>(std::span<const uint32_t>)>& metrics) {
   constexpr uint32_t kResamples = 1000;
-  const auto draw = [&tally](uint32_t seed) {
+  const auto draw = [&](uint32_t seed) {
     std::mt19937 random(seed);
-    std::vector<uint32_t> weights(tally.pictures());
+    std::vector<uint32_t> weights(pictures);
     // Not a standard distribution, which differs between libraries.
     for (size_t i = 0; i < weights.size(); ++i)
       ++weights[uint64_t{random()} * weights.size() >> 32];
-    return tally.headline(weights);
+    return metrics(weights);
   };
   WorkerPool pool(threads);
   std::vector<std::future<std::array<double, 2>>> pending;

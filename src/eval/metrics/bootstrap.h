@@ -10,6 +10,9 @@ namespace graft::eval {
 using Resamples = std::vector<std::array<double, 2>>;
 
 Resamples resample(const Tally& tally, size_t threads);
+/// The same for any two metrics, which get how often each picture counts.
+Resamples resample(size_t pictures, size_t threads,
+                   const std::function<std::array<double, 2>(std::span<const uint32_t>)>& metrics);
 
 struct Interval {
   double low = 0;

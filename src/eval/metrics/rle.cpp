@@ -166,4 +166,18 @@ std::vector<uint32_t> decompressRuns(std::string_view text) {
   return runs;
 }
 
+std::string compressRuns(std::span<const uint32_t> runs) {
+  std::string text;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    int64_t number = int64_t{runs[i]} - (i > 2 ? runs[i - 2] : 0);
+    for (bool more = true; more;) {
+      const auto group = static_cast<int>(number & 31);
+      number >>= 5;
+      more = number != ((group & 16) != 0 ? -1 : 0);
+      text += static_cast<char>('0' + group + (more ? 32 : 0));
+    }
+  }
+  return text;
+}
+
 }  // namespace graft::eval

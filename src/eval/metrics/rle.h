@@ -1,6 +1,7 @@
 // Masks as runs of pixels, counted down each column from the left, as in COCO.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "eval/object.h"
@@ -27,5 +28,6 @@ Box boundsOf(const Mask& mask);
 
 /// The runs that COCO packs into a text. Throws if that is damaged.
 std::vector<uint32_t> decompressRuns(std::string_view text);
+std::string compressRuns(std::span<const uint32_t> runs);
 
 }  // namespace graft::eval

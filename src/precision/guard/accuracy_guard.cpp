@@ -19,7 +19,7 @@ SampleSplit splitSamples(size_t count, size_t wanted) {
 AccuracyGuard::AccuracyGuard(load::LoadedModel& loaded, const passes::Samples& samples,
                              const AccuracyOptions& options, bool calibrates) {
   // In a lower precision, a head may no longer show what it is.
-  if (const std::optional<detect::Head> head = loaded.outputHeadIfAny();
+  if (const std::optional<detect::Head> head = loaded.decodedHeadIfAny();
       head && !loaded.settings.nms) {
     loaded.settings.remember(*head);
     detect::writeSettings(loaded.model, loaded.settings);

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "eval/scoring.h"
+#include "eval/semantic/scoring.h"
 #include "precision/guard/scoring.h"
 
 namespace graft::precision {
@@ -62,10 +63,42 @@ class LabelledMetric final : public TaskMetric {
   Scores before_;
 };
 
+class LabelledMaps final : public TaskMetric {
+ public:
+  LabelledMaps(const load::LoadedModel& loaded, AccuracyOptions options)
+      : options_(std::move(options)), versions_(loaded, 0) {
+    Warnings ignored;
+    data_ = eval::findMasks(options_.data, {}, ignored);
+    before_ = score(loaded.model);
+    requireScore("miou", before_, options_);
+  }
+
+  AccuracyReport measure(const graph::Model& version) override {
+    const double after = score(version);
+    return {"miou", std::ssize(data_), before_ - after, maxDropOf(options_), before_, after};
+  }
+
+ private:
+  double score(const graph::Model& version) const {
+    EvalReport report{.data = options_.data, .models = {{}}};
+    eval::scoreClassMaps(data_, std::array{versions_.open(version)},
+                         {coreCount(), options_.progress}, report);
+    return report.models[0].metrics.at("miou");
+  }
+
+  AccuracyOptions options_;
+  Versions versions_;
+  std::vector<eval::MaskedPicture> data_;
+  double before_ = 0;
+};
+
 }  // namespace
 
-std::unique_ptr<TaskMetric> labelledMetric(const load::LoadedModel& loaded,
+std::unique_ptr<TaskMetric> labelledMetric(load::LoadedModel& loaded,
                                            const AccuracyOptions& options) {
+  if (const auto head = loaded.decodedHeadIfAny(); head && head->extras.task == Task::kSemantic) {
+    return std::make_unique<LabelledMaps>(loaded, options);
+  }
   return std::make_unique<LabelledMetric>(loaded, options);
 }
 

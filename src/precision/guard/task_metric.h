@@ -25,7 +25,7 @@ struct SampleSplit {
 inline double maxDropOf(const AccuracyOptions& options) { return options.maxDrop.value_or(0.01); }
 
 /// These hold versions against the model as it is now, and throw if there is too little to tell.
-std::unique_ptr<TaskMetric> labelledMetric(const load::LoadedModel& loaded,
+std::unique_ptr<TaskMetric> labelledMetric(load::LoadedModel& loaded,
                                            const AccuracyOptions& options);
 std::unique_ptr<TaskMetric> unlabelledMetric(load::LoadedModel& loaded,
                                              const passes::Samples& samples,

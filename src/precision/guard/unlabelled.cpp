@@ -120,9 +120,11 @@ class ClassifierAgreement final : public SampleMetric {
     const auto predictor = versions_.open(model);
     const int64_t batch = predictor->inputs.batch();
     const auto work = [&](size_t i) {
-      const runtime::Tensors outputs = predictor->session.run(
-          passes::joinFeeds(std::vector(batch, sampleFor(*predictor, i)), predictor->inputs),
-          predictor->head.sources);
+      const runtime::Tensors outputs =
+          predictor->sessions->on(predict::Cores::kOne)
+              .run(passes::joinFeeds(std::vector(batch, sampleFor(*predictor, i)),
+                                     predictor->inputs),
+                   predictor->head.sources);
       const std::vector<detect::Rows> rows = detect::readRows(outputs, predictor->head, batch);
       std::vector<double> p;
       for (const detect::Row& row : rows[0]) p.push_back(std::max(row.score, 1e-30F));

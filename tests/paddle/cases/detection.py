@@ -92,8 +92,19 @@ vision = paddle.vision.ops
 case(
     "prior_box",
     lambda x, image: (
-        vision.prior_box(x, image, [8.0, 20.0], [12.0, 30.0], [2.0, 1.0, 3.0], flip=True, clip=True),
-        vision.prior_box(x, image, [8.0], [9.0], [0.5], steps=[4.0, 6.0], offset=0.2, min_max_aspect_ratios_order=True),
+        vision.prior_box(
+            x, image, [8.0, 20.0], [12.0, 30.0], [2.0, 1.0, 3.0], flip=True, clip=True
+        ),
+        vision.prior_box(
+            x,
+            image,
+            [8.0],
+            [9.0],
+            [0.5],
+            steps=[4.0, 6.0],
+            offset=0.2,
+            min_max_aspect_ratios_order=True,
+        ),
         vision.prior_box(x, image, [5.0]),
     ),
     f32(B, 2, H, W),
@@ -104,7 +115,9 @@ case(
     lambda priors, spread, offsets: (
         vision.box_coder(priors, spread, offsets, "decode_center_size"),
         vision.box_coder(priors, [0.1, 0.1, 0.2, 0.2], offsets, "decode_center_size", False),
-        vision.box_coder(priors, spread, offsets.transpose([1, 0, 2]), "decode_center_size", axis=1),
+        vision.box_coder(
+            priors, spread, offsets.transpose([1, 0, 2]), "decode_center_size", axis=1
+        ),
     ),
     boxes(H, side=3),
     f32(H, 4, low=0.1, high=0.3),
@@ -129,7 +142,9 @@ for settings in [
 ]:
     case(
         "generate_proposals",
-        lambda *x, settings=settings: vision.generate_proposals(*x, *settings, return_rois_num=True),
+        lambda *x, settings=settings: vision.generate_proposals(
+            *x, *settings, return_rois_num=True
+        ),
         f32(B, 3, H, W),
         f32(B, 12, H, W),
         f32(B, 2, low=30, high=60),
@@ -139,7 +154,9 @@ for settings in [
     )
 case(
     "distribute_fpn_proposals",
-    lambda b, n: [vision.distribute_fpn_proposals(b * b / 30, 2, 5, 4, 50, x, n) for x in (False, True)],
+    lambda b, n: [
+        vision.distribute_fpn_proposals(b * b / 30, 2, 5, 4, 50, x, n) for x in (False, True)
+    ],
     boxes((4, 6, 9)),
     COUNTS,
 )

@@ -347,4 +347,6 @@ case("lerp", lambda x, y, w: (paddle.lerp(x, y, w), paddle.lerp(x, y, 0.3)), X, 
 for name in "amax", "amin", "logsumexp":
     case(name, lambda x, f=getattr(paddle, name): (f(x * 60), f(x, [0, -1]), f(x, 1, True)), X)
 case("norm", lambda x: (ops.norm(x, 1, 1e-10, True), ops.norm(x, -1, 0.5, True)), X)
-case("eye", lambda n: (paddle.eye(n), paddle.eye(2, n, "int64"), paddle.eye(4, 3)), setting(1, 3, 5))
+case(
+    "eye", lambda n: (paddle.eye(n), paddle.eye(2, n, "int64"), paddle.eye(4, 3)), setting(1, 3, 5)
+)

@@ -17,7 +17,9 @@ def append(op, inputs, outputs, attributes):
     usual = (first[0] if isinstance(first, list) else first).dtype if inputs else "float32"
     made = {}
     for slot, _, kind in (x.partition(":") for x in outputs.split()):
-        made[slot] = block.create_var(name=paddle.utils.unique_name.generate(op), dtype=kind or usual)
+        made[slot] = block.create_var(
+            name=paddle.utils.unique_name.generate(op), dtype=kind or usual
+        )
     slots = {slot.lstrip("-"): value for slot, value in made.items()}
     block.append_op(type=op, inputs=inputs, outputs=slots, attrs=attributes)
     return [value for slot, value in made.items() if not slot.startswith("-")]
@@ -100,7 +102,12 @@ for method in "bilinear", "nearest":
     for how in {"scale": 2.0}, {"scale": 1.5}, {"out_h": 7, "out_w": 4}:
         common = {"interp_method": method, "align_corners": False, "align_mode": 0}
         case(f"{method}_interp", single(IMAGES), **common, **how)
-    case(f"{method}_interp", {"X": IMAGES, "OutSize": setting([9, 4], dtype="int32")}, **common, scale=2.0)
+    case(
+        f"{method}_interp",
+        {"X": IMAGES, "OutSize": setting([9, 4], dtype="int32")},
+        **common,
+        scale=2.0,
+    )
 for method, argument, sizes in [
     ("linear", X, {"out_w": 9}),
     ("bicubic", IMAGES, {"out_h": 7, "out_w": 9}),
@@ -129,7 +136,12 @@ for op, edit in ("batch_norm", None), ("sync_batch_norm", synchronised):
 
 
 def recurrent(x, state, lengths, *weights):
-    inputs = {"Input": x, "PreState": [state], "WeightList": list(weights), "SequenceLength": lengths}
+    inputs = {
+        "Input": x,
+        "PreState": [state],
+        "WeightList": list(weights),
+        "SequenceLength": lengths,
+    }
     settings = {"mode": "GRU", "input_size": 3, "hidden_size": 2, "is_test": True}
     return append("rnn", inputs, "Out State -Reserve:uint8 -DropoutState:uint8", settings)
 
@@ -137,7 +149,12 @@ def recurrent(x, state, lengths, *weights):
 GRU = weight(6, 3), weight(6, 2), weight(6), weight(6)
 cases("legacy.rnn", recurrent, f32(H, B, 3), f32(1, B, 2), i32(B, low=1, high=5), *GRU)
 
-case("reshape2", {"X": f32(B, 3, 4), "Shape": setting([-1, 6], dtype="int32")}, "Out -XShape", shape=[-1, 12])
+case(
+    "reshape2",
+    {"X": f32(B, 3, 4), "Shape": setting([-1, 6], dtype="int32")},
+    "Out -XShape",
+    shape=[-1, 12],
+)
 case("reshape", single(X), shape=[0, -1])
 case("transpose", single(X), axis=[2, 0, 1])
 case("squeeze", single(f32(B, 1, H)), "Out -XShape", twin="squeeze2", axes=[1])
@@ -152,9 +169,22 @@ case("roll", single(X), shifts=[1, -2], axis=[1, 2])
 case("tril_triu", single(X), diagonal=1, lower=True)
 case("tril_triu", single(X), diagonal=-1)
 case("lookup_table", {"W": weight(9, 3), "Ids": i64(B, H, 1, low=0, high=8)}, padding_idx=2)
-case("put_along_axis", {"Input": f32(B, H), "Index": i64(B, 2, low=0, high=4), "Value": f32(B, 2)}, "Result", Axis=1, Reduce="add")
+case(
+    "put_along_axis",
+    {"Input": f32(B, H), "Index": i64(B, 2, low=0, high=4), "Value": f32(B, 2)},
+    "Result",
+    Axis=1,
+    Reduce="add",
+)
 case("fill_zeros_like", single(X), twin="fill_any_like")
-case("fill_constant_batch_size_like", {"Input": X}, shape=[2, -1], output_dim_idx=1, value=1.0, str_value="0.25")
+case(
+    "fill_constant_batch_size_like",
+    {"Input": X},
+    shape=[2, -1],
+    output_dim_idx=1,
+    value=1.0,
+    str_value="0.25",
+)
 case("fill_constant", {}, "Out:int64", shape=[2], dtype=3, value=0.0, str_value="123456789012")
 case("eye", {}, num_rows=3)
 cases(
@@ -187,10 +217,20 @@ def rewritten(op, function, *arguments, twin, **attributes):
 F = paddle.nn.functional
 rewritten("swish", lambda x: x / (1 + (-2.5 * x).exp()), X, twin="softsign", beta=2.5)
 rewritten("relu6", lambda x: x.clip(0, 1.5), X, twin="softsign", threshold=1.5)
-rewritten("hard_swish", lambda x: x * (x + 1).clip(0, 2) / 4, X, twin="softsign", threshold=2.0, scale=4.0, offset=1.0)
+rewritten(
+    "hard_swish",
+    lambda x: x * (x + 1).clip(0, 2) / 4,
+    X,
+    twin="softsign",
+    threshold=2.0,
+    scale=4.0,
+    offset=1.0,
+)
 for mode, other in ("constant", "constant"), ("reflect", "reflect"), ("edge", "replicate"):
     function = lambda x, other=other: F.pad(x, [3, 0, 1, 2], other, 0.5)  # noqa: E731
-    rewritten("pad2d", function, IMAGES, twin="softsign", paddings=[1, 2, 3, 0], mode=mode, pad_value=0.5)
+    rewritten(
+        "pad2d", function, IMAGES, twin="softsign", paddings=[1, 2, 3, 0], mode=mode, pad_value=0.5
+    )
 
 
 def first_one_hot(desc):
@@ -208,31 +248,62 @@ cases(
 DETECTIONS = {"BBoxes": boxes(B, MANY), "Scores": f32(B, 3, MANY, low=0, high=1)}
 NMS = {"score_threshold": 0.3, "nms_top_k": 20, "keep_top_k": 9, "background_label": 1}
 case("multiclass_nms", DETECTIONS, **NMS)
-case("multiclass_nms2", DETECTIONS, "Out Index:int32 -NmsRoisNum:int32", twin="multiclass_nms3", **NMS)
+case(
+    "multiclass_nms2",
+    DETECTIONS,
+    "Out Index:int32 -NmsRoisNum:int32",
+    twin="multiclass_nms3",
+    **NMS,
+)
 case("multiclass_nms3", DETECTIONS, "Out Index:int32 NmsRoisNum:int32", **NMS)
-case("anchor_generator", {"Input": IMAGES}, "Anchors Variances", anchor_sizes=[32.0], aspect_ratios=[0.5, 1.0], variances=[0.1] * 4)
+case(
+    "anchor_generator",
+    {"Input": IMAGES},
+    "Anchors Variances",
+    anchor_sizes=[32.0],
+    aspect_ratios=[0.5, 1.0],
+    variances=[0.1] * 4,
+)
 
 SCALE, ZERO = weight(1, low=1, high=1.5), weight(1, low=0, high=0)
 case("quantize_linear", {"X": X, "Scale": SCALE, "ZeroPoint": ZERO}, "Y", quant_axis=-1)
 LEVELS = among([-127, -3, 0, 50, 127], B, 3, H)
 cases(
     "legacy.dequantize_linear",
-    lambda x, s, z: append("dequantize_linear", {"X": x, "Scale": s, "ZeroPoint": z}, "Y", {"quant_axis": -1}),
+    lambda x, s, z: append(
+        "dequantize_linear", {"X": x, "Scale": s, "ZeroPoint": z}, "Y", {"quant_axis": -1}
+    ),
     *(LEVELS, SCALE, ZERO),
     reference=lambda x, s, _: x * s / 127,
 )
 for back in "", "dequantize_":
     case(f"fake_quantize_{back}abs_max", single(X), "Out OutScale")
     for axis in 0, 1:
-        case(f"fake_channel_wise_quantize_{back}abs_max", single(f32(4, 3, 2)), "Out OutScale", quant_axis=axis, bit_length=4)
-    case(f"fake_quantize_{back}moving_average_abs_max", {"X": X, "InScale": SCALE}, "Out -OutScale", is_test=True)
+        case(
+            f"fake_channel_wise_quantize_{back}abs_max",
+            single(f32(4, 3, 2)),
+            "Out OutScale",
+            quant_axis=axis,
+            bit_length=4,
+        )
+    case(
+        f"fake_quantize_{back}moving_average_abs_max",
+        {"X": X, "InScale": SCALE},
+        "Out -OutScale",
+        is_test=True,
+    )
 case("fake_quantize_range_abs_max", {"X": X, "InScale": SCALE}, "Out -OutScale", is_test=True)
 case("moving_average_abs_max_scale", single(X), "Out -OutScale", is_test=True)
 case("fake_dequantize_max_abs", {"X": LEVELS, "Scale": SCALE}, max_range=127.0)
 for count in 1, 2:
     cases(
         "legacy.fake_channel_wise_dequantize_max_abs",
-        lambda x, *scales: append("fake_channel_wise_dequantize_max_abs", {"X": x, "Scales": list(scales)}, "Out", {"quant_bits": [8, 6], "quant_axis": 1}),
+        lambda x, *scales: append(
+            "fake_channel_wise_dequantize_max_abs",
+            {"X": x, "Scales": list(scales)},
+            "Out",
+            {"quant_bits": [8, 6], "quant_axis": 1},
+        ),
         LEVELS,
         *[weight(3, low=0.5), SCALE][:count],
     )

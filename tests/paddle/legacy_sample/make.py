@@ -12,11 +12,15 @@ from legacy_harness import saved
 
 
 def network(x, filters):
-    y = paddle.nn.functional.max_pool2d(nn.batch_norm(paddle.nn.functional.conv2d(x, filters), is_test=True), 2)
+    y = paddle.nn.functional.max_pool2d(
+        nn.batch_norm(paddle.nn.functional.conv2d(x, filters), is_test=True), 2
+    )
     means = y.reshape([paddle.shape(y)[0], 3, -1]).mean(2)
     means = nn.cond(means.max() > 1, lambda: means / 2, lambda: means + 1)
     start = paddle.zeros([1], "int64")
-    _, means = nn.while_loop(lambda i, _: i < 2, lambda i, y: [i + 1, paddle.tanh(y)], [start, means])
+    _, means = nn.while_loop(
+        lambda i, _: i < 2, lambda i, y: [i + 1, paddle.tanh(y)], [start, means]
+    )
     return paddle.nn.functional.softmax(means[:, :2])
 
 
