@@ -52,7 +52,7 @@ void embedPreprocess(Conversion& conversion) {
   if (head) detect::giveInPicturePixels(build, *head, placement, preprocess, size);
   rewriter.finish();
   if (conversion.options.verify) {
-    verify::checkEmbedding({original, inputs, head, preprocess, placement.input->name()},
+    verify::checkEmbedding({original, inputs, head, preprocess, placement.input->name(), placement.resized->name()},
                            conversion.model, conversion.evidence.samples, conversion.session);
   }
   // The outputs no longer show what they are.

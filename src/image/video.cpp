@@ -66,12 +66,12 @@ bool isVideoName(const fs::path& file) {
 }
 
 // Each frame is stamped with its number, so that ffmpeg neither drops nor repeats any to keep a
-// rate.
+// rate. A step is longer than any frame lasts, or the last frame would fill several.
 VideoReader::VideoReader(const fs::path& file) : file_(file) {
   sizeOfFile(file);
   ffmpeg_ = naming(file.string(), [&] {
     return startFfmpeg({"-protocol_whitelist", "file", "-format_whitelist", kContainers, "-i",
-                        addressOf(file), "-map", "0:V:0", "-vf", "setpts=N/TB", "-r", "1",
+                        addressOf(file), "-map", "0:V:0", "-vf", "setpts=N*1000/TB", "-r", "1/1000",
                         "-pix_fmt", "rgb24", "-c:v", "ppm", "-f", "image2pipe", "pipe:1"},
                        ChildProcess::Stream::kFromOutput);
   });

@@ -12,12 +12,18 @@ DirectionClassifier::DirectionClassifier(load::LoadedModel& loaded, const Compil
   const image::Size usual = loaded.settings.head.imageSize.value_or(image::Size{48, 192});
   const int64_t lines = network_.limits().wantsFewShapes ? 32 : 1;
   size_ = network_.sizeOf(network_.input({lines, usual.height, usual.width}));
-  const Tensor scores = network_.probe(loaded, usual);
-  if (scores.shape().size() != 2 || scores.shape()[1] != 2) {
-    throw badInput("it is no classifier of a line's direction")
-        .found(fmt::format("the output {}", describe(scores.shape())))
+  const auto refusal = [](const std::string& found) {
+    return badInput("it is no classifier of a line's direction")
+        .found(found)
         .expected("two scores for each line: upright, and upside down")
         .hint("--cls is optional, and a page needs no model for its orientation");
+  };
+  if (loaded.textRole() != passes::TextRole::kNone) {
+    throw refusal(fmt::format("a text {}", passes::roleName(loaded.textRole())));
+  }
+  const Tensor scores = network_.probe(loaded, usual);
+  if (scores.shape().size() != 2 || scores.shape()[1] != 2) {
+    throw refusal(fmt::format("the output {}", describe(scores.shape())));
   }
   network_.compile(loaded, compile, {size_, size_, size_});
   network_.open(loaded.model.release(), loaded.session);

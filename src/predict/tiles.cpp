@@ -18,6 +18,8 @@ struct Sighting {
   Detection detection;
   size_t window;
   Corners visible;
+  /// How far off a box's edge may be, at the window's resolution.
+  float margin;
   /// It reaches an edge of its tile that lies inside the picture.
   bool isCut;
 };
@@ -63,13 +65,18 @@ Sighting sightingOf(Detection found, size_t index, const Window& window, const W
   if (found.mask && index > 0) {
     found.mask = image::placedIn(*found.mask, window.left, window.top, whole.width, whole.height);
   }
-  return {std::move(found), index, visible, isCut};
+  return {std::move(found), index, visible, margin, isCut};
+}
+
+Corners reachOf(const Sighting& one) {
+  const Corners& box = one.detection.box;
+  return {box[0] - one.margin, box[1] - one.margin, box[2] + one.margin, box[3] + one.margin};
 }
 
 // Within one window, the model's own NMS has decided already.
 bool mayBeOne(const Sighting& a, const Sighting& b) {
   return a.window != b.window && a.detection.classId == b.detection.classId &&
-         areaOf(sharedBy(a.detection.box, b.detection.box)) > 0;
+         areaOf(sharedBy(reachOf(a), reachOf(b))) > 0;
 }
 
 bool isTwin(const Sighting& a, const Sighting& b) {
@@ -93,7 +100,7 @@ bool agreeWhereBothSee(const Sighting& a, const Sighting& b) {
 bool isPartOf(const Sighting& part, const Sighting& whole) {
   const Corners& box = part.detection.box;
   return agreeWhereBothSee(part, whole) ||
-         areaOf(sharedBy(box, whole.detection.box)) > 0.8F * areaOf(box);
+         areaOf(sharedBy(box, reachOf(whole))) > 0.8F * areaOf(box);
 }
 
 void absorb(Detection& into, const Detection& part) {

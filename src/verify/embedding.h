@@ -14,6 +14,8 @@ struct Embedding {
   const image::Preprocess& preprocess;
   /// The value of the new model that the network reads.
   std::string networkInput;
+  /// The one that holds the height and width to which the picture is resized.
+  std::string resizedSize;
 };
 
 /// On pictures of several shapes and the user's own, the network must get what Graft would have fed

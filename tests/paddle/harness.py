@@ -145,7 +145,10 @@ class Built:
 
     def run(self, size):
         feeds = {name: array.copy() for name, array in self.feeds[size].items()}
-        return self.executor.run(self.main, feeds, self.outputs, scope=self.scope)
+        results = self.executor.run(
+            self.main, feeds, self.outputs, scope=self.scope, return_numpy=False
+        )
+        return [np.array(x) for x in results]
 
     def save(self, folder):
         with paddle.static.scope_guard(self.scope), paddle.static.program_guard(self.main):

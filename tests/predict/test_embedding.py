@@ -1,6 +1,7 @@
 """`convert --embed-preprocess`: a client gives plain pixels to stock ONNX Runtime."""
 
 import json
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -38,8 +39,11 @@ def test_boxes_come_in_the_pixels_of_any_picture(tmp_path, form):
             np.testing.assert_allclose(
                 [x["box"] for x in result["detections"]], rows[:, :4], atol=0.02
             )
-    scores = json.loads(graft("eval", file, "--data", SHAPES / "labels.json", "--json").stdout)
-    assert scores["models"][0]["metrics"]["map50"] > 0.9
+    evaluation = "eval", file, "--data", SHAPES / "labels.json", "--json"
+    if form in {"onnx", "fused"}:
+        assert json.loads(graft(*evaluation).stdout)["models"][0]["metrics"]["map50"] > 0.9
+    else:  # its threshold cannot be lowered any more
+        graft(*evaluation, status=2)
     assert "convert the export again" in refusal(file, tmp_path, "--nms", "fused")
 
 
@@ -78,7 +82,7 @@ def test_each_task(tmp_path, task, form):
 
 
 def yolox(picture):
-    scale = min(40 / picture.shape[0], 56 / picture.shape[1])
+    scale = min(Fraction(40, picture.shape[0]), Fraction(56, picture.shape[1]))
     size = int(picture.shape[1] * scale), int(picture.shape[0] * scale)
     canvas = np.full((40, 56, 3), 114.0)
     canvas[: size[1], : size[0]] = cv2.resize(picture[..., ::-1], size)

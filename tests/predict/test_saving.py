@@ -10,6 +10,7 @@ from PIL import Image
 from pycocotools import mask as masks
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from ultralytics.data.converter import coco80_to_coco91_class
 from ultralytics.data.utils import verify_image_label
 from ultralytics.utils.ops import xywhn2xyxy, xywhr2xyxyxyxy
 
@@ -101,7 +102,22 @@ def test_labels_and_results_of_each_task(tmp_path, task):
 
 
 def test_pycocotools_scores_a_detector_of_its_classes(corpus, tmp_path):
-    labels = next((corpus / "labelled/coco").rglob("*.json"))
+    images, annotations, ids = [], [], coco80_to_coco91_class()
+    for picture in sorted((corpus / "labelled/coco/images").iterdir()):
+        images.append({"id": int(picture.stem)})
+        labels = corpus / f"labelled/coco/labels/{picture.stem}.txt"
+        for row in np.loadtxt(labels, ndmin=2) if labels.exists() else []:
+            centre, size = row[1:].reshape(2, 2) * Image.open(picture).size
+            annotations.append(
+                {"id": len(annotations) + 1, "image_id": int(picture.stem), "iscrowd": 0}
+                | {"category_id": ids[int(row[0])], "bbox": [*centre - size / 2, *size]}
+                | {"area": size.prod()}
+            )
+    labels = tmp_path / "truth.json"
+    categories = [{"id": x} for x in ids]
+    labels.write_text(
+        json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories})
+    )
     model = corpus / "trained/yolov8n_float.onnx"
     graft(
         "run",

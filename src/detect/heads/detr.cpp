@@ -66,6 +66,8 @@ bool showsQueries(const Evidence& evidence, const Value* logits, const Value* bo
       evidence.shows(logits, 2, origin::kSigmoid)) {
     return false;
   }
+  // With four classes, a YOLO's scores could pass for boxes, and its boxes for logits.
+  if (evidence.shape(logits)[2] == 4 && !isPlainLayer(scoring)) return false;
   const auto attends = [](const Node& node) { return node.isAnyOf({"Softmax", "Attention"}); };
   if (evidence.model.graph().findNode(attends) == nullptr) return false;
   const Tensor sample = evidence.sample(boxes);

@@ -366,8 +366,8 @@ std::vector<HeadKind> finalKinds() {
 std::span<const HeadKind> headKinds() {
   static const std::vector<HeadKind> kKinds = [] {
     std::vector<HeadKind> kinds;
-    for (const auto& family : {yoloKinds(), otherSingleKinds(), pairKinds(), rawKinds(),
-                               faceKinds(), queryKinds(), finalKinds()}) {
+    for (const auto& family : {yoloKinds(), otherSingleKinds(), queryKinds(), pairKinds(),
+                               rawKinds(), faceKinds(), finalKinds()}) {
       kinds.insert(kinds.end(), family.begin(), family.end());
     }
     return kinds;

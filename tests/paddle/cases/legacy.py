@@ -164,6 +164,7 @@ for axis in 0, 2, 3:
 case("flatten", single(X), "Out -XShape", twin="flatten2", axis=1)
 case("expand", single(X), expand_times=[2, 1, 3])
 case("expand_as_v2", {"X": f32(3, 1), "Y": X}, target_shape=[-1, 3, -1])
+case("repeat_interleave", single(f32(2, 3)), Repeats=2, dim=1)
 case("shuffle_channel", single(IMAGES), group=2)
 case("roll", single(X), shifts=[1, -2], axis=[1, 2])
 case("tril_triu", single(X), diagonal=1, lower=True)
