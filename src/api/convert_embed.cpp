@@ -52,8 +52,9 @@ void embedPreprocess(Conversion& conversion) {
   if (head) detect::giveInPicturePixels(build, *head, placement, preprocess, size);
   rewriter.finish();
   if (conversion.options.verify) {
-    verify::checkEmbedding({original, inputs, head, preprocess, placement.input->name(), placement.resized->name()},
-                           conversion.model, conversion.evidence.samples, conversion.session);
+    verify::checkEmbedding(
+        {original, inputs, head, preprocess, placement.input->name(), placement.resized->name()},
+        conversion.model, conversion.evidence.samples, conversion.session);
   }
   // The outputs no longer show what they are.
   if (head && !conversion.settings.nms) conversion.settings.remember(*head);

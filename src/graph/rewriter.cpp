@@ -168,9 +168,10 @@ void Rewriter::keepInputs(Node& node, size_t count) {
 
 void Rewriter::setConstant(Value& value, const Tensor& tensor) {
   if (value.producer_ != nullptr) {
+    Attribute copy = tensorAttribute("value", tensor);  // the tensor may be a view of the old one
     value.producer_->proto_.mutable_attribute()->DeleteSubrange(
         0, value.producer_->proto_.attribute_size());
-    setAttribute(*value.producer_, tensorAttribute("value", tensor));
+    setAttribute(*value.producer_, std::move(copy));
     return;
   }
   onnx::TensorProto proto = protoFrom(tensor);

@@ -41,6 +41,15 @@ const graph::Declaration* outputNamed(const graph::Model& model, const std::stri
   return found == outputs.end() ? nullptr : &*found;
 }
 
+// ORT's Sigmoid is a sum with 0.5, so near 0 it gives only multiples of 6e-8, and misses by a few.
+double resolutionOf(const graph::Value* value) {
+  const graph::Node* node = value == nullptr ? nullptr : value->producer();
+  while (node != nullptr && (node->has(Trait::kView) || node->isAnyOf({"Identity", "Transpose"}))) {
+    node = node->input(0).producer();
+  }
+  return node != nullptr && node->is("Sigmoid") ? 3e-7 : 0;
+}
+
 bool haveOneForm(const Side& reference, const Side& candidate) {
   const auto form = [](const Side& side, const std::string& name) {
     const graph::Declaration* output = outputNamed(side.model, name);
@@ -295,6 +304,7 @@ Comparison::Differences Comparison::differencesIn(const Outcome& outcome,
     };
     const runtime::Parts expected = joined(outcome.expected);
     Bounds bounds{.rounding = policy_.tolerance == 0, .ofRange = policy_.tolerance};
+    bounds.resolution = resolutionOf(reference_.model.graph().find(pair.reference));
     if (bounds.rounding && reorders_) bounds.ofRange = kReordered;
     if (policy_.lowPrecision && choices_.isDiscrete(pair.reference)) bounds.ofRange = 0;
     Difference& difference = all[pair.candidate] = compareParts(actual, expected, bounds);

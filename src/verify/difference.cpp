@@ -105,8 +105,9 @@ Difference compareFloats(const Tensor& actual, const Tensor& expected, Bounds bo
     if (a[i] == e[i] || (std::isnan(a[i]) && std::isnan(e[i]))) continue;
     const bool finite = std::isfinite(a[i]) && std::isfinite(e[i]);
     const double error = finite ? std::abs(static_cast<double>(a[i]) - e[i]) : INFINITY;
-    const double relative = error / std::max(floor, ranges[i / step % channels]);
     difference.largest = std::max(difference.largest, error);
+    if (error <= bounds.resolution) continue;
+    const double relative = error / std::max(floor, ranges[i / step % channels]);
     difference.relative = std::max(difference.relative, relative);
     ofRounding.add(i, finite ? error - absolute - share * std::abs(e[i]) : INFINITY);
     ofRange.add(i, relative - bounds.ofRange);

@@ -17,6 +17,8 @@ struct Bounds {
   bool rounding = true;
   /// A fraction of the largest value in their channel, since pixels and scores share tensors.
   double ofRange = 0;
+  /// How finely the values were computed. A difference within it counts under neither bound.
+  double resolution = 0;
 };
 
 struct Difference {

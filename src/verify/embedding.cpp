@@ -112,7 +112,8 @@ void checkEmbedding(const Embedding& embedding, const graph::Model& embedded,
   // Unoptimised, both compute the same numbers from the same input.
   const runtime::SessionOptions plain = {.ort = options.ort, .optimise = false};
   const runtime::Session before = passes::openSession(original.toProto(), plain);
-  const runtime::Session after = passes::openSession(embedded.toProto(), plain, {networkInput, resizedSize});
+  const runtime::Session after =
+      passes::openSession(embedded.toProto(), plain, {networkInput, resizedSize});
   const std::vector<std::string> outputs = graph::namesOf(original.graph().outputs());
   std::vector<std::string> fetched = outputs;
   fetched.insert(fetched.end(), {networkInput, resizedSize});
@@ -124,7 +125,8 @@ void checkEmbedding(const Embedding& embedding, const graph::Model& embedded,
     const runtime::Tensors actual =
         after.run({{input.name, Tensor::stack(std::vector(inputs.batch(), bytes))}}, fetched);
     if (isRoundedOtherwise(actual.at(resizedSize),
-                           image::layOut({picture.height(), picture.width()}, preprocess, inputs.imageSize().value()))) {
+                           image::layOut({picture.height(), picture.width()}, preprocess,
+                                         inputs.imageSize().value()))) {
       continue;
     }
     hasCompared = true;

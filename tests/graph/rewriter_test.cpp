@@ -45,6 +45,17 @@ TEST(Rewriter, AnInputThatBecomesAnOutputKeepsItsNameToo) {
   EXPECT_EQ(model.toProto().graph().output(0).name(), "y");
 }
 
+TEST(Rewriter, EditsTheBytesOfAConstantNodeWhereTheyLie) {
+  Model model(parseModel(
+      "g (float[64] x) => (float[64] y) { c = Constant<value_float = 0.0>()\n y = Add(x, c) }"));
+  Value& constant = *model.graph().find("c");
+  Rewriter::setConstant(constant, Tensor::of<float>({64}, std::vector<float>(64, 2)));
+  Rewriter::editConstant(constant, [](const Tensor& tensor) { tensor.values<float>()[0] = 3; });
+  const Tensor edited = constant.constant().value();
+  EXPECT_THAT(std::vector({edited.values<float>()[0], edited.values<float>()[63]}),
+              ElementsAre(3, 2));
+}
+
 TEST(Rewriter, RemovesOnlyWhatItLeftUnused) {
   Model model(parseModel(R"(g (float[2] x, float[2] w = {1, 2}) => (float[2] y)
       <float[2] spare = {3, 4}, float[2] a> { dead = Abs(x)  a = Add(x, w)  y = Neg(a) })"));

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from helpers.paddle_models import generated, predictor, write_weights
+from helpers.pages import page
 from helpers.product import ROOT, convert, refusal, session
 from legacy_harness import ops_in, parsed
 
@@ -38,13 +39,17 @@ def weights_for(desc):
     places = {"Filter": 1, "Y": 1, "Mean": 1, "Variance": 2, "Scale": 3, "Bias": 4}
     users = {}
     for op in reversed(ops_in(desc)):
-        for slot in op.inputs:
+        for slot in op.inputs if op.type != "while" else []:
             is_gain = slot.parameter == "Scale"
             user = "layer_norm" if is_gain else names.get(op.type, op.type)
             place = 1 if is_gain else places.get(slot.parameter, 0)
             users |= dict.fromkeys(slot.arguments, (f"1.{user}", place))
     rng = np.random.default_rng(0)
     kinds = {user for user, _ in users.values()}
+    # Recurrence amplifies rounding, unless its gates get a small signal.
+    if "1.rnn" in kinds:
+        kinds.remove("1.hardswish")
+    users |= {x: ("1.conv2d", 1) for x in users if "_cell_" in x and ".w_" in x}
     return {
         x.name: generated(
             rng, list(x.type.dense_tensor.tensor.dims), *users.get(x.name, (None, 0)), kinds
@@ -93,6 +98,9 @@ def test_agrees_with_paddle_inference(request, tmp_path, rng, name):
     oracle, run = predictor(graph), session(file, with_ops=False)
     for size in SIZES[name]:
         feeds = feeds_for(report["inputs"], 1 if name == "ppyoloe_l" else 3, size, rng)
+        if name.endswith("det"):  # without text, its map is all zero
+            crops = [page()[0].crop((x, 20, x + size[1], 20 + size[0])) for x in (0, 60, 130)]
+            feeds["x"] = np.ascontiguousarray(np.float32(crops).transpose(0, 3, 1, 2) / 64 - 2)
         actual, expected = run(*feeds.values()), oracle(feeds)
         assert [(x.dtype, x.shape) for x in actual] == [(x.dtype, x.shape) for x in expected]
         if name == "ppyoloe_l":

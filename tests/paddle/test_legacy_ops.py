@@ -12,7 +12,14 @@ from helpers.product import ROOT, convert, session
 from legacy_harness import builds, ops_in, saved
 from test_ops import named
 
-SHARED = [(x, ops) for x in CASES if not (x.edit or x.reference) and (ops := builds(x))]
+
+def has_twin(case):
+    """Paddle 2 had no promotion of types."""
+    floats = {x.dtype for x in case.arguments if x.dtype.startswith("float")}
+    return not (case.edit or case.reference) and len(floats) < 2
+
+
+SHARED = [(x, ops) for x in CASES if has_twin(x) and (ops := builds(x))]
 
 
 @pytest.mark.parametrize("case", list(named([x for x, _ in SHARED] + cases.all)))

@@ -116,7 +116,9 @@ def test_pycocotools_scores_a_detector_of_its_classes(corpus, tmp_path):
     labels = tmp_path / "truth.json"
     categories = [{"id": x} for x in ids]
     labels.write_text(
-        json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories})
+        json.dumps(
+            {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+        )
     )
     model = corpus / "trained/yolov8n_float.onnx"
     graft(

@@ -120,8 +120,8 @@ SymbolicValue truncated(const SymbolicValue& x, const NodeContext& /*context*/) 
 Converter shrinking(bool soft) {
   return each("Abs, Where", [soft](const SymbolicValue& x, const NodeContext& context) {
     const double threshold = context.real("threshold", 0.5);
-    return where(less(threshold, emit("Abs", {x})), soft ? x - emit("Sign", {x}) * threshold : x,
-                 0);
+    return where(less(emit("Abs", {x}), threshold), 0,
+                 soft ? x - emit("Sign", {x}) * threshold : x);
   });
 }
 

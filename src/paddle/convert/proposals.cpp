@@ -68,7 +68,8 @@ SymbolicValues propose(const NodeContext& context) {
   const SymbolicValue images = pick(selection, 1, 0);
   const SymbolicValue rows = images * count + pick(selection, 1, 2);
   return {gather(reshape(boxes, {batch * count, 4}), rows),
-          gather(reshape(scores, {batch * count, 1}), rows), countsOfImages(images, batch)};
+          gather(reshape(scores, {batch * count, 1}), rows),
+          cast(countsOfImages(images, batch), ElementType::kInt32)};
 }
 
 Refusal checkProposals(const Op& op) {
@@ -116,8 +117,10 @@ Refusal checkLevels(const Op& op) {
 
 void addProposals(Converters& table) {
   table.beginFamily("Detection");
-  table.add("generate_proposals",
-            {"TopK, arithmetic, NonMaxSuppression", propose, checkProposals, "float64"});
+  table
+      .add("generate_proposals",
+           {"TopK, arithmetic, NonMaxSuppression", propose, checkProposals, "float64"})
+      .ownType = true;
   table.add("distribute_fpn_proposals",
             {"NonZero, Gather", distribute, checkLevels, "A batch without `rois_num`"});
 }

@@ -38,7 +38,8 @@ SymbolicValues normalise(const NodeContext& context) {
   const SymbolicValue& x = context.tensor();
   const SymbolicValue squares =
       reduce("ReduceSum", x * x, Ints{context.op.integer("axis", 1)}, true);
-  return {x / emit("Sqrt", {squares + context.op.real("epsilon", 1e-10)})};
+  const SymbolicValue lengths = emit("Sqrt", {squares + context.op.real("epsilon", 1e-10)});
+  return {x / lengths, lengths};
 }
 
 SymbolicValue any(const NodeContext& context, const SymbolicValue& flags) {

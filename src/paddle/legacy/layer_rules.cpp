@@ -37,7 +37,7 @@ void flatProduct(Rewrite& r) {
 // The first version has one scale for all axes, which only gives the size.
 Rule firstResizing(const std::string& name) {
   return {name, [=](Rewrite& r) {
-            const double scale = r.op.real("scale", 0);
+            const double scale = r.op.reals("scale").empty() ? 0 : r.op.real("scale", 0);
             const bool isSized = r.has("OutSize") || r.has("SizeTensor");
             r.op.attributes["scale"] = scale > 0 && !isSized ? number(scale) : Attribute();
             r.op.attributes["scales_only_size"] =

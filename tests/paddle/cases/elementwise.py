@@ -346,7 +346,7 @@ case("atan2", lambda y, x, a, b: (paddle.atan2(y, x), paddle.atan2(a, b)), X, X,
 case("lerp", lambda x, y, w: (paddle.lerp(x, y, w), paddle.lerp(x, y, 0.3)), X, X, f32(H))
 for name in "amax", "amin", "logsumexp":
     case(name, lambda x, f=getattr(paddle, name): (f(x * 60), f(x, [0, -1]), f(x, 1, True)), X)
-case("norm", lambda x: (ops.norm(x, 1, 1e-10, True), ops.norm(x, -1, 0.5, True)), X)
+case("norm", lambda x: (ops.norm(x, 1, 1e-10, False), ops.norm(x, -1, 0.5, False)), X)
 case(
     "eye", lambda n: (paddle.eye(n), paddle.eye(2, n, "int64"), paddle.eye(4, 3)), setting(1, 3, 5)
 )

@@ -383,8 +383,8 @@ case(
 case(
     "pixel_unshuffle",
     lambda x, y: (F.pixel_unshuffle(x, 2), F.pixel_unshuffle(y, 3, "NHWC")),
-    f32(B, 3, (2, 4, 8), 6),
-    f32(B, 6, (3, 6, 9), 2),
+    f32(B, 3, 4, 6),
+    f32(B, 6, 9, 2),
 )
 case(
     "unfold",

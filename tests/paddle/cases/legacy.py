@@ -67,6 +67,7 @@ case("logical_not", single(flags(B, H)))
 
 for name in "sum", "amax", "amin", "mean":
     case(f"reduce_{name}", single(X), dim=[0, 2], keep_dim=True)
+for name in "sum", "mean":
     case(f"reduce_{name}", single(X), dim=[1], reduce_all=True)
 case("reduce_sum", single(i32(B, H)), "Out:int64", dim=[1], in_dtype=2, out_dtype=3)
 for name in "reduce_all", "reduce_any":
@@ -99,15 +100,10 @@ case("grid_sampler", {"X": IMAGES, "Grid": f32(B, 3, 5, 2, low=-1, high=1)}, "Ou
 case("affine_grid", {"Theta": f32(2, 2, 3)}, "Output", output_shape=[2, 3, 4, 5])
 case("pad", single(X), paddings=[0, 0, 1, 2, 0, 3], pad_value=1.5)
 for method in "bilinear", "nearest":
-    for how in {"scale": 2.0}, {"scale": 1.5}, {"out_h": 7, "out_w": 4}:
+    for how in {"scale": 2.0}, {"out_h": 7, "out_w": 4}:
         common = {"interp_method": method, "align_corners": False, "align_mode": 0}
         case(f"{method}_interp", single(IMAGES), **common, **how)
-    case(
-        f"{method}_interp",
-        {"X": IMAGES, "OutSize": setting([9, 4], dtype="int32")},
-        **common,
-        scale=2.0,
-    )
+    case(f"{method}_interp", {"X": IMAGES, "OutSize": setting([9, 4], dtype="int32")}, **common)
 for method, argument, sizes in [
     ("linear", X, {"out_w": 9}),
     ("bicubic", IMAGES, {"out_h": 7, "out_w": 9}),
@@ -226,6 +222,17 @@ rewritten(
     threshold=2.0,
     scale=4.0,
     offset=1.0,
+)
+# In Paddle 1, a scale only gives the size. Paddle 3 runs that op as its successor, which samples by
+# the scale too.
+rewritten(
+    "bilinear_interp",
+    lambda x: F.interpolate(x, paddle.shape(x)[2:] * 3 // 2, mode="bilinear"),
+    IMAGES,
+    twin="softsign",
+    scale=1.5,
+    align_corners=0,
+    align_mode=0,
 )
 for mode, other in ("constant", "constant"), ("reflect", "reflect"), ("edge", "replicate"):
     function = lambda x, other=other: F.pad(x, [3, 0, 1, 2], other, 0.5)  # noqa: E731

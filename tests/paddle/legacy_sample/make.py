@@ -18,9 +18,7 @@ def network(x, filters):
     means = y.reshape([paddle.shape(y)[0], 3, -1]).mean(2)
     means = nn.cond(means.max() > 1, lambda: means / 2, lambda: means + 1)
     start = paddle.zeros([1], "int64")
-    _, means = nn.while_loop(
-        lambda i, _: i < 2, lambda i, y: [i + 1, y * 0.75], [start, means]
-    )
+    _, means = nn.while_loop(lambda i, _: i < 2, lambda i, y: [i + 1, y * 0.75], [start, means])
     return paddle.nn.functional.softmax(means[:, :2])
 
 
