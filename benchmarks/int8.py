@@ -33,8 +33,10 @@ LIMITS = {
 }
 
 
-def graft(*arguments: object) -> Any:
-    return json.loads(subprocess.check_output([str(x) for x in (GRAFT, *arguments, "--json")]))
+def graft(*arguments: object) -> dict[str, Any]:
+    return dict(
+        json.loads(subprocess.check_output([str(x) for x in (GRAFT, *arguments, "--json")]))
+    )
 
 
 def decoding_of(model: onnx.ModelProto) -> list[str]:
@@ -105,7 +107,7 @@ def by_graft(case: Case, file: Path) -> None:
 
 
 def in_float(case: Case, file: Path) -> None:
-    """For a quantised model, the same layers without their quantisers, which only shows the speed."""
+    """For a quantised model, its layers without their quantisers, which only shows the speed."""
     if not case.is_quantised:
         graft("compile", case.model, "-o", file, "--no-verify")
         return
@@ -138,7 +140,7 @@ def contenders(case: Case, work: Path, batch: int, threads: int, isa: str) -> di
         "graft-float.onnx": in_float,
     }
     if not case.is_quantised:
-        files |= {"ort.onnx": by_ort, f"nncf{batch}.xml": lambda *pair: by_nncf(*pair, batch)}
+        files |= {"ort.onnx": by_ort, f"nncf{batch}.xml": lambda x, file: by_nncf(x, file, batch)}
     for name, make in files.items():
         if not (work / name).exists():
             make(case, work / name)

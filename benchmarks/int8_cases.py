@@ -114,7 +114,7 @@ def detector(model: Path, side: int, yolox: bool = False, is_quantised: bool = F
             (work / f"{name}.json").write_text(json.dumps(rows))
         files = [work / f"{name}.json" for name in names]
         command = [GRAFT, "eval", *files, "--data", truth, "--json"]
-        models = json.loads(subprocess.check_output(command))["models"]
+        models = json.loads(subprocess.check_output([str(x) for x in command]))["models"]
         report = dict(zip(names, models, strict=True))
         scores = {name: f"mAP {x['metrics']['map50_95']:.3f}" for name, x in report.items()}
         gap = report["Graft int8"]["differences"]["map50_95"]
@@ -130,7 +130,7 @@ def untrained(model: Path, side: int, is_quantised: bool = False) -> Case:
     return Case(model, inputs[:16], inputs[16:], relative_error, is_quantised=is_quantised)
 
 
-def classifier(model: Path, is_quantised: bool = False, **steps: Any) -> Case:
+def classifier(model: Path, is_quantised: bool = False, **steps: object) -> Case:
     """It calibrates on 64 of the photos, and is scored on the other 136."""
     synsets = [line.split("_")[0] for line in (IMAGENET / "classes.txt").read_text().splitlines()]
     photos = sorted(IMAGENET.glob("val/*/*"))

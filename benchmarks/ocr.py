@@ -122,7 +122,8 @@ def main() -> None:
         recall, precision = word_scores(made[0][3] | made[1][3])
         print(
             f"{name} | {each[name]:.2f} s each | {each['RapidOCR'] / each[name]:.2f}x | start "
-            f"{statistics.median(x[1] - x[0] for x in made):.1f} s | {max(x[2] for x in made) / 1e6:.0f} MB | "
+            f"{statistics.median(x[1] - x[0] for x in made):.1f} s | "
+            f"{max(x[2] for x in made) / 1e6:.0f} MB | "
             f"recall {recall:.3f} | precision {precision:.3f}"
         )
     return None

@@ -116,9 +116,9 @@ class Detector:
     ) -> list[Result]:
         """A result for each picture, in order, even if there is only one.
 
-        An image is a file, a video, a folder, or a uint8 array: [H,W,3] in RGB, [H,W] or [N,H,W,3]. Files
-        are drawn into the folder `draw`. With `keep_going`, a file that fails gets a result with
-        its `error`, in place of a BadInputError.
+        An image is a file, a video, a folder, or a uint8 array: [H,W,3] in RGB, [H,W] or [N,H,W,3].
+        Files are drawn into the folder `draw`. With `keep_going`, a file that fails gets a result
+        with its `error`, in place of a BadInputError.
         """
         save = {"save_txt": save_txt, "save_coco": save_coco, "save_npz": save_npz}
         on_files = partial(self._native.detect_files, save=save)

@@ -11,8 +11,8 @@ from helpers.product import GRAFT, ROOT, SHAPES, convert, graft, save
 
 @pytest.mark.parametrize(
     "page",
-    "accuracy batch compiler cpu-engine doctor fp16 inspect int8 lower-and-fuse mmdeploy paddle plugins run serving "
-    "verification yolo".split(),
+    "accuracy batch compiler cpu-engine doctor fp16 inspect int8 lower-and-fuse mmdeploy paddle "
+    "plugins run serving verification yolo".split(),
 )
 def test_the_commands_of_each_task(tmp_path, page):
     manual.add_files(tmp_path)
@@ -32,7 +32,8 @@ def mmdeploy_file():
 
 @pytest.mark.parametrize(
     "command",
-    "convert compile run ocr eval inspect verify bench export-triton doctor new-op completion".split(),
+    "convert compile run ocr eval inspect verify bench export-triton doctor new-op "
+    "completion".split(),
 )
 def test_every_option_is_documented(command):
     text = graft(command, "--help").stdout

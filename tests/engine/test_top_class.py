@@ -20,7 +20,8 @@ def last_layer(rng, classes, opset, keep, quantised):
             "t": np.array(0.04, "f"),
             "z": np.array(128, "uint8"),
         }
-        layer = "q = QuantizeLinear(x, t, z) d = DequantizeLinear(q, t, z) v = DequantizeLinear<axis=1>(w, s) y = MatMul(d, v)"
+        layer = """q = QuantizeLinear(x, t, z) d = DequantizeLinear(q, t, z)
+            v = DequantizeLinear<axis=1>(w, s) y = MatMul(d, v)"""
     largest = f"ReduceMax<keepdims={keep}, axes=[-1]>(p)"
     if opset >= 18:
         largest, weights["a"] = f"ReduceMax<keepdims={keep}>(p, a)", np.array([-1])

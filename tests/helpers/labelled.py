@@ -127,7 +127,8 @@ class Scenes:
         for i, labels in enumerate(self.labels):
             objects = "".join(
                 f"<object><name>{NAMES[c]}</name><part><name>ear</name></part>\n<bndbox><xmin>{x}"
-                f"</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax></bndbox></object>\n"
+                f"</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax>"
+                "</bndbox></object>\n"
                 for c, (x, y, w, h) in labels
             )
             size = f"<size><width>{SIDE}</width><height>{SIDE}</height></size>"

@@ -8,7 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 from helpers.product import graft
 
 WORDS = """the quick brown fox jumps over lazy dog total amount invoice number thank you please come
-again coffee bread cheese market street garden window yellow orange winter summer 2048 365 1975""".split()
+again coffee bread cheese market street garden window yellow orange winter summer
+2048 365 1975""".split()
 LINES = ["Graft reads this page", "from the top down", "Total 42.50", "Thank you"]
 
 

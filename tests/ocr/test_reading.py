@@ -104,8 +104,8 @@ def test_threads_change_nothing(compiled, tmp_path):
     assert [texts(x) for x in one] == [LINES[i:] for i in range(4)]
     printed = graft("ocr", tmp_path / "2.png", tmp_path / "3.png", *compiled).stdout
     assert (
-        printed
-        == f"==> {tmp_path}/2.png <==\nTotal 42.50\nThank you\n\n==> {tmp_path}/3.png <==\nThank you\n"
+        printed == f"==> {tmp_path}/2.png <==\nTotal 42.50\nThank you\n\n"
+        f"==> {tmp_path}/3.png <==\nThank you\n"
     )
 
 

@@ -41,7 +41,8 @@ def bright_region():
           grey = ReduceMean<axes=[1]>(x) masks = Sub(grey, half)
           white = Greater(masks, zero) on = Cast<to=1>(white)
           across = ReduceMax<axes=[2], keepdims=0>(on) down = ReduceMax<axes=[3], keepdims=0>(on)
-          a = Mul(across, falling) b = Mul(down, falling) c = Mul(across, rising) d = Mul(down, rising)
+          a = Mul(across, falling) b = Mul(down, falling)
+          c = Mul(across, rising) d = Mul(down, rising)
           all = Concat<axis=1>(a, b, c, d, across) best = ReduceMax<axes=[2], keepdims=0>(all)
           signed = Mul(best, signs) box = Add(signed, ends) row = Concat<axis=1>(box, rest)
           rows = Unsqueeze(row, first) }""",

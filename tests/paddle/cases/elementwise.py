@@ -335,17 +335,18 @@ case("assign_out_", lambda x, y: in_place("assign_out_")(x, y * 2)[0] + 1, X, X)
 case("share_data", lambda x: ops.share_data(x) + 1, X)
 case("share_data_", lambda x: ops.share_data_(x * 2) + 1, i32(B))
 
-for name in "log1p", "expm1":
-    scaled = twice(lambda x, f=getattr(paddle, name): (f(x), f(x * 1e-6) * 1e6))
+for name, function in ("log1p", paddle.log1p), ("expm1", paddle.expm1):
+    scaled = twice(lambda x, f=function: (f(x), f(x * 1e-6) * 1e6))
     case(name, scaled, f32(B, H, low=-0.9, high=9), f32(low=0))
 case("trunc", twice(paddle.trunc), X, i32())
-for name in "hardshrink", "softshrink":
-    case(name, lambda x, f=getattr(F, name): (f(x), f(x, 1.0)), among([-2, -1, 0, 0.5, 1, 3], B, H))
+for name, function in ("hardshrink", F.hardshrink), ("softshrink", F.softshrink):
+    case(name, lambda x, f=function: (f(x), f(x, 1.0)), among([-2, -1, 0, 0.5, 1, 3], B, H))
 AXES = among([-2, -0.0, 0, 0.5], B, H)
 case("atan2", lambda y, x, a, b: (paddle.atan2(y, x), paddle.atan2(a, b)), X, X, AXES, AXES)
 case("lerp", lambda x, y, w: (paddle.lerp(x, y, w), paddle.lerp(x, y, 0.3)), X, X, f32(H))
 for name in "amax", "amin", "logsumexp":
-    case(name, lambda x, f=getattr(paddle, name): (f(x * 60), f(x, [0, -1]), f(x, 1, True)), X)
+    function = getattr(paddle, name)
+    case(name, lambda x, f=function: (f(x * 60), f(x, [0, -1]), f(x, 1, True)), X)
 case("norm", lambda x: (ops.norm(x, 1, 1e-10, False), ops.norm(x, -1, 0.5, False)), X)
 case(
     "eye", lambda n: (paddle.eye(n), paddle.eye(2, n, "int64"), paddle.eye(4, 3)), setting(1, 3, 5)
