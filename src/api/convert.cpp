@@ -147,11 +147,12 @@ void settlePreprocess(Conversion& conversion) {
 }
 
 void setNames(Conversion& conversion) {
-  const detect::Head* head = conversion.head ? &*conversion.head : nullptr;
+  std::optional<detect::Head> head = conversion.head;
+  if (!head && !conversion.options.names.empty()) head = conversion.decodedHeadIfAny();
   Warnings& warnings = conversion.report.warnings;
-  const int64_t classes = head != nullptr ? head->classes : 0;
+  const int64_t classes = head ? head->classes : 0;
   if (const std::string& names = conversion.options.names; !names.empty()) {
-    const bool background = head != nullptr && head->kind->background;
+    const bool background = head && head->kind->background;
     conversion.model.setMetadata(
         detect::kNamesKey, detect::formatNames(detect::readNames(names, classes, background)));
     if (classes == 0) {

@@ -89,7 +89,16 @@ bool isTwin(const Sighting& a, const Sighting& b) {
   // At the whole picture's low resolution, a small object's box is rough.
   const bool isRough = std::min(a.window, b.window) == 0 &&
                        areaOf(sharedBy(p, q)) > 0.75F * std::min(areaOf(p), areaOf(q));
-  return iouOf(p, q) > (isRough ? 0.25F : 0.5F);
+  return iouOf(p, q) > (isRough ? 0.2F : 0.5F);
+}
+
+// Of a small object, the whole picture may get even the class wrong. A tile that has all of it in
+// view knows better.
+bool isMisreadingOf(const Sighting& rough, const Sighting& sharp) {
+  const Corners& box = rough.detection.box;
+  const float side = std::max(rough.visible[2], rough.visible[3]);
+  return rough.window == 0 && sharp.window != 0 && sharedBy(box, sharp.visible) == box &&
+         std::max(box[2] - box[0], box[3] - box[1]) < side / 10 && isTwin(rough, sharp);
 }
 
 // In the part of the picture that both windows have.
@@ -173,6 +182,7 @@ std::vector<Detection> mergeWindows(const std::vector<Window>& windows,
   std::vector<Sighting> parts;
   for (Sighting& one : all) {
     const auto explains = [&](const Sighting& kept) {
+      if (isMisreadingOf(one, kept)) return true;
       return mayBeOne(one, kept) && (one.isCut ? isPartOf(one, kept) : isTwin(one, kept));
     };
     if (std::ranges::any_of(whole, explains)) continue;

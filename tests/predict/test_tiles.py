@@ -5,7 +5,7 @@ from pycocotools import mask as masks
 
 from helpers.installed import PICTURES, TRUTH
 from helpers.models import parse
-from helpers.product import detect, graft, save
+from helpers.product import SHAPES, detect, graft, save
 
 
 def test_small_objects_in_a_mosaic_are_found_once(shapes, tmp_path, rng):
@@ -87,3 +87,18 @@ def test_an_object_on_any_seams_is_reported_once_and_whole(tmp_path, seed):
 def test_a_small_picture_is_not_tiled(shapes):
     assert detect(shapes, PICTURES, "--tile", 640) == detect(shapes, PICTURES)
     assert "--tile is 8" in graft("run", shapes, PICTURES, "--tile", 8, status=2).stderr
+
+
+def test_a_tile_corrects_the_class_of_a_small_object(tmp_path):
+    """Shrunk with the whole picture, any dot passes for a triangle."""
+    picture = Image.new("RGB", (1600, 1200), (210, 220, 230))
+    for x, y in (180, 200), (330, 620), (1150, 1040):
+        ImageDraw.Draw(picture).ellipse((x - 34, y - 34, x + 34, y + 34), "#d33")
+    picture.save(file := tmp_path / "dots.png")
+    whole, tiled = (
+        [x["class"] for x in detect(SHAPES / "shapes.onnx", file, *options)[0]["detections"]]
+        for options in ([], ["--tile", 400])
+    )
+    names = (SHAPES / "names.txt").read_text().split()
+    assert names.index("triangle") in whole
+    assert tiled == [names.index("circle")] * 3
