@@ -97,7 +97,7 @@ bool isTwin(const Sighting& a, const Sighting& b) {
 bool isMisreadingOf(const Sighting& rough, const Sighting& sharp) {
   const Corners& box = rough.detection.box;
   const float side = std::max(rough.visible[2], rough.visible[3]);
-  return rough.window == 0 && sharp.window != 0 && sharedBy(box, sharp.visible) == box &&
+  return rough.window == 0 && sharp.window != 0 && !sharp.isCut &&
          std::max(box[2] - box[0], box[3] - box[1]) < side / 10 && isTwin(rough, sharp);
 }
 
