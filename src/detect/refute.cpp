@@ -21,9 +21,10 @@ struct Channels {
   int64_t count;
 };
 
-// What the sources hold in plain form. Logits and coded boxes may be any number.
+// What the sources hold in plain form. Coded boxes may be any number.
 struct PlainParts {
   std::vector<Channels> scores;
+  std::optional<Channels> logits;
   std::optional<Channels> boxes;
   bool corners = false;
 };
@@ -38,6 +39,9 @@ PlainParts plainPartsOf(const Head& head) {
     parts.corners = kind.read == readCorners;
   } else if (kind.read == readPair) {
     parts = {{{1, axis, 0, head.classes + (kind.background ? 1 : 0)}}, Channels{0, -1, 0, 4}, true};
+  } else if (kind.decode == decodeDetr) {
+    parts.logits = Channels{0, 2, 0, head.classes};
+    parts.boxes = Channels{1, 2, 0, 4};
   } else if (kind.read == readFastestDet) {
     parts.scores = {{0, 1, 0, 1}, {0, 1, 5, head.classes}};
   } else if (kind.decode == decodeNanoDet && !head.logits) {
@@ -78,6 +82,13 @@ std::optional<std::string> refuteScores(std::span<const float> scores) {
   return fmt::format("a score of {:.3g}", worst);
 }
 
+// Most candidates are not of most classes, so some logit is negative.
+std::optional<std::string> refuteLogits(std::span<const float> logits) {
+  const auto isScore = [](float x) { return x >= 0 && x <= 1; };
+  if (logits.empty() || !std::ranges::all_of(logits, isScore)) return std::nullopt;
+  return "scores from 0 to 1, not logits";
+}
+
 // A network that regresses distances may turn a few boxes inside out where it sees nothing.
 std::optional<std::string> refuteBoxes(std::span<const float> boxes, bool corners) {
   size_t inverted = 0;
@@ -109,6 +120,10 @@ std::optional<std::string> refuteHead(const Head& head, const runtime::Tensors& 
   const PlainParts parts = plainPartsOf(head);
   for (const Channels& scores : parts.scores) {
     if (auto fault = refuteScores(rowsOf(scores, head, values).values<float>())) return fault;
+  }
+  if (parts.logits) {
+    const Tensor logits = rowsOf(*parts.logits, head, values);
+    if (auto fault = refuteLogits(logits.values<float>())) return fault;
   }
   if (!parts.boxes) return std::nullopt;
   const Tensor boxes = rowsOf(*parts.boxes, head, values);

@@ -48,15 +48,16 @@ def test_a_folder_of_other_formats_says_what_it_holds(tmp_path):
 
 def test_other_formats_are_named(tmp_path):
     picture = Image.open(PICTURE).resize((32, 32))
-    kinds = {"a.webp": "WebP", "a.ppm": "PPM", "a.jp2": "JPEG 2000", "a.tif": "TIFF"}
+    kinds = {"a.ppm": "PPM", "a.jp2": "JPEG 2000"}
     for name in kinds:
         picture.save(tmp_path / name)
     for name, codec in {"a.avi": "MJPG", "a.mp4": "mp4v", "a.mkv": "mp4v"}.items():
         video = cv2.VideoWriter(tmp_path / name, cv2.VideoWriter.fourcc(*codec), 1, (32, 32))
         video.write(np.asarray(picture))
         video.release()
-        kinds[name] = "a video"
-    with (tmp_path / "a.avi").open("ab") as file:
+        (tmp_path / name).rename(tmp_path / f"{name}.jpg")
+        kinds[f"{name}.jpg"] = "a video"
+    with (tmp_path / "a.avi.jpg").open("ab") as file:
         file.truncate(3 << 30)  # a hole
     for result, kind in zip(
         detect(DEMO, *kinds, cwd=tmp_path, status=2), kinds.values(), strict=True

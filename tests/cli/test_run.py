@@ -106,11 +106,11 @@ def test_bad_files_are_reported_and_the_rest_go_on(tmp_path, model):
         None,
         "premature end",
         "empty",
-        "neither JPEG nor PNG",
+        "no JPEG, PNG, WebP, TIFF or BMP",
         "WebP",
         None,
         "No such file",
-        "no JPEG or PNG",
+        "there is no picture in",
     ]
     for result, error in zip(results, errors, strict=True):
         assert (

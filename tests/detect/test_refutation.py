@@ -53,6 +53,8 @@ def photo(tmp_path, rng):
         (("logits", "centres"), "ssd", "a score of"),
         (("scores", "centres"), "ssd", "96 of 96 boxes inside out"),
         (("scores", "pixels"), "ssd", "boxes in pixels"),
+        (("scores", "centres"), "detr", "not logits"),
+        (("logits", "pixels"), "detr-sigmoid", "boxes in pixels"),
         (("logits", "pixels", True), "corners", "a score of"),
         (("logits", "pixels", True), "yolov5", "a score of"),
         (("scores", "negative", True), "centres", "inside out"),
@@ -67,15 +69,14 @@ def test_convert_refuses(tmp_path, model, kind, found, options):
     assert found in message
 
 
-def test_nothing_is_suggested_for_detr(tmp_path, photo):
+def test_only_kinds_with_logits_are_suggested_for_logits(tmp_path, photo):
     path = save(exported("logits", "centres"), tmp_path / "detr.onnx")
     for message in (
         graft("run", path, photo, status=2).stderr,
         refusal(path, tmp_path, "--head", "ssd"),
     ):
-        assert "a score of" in message
-        assert "--head" not in message
-    assert "ambiguous-head" not in inspect(path, tmp_path)["findings"]
+        kinds = re.findall(r"([\w-]+) \(\d+ classes\)", message)
+        assert kinds == ["detr", "detr-sigmoid", "rf-detr"]
 
 
 @pytest.mark.parametrize(
