@@ -21,6 +21,7 @@ from ultralytics import YOLO
 from harness import GRAFT, metered, processor
 
 ROUNDS = 3
+FRAMES = 250
 
 
 def network(photos: Path, file: Path) -> Path:
@@ -42,8 +43,20 @@ def network(photos: Path, file: Path) -> Path:
     return file
 
 
-def ffmpeg(*arguments: object) -> None:
-    subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments)], check=True)
+def ffmpeg(reading: str, source: Path, writing: str, target: Path) -> None:
+    arguments = [*reading.split(), "-i", str(source), *writing.split(), str(target)]
+    subprocess.run(["ffmpeg", "-v", "error", *arguments], check=True)
+
+
+def enlarged(photos: Path, work: Path) -> tuple[Path, Path]:
+    """A folder of the photos in full HD, and a video that pans across them."""
+    large, video = work / "large", work / "video.mp4"
+    large.mkdir()
+    for file in photos.iterdir():
+        cv2.imwrite(str(large / file.name), cv2.resize(cv2.imread(str(file)), (1920, 1080)))
+    pan = f"-vf fps=25,crop=1280:720:n:n -frames {FRAMES} -pix_fmt yuv420p"
+    ffmpeg("-r 2 -pattern_type glob", large / "*.jpg", pan, video)
+    return large, video
 
 
 def with_graft(model: Path, source: Path) -> tuple[float, float, str]:
@@ -60,6 +73,20 @@ def with_ultralytics(model: YOLO, source: Path, batch: int) -> float:
     return 1000 * (time.perf_counter() - start) / count
 
 
+def compare(title: str, source: Path, ours: Path, peers: dict[int, YOLO]) -> None:
+    times: dict[str, list[float]] = {}
+    for _ in range(ROUNDS):
+        each, _, stages = with_graft(ours, source)
+        times.setdefault("Graft", []).append(each)
+        for batch, peer in peers.items():
+            each = with_ultralytics(peer, source, batch)
+            times.setdefault(f"Ultralytics, batch {batch}", []).append(each)
+    medians = {name: statistics.median(x) for name, x in times.items()}
+    ratio = min(x for name, x in medians.items() if name != "Graft") / medians["Graft"]
+    cells = [f"{name} {x:.1f} ms" for name, x in medians.items()]
+    print(title, *cells, f"{ratio:.2f}x", stages, sep=" | ", flush=True)
+
+
 def main() -> None:
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     photos = Path(os.environ["GRAFT_CORPUS"], "labelled/coco/images")
@@ -74,73 +101,21 @@ def main() -> None:
             options = {"int8": True, "data": work / "data.yaml", "fraction": 0.25, "batch": batch}
             exported = YOLO(weights).export(format="openvino", dynamic=batch > 1, **options)
             peers[batch] = YOLO(shutil.move(exported, work / f"b{batch}_openvino_model"), "detect")
+            peers[batch].predict(next(photos.iterdir()), verbose=False, batch=batch)
         ours = Path(YOLO(weights).export(format="onnx", simplify=False))
         quantise = ["--precision", "int8", "--sample", str(photos), "--max-drop", "1"]
         subprocess.run([GRAFT, "compile", ours, "-o", ours, *quantise], check=True)
 
-        (work / "large").mkdir()
-        for file in sorted(photos.iterdir()):
-            cv2.imwrite(
-                str(work / "large" / file.name), cv2.resize(cv2.imread(str(file)), (1920, 1080))
-            )
-        pan = "fps=25,crop=1280:720:n:n"
-        ffmpeg(
-            "-r",
-            2,
-            "-pattern_type",
-            "glob",
-            "-i",
-            work / "large/*.jpg",
-            "-vf",
-            pan,
-            "-frames",
-            250,
-            "-pix_fmt",
-            "yuv420p",
-            work / "video.mp4",
-        )
-        for title, source in [
-            ("JPEG, up to 640x640", photos),
-            ("JPEG, 1920x1080", work / "large"),
-            ("H.264, 1280x720", work / "video.mp4"),
-        ]:
-            times: dict[str, list[float]] = {}
-            for peer in peers.values():
-                peer.predict(next(photos.iterdir()), verbose=False)
-            for _ in range(ROUNDS):
-                each, _, stages = with_graft(ours, source)
-                times.setdefault("Graft", []).append(each)
-                for batch, peer in peers.items():
-                    times.setdefault(f"Ultralytics, batch {batch}", []).append(
-                        with_ultralytics(peer, source, batch)
-                    )
-            medians = {name: statistics.median(x) for name, x in times.items()}
-            ratio = min(x for name, x in medians.items() if name != "Graft") / medians["Graft"]
-            print(
-                title,
-                *(f"{name} {x:.1f} ms" for name, x in medians.items()),
-                f"{ratio:.2f}x",
-                stages,
-                sep=" | ",
-                flush=True,
-            )
+        large, video = enlarged(photos, work)
+        compare("JPEG, up to 640x640", photos, ours, peers)
+        compare("JPEG, 1920x1080", large, ours, peers)
+        compare("H.264, 1280x720", video, ours, peers)
 
         demo = Path(__file__).parents[1] / "examples/shapes/shapes.onnx"
         for repeats in 4, 40:
-            ffmpeg(
-                "-y",
-                "-stream_loop",
-                repeats - 1,
-                "-i",
-                work / "video.mp4",
-                "-c",
-                "copy",
-                work / "long.mp4",
-            )
-            print(
-                f"{250 * repeats} frames | {with_graft(demo, work / 'long.mp4')[1] / 1e6:.0f} MB",
-                flush=True,
-            )
+            long = work / f"long{repeats}.mp4"
+            ffmpeg(f"-stream_loop {repeats - 1}", video, "-c copy", long)
+            print(f"{FRAMES * repeats} frames | {with_graft(demo, long)[1] / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ PlainParts plainPartsOf(const Head& head) {
     if (!kind.gridCoded) parts.boxes = Channels{0, axis, 0, 4};
     parts.corners = kind.read == readCorners;
   } else if (kind.read == readPair) {
-    parts = {{{1, axis, 0, head.classes + (kind.background ? 1 : 0)}}, Channels{0, -1, 0, 4}, true};
+    parts.scores = {{1, axis, 0, head.classes + (kind.background ? 1 : 0)}};
+    parts.boxes = Channels{0, -1, 0, 4};
+    parts.corners = true;
   } else if (kind.decode == decodeDetr) {
     parts.logits = Channels{0, 2, 0, head.classes};
     parts.boxes = Channels{1, 2, 0, 4};
