@@ -143,10 +143,12 @@ TEST(Docs, ListEveryPaddleOp) {
     text += fmt::format("\n## {}{}{}", family, kHead, rows);
   }
   std::map<std::string, std::vector<std::string>> legacy;
-  for (const auto& [op, rule] : paddle::legacy::rules().all())
+  for (const auto& [op, rule] : paddle::legacy::rules().all()) {
     legacy[rule.becomes == op ? "" : rule.becomes].push_back(op);
-  for (const auto& [op, becomes] : paddle::legacy::structuralOps())
+  }
+  for (const auto& [op, becomes] : paddle::legacy::structuralOps()) {
     legacy[becomes == op ? "" : becomes].push_back(op);
+  }
   text += "\n## Ops of Paddle 1 and 2\n\n| Op | Becomes, of the ops above |\n|---|---|\n";
   for (const auto& [becomes, ops] : legacy) {
     text += fmt::format("| {} | {} |\n", codeList(ops),

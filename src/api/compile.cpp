@@ -152,9 +152,10 @@ class Compilation {
         return model;
       };
       compiled = assemble({});
-      if (narrowed)
+      if (narrowed) {
         check(*narrowed, *compiled, trials,
               byTask != nullptr ? Coverage::kBoth : Coverage::kTrials);
+      }
       narrowed.reset();
       if (guardsBf16()) {
         Bf16Report& bf16 = report_.bf16.emplace();
@@ -170,16 +171,7 @@ class Compilation {
       }
       if (!options_.exportFolder.empty()) exportEngines(*compiled);
     }
-    if (accuracy && !options_.dryRun) {
-      report_.accuracy = accuracy->accepted();
-      if (!accuracy->measures())
-        report_.verification.unchecked.emplace_back(precision::kUnguardedNote);
-    }
-    if (!options_.reportFile.empty()) {
-      writeText(options_.reportFile,
-                api::drawPartition(report_, partition, file_.string(),
-                                   extensionOf(options_.reportFile) == ".svg"));
-    }
+    finishReport(accuracy, partition);
     if (compiled && !options_.dryRun) graph::writeModel(compiled->release(), output);
     return std::move(report_);
   }
@@ -189,6 +181,21 @@ class Compilation {
     return options_.precision == "fp16" || options_.precision == "bf16";
   }
   bool guardsBf16() const { return options_.precision == "bf16" && !options_.dryRun; }
+
+  void finishReport(std::optional<precision::AccuracyGuard>& accuracy,
+                    const compiler::Partition& partition) {
+    if (accuracy && !options_.dryRun) {
+      report_.accuracy = accuracy->accepted();
+      if (!accuracy->measures()) {
+        report_.verification.unchecked.emplace_back(precision::kUnguardedNote);
+      }
+    }
+    if (!options_.reportFile.empty()) {
+      writeText(options_.reportFile,
+                api::drawPartition(report_, partition, file_.string(),
+                                   extensionOf(options_.reportFile) == ".svg"));
+    }
+  }
 
   // A model that is compiled already is compiled anew.
   void prepare() {

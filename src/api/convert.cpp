@@ -73,8 +73,9 @@ bool tellsOfHead(const ConvertOptions& options) {
 // They would take its NMS off, and with that the step back to the picture's pixels.
 void refuseEditsOfEmbedded(const ConvertOptions& options) {
   if (!options.dynamicBatch && options.batch == 0 && !options.nms && !tellsOfHead(options) &&
-      !options.embedPreprocess)
+      !options.embedPreprocess) {
     return;
+  }
   throw badInput(
       "the model has its pre-processing inside, so its batch, head, NMS and pre-processing are "
       "settled")

@@ -126,8 +126,9 @@ class FileRun {
       if (frames[i].error.empty()) frames[i].attempt([&] { images = prepare(frames[i]); });
       summary.prepareSeconds += watch.seconds();
       owners.insert(owners.end(), images.size(), i);
-      for (predict::Prepared& image : images)
+      for (predict::Prepared& image : images) {
         batcher.add(frames[i].picture.view(), std::move(image));
+      }
     }
     for (size_t i = 0; std::vector<Detection>& detections : batcher.finish()) {
       ++summary.images;

@@ -29,8 +29,9 @@ predict::Predictor api::openPredictor(const std::filesystem::path& file,
   };
   predict::Predictor predictor = predict::Predictor::open(
       loaded, {options.batch, options.confidence, nms, finish, options.tile, raw});
-  if (!options.preprocess.empty())
+  if (!options.preprocess.empty()) {
     predictor.preprocessSource = "--preprocess " + options.preprocess;
+  }
   return predictor;
 } catch (const runtime::TimeLimitExceeded& exceeded) {
   throw Error(exceeded.error);

@@ -18,8 +18,9 @@ namespace {
 
 eval::PairBy pairByNamed(const std::string& name) {
   if (name.empty()) return eval::PairBy::kEither;
-  if (name != "name" && name != "number")
+  if (name != "name" && name != "number") {
     throw badInput("--pair-by is '{}'", name).expected("name or number");
+  }
   return name == "name" ? eval::PairBy::kName : eval::PairBy::kNumber;
 }
 
@@ -116,8 +117,9 @@ class Evaluation {
       predictor = api::openPredictor(file, options, rules_);
     }
     predictor.requirePreprocess();
-    if (!options_.names.empty())
+    if (!options_.names.empty()) {
       predictor.names = detect::readNames(options_.names, predictor.head.classes);
+    }
     warnings = predictor.warnings;
     entry.bytes = predictor.bytes;
     entry.preprocess = predictor.describePreprocess();
@@ -152,8 +154,9 @@ class Evaluation {
         }
       }
       for (const std::string& file : dataset_.files) guard.addInput(file, "a file of the labels");
-      for (const eval::Picture& picture : dataset_.pictures)
+      for (const eval::Picture& picture : dataset_.pictures) {
         guard.addInput(picture.file, "a picture");
+      }
     }
     guard.addOutput(options_.reportFile, "--report");
   }

@@ -29,7 +29,7 @@ void printScores(const EvalReport& report) {
                           found == model.metrics.end() ? "" : fmt::format("{:.3f}", found->second),
                           std::max<size_t>(8, name.size()));
     }
-    line += model.medianMs ? fmt::format("  {:8.2f}  {:7.1f}", *model.medianMs,
+    line += model.medianMs ? fmt::format("  {:8.2f}  {:7.1f}", model.medianMs.value(),
                                          static_cast<double>(model.bytes) / 1e6)
                            : std::string(19, ' ');
     printLine(fmt::format("{}  {}", line, model.model.string()));

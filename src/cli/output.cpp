@@ -130,10 +130,12 @@ void printInt8(const Int8Report& report) {
                                  counted(report.layers, "layer"), 100 * report.share,
                                  counted(report.calibrationSamples, "sample")));
   constexpr size_t kNamed = 8;
-  for (size_t i = 0; i < std::min(report.kept.size(), kNamed); ++i)
+  for (size_t i = 0; i < std::min(report.kept.size(), kNamed); ++i) {
     printField(i == 0 ? "float32" : "", report.kept[i]);
-  if (report.kept.size() > kNamed)
+  }
+  if (report.kept.size() > kNamed) {
     printField("", fmt::format("and {} more", report.kept.size() - kNamed));
+  }
   if (!report.kept.empty() && report.unguardedDrop) {
     printField("", fmt::format("without the guard, the loss is {:.3f}", *report.unguardedDrop));
   }

@@ -40,8 +40,9 @@ class PictureMapping {
     Value* table = floats(name);
     Value* moved = build_.mul(build_.sub(table, each(offsets_)), each(factors_));
     moved = build_.op("Min", {build_.op("Max", {moved, each(lows_)}), each(highs_)});
-    if (scores != nullptr)
+    if (scores != nullptr) {
       moved = build_.where(build_.less(build_.floatScalar(0), scores), moved, table);
+    }
     const ElementType type = declarationOf(name).type();
     give(name, type == ElementType::kFloat ? moved : build_.cast(moved, type));
   }
@@ -132,8 +133,9 @@ void giveInPicturePixels(Builder& build, const Head& head,
       Value* scores = build.unsqueeze(mapping.floats(sources[2]), 2);
       mapping.moveTable(sources[1], head.isRotated() ? (isFiveWide(1) ? "xyxy-" : "xywh") : "XYXY",
                         scores);
-      if (head.extras.perKeypoint > 0)
+      if (head.extras.perKeypoint > 0) {
         mapping.moveTable(sources.at(4), extraColumns(head.extras), scores);
+      }
       break;
     }
     case RowFormat::kPaddle:

@@ -72,8 +72,9 @@ class NameIndex {
       std::vector<int32_t> found;
       for (const std::string& key : keysAt(keys, std::min<size_t>(level, 2))) {
         const auto entry = places_[level].find(key);
-        if (entry != places_[level].end())
+        if (entry != places_[level].end()) {
           found.insert(found.end(), entry->second.begin(), entry->second.end());
+        }
       }
       // Two synsets are two things, even under one name.
       std::erase_if(found, [&](int32_t place) {

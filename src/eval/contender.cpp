@@ -20,8 +20,9 @@ Object objectOf(Detection found, const Runnable& model) {
       .score = found.score,
       .box = {left, top, static_cast<double>(right) - left, static_cast<double>(bottom) - top}};
   Outline outline{.mask = std::move(found.mask), .rotated = found.rotated};
-  for (const auto& [x, y, score] : found.keypoints)
+  for (const auto& [x, y, score] : found.keypoints) {
     outline.keypoints.insert(outline.keypoints.end(), {x, y, score});
+  }
   if (outline.mask || outline.rotated || !outline.keypoints.empty()) {
     object.outline = std::make_shared<Outline>(std::move(outline));
   }
@@ -39,8 +40,9 @@ struct LabelParts {
         } else if (!label.crowd && firstPlain.empty()) {
           firstPlain = picture.file;
         }
-        if (outline != nullptr && !outline->keypoints.empty())
+        if (outline != nullptr && !outline->keypoints.empty()) {
           keypoints.insert(std::ssize(outline->keypoints) / 3);
+        }
       }
     }
   }

@@ -45,8 +45,9 @@ class Pairer {
       // A model trained on folders named 0, 1, 10, 2 has just those names, in that order.
       if (!names_.empty() && areJustNumbers(names_) == areJustNumbers(dataNames_)) {
         if (!areJustNumbers(names_)) return byName();
-        if (Places places = matchNames(dataNames_, names_); isWhole(places))
+        if (Places places = matchNames(dataNames_, names_); isWhole(places)) {
           return {places, "by name"};
+        }
       }
       if (areJustNumbers(names_)) addKnownOrders(readings);
     }
@@ -101,8 +102,9 @@ class Pairer {
   // Where the numbers would put each class; empty if they say nothing.
   Places likelyPlaces() const {
     for (const KnownClasses& known : knownClasses()) {
-      if (std::ssize(known.names) != classes_ || known.names.size() < imageNetClasses().size())
+      if (std::ssize(known.names) != classes_ || known.names.size() < imageNetClasses().size()) {
         continue;
+      }
       if (Places places = matchNames(dataNames_, known.names); isWhole(places)) return places;
     }
     const bool ordered = dataset_.order != ClassOrder::kNone && std::ssize(dataNames_) == classes_;
@@ -128,8 +130,9 @@ class Pairer {
     }
     detect::Names pairs;
     for (size_t i = 0; i < places.size(); ++i) {
-      if (places[i] == kUnpaired && counts_[i] > 0)
+      if (places[i] == kUnpaired && counts_[i] > 0) {
         pairs.push_back(dataNames_[i] + "' as '" + names_[likely[i]]);
+      }
     }
     warnings_.push_back(
         fmt::format("all other names stand in the same order, so it takes {}", firstFew(pairs)));
@@ -161,8 +164,9 @@ class Pairer {
     }
     if (order != ClassOrder::kById) return;
     // Roboflow puts a category without labels first.
-    if (count == classes_ + 1 && dataset_.classes[0].id == 0)
+    if (count == classes_ + 1 && dataset_.classes[0].id == 0) {
       readings.push_back({inOrder(-1), "by number"});
+    }
     if (dataset_.classes.back().id + 1 == classes_ || forced) {
       Reading& ids = readings.emplace_back(Places(), "by category id");
       for (const DataClass& one : dataset_.classes) {

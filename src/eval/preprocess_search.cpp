@@ -72,8 +72,9 @@ std::vector<PreprocessTrial> searchPreprocess(Contender& contender, bool hasOwn,
     const double margin = done < limit ? 0.05 * scoresOf(left[0])[0] : 0;
     for (size_t i = left.size(); i-- > 1;) {
       if (differenceInterval(best, resample(left[i].tallies.back(), workers.count), 0).high >=
-          -margin)
+          -margin) {
         continue;
+      }
       dropped.push_back(trialOf(left[i]));
       left.erase(left.begin() + static_cast<std::ptrdiff_t>(i));
     }

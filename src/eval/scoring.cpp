@@ -68,6 +68,7 @@ class BatchScorer {
                                std::span<const image::Image> pixels, std::vector<double>& seconds) {
     const Runnable& model = contender.model.value();
     std::vector<predict::Prepared> prepared;
+    prepared.reserve(pixels.size());
     for (size_t i = 0; i < pixels.size(); ++i) {
       prepared.push_back(naming(dataset_.pictures[indices[i]].file, [&] {
         return model.predictor->prepare(pixels[i].view(), model.preprocess);

@@ -62,8 +62,9 @@ void summarise(const Dataset& dataset, std::span<const Contender> contenders, si
       }
     }
   }
-  for (const Tally& baseline : contenders[0].tallies)
+  for (const Tally& baseline : contenders[0].tallies) {
     addDifferences(baseline, contenders, threads, report);
+  }
 }
 
 }  // namespace graft::eval

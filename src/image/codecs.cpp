@@ -91,8 +91,9 @@ Image readImage(const std::filesystem::path& path) {
   std::string bytes(std::min<uint64_t>(sizeOfFile(path), 16), '\0');
   if (std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
     if (bytes.starts_with("BM")) return located([&] { return readBmp(path); });
-    if (bytes.starts_with("II") || bytes.starts_with("MM"))
+    if (bytes.starts_with("II") || bytes.starts_with("MM")) {
       return located([&] { return readTiff(path); });
+    }
     located([&] { return decoderFor(bytes); });
   }
   bytes = readFile(path, kMaxFileBytes);

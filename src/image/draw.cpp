@@ -200,8 +200,9 @@ void drawBoxes(Image& image, std::span<const LabelledBox> boxes, Font& font) {
   }
   for (const LabelledBox& box : std::views::reverse(boxes)) {
     const Colour colour = colourOf(box.group);
-    if (box.outlined && box.polygon.empty())
+    if (box.outlined && box.polygon.empty()) {
       outline(image, pixelsOf(image, box.corners), line, colour);
+    }
     for (size_t i = 0; i < box.polygon.size(); ++i) {
       stroke(image, box.polygon[i], box.polygon[(i + 1) % box.polygon.size()],
              static_cast<float>(line) / 2, colour);

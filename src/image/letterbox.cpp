@@ -122,8 +122,9 @@ Placement letterbox(ImageView picture, const Preprocess& preprocess, const Tenso
   }
 
   RowWriter writer(input, *axis, preprocess);
-  if (!layout)
+  if (!layout) {
     layout = layOut({picture.height, picture.width}, preprocess, {writer.height(), writer.width()});
+  }
   const LayoutAxis& x = layout->x;
   const LayoutAxis& y = layout->y;
   const ImageView part = {picture.pixels + y.start * picture.stride + size_t{3} * x.start,

@@ -35,8 +35,9 @@ std::string inWords(const Preprocess& preprocess) {
   if (preprocess.fit == Fit::kNone) return "inside the model";
   std::string text(kFitNames.at(static_cast<size_t>(preprocess.fit)));
   if (preprocess.crop < 1) text += fmt::format(", crop {:.3g}", preprocess.crop);
-  if (preprocess.shortestEdge > 0)
+  if (preprocess.shortestEdge > 0) {
     text += fmt::format(", shortest edge {}", preprocess.shortestEdge);
+  }
   if (preprocess.multiple > 1) text += fmt::format(", to a multiple of {}", preprocess.multiple);
   return fmt::format("{}, {}, {}, mean {}, std {}", text,
                      kInterpolationNames.at(static_cast<size_t>(preprocess.interpolation)),

@@ -54,7 +54,7 @@ std::string firstFault(const std::string& log) {
   return "";
 }
 
-const fs::path& withFolders(const fs::path& folder) {
+fs::path withFolders(fs::path folder) {
   fs::create_directories(folder);
   return folder;
 }

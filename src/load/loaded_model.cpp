@@ -308,8 +308,9 @@ void LoadedModel::requirePreprocess(const detect::Head* head) {
 Error unknownPreprocess(const Warnings& warnings) {
   Error error =
       badInput("nothing says how this model's pictures are prepared, and a guess costs accuracy");
-  if (!warnings.empty())
+  if (!warnings.empty()) {
     error = std::move(error).found(fmt::format("{}", fmt::join(warnings, "; ")));
+  }
   return std::move(error)
       .expected(fmt::format("--preprocess with one of {}; or with the model's "
                             "preprocessor_config.json, timm config.json or Paddle yml",

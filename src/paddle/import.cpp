@@ -214,8 +214,9 @@ Imported importModel(const fs::path& path, bool keepDeformConv) {
   Warnings warnings;
   graph::Model model = translate(program, weights, name, keepDeformConv, warnings);
   std::optional<passes::ImageSize> declaredSize;
-  if (files.isLegacy)
+  if (files.isLegacy) {
     declaredSize = legacy::openPictureSize(model, program, weights, keepDeformConv);
+  }
   Imported imported{std::move(model), {}, std::move(read), bytes, std::move(warnings)};
   if (!files.config.empty()) {
     imported.config = parseConfig(readTextPart(files.config, kLargestConfig), files.config.string(),

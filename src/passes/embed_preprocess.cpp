@@ -73,8 +73,9 @@ class GraphLayout {
     // Each side's length if the other one fills the box.
     Value* free = quotient(build_.mul(picture, build_.gather(box, swap)),
                            build_.gather(picture, swap), how_.sizeRounding);
-    if (how_.fit == image::Fit::kShortestEdge)
+    if (how_.fit == image::Fit::kShortestEdge) {
       return build_.where(build_.less(free, box), box, free);
+    }
     Value* one = build_.ints({1});
     return build_.minimum(build_.where(build_.less(free, one), one, free), box);
   }
@@ -106,8 +107,9 @@ Value* normalisedInGraph(Builder& build, Value* pixels, const GraphLayout& layou
 }  // namespace
 
 int64_t opsetForEmbedding(const image::Preprocess& preprocess) {
-  if (preprocess.fit == image::Fit::kNone)
+  if (preprocess.fit == image::Fit::kNone) {
     throw badInput("the pre-processing is in the model already");
+  }
   if (preprocess.fit == image::Fit::kCrop) {
     throw badInput("--embed-preprocess cannot crop before it resizes")
         .hint("name the pre-processing again with --preprocess");

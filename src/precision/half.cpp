@@ -34,8 +34,9 @@ class HalfGuard {
       result = meetTolerance(plan, careful);
     } while (!result.mismatch && !(guard_.passesTheRest(rounded(plan, ends_)) &&
                                    guard_.passesTheRest(written(plan), Guard::Way::kAsWritten)));
-    if (result.mismatch && guard_.accuracy() != nullptr)
+    if (result.mismatch && guard_.accuracy() != nullptr) {
       throw guard_.accuracy()->refusal("float16", unguarded_);
+    }
     if (result.mismatch) refuse(result);
     return result;
   }

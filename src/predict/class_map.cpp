@@ -85,6 +85,7 @@ class ClassMap {
       }
     }
     std::vector<Detection> found;
+    found.reserve(classes.size());
     for (auto& [label, own] : classes) {
       found.push_back({.box = {static_cast<float>(own.low[0]), static_cast<float>(own.low[1]),
                                static_cast<float>(own.high[0]), static_cast<float>(own.high[1])},
@@ -122,8 +123,9 @@ class ClassMap {
     if (std::isnan(logTotals_[row])) {
       const float largest = std::ranges::max(scores);
       float total = 0;
-      for (const float score : scores)
+      for (const float score : scores) {
         total += score < largest - 16 ? 0 : std::exp(score - largest);
+      }
       logTotals_[row] = largest + std::log(total);
     }
     return std::exp(scores[label] - logTotals_[row]);

@@ -15,8 +15,9 @@ detect::Head withFusedNms(load::LoadedModel& loaded, detect::Head dense, detect:
   rules.form = NmsForm::kFused;
   if (dense.kind->needsNoNms) rules.iou = 1;
   // Such a query is reported under each class that scores well enough.
-  if (dense.kind->needsNoNms && dense.logits && !dense.kind->classesCompete)
+  if (dense.kind->needsNoNms && dense.logits && !dense.kind->classesCompete) {
     rules.multiLabel = true;
+  }
   const detect::NmsPlan plan = detect::planNms(rules, dense.extras, warnings);
   detect::exposeHead(loaded.model, loaded.inputs(), dense);
   return detect::addNmsTail(loaded.model, loaded.inputs(), dense, plan);
@@ -52,8 +53,9 @@ std::optional<detect::Head> storedHead(load::LoadedModel& loaded) try {
 // The head that an export's own NonMaxSuppression reads. The model is cut off there.
 std::optional<detect::Head> exportedHead(load::LoadedModel& loaded) {
   const graph::Node* nms = detect::findNms(loaded.model);
-  if (nms == nullptr || !detect::isStandardNms(*nms) || loaded.settings.embedsPreprocess())
+  if (nms == nullptr || !detect::isStandardNms(*nms) || loaded.settings.embedsPreprocess()) {
     return std::nullopt;
+  }
   const std::optional<detect::DenseHead> dense =
       detect::findDenseHead(loaded.model, loaded.measurement().shapes);
   if (!dense) return std::nullopt;

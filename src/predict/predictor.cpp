@@ -79,8 +79,9 @@ float thresholdOf(const load::LoadedModel& loaded, const detect::Head& found,
 void checkTile(int side, Task task) {
   constexpr int kMinSide = 32;
   if (side == 0) return;
-  if (side < kMinSide)
+  if (side < kMinSide) {
     throw badInput("--tile is {}", side).expected(fmt::format("{} pixels or more", kMinSide));
+  }
   if (task == Task::kClassify || task == Task::kSemantic) {
     throw badInput("--tile is for models that find objects, and this one's task is '{}'",
                    nameOf(task));
@@ -243,8 +244,9 @@ std::vector<std::vector<Detection>> Predictor::infer(Cores cores, std::span<cons
       seconds->insert(seconds->end(), count, watch.seconds() / static_cast<double>(feeds.size()));
     }
     std::vector<detect::Rows> rows = detect::readRows(values, head, std::ssize(feeds));
-    for (size_t i = 0; i < count; ++i)
+    for (size_t i = 0; i < count; ++i) {
       results.push_back(decode(std::move(rows[i]), values, i, rest[i]));
+    }
   }
   return results;
 }

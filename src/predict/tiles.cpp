@@ -29,8 +29,9 @@ std::vector<int> tileStarts(int64_t length, int side) {
   const int64_t step = std::max(side - side / 4, 1);
   const int64_t gaps = (length - side + step - 1) / step;
   std::vector<int> starts;
-  for (int64_t i = 0; i <= gaps; ++i)
+  for (int64_t i = 0; i <= gaps; ++i) {
     starts.push_back(static_cast<int>(i * (length - side) / gaps));
+  }
   return starts;
 }
 
@@ -60,8 +61,9 @@ Sighting sightingOf(Detection found, size_t index, const Window& window, const W
     isCut = isCut || (visible[i] != picture[i] && std::abs(found.box[i] - visible[i]) < margin);
   }
   for (Keypoint& point : found.keypoints) point = {point.x + x, point.y + y, point.score};
-  if (auto& box = found.rotated)
+  if (auto& box = found.rotated) {
     box = {box->x + x, box->y + y, box->width, box->height, box->angle};
+  }
   if (found.mask && index > 0) {
     found.mask = image::placedIn(*found.mask, window.left, window.top, whole.width, whole.height);
   }

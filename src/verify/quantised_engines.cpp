@@ -111,8 +111,9 @@ class Anchoring {
     rewriter.finish();
     std::vector<Value*> values(model.graph().initializers().begin(),
                                model.graph().initializers().end());
-    for (const Node* node : model.graph().nodes())
+    for (const Node* node : model.graph().nodes()) {
       std::ranges::copy(node->outputs(), std::back_inserter(values));
+    }
     for (Value* value : values) {
       if (value != nullptr) rewriter.claimName(*value, inEngine(value->name()));
     }
@@ -205,8 +206,9 @@ std::optional<Verdict> compareWithoutLoop(const Side& plain, Side& compiled, boo
   policy.grouping = Grouping::kTogether;
   policy.axes.clear();
   Verdict verdict = compare(single, compiled, samples, policy);
-  if (verdict.mismatch && !isCandidate)
+  if (verdict.mismatch && !isCandidate) {
     std::swap(verdict.mismatch->found, verdict.mismatch->expected);
+  }
   return verdict;
 }
 

@@ -82,8 +82,9 @@ Box boundsOfOutline(const Outline& outline) {
   if (outline.mask) return boundsOf(*outline.mask);
   if (outline.polygons.empty()) return boundsOf(outline.keypoints, 3);
   Polygon all;
-  for (const Polygon& polygon : outline.polygons)
+  for (const Polygon& polygon : outline.polygons) {
     all.insert(all.end(), polygon.begin(), polygon.end());
+  }
   return boundsOf(all, 2);
 }
 
@@ -127,8 +128,9 @@ CocoId cocoIdOf(JsonValue value) {
     if (parseInteger(id.text, id.number)) id.text.clear();
   } else if (value.get_int64().get(id.number) != simdjson::SUCCESS) {
     const double number = value.get_double();
-    if (number != std::floor(number) || std::abs(number) > 1e15)
+    if (number != std::floor(number) || std::abs(number) > 1e15) {
       throw badInput("{} is no integer", number);
+    }
     id.number = static_cast<int64_t>(number);
   }
   if (!id.text.empty()) id.number = 0;

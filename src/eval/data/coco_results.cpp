@@ -10,8 +10,9 @@ namespace graft::eval {
 
 bool isResultsFile(const std::filesystem::path& file) {
   std::error_code ignored;
-  if (extensionOf(file) != ".json" || !std::filesystem::is_regular_file(file, ignored))
+  if (extensionOf(file) != ".json" || !std::filesystem::is_regular_file(file, ignored)) {
     return false;
+  }
   std::string start(256, '\0');
   std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
   const size_t first = start.find_first_of("[{");
@@ -32,8 +33,9 @@ StoredResults readResults(const std::filesystem::path& file, const Dataset& data
     const CocoId& image = entry.image.value();
     const int64_t category = entry.category.value();
     if (!entry.hasScore) throw badInput("'score' is missing");
-    if (picture->id != image)
+    if (picture->id != image) {
       picture = std::ranges::lower_bound(dataset.pictures, image, {}, &Picture::id);
+    }
     if (picture == dataset.pictures.end() || picture->id != image) {
       throw badInput("the annotations have no image with the id {}", describe(image));
     }

@@ -42,8 +42,9 @@ void Dataset::keepClasses(std::span<const std::string> names) {
   for (const std::string& name : names) {
     const auto found = std::ranges::find(classes, lowerCase(trim(name)),
                                          [](const DataClass& one) { return lowerCase(one.name); });
-    if (found == classes.end())
+    if (found == classes.end()) {
       throw badInput("--classes has '{}', and the data has no such class", name);
+    }
     kept[found - classes.begin()] = true;
   }
   for (Picture& picture : pictures) {

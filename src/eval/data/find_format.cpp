@@ -22,6 +22,7 @@ std::vector<fs::path> filesOfKind(const fs::path& folder, std::vector<std::strin
 std::optional<fs::path> theOnly(const std::vector<fs::path>& files, const fs::path& folder) {
   if (files.size() <= 1) return files.empty() ? std::nullopt : std::optional(files[0]);
   std::vector<std::string> names;
+  names.reserve(files.size());
   for (const fs::path& file : files) names.push_back(file.filename().string());
   throw badInput("{} holds several sets of labels: {}", folder.string(), fmt::join(names, ", "))
       .hint("give one of these files to --data");
@@ -96,8 +97,9 @@ Dataset readDataset(const fs::path& path, const DataOptions& options) {
   const std::string extension = extensionOf(path);
   if (extension == ".yaml" || extension == ".yml") return readDataYaml(path, options);
   if (extension == ".json" && options.split.empty()) return readCoco(path, options);
-  if (extension == ".json")
+  if (extension == ".json") {
     throw badInput("--split does not apply to a COCO file, which is one split");
+  }
   throw badInput("{} is no data set that Graft reads", path.string())
       .expected(
           "a data.yaml, a COCO .json file, or a folder with those, with VOC's XML files or with a "

@@ -66,8 +66,9 @@ class PixelBoxes {
   /// Throws if it has a negative size.
   template <class Place>
   void add(const Box& box, const Picture& picture, const Place& place) {
-    if (box[2] < 0 || box[3] < 0)
+    if (box[2] < 0 || box[3] < 0) {
       throw badInput("{}: the box has a negative width or height", place());
+    }
     if (count_++ == 0) first_ = place();
     fractions_ = fractions_ && box[0] + box[2] <= 1.5 && box[1] + box[3] <= 1.5;
     const bool beyond = picture.width > 0 && (box[0] >= picture.width || box[1] >= picture.height);

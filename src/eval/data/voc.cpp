@@ -63,8 +63,9 @@ class VocReader {
       const auto place = [&] { return file.placeOf(node); };
       const std::string name(trim(node.child_value("name")));
       const pugi::xml_node box = node.child("bndbox");
-      if (name.empty() || !box)
+      if (name.empty() || !box) {
         throw badInput("{}: the object has no <name> or no <bndbox>", place());
+      }
       const double left = file.number(box, "xmin");
       const double top = file.number(box, "ymin");
       const auto [entry, isNew] = indices_.try_emplace(lowerCase(name), names_.size());
@@ -130,8 +131,9 @@ Dataset readVoc(const fs::path& folder, const DataOptions& options) {
   const bool together = std::ranges::any_of(entries, image::isPictureName);
   const fs::path root = together || entryNamed(folder, {"images"}) ? folder : parentOf(folder);
   fs::path place = options.images;
-  if (place.empty())
+  if (place.empty()) {
     place = together ? folder : entryNamed(root, {"JPEGImages", "images"}).value_or(root);
+  }
 
   std::map<std::string, fs::path> pictures;  // those that no XML file has claimed, by their stem
   for (const fs::path& file : entriesOf(place)) {

@@ -132,8 +132,9 @@ Dataset readYolo(const YoloSource& source, Dataset dataset) {
     if (!file) continue;
     dataset.files.push_back(file->string());
     picture.labels = labels.read(*file);
-    for (const Object& label : picture.labels)
+    for (const Object& label : picture.labels) {
       classes = std::max<int64_t>(classes, label.classIndex + 1);
+    }
   }
   if (dataset.files.size() == before) {
     throw badInput("no picture in {} has a label file", source.places.at(0).string())

@@ -21,12 +21,14 @@ Resamples resample(size_t pictures, size_t threads,
     std::mt19937 random(seed);
     std::vector<uint32_t> weights(pictures);
     // Not a standard distribution, which differs between libraries.
-    for (size_t i = 0; i < weights.size(); ++i)
+    for (size_t i = 0; i < weights.size(); ++i) {
       ++weights[uint64_t{random()} * weights.size() >> 32];
+    }
     return metrics(weights);
   };
   WorkerPool pool(threads);
   std::vector<std::future<std::array<double, 2>>> pending;
+  pending.reserve(kResamples);
   for (uint32_t seed = 0; seed < kResamples; ++seed) {
     pending.push_back(pool.submit([&draw, seed] { return draw(seed); }));
   }

@@ -21,8 +21,9 @@ Box boundsOf(std::span<const double> points, size_t step) {
 RotatedBox smallestRectangle(std::span<const Polygon> polygons) {
   std::vector<Corner> corners;
   for (const Polygon& polygon : polygons) {
-    for (size_t i = 0; i + 1 < polygon.size(); i += 2)
+    for (size_t i = 0; i + 1 < polygon.size(); i += 2) {
       corners.push_back({polygon[i], polygon[i + 1]});
+    }
   }
   return image::smallestRectangle(std::move(corners));
 }

@@ -38,8 +38,9 @@ class Tally::Walk {
   void run(const Class& of, size_t range, std::span<const uint32_t> weights) {
     const auto weightOf = [&](uint32_t picture) { return weights.empty() ? 1 : weights[picture]; };
     labels_ = 0;
-    for (const Label& label : of.labels)
-      labels_ += (label.ranges >> range & 1) * weightOf(label.picture);
+    for (const Label& label : of.labels) {
+      labels_ += (label.ranges >> range & 1) != 0 ? weightOf(label.picture) : 0;
+    }
     for (Steps& steps : steps_) {
       steps.points.clear();
       steps.hits = steps.misses = 0;
@@ -167,8 +168,9 @@ Tally::Summary Tally::summarise(std::span<const Class> classes, size_t range,
       // The mean of the points; or the area under them, by trapezoids.
       summary.precision[threshold] +=
           oriented ? (meanOf(curve) * 101 - curve[0] / 2) / 100 : meanOf(curve);
-      if (threshold == 0)
+      if (threshold == 0) {
         std::ranges::transform(summary.curve, curve, summary.curve.begin(), std::plus());
+      }
     }
   }
   for (const std::span<double> sums :

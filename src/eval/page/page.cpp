@@ -76,8 +76,9 @@ std::string modelTable(const EvalReport& report, std::span<const Contender> cont
                         escapeMarkup(model.model.string()), escapeMarkup(model.pairing),
                         escapeMarkup(model.preprocess));
   }
-  for (const std::string& warning : report.warnings)
+  for (const std::string& warning : report.warnings) {
     html += "<li class=\"worse\">Warning: " + escapeMarkup(warning);
+  }
   return html + "</ul>\n";
 }
 

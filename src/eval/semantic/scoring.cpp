@@ -122,8 +122,9 @@ void scoreClassMaps(std::span<const MaskedPicture> data,
       throw badInput("{} has {}x{} pixels, and its picture {}x{}", data[i].mask.string(),
                      truth.width, truth.height, picture.width(), picture.height());
     }
-    for (uint16_t& label : truth.labels)
+    for (uint16_t& label : truth.labels) {
       label = isBinary ? static_cast<uint16_t>(label > 127) : label;
+    }
     std::pair<std::vector<PixelTable>, std::vector<double>> scored;
     for (const auto& model : models) {
       const predict::Prepared input = model->prepare(picture.view(), model->requirePreprocess());

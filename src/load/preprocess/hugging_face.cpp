@@ -122,8 +122,9 @@ image::Size heightAndWidth(const json& size) {
 // ConvNeXt, PoolFormer and LeViT resize to more than their size, and crop.
 void enlargeForCrop(json& all, const std::string& family) {
   json& size = all["size"];
-  if (!size.contains("shortest_edge") && (family != "poolformer" || !size.contains("height")))
+  if (!size.contains("shortest_edge") && (family != "poolformer" || !size.contains("height"))) {
     return;
+  }
   const int64_t side = sideOf(size.contains("height") ? size["height"] : size["shortest_edge"]);
   const auto length = static_cast<double>(side);
   if (family == "convnext" && side >= 384) {
@@ -185,8 +186,9 @@ void readValues(const json& all, const std::string& family, image::Preprocess& p
   preprocess.mean = colourOf(normalises ? all["image_mean"] : json(0), unit);
   preprocess.deviation = colourOf(normalises ? all["image_std"] : json(1), unit);
   for (size_t c = 0; c < 3 && family == "efficientnet"; ++c) {
-    if (rescales && all.value("rescale_offset", false))
+    if (rescales && all.value("rescale_offset", false)) {
       preprocess.mean[c] += static_cast<float>(unit);
+    }
     if (all["include_top"] == true) preprocess.deviation[c] *= colourOf(all["image_std"], 1)[c];
   }
   preprocess.bgr = all.value("do_flip_channel_order", false);

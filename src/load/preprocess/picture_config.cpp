@@ -41,8 +41,9 @@ std::optional<PictureConfig> parseFile(const fs::path& file, image::Size input,
   if (extensionOf(file) == ".yml" || extensionOf(file) == ".yaml") {
     const paddle::Config found =
         paddle::parseConfig(readText(file, kLargestConfig), file.string(), warnings);
-    if (found.preprocess)
+    if (found.preprocess) {
       config = {*found.preprocess, found.imageSize, found.labels, {}, found.textBoxes};
+    }
   } else {
     sizeOfFile(file);
     try {

@@ -12,7 +12,7 @@ Slot largestOf(Rewrite& r, const Slot& x, int64_t axis) {
   for (int64_t other = 0; axis >= 0 && other < x.type->rank(); ++other) {
     if (other != axis) others.push_back(other);
   }
-  const Slot sizes = r.step("abs", {x});
+  Slot sizes = r.step("abs", {x});
   if (axis >= 0 && others.empty()) return sizes;
   return r.step("max", {sizes, r.scope.ints(others)}, {}, (axis < 0 ? 0 : 1) - x.type->rank());
 }

@@ -131,8 +131,9 @@ void Rewrite::write(const std::string& name, const std::vector<Slot>& operands,
     std::vector<Slot> items;
     for (const Type& item : value.type->items) items.push_back(scope.newValue(item));
     scope.addOp("builtin.split", {value}).results = items;
-    for (size_t i = 0; i < items.size(); ++i)
+    for (size_t i = 0; i < items.size(); ++i) {
       scope.assign(outputs(cutAt(slot, '*').first)[i], items[i]);
+    }
   }
 }
 

@@ -19,8 +19,9 @@ class Upgrader {
     Scope scope(source_[0], main, nullptr);
     for (const BlockDesc& block : source_) {
       for (const auto& [name, variable] : block.variables) {
-        if (!variable.persistable || variable.type.kind != Kind::kTensor || scope.isSet(name))
+        if (!variable.persistable || variable.type.kind != Kind::kTensor || scope.isSet(name)) {
           continue;
+        }
         scope.bind(name, scope.add(std::string(kParameterOp), {}, variable.type,
                                    {{"name", {.text = name}}}));
       }
@@ -44,15 +45,17 @@ class Upgrader {
   void addInputs(Scope& scope) const {
     std::multimap<int64_t, std::string> inputs;
     for (const OpDesc& op : source_[0].ops) {
-      if (op.head.name == "feed")
+      if (op.head.name == "feed") {
         inputs.emplace(op.head.integer("col", 0), onlyIn(op.outputs, "Out"));
+      }
     }
     for (const auto& [column, name] : inputs) {
       const VarDesc& variable = scope.declaration(name);
       Op& op = scope.addOp("feed", {}, {{"name", {.text = name}}});
       scope.bind(name, op.results.emplace_back(scope.newValue(variable.type)));
-      if (variable.hasLod)
+      if (variable.hasLod) {
         op.refusal = fmt::format("the input '{}' has a LoD, which ONNX lacks", name);
+      }
     }
   }
 

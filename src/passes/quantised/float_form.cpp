@@ -87,8 +87,9 @@ void removeQuantisers(graph::Model& model) {
     }
   }
   for (const graph::Declaration& output : model.graph().outputs()) {
-    if (widened.contains(output.value))
+    if (widened.contains(output.value)) {
       throw refuse("its output '" + output.value->name() + "' is 8-bit");
+    }
   }
   for (const auto& [old, real] : bypasses | std::views::reverse) rewriter.replace(*old, *real);
   rewriter.clearValueInfo();

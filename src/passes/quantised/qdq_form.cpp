@@ -54,7 +54,7 @@ Value* scaleOfInput(const Node& layer, const Node& scales) {
   }
   Value* first = &scales.input(0);
   const bool fits = isKnown(first) && isKnown(zero) && countOf(first) == 1 && countOf(zero) == 1 &&
-                    first->view()->shape().size() <= 1;
+                    first->view().value().shape().size() <= 1;
   return fits ? first : nullptr;
 }
 
@@ -71,12 +71,13 @@ std::optional<IntegerLayer> readScaled(Node& node) {
   if (own == nullptr) return std::nullopt;
   Value* steps = &scales->input(&scales->input(0) == own ? 1 : 0);
   Value* bias = biased != nullptr ? &biased->input(1) : nullptr;
-  if (bias != nullptr && !(isKnown(bias) && isKnown(own) && isKnown(steps) &&
-                           bias->view()->shape().size() == 1 && countOf(bias) >= countOf(steps))) {
+  if (bias != nullptr &&
+      !(isKnown(bias) && isKnown(own) && isKnown(steps) &&
+        bias->view().value().shape().size() == 1 && countOf(bias) >= countOf(steps))) {
     return std::nullopt;
   }
   // A list would broadcast along a convolution's width, not its channels.
-  if (!isKnown(steps) || steps->view()->shape().size() > 1 ||
+  if (!isKnown(steps) || steps->view().value().shape().size() > 1 ||
       (node.is("ConvInteger") && countOf(steps) != 1)) {
     return std::nullopt;
   }
@@ -108,8 +109,8 @@ std::vector<IntegerLayer> findLayers(const graph::Model& model) {
     if (node->isAnyOf({"ConvInteger", "MatMulInteger"})) layer = readScaled(*node);
     if (!layer) continue;
     const auto [weights, scale, zero] = layer->weights;
-    if (!isKnown(scale) || !isKnown(zero) || scale->view()->type() != ElementType::kFloat ||
-        scale->view()->shape().size() > 1) {
+    if (!isKnown(scale) || !isKnown(zero) || scale->view().value().type() != ElementType::kFloat ||
+        scale->view().value().shape().size() > 1) {
       continue;
     }
     const int64_t count = std::max(countOf(scale), countOf(zero));

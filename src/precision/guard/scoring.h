@@ -27,8 +27,8 @@ runtime::Tensors feedsOf(const passes::Samples& samples, size_t index);
 template <class Work, class Take>
 void forEachSample(size_t count, const AccuracyOptions& options, const Work& work,
                    const Take& take) {
-  forEachInOrder(count, coreCount(), work, [&](size_t i, auto result) {
-    take(i, std::move(result));
+  forEachInOrder(count, coreCount(), work, [&](size_t i, auto&& result) {
+    take(i, std::forward<decltype(result)>(result));
     if (options.progress) options.progress(i + 1, count);
   });
 }

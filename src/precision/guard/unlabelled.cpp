@@ -70,8 +70,9 @@ class DetectorAgreement final : public SampleMetric {
     const Task task = runnable.predictor->head.extras.task;
     measures_ = {task == Task::kOriented ? eval::Measure::kOriented : eval::Measure::kBox};
     if (task == Task::kSegment) measures_.push_back(eval::Measure::kMask);
-    if (eval::keypointCount(runnable.predictor->head) > 0)
+    if (eval::keypointCount(runnable.predictor->head) > 0) {
       measures_.push_back(eval::Measure::kKeypoints);
+    }
     const auto work = [&](size_t i) {
       const predict::Prepared prepared{sampleFor(*runnable.predictor, i)};
       return runnable.predict({&prepared, 1})[0];

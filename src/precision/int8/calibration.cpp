@@ -14,8 +14,9 @@ std::map<Activation, Statistics> tensorsToObserve(const Network& network) {
   for (const Activation& tensor :
        network.quantised(passes::indicesFrom(0, network.layers.size()))) {
     if (!network.isCarried(tensor) ||
-        network.model.graph().find(tensor.name)->producer()->is("MaxPool"))
+        network.model.graph().find(tensor.name)->producer()->is("MaxPool")) {
       all[tensor];
+    }
   }
   return all;
 }
@@ -71,16 +72,18 @@ int Calibrator::resolutionOf(const Activation& tensor) const {
 std::map<int, std::vector<size_t>> Calibrator::layersByResolution() const {
   std::map<int, std::vector<size_t>> groups;
   for (size_t i = 0; const WeightedLayer& layer : network_.layers) {
-    if (roleOf(layer.input) != TensorRole::kModelInput)
+    if (roleOf(layer.input) != TensorRole::kModelInput) {
       groups[resolutionOf(layer.input)].push_back(i);
+    }
     ++i;
   }
   return groups;
 }
 
 TensorRole Calibrator::roleOf(const Activation& tensor) const {
-  if (network_.model.graph().find(tensor.name)->producer() == nullptr)
+  if (network_.model.graph().find(tensor.name)->producer() == nullptr) {
     return TensorRole::kModelInput;
+  }
   int64_t widest = 0;
   for (const WeightedLayer& layer : network_.layers) {
     if (layer.input == tensor) widest = std::max(widest, layer.inputsPerGroup);
@@ -108,8 +111,9 @@ Calibration Calibrator::calibrate(std::span<const size_t> chosen) const {
   for (const Activation& tensor : tensors) {
     if (network_.isCarried(tensor)) continue;
     const Statistics& statistics = statistics_.at(tensor);
-    if (statistics.channels() == 0)
+    if (statistics.channels() == 0) {
       throw badInput("the value '{}' is empty on all samples", tensor.name);
+    }
     const auto set = tightness_.find(resolutionOf(tensor));
     result.tensors[tensor] = chooseScales(statistics, scheme_, roleOf(tensor),
                                           set == tightness_.end() ? kTightnesses[0] : set->second);
@@ -117,8 +121,9 @@ Calibration Calibrator::calibrate(std::span<const size_t> chosen) const {
   for (const graph::Node* node : network_.model.graph().nodes()) {
     for (const graph::Value* output : node->outputs()) {
       const Activation tensor{output == nullptr ? "" : output->name()};
-      if (tensors.contains(tensor) && network_.isCarried(tensor))
+      if (tensors.contains(tensor) && network_.isCarried(tensor)) {
         result.tensors[tensor] = carried(tensor, result);
+      }
     }
   }
   const auto round = [&](size_t i) {

@@ -13,8 +13,9 @@ using graph::Trait;
 using graph::Value;
 
 std::optional<WeightedLayer> readLayer(const Node& node, const graph::ShapeTable& shapes) {
-  if (!node.isAnyOf({"Conv", "Gemm", "MatMul"}) || !passes::isLearnedLayer(node, shapes))
+  if (!node.isAnyOf({"Conv", "Gemm", "MatMul"}) || !passes::isLearnedLayer(node, shapes)) {
     return std::nullopt;
+  }
   const std::optional<Tensor> weights = node.input(1).view();
   const Shape* input = shapes.find(node.input(0));
   const auto isFinite = [](float x) { return std::isfinite(x); };

@@ -43,8 +43,9 @@ class Quantisation {
         network_(loaded.model, loaded.measurement(), options.scheme == Scheme::kPerChannel) {
     const auto asked = passes::nodesAskedFor(loaded.model, options.keep);
     for (size_t i = 0; i < network_.layers.size(); ++i) {
-      if (!asked.contains(loaded.model.graph().find(network_.layers[i].output)->producer()))
+      if (!asked.contains(loaded.model.graph().find(network_.layers[i].output)->producer())) {
         chosen_.push_back(i);
+      }
     }
     if (chosen_.empty()) {
       throw badInput("the model has no layer that could be int8")
@@ -82,10 +83,12 @@ class Quantisation {
     const std::vector<size_t> all = passes::indicesFrom(0, network_.layers.size());
     report.layers = std::ssize(chosen_);
     report.share = flopsOf(chosen_) / flopsOf(all);
-    for (const size_t place : without(all, chosen_))
+    for (const size_t place : without(all, chosen_)) {
       report.kept.push_back(network_.layers[place].description);
-    if (options_.deploy)
+    }
+    if (options_.deploy) {
       report.speedup = speedupOf(deployed({}), deployed(chosen_), samples_, ort_);
+    }
     return withInt8Layers(network_, calibration_, chosen_);
   }
 

@@ -15,9 +15,11 @@ double roundingError(double step) { return step * step / 12; }
 // Lowers a limit for as long as that lowers the error.
 template <class ErrorAt>
 float descend(float limit, float lowest, const ErrorAt& errorAt) {
-  for (double error = errorAt(limit); limit > lowest; limit *= 0.95F) {
+  double error = errorAt(limit);
+  while (limit > lowest) {
     const double next = errorAt(0.95F * limit);
     if (!(next < std::exchange(error, next))) break;
+    limit *= 0.95F;
   }
   return limit;
 }
@@ -107,8 +109,9 @@ float Statistics::bestMagnitude(std::span<const float> divisors, double clamping
   return descend(largest, largest / 1024, [&](float limit) {
     double error = 0;
     for (size_t c = 0; c < channels_.size(); ++c) {
-      for (const size_t sign : {0, 1})
+      for (const size_t sign : {0, 1}) {
         error += clampingError(channels_[c], sign, limit * divisors[c]);
+      }
     }
     return weight * roundingError(limit / 127) + clampingWeight * error;
   });

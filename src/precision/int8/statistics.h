@@ -26,9 +26,9 @@ class Statistics {
   int64_t channels() const { return std::ssize(channels_); }
   float mean(int64_t channel) const;
   ValueRange extremes(int64_t channel) const { return channels_[channel].extremes; }
-  /// The range whose 256 steps give the channel the least squared error, when an error from
+  /// The range whose 256 steps give a channel the least squared error, when an error from
   /// clamping counts `clampingWeight` times as much as one from rounding.
-  ValueRange bestRange(int64_t channel, double clampingWeight) const;
+  ValueRange bestRange(int64_t index, double clampingWeight) const;
   /// The same for one symmetric range, when each channel is first divided by its divisor.
   float bestMagnitude(std::span<const float> divisors, double clampingWeight) const;
 

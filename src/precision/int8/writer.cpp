@@ -23,11 +23,13 @@ class QdqWriter {
   void run() {
     const std::vector<Node*> nodes = graph_.nodes();
     std::unordered_set<const Node*> layers;
-    for (const size_t place : chosen_)
+    for (const size_t place : chosen_) {
       layers.insert(graph_.find(network_.layers[place].output)->producer());
+    }
     const std::vector<graph::Use> others = usesOfBytes(nodes, layers);
-    for (const size_t place : chosen_)
+    for (const size_t place : chosen_) {
       writeLayer(network_.layers[place], calibration_.layers[place]);
+    }
     for (const auto [node, index] : others) {
       const Activation tensor{node->input(index).name()};
       rewriter_.setInput(*node, index, node->is("Add") ? residualOf(tensor) : bytesOf(tensor));
@@ -109,8 +111,9 @@ class QdqWriter {
       return;
     }
     const Node& twin = rewriter_.add({node.op(), inputs, node.attributes(), node.outputs().size()});
-    for (size_t i = 0; i < node.outputs().size(); ++i)
+    for (size_t i = 0; i < node.outputs().size(); ++i) {
       bytes_[{node.output(i).name()}] = &twin.output(i);
+    }
   }
 
   Value* roundedSymmetrically(Value* value, float step) {
@@ -142,8 +145,9 @@ class QdqWriter {
 
   Value* residualOf(const Activation& tensor) {
     const TensorScales& scales = calibration_.tensors.at(tensor);
-    if (!isSymmetric())
+    if (!isSymmetric()) {
       return perChannel("DequantizeLinear", bytesOf(tensor), tensor, factorsOf(tensor));
+    }
     return roundedSymmetrically(graph_.find(tensor.name), scales.plainStep);
   }
 

@@ -26,8 +26,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 }
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
-  if ((kind() != "json" && kind() != "pdmodel") || seed % 8 == 0)
+  if ((kind() != "json" && kind() != "pdmodel") || seed % 8 == 0) {
     return LLVMFuzzerMutate(data, size, room);
+  }
   const auto change =
       kind() == "json" ? graft::test::withOtherValues : graft::test::withOtherFields;
   const std::string text = change({reinterpret_cast<char*>(data), size}, seed);

@@ -160,8 +160,9 @@ namespace graft::engine::cpu {
 // If the source is dense along another axis, the blocks are transposed. They span the shorter side
 // if they can, so that one tensor is accessed sequentially.
 void copy(std::span<const Tensor> tensors, const Threads& threads) {
-  if (isByte(tensors[0].type) && tensors[0].type == tensors[1].type)
+  if (isByte(tensors[0].type) && tensors[0].type == tensors[1].type) {
     return copyBytes({}, tensors, threads);
+  }
   if (tensors[0].type != kFloat32 || tensors[1].type != kFloat32) return cast(tensors, threads);
   constexpr int64_t kBlock = 4096;
   LoopNest nest(tensors);

@@ -61,7 +61,7 @@ View converted(Planner& p, View x, View scale, std::optional<View> zero, Element
   if (x.type == kInt32 && zero) {  // a bias, which is then scaled as a layer's sums are
     Dims dims = Dims::filled(x.rank(), 1);
     if (count != 1) dims[p.node().integer("axis", 1)] = count;
-    x = generic(p, GenericOp::kSub, kInt32, {x, p.reshaped(*std::exchange(zero, {}), dims)});
+    x = generic(p, GenericOp::kSub, kInt32, {x, p.reshaped(std::exchange(zero, {}).value(), dims)});
   }
   auto [result, views, axis] =
       viewsFor(p, {withDenseLines(p, x)}, type, p.node().integer("axis", 1), count);

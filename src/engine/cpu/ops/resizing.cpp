@@ -120,8 +120,9 @@ View resized(Planner& p, View x, const Axis& y, const Axis& across, const Manner
              [=, epilogue = manner.epilogue, ys = samplesOf(p.node(), y, blend),
               xs = samplesOf(p.node(), across, blend)](std::span<const Tensor> t,
                                                        const Threads& threads) {
-               if (isByte(t[0].type))
+               if (isByte(t[0].type)) {
                  return resizeBytes({ys, xs, blend}, Images(t[0]), Images(t[1]), threads);
+               }
                if (planes) return resizePlanes({ys, xs, blend}, epilogue, t[0], t[1], threads);
                resizePixels({ys, xs, blend}, epilogue, t, threads);
              },

@@ -54,8 +54,9 @@ class Hoister {
 
   static bool mixesChannels(const Node* layer, int64_t channels) {
     if (layer == nullptr || layer->type != "Conv" || layer->residual != kAbsent ||
-        layer->ends.takesBytes())
+        layer->ends.takesBytes()) {
       return false;
+    }
     const FilterShape& shape = layer->filter->shape();
     return shape.rank == 4 && shape.groups() == 1 && shape.taps().count() == 1 &&
            shape.inputs() > channels && layer->isAll("strides", 1) && layer->isAll("pads", 0);

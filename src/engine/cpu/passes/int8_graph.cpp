@@ -12,7 +12,9 @@ bool selects(const Node& node) {
          node.input(0) != kAbsent;
 }
 
-bool isOrdered(const std::optional<Quantiser>& q) { return q->isPerTensor() && q->scale[0] > 0; }
+bool isOrdered(const std::optional<Quantiser>& q) {
+  return q && q->isPerTensor() && q->scale[0] > 0;
+}
 
 Node withEnds(const Node& model, int input, int output) {
   Node node = model;

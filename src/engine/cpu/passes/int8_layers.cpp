@@ -44,7 +44,7 @@ void takeEnds(Rewriter& graph, const Node& node) {
   if (!takeInput(graph, layer)) return;
   const FilterShape& shape = layer.filter->shape();
   if (const Node* dq = graph.producer(layer.residual);
-      isDequantiser(dq) && goesByChannel(*dq->ends.input, shape, shape.outputs())) {
+      isDequantiser(dq) && goesByChannel(dq->ends.input.value(), shape, shape.outputs())) {
     layer.ends.residual = dq->ends.input;
     layer.residual = dq->inputs[0];
   }
@@ -56,7 +56,7 @@ void takeEnds(Rewriter& graph, const Node& node) {
     return graph.soleUser(user->outputs[0]);
   };
   if (const Node* q = graph.soleUser(layer.outputs[0]);
-      isQuantiser(q) && goesByChannel(*q->ends.output, shape, shape.outputs())) {
+      isQuantiser(q) && goesByChannel(q->ends.output.value(), shape, shape.outputs())) {
     layer.ends.output = q->ends.output;
     if (const Node* table = take(q); isTable(table)) {
       layer.ends.table = table->ends.table;

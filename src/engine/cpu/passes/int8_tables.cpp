@@ -44,8 +44,8 @@ class Tabulator {
   }
 
   std::optional<Function> functionOf(const Node& node) const {
-    if (isDequantiser(&node) && node.ends.input->isPerTensor()) {
-      Function f{node.inputs[0], node.ends.input->type};
+    if (isDequantiser(&node) && node.ends.input.value().isPerTensor()) {
+      Function f{node.inputs[0], node.ends.input.value().type};
       requantise(node.ends.stageWith({}), {allBytes().data(), 0, f.rootType}, {{f.values.data()}},
                  1, 0, kEntries);
       return f;
@@ -80,7 +80,7 @@ class Tabulator {
 
   void tabulate(const Node& q) {
     std::optional<Function> f = find(q.inputs[0]);
-    if (!f || !q.ends.output->isPerTensor()) return;
+    if (!f || !q.ends.output.value().isPerTensor()) return;
     Node table = q;
     table.inputs = {f->root};
     table.inputType = f->rootType;

@@ -50,8 +50,9 @@ std::shared_ptr<const Steps> stepsOfResult(const Node& node, const Constants& co
   }
   if (input == nullptr || !input->steps) return nullptr;
   const bool keeps = node.op->selects != nullptr && node.op->selects(node);
-  if (input->steps->scale.size() == 1 || node.type == "Identity")
+  if (input->steps->scale.size() == 1 || node.type == "Identity") {
     return keeps ? input->steps : nullptr;
+  }
   if (node.type != "Transpose") return nullptr;
   const std::span<const int64_t> axes = node.integers("perm");
   Steps steps = *input->steps;

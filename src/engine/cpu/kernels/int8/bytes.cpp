@@ -95,8 +95,9 @@ void maxPoolRow(const Window& window, const Images& out, const Images& in, int64
        ++i, to += step, line += x.stride * channels) {
     forBytes(channels, [&](auto d, int64_t c, auto lanes) HWY_ATTR {
       auto best = hn::LoadU(d, line + c);
-      for (int64_t tap = 1; tap < x.taps; ++tap)
+      for (int64_t tap = 1; tap < x.taps; ++tap) {
         best = hn::Max(best, hn::LoadU(d, line + c + tap * x.dilation * channels));
+      }
       lanes.store(hn::Xor(best, hn::Set(d, flip)), d, to + c);
     });
   }

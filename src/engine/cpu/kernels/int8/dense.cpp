@@ -98,8 +98,9 @@ void Int8Dense::pack(const IntegerWeights& weights) {
     std::byte* to = packed_.data() + output / outputs_ * bundleBytes() +
                     4 * (panel.column * steps() + own - panel.column);
     const int64_t pitch = 4 * panel.vectors * config_.lanes;
-    for (int64_t k = 0, count = steps(); k < count; ++k)
+    for (int64_t k = 0, count = steps(); k < count; ++k) {
       std::memcpy(to + k * pitch, &column[4 * k], 4);
+    }
   }
 }
 
@@ -208,8 +209,9 @@ class Int8Dense::Task {
                                l.runs_,
                                runSlots,
                                planeBytes};
-    for (int64_t row = 0; row < rows; ++row)
+    for (int64_t row = 0; row < rows; ++row) {
       packInputRow(packing, sources[row], a_ + row * rowBytes);
+    }
   }
 
   const Int8Dense& layer_;

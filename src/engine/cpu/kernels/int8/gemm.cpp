@@ -50,7 +50,7 @@ HWY_NOINLINE void microkernel(const Int8GemmArgs& p, int64_t row) {
 
 template <int64_t kKR, int64_t kVectors>
 void runPanel(const Int8GemmArgs& p) {
-  constexpr int64_t kMR = 6 * kMaxVectors / kVectors;
+  constexpr int64_t kMR = int64_t{6} * kMaxVectors / kVectors;
   constexpr int64_t kLow = kMR / 3;
   constexpr int64_t kMiddle = 2 * kMR / 3;
   int64_t row = 0;

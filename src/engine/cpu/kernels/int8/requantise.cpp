@@ -18,6 +18,28 @@ namespace {
 using Kind = Activation::Kind;
 using Residual = Epilogue::Residual;
 
+template <Kind kKind, size_t kCount>
+HWY_INLINE void activateRows(std::array<Vec, kCount>& xs, const Activation& a, bool isClamp,
+                             bool isOpen) {
+  const auto each = [&](const auto& changed) HWY_ATTR {
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < kCount; ++i) xs[i] = changed(xs[i]);
+  };
+  const auto clamped = [&](Vec x)
+                           HWY_ATTR { return clamp(x, splat(a.bounds.low), splat(a.bounds.high)); };
+  const auto line = [&](Vec x) HWY_ATTR { return madd(a.alpha, x, splat(a.beta)); };
+  if constexpr (kKind == Kind::kHardSwish) {
+    each([&](Vec x) HWY_ATTR { return hn::Mul(x, clamped(line(x))); });
+  } else if constexpr (kKind == Kind::kLeaky) {
+    each([&](Vec x) HWY_ATTR {
+      return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(a.alpha)), x);
+    });
+  } else {
+    if (!isClamp) each(line);
+    if (!isOpen) each(clamped);
+  }
+}
+
 // One vector of columns, whose parameters stay in registers. Several rows hide each other's
 // latency.
 template <Kind kKind, class Lanes>
@@ -28,9 +50,8 @@ HWY_INLINE void runColumns(const OutputStage& stage, TypedRows from, const Stage
   const ColumnScaling result = columnsOf(stage.result, first, lanes);
   const Vec lowest = hn::Sub(splat(kMagic), result.offset);
   const Epilogue e = stage.epilogue;
-  const Activation& a = e.activation;
-  const bool isClamp = a.isClamp();
-  const bool isOpen = a.bounds.isOpen();
+  const bool isClamp = e.activation.isClamp();
+  const bool isOpen = e.activation.bounds.isOpen();
   const bool isScaled = e.isScaled();
   const auto sourceFlip = flipOf(stage.source);
   const auto addedFlip = flipOf(stage.residual);
@@ -69,20 +90,7 @@ HWY_INLINE void runColumns(const OutputStage& stage, TypedRows from, const Stage
       });
     }
     if (e.residual == Residual::kBefore) addResidual();
-    const auto clamped = [&](Vec x) HWY_ATTR {
-      return clamp(x, splat(a.bounds.low), splat(a.bounds.high));
-    };
-    const auto line = [&](Vec x) HWY_ATTR { return madd(a.alpha, x, splat(a.beta)); };
-    if constexpr (kKind == Kind::kHardSwish) {
-      each([&](Vec& x, int64_t) HWY_ATTR { x = hn::Mul(x, clamped(line(x))); });
-    } else if constexpr (kKind == Kind::kLeaky) {
-      each([&](Vec& x, int64_t) HWY_ATTR {
-        x = hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(a.alpha)), x);
-      });
-    } else {
-      if (!isClamp) each([&](Vec& x, int64_t) HWY_ATTR { x = line(x); });
-      if (!isOpen) each([&](Vec& x, int64_t) HWY_ATTR { x = clamped(x); });
-    }
+    activateRows<kKind>(xs, e.activation, isClamp, isOpen);
     if (isScaled) each([&](Vec& x, int64_t) HWY_ATTR { x = madd(e.scale, x, splat(e.shift)); });
     if (e.residual == Residual::kAfter) addResidual();
     if (out.to.type == kFloat32) {

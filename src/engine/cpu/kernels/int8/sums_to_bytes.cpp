@@ -54,10 +54,12 @@ class FastActivation {
     const Vec low = splat(a_.bounds.low);
     const Vec high = splat(a_.bounds.high);
     if constexpr (kKind == Kind::kLinear) return clamp(x, low, high);
-    if constexpr (kKind == Kind::kHardSwish)
+    if constexpr (kKind == Kind::kHardSwish) {
       return hn::Mul(x, clamp(madd(a_.alpha, x, splat(a_.beta)), low, high));
-    if constexpr (kKind == Kind::kLeaky)
+    }
+    if constexpr (kKind == Kind::kLeaky) {
       return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(a_.alpha)), x);
+    }
     if constexpr (kKind == Kind::kSilu) return gated(x, hn::Mul(x, splat(kMinusLog2E)));
     const Vec square = hn::Min(hn::Mul(x, x), splat(1e4F));
     Vec sum = splat(terms_[0]);
@@ -97,8 +99,9 @@ HWY_NOINLINE void runRows(const OutputStage& stage, Matrix<const int32_t> sums,
   const auto step = [&]<size_t kCount>(int64_t row, std::array<Vec, kCount> xs) HWY_ATTR {
     const auto each = [&](const auto& change) HWY_ATTR {
       HWY_UNROLL(8)
-      for (int64_t i = 0; i < static_cast<int64_t>(kCount); ++i)
+      for (int64_t i = 0; i < static_cast<int64_t>(kCount); ++i) {
         change(xs[i], i / kVectors, i % kVectors);
+      }
     };
     const int32_t* from = opaque(sums.data + row * sums.stride);
     const uint8_t* other = kResidual ? opaque(residual.data + row * residual.stride) : nullptr;
