@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("helpers")
 
+from helpers.grids import covering_cases  # noqa: E402
 from helpers.native_host import NativeHost  # noqa: E402
 from helpers.product import GPU_HOST, ROOT, SANITIZED, SANITIZED_OPS, Host  # noqa: E402
 
@@ -26,6 +27,17 @@ if os.environ.get("GRAFT_NATIVE_HOST"):
     HOSTS = ["native"]
 if os.environ.get("GRAFT_CUDA"):
     HOSTS = [GPU_HOST]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="thin out grids, and skip slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        kept = covering_cases([x for x in items if not x.get_closest_marker("slow")])
+        config.hook.pytest_deselected(items=[x for x in items if x not in kept])
+        items[:] = [x for x in items if x in kept]
 
 
 @pytest.fixture(scope="session", params=HOSTS)

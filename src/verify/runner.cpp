@@ -134,8 +134,9 @@ runtime::Results Runner::fetch(const Batch& batch, const Piece& piece, const Ext
 }
 
 Pieces Runner::run(const Batch& batch, Grouping grouping, const Extras& extras) const {
-  Pieces pieces = batch.ids.empty() ? Pieces{{.places = {0}, .used = 1}}
-                                    : piecesFor(batch.samples.size(), grouping);
+  const bool isOnePiece = batch.ids.empty() && batch.samples.size() == 1;
+  Pieces pieces =
+      isOnePiece ? Pieces{{.places = {0}, .used = 1}} : piecesFor(batch.samples.size(), grouping);
   for (Piece& piece : pieces) piece.values = fetch(batch, piece, extras);
   return pieces;
 }

@@ -207,7 +207,7 @@ def test_a_sample_need_not_have_one_batch(tmp_path, rng, rows):
         (("--shape", "x=1x2x3"), "--shape does not fit the input 'x'"),
         (("--shape", "x=2x2,1x2,3x2"), "with no size above that of the next"),
         (("--shape", "x=1x2,3x2"), "expected: NAME=MIN,OPT,MAX"),
-        (("--precision", "int4"), "expected: fp32 or fp16"),
+        (("--precision", "int4"), "expected: fp32, fp16 or int8"),
         (("--report", "r.pdf"), "an .html or .svg file"),
         (("--min-subgraph-size", 0), "1 or more"),
     ],

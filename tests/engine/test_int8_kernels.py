@@ -107,7 +107,8 @@ def test_random_networks_agree_layer_by_layer(tmp_path, seed):
     # Now that no inner tensor leaves the engine, more is fused. Graft's own check must pass too.
     np.save(sample := tmp_path / "x.npy", feeds["x"])
     options = "--min-subgraph-size", 1, "--sample", sample
-    file = compile_model(network.model(network.tensors[-1:]), tmp_path, "cpu", *options)[0]
+    file, report = compile_model(network.model(network.tensors[-1:]), tmp_path, "cpu", *options)
+    assert not [x for x in report["verification"]["unchecked"] if "the original fails" in x]
     np.testing.assert_array_equal(engine_session(file)(feeds)[0], outputs[-1])
     assert int8_steps(file, feeds, tmp_path) == network.layers
 

@@ -19,6 +19,27 @@ REFUSED = {
         "floats_alone": ("for floats alone", {"x": np.int32([1, -2])}, "y = Relu(x)", 17, {}),
         "type": ("a type that the CPU engine does not", {"x": np.ones(4)}, "y = Neg(x)", 17, {}),
         "cast": ("casts to a type", (4,), "y = Cast<to=11>(x)", 17, {}),
+        "blocks": (
+            "quantises by blocks",
+            (2, 4),
+            "y = QuantizeLinear<block_size=2>(x, s, k)",
+            21,
+            {"s": F([[1, 2], [3, 4]]), "k": np.zeros((2, 2), "uint8")},
+        ),
+        "to_16_bits": (
+            "does not make 8-bit integers of floats",
+            (4,),
+            "y = QuantizeLinear(x, s, k)",
+            21,
+            {"s": 0.01, "k": np.int16(0)},
+        ),
+        "from_16_bits": (
+            "does not make floats of 8-bit integers or int32",
+            {"x": np.int16([300, -2])},
+            "y = DequantizeLinear(x, s)",
+            21,
+            {"s": 0.01},
+        ),
         "half_shape": (
             "gets only in a run",
             (4,),

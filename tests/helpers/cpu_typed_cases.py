@@ -68,6 +68,13 @@ INTEGERS = {
         (3, 70),
         "i = Cast<to=6>(x) b = Cast<to=9>(i) f = Cast<to=1>(b) y = Mul(f, x) z = Cast<to=7>(x)",
     ),
+    "quantisers": case(
+        (3, 70),
+        "y = QuantizeLinear(x, s, k) z = DequantizeLinear(y, s, k)",
+        s=np.linspace(0.01, 0.1, 70, dtype="float32"),
+        k=np.arange(-35, 35, dtype="int8"),
+    ),
+    "dynamic_quantiser": case((3, 70), "y, z, k = DynamicQuantizeLinear(x)"),
     "cast_to_bfloat16": case((3, 70), "b = Cast<to=16>(x) f = Cast<to=1>(b) y = Neg(f)"),
     **{
         f"compare_{op}": case(

@@ -24,7 +24,7 @@ def test_agrees_with_paddle(case, tmp_path, oldest):
 
 def test_every_converter_has_a_case():
     """The table is generated from the registry, and another test holds it to that."""
-    table = (ROOT / "docs/paddle-ops.md").read_text()
+    table = (ROOT / "docs/paddle-ops.md").read_text().split("## Ops of Paddle 1 and 2")[0]
     rows = re.findall(r"^\| (`.*`) \| (.+?) \|", table, re.M)
     converted = {x for ops, form in rows if form != "Refused" for x in re.findall("`(.*?)`", ops)}
     # Paddle's Python writes neither; read_test.cpp has them.

@@ -200,7 +200,7 @@ def test_half_and_quantised_models_get_their_answer(tmp_path):
     assert "float16 already" in report["warnings"][0]
     assert second.read_bytes() == first.read_bytes()
     quantization.quantize_dynamic(SHAPES / "shapes.onnx", tmp_path / "int8.onnx")
-    assert "does not apply to a quantised model" in refusal(
+    assert "does not apply to this quantised model" in refusal(
         tmp_path / "int8.onnx", tmp_path, "--fp16"
     )
 

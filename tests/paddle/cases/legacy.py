@@ -315,3 +315,15 @@ for count in 1, 2:
         LEVELS,
         *[weight(3, low=0.5), SCALE][:count],
     )
+
+
+def for_inference(desc):
+    desc.type = "conditional_block_infer" if desc.type == "conditional_block" else desc.type
+
+
+cases(
+    "legacy.conditional_block_infer",
+    lambda x: paddle.static.nn.cond(x.sum() > 0, lambda: x + 1, lambda: x * 2),
+    X,
+    edit=for_inference,
+)
