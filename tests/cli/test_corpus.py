@@ -48,6 +48,7 @@ def subject(request, corpus):
 
 @pytest.mark.parametrize(("conf", "iou"), [(0.25, 0.45), (0.01, 0.7)])
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_every_form_gives_what_torchvision_gives(tmp_path, subject, form, conf, iou):
     original, kind, images, heads = subject
     path, report = convert(
@@ -108,6 +109,7 @@ def assert_finds_the_best(path, corpus, name):
 
 
 @pytest.mark.parametrize("name", BEST)
+@pytest.mark.slow
 def test_run_finds_the_best_object_before_and_after_conversion(tmp_path, corpus, name):
     original = corpus / "onnx" / f"{name}.onnx"
     nms = [] if name in ("picodet_xs_nms", "yolo26n_int8") else ["--nms", "onnx"]
@@ -128,6 +130,7 @@ def photo_inputs(corpus, name, report):
 
 
 @pytest.mark.parametrize("name", EVERY)
+@pytest.mark.slow
 def test_the_batch_contract(tmp_path, corpus, name):
     original = corpus / "onnx" / f"{name}.onnx"
     path, report = convert(original, tmp_path, "--dynamic-batch")
@@ -139,6 +142,7 @@ def test_the_batch_contract(tmp_path, corpus, name):
 
 
 @pytest.mark.parametrize("name", FLOAT32)
+@pytest.mark.slow
 def test_float16(tmp_path, corpus, name):
     original = corpus / "onnx" / f"{name}.onnx"
     path, report = convert(original, tmp_path, "--fp16", "--dynamic-batch")

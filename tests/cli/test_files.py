@@ -119,6 +119,7 @@ def test_external_data_in_place(tmp_path):
     assert verify(DEMO, path)["agree"]
 
 
+@pytest.mark.slow
 def test_a_model_over_two_gigabytes(tmp_path, rng):
     """Its weights are holes, but for the first row of each."""
     rows, count = 1 << 16, 9

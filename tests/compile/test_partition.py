@@ -314,6 +314,7 @@ yolov8n_qdq_bad_scores yolov8n_seg_int8 yolox_nano"""
 
 
 @pytest.mark.parametrize("name", CORPUS.split())
+@pytest.mark.slow
 def test_the_corpus(corpus, tmp_path, rng, name):
     """Nodes that are not fused run alike on either side of an edge, but in float16. PicoDet's
     batch is open in name only."""

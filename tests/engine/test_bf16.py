@@ -210,6 +210,7 @@ assert abs(got - wanted).max() < 1e-5 * abs(wanted).max()"""
         assert log.count("which this CPU does not have; it runs in float32") == 1
 
 
+@pytest.mark.slow
 def test_a_trained_detector(corpus, tmp_path):
     model = widen.from_qdq(onnx.load(corpus / "onnx/yolov8n_qdq_bad_scores.onnx"))
     photos = "--sample", corpus / "images"

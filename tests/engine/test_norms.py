@@ -99,6 +99,7 @@ def test_random_maps_against_float64(tmp_path, seed):
 
 
 @pytest.mark.parametrize("opset", [11, 18])
+@pytest.mark.slow
 def test_verification_looks_past_the_rounding_of_onnxruntime(tmp_path, opset):
     """A ReLU leaves many equal numbers, whose roundings in a long sum all lean one way."""
     example = case(

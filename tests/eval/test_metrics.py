@@ -243,6 +243,7 @@ def corpus_truth(pictures, folder):
 @pytest.mark.parametrize(
     ("name", "labels"), [("onnx/yolox_nano", "labels"), ("onnx/yolov8n_seg_int8", "polygons")]
 )
+@pytest.mark.slow
 def test_real_photos(tmp_path, corpus, name, labels):
     source = corpus / "labelled/coco"
     pictures = sorted((source / "images").iterdir())

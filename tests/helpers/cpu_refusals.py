@@ -26,19 +26,33 @@ REFUSED = {
             21,
             {"s": F([[1, 2], [3, 4]]), "k": np.zeros((2, 2), "uint8")},
         ),
-        "to_16_bits": (
+        "half_division": (
             "does not make 8-bit integers of floats",
             (4,),
-            "y = QuantizeLinear(x, s, k)",
-            21,
-            {"s": 0.01, "k": np.int16(0)},
+            "y = QuantizeLinear<precision=10>(x, s, k)",
+            23,
+            {"s": 0.25, "k": np.int8(0)},
         ),
-        "from_16_bits": (
+        "dequantised_type": (
             "does not make floats of 8-bit integers or int32",
-            {"x": np.int16([300, -2])},
-            "y = DequantizeLinear(x, s)",
-            21,
+            {"x": np.int8([100, -2])},
+            "y = DequantizeLinear<output_dtype=1>(x, s)",
+            23,
             {"s": 0.01},
+        ),
+        "wide_pixels": (
+            "integers of more than 8 bits",
+            {"x": np.int32([[[[1, 2], [3, 400]]]])},
+            'y = Resize(x, "", s)',
+            17,
+            {"s": F([1, 1, 2, 2])},
+        ),
+        "smooth_bytes": (
+            "interpolates integers",
+            {"x": np.uint8([[[[1, 20], [30, 200]]]])},
+            'y = Resize<mode="linear">(x, "", s)',
+            17,
+            {"s": F([1, 1, 2, 2])},
         ),
         "half_shape": (
             "gets only in a run",

@@ -2,6 +2,18 @@
 
 import zlib
 
+SEEDS = 12
+
+
+def with_first_seeds(items):
+    seeds = {}
+    for item in items:
+        seed = getattr(item, "callspec", None) and item.callspec.params.get("seed")
+        known = seeds.setdefault((item.path, item.originalname), set())
+        if len(known) < SEEDS or seed in known:
+            known.add(seed)
+            yield item
+
 
 def axis_values(item):
     """A case's place on each axis: one for each `parametrize`, and one for each fixture."""
@@ -14,9 +26,10 @@ def axis_values(item):
 
 
 def covering_cases(items):
-    """Every value of every axis is in one of them. The choice is the same in each process."""
+    """Every value of every axis is in one of them, but for the later seeds of a random test. The
+    choice is the same in each process."""
     kept, seen = set(), {}
-    for item in sorted(items, key=lambda x: zlib.crc32(x.nodeid.encode())):
+    for item in sorted(with_first_seeds(items), key=lambda x: zlib.crc32(x.nodeid.encode())):
         values = axis_values(item) if hasattr(item, "callspec") else {None}
         covered = seen.setdefault((item.path, item.originalname), set())
         if not values <= covered:

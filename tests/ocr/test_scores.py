@@ -107,6 +107,7 @@ def test_bad_labels_are_refused(compiled, flawed, name, text, message):
     assert message in graft("eval", "--data", flawed[0], *compiled, status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_receipts(corpus, compiled):
     """RapidOCR 3.10 has these scores with the same models; `make bench-ocr` measures them."""
     scores = metrics(corpus / "labelled/receipts", *compiled)
@@ -120,6 +121,7 @@ def pages(tmp_path_factory):
     return folder, random_pages(folder, np.random.default_rng(1), 8)
 
 
+@pytest.mark.slow
 def test_int8_without_labels(ocr_models, pages, tmp_path):
     options = ["--precision", "int8", "--sample", pages[0]]
     file, report = compile_model(ocr_models["v6 det"], tmp_path, "cpu", *options)

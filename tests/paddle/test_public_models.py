@@ -43,6 +43,7 @@ def compare(name, model, file, sizes):
 
 
 @pytest.mark.parametrize("name", SIZES)
+@pytest.mark.slow
 def test_agrees_with_paddle_inference(corpus, tmp_path, name):
     model, file = converted(corpus, tmp_path, name, "--no-verify")
     onnx.checker.check_model(file, full_check=True)
@@ -66,6 +67,7 @@ def test_a_classifier_at_a_second_size(corpus, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", [*SIZES, "ifelse"])
+@pytest.mark.slow
 def test_compiles_for_each_target(corpus, tmp_path, name):
     """The original is the converted model, which the test above holds against Paddle."""
     source = corpus / "paddle" / name

@@ -165,6 +165,7 @@ def test_deformable_attention(style, dynamic, tmp_path, rng):
         np.testing.assert_allclose(found.reshape(wanted.shape), wanted, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_mask_rcnn(tmp_path, rng):
     model = networks.mask_rcnn("resnet18", (128, 160), proposals=50, detections=10)
     path, report = convert(model, tmp_path, "--fuse")
@@ -176,6 +177,7 @@ def test_mask_rcnn(tmp_path, rng):
         assert_same(model, path, rng.random((1, 3, 128, 160), np.float32), tolerance=1e-4)
 
 
+@pytest.mark.slow
 def test_rt_detr(tmp_path, rng):
     model = networks.rt_detr(160)
     path, report = convert(model, tmp_path, "--fuse")

@@ -69,6 +69,7 @@ def test_deformable_convolution_for_a_runtime_without_the_op(host, name, tmp_pat
 @pytest.mark.parametrize(
     "name", ["MMCVRoiAlign", "MMCVMultiLevelRoiAlign", "MMCVCornerPool", "mmcv.NonMaxSuppression"]
 )
+@pytest.mark.slow
 def test_open_sizes_stay_open_and_may_be_empty(name, tmp_path):
     for case in cases(name, 15):
         if varies(case):

@@ -79,6 +79,7 @@ def test_an_export_of_two_images_too(tmp_path, rng, name):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.slow
 def test_float16_with_a_dynamic_batch(tmp_path, rng, name):
     images = rng.random((2, 3, SIZE, SIZE), np.float32)
     np.save(tmp_path / "images.npy", images)

@@ -146,6 +146,7 @@ def test_any_other_model_is_held_by_the_variance_that_it_explains(tmp_path, rng)
         (tasks.OBBModel, "yolov8n-obb.yaml", {"map50_95"}),
     ],
 )
+@pytest.mark.slow
 def test_masks_keypoints_and_rotated_boxes(tmp_path, rng, task, config, names):
     torch.manual_seed(0)
     network = exports.calibrated(task(config, nc=2, verbose=False), 64)

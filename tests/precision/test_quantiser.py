@@ -204,6 +204,7 @@ def test_what_cannot_be_quantised_is_refused(tmp_path, rng, command):
 
 
 @pytest.mark.parametrize("name", ["trained/yolov8n_float", "onnx/yolox_nano"])
+@pytest.mark.slow
 def test_trained_detectors_lose_under_a_point_on_other_photos(corpus, tmp_path, name):
     coco = corpus / "labelled/coco"
     for i, photo in enumerate(sorted((coco / "images").iterdir())):

@@ -323,7 +323,8 @@ def for_inference(desc):
 
 cases(
     "legacy.conditional_block_infer",
-    lambda x: paddle.static.nn.cond(x.sum() > 0, lambda: x + 1, lambda: x * 2),
+    lambda x, c: paddle.static.nn.cond(c, lambda: x + x, lambda: x * x),
     X,
+    setting(True, False, True, dtype="bool"),
     edit=for_inference,
 )
