@@ -114,7 +114,8 @@ def test_every_option_has_a_keyword(name):
     options = set(
         re.findall(r"^ +(?:-\w, +)?--([\w-]+)", command(name, "--help").stdout, re.MULTILINE)
     )
-    keywords = {renamed.get(x, x.replace("-", "_")) for x in options - {"help", "json"}}
+    apart = {"help", "json", "op-library"}  # the last is load_op_library()
+    keywords = {renamed.get(x, x.replace("-", "_")) for x in options - apart}
     taken = set(inspect.signature(getattr(onnx_graft, name)).parameters)
     assert keywords == taken - {"model", "first", "second"}
 
