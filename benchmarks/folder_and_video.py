@@ -1,5 +1,6 @@
 """From JPEG files and from a video to detections, with YOLOv8n in int8 on all cores: `graft run`
-beside Ultralytics with its own OpenVINO export."""
+beside Ultralytics with its own OpenVINO export. Each has an export of 640x640, and one of open
+size, for which a picture is padded only to a multiple of 32."""
 
 from __future__ import annotations
 
@@ -73,16 +74,17 @@ def with_ultralytics(model: YOLO, source: Path, batch: int) -> float:
     return 1000 * (time.perf_counter() - start) / count
 
 
-def compare(title: str, source: Path, ours: Path, peers: dict[int, YOLO]) -> None:
+def compare(title: str, source: Path, ours: dict[str, Path], peers: dict[int, YOLO]) -> None:
     times: dict[str, list[float]] = {}
     for _ in range(ROUNDS):
-        each, _, stages = with_graft(ours, source)
-        times.setdefault("Graft", []).append(each)
+        for name, model in ours.items():
+            each, _, stages = with_graft(model, source)
+            times.setdefault(name, []).append(each)
         for batch, peer in peers.items():
             each = with_ultralytics(peer, source, batch)
             times.setdefault(f"Ultralytics, batch {batch}", []).append(each)
     medians = {name: statistics.median(x) for name, x in times.items()}
-    ratio = min(x for name, x in medians.items() if name != "Graft") / medians["Graft"]
+    ratio = min(medians[x] for x in medians if x not in ours) / min(medians[x] for x in ours)
     cells = [f"{name} {x:.1f} ms" for name, x in medians.items()]
     print(title, *cells, f"{ratio:.2f}x", stages, sep=" | ", flush=True)
 
@@ -102,9 +104,13 @@ def main() -> None:
             exported = YOLO(weights).export(format="openvino", dynamic=batch > 1, **options)
             peers[batch] = YOLO(shutil.move(exported, work / f"b{batch}_openvino_model"), "detect")
             peers[batch].predict(next(photos.iterdir()), verbose=False, batch=batch)
-        ours = Path(YOLO(weights).export(format="onnx", simplify=False))
-        quantise = ["--precision", "int8", "--sample", str(photos), "--max-drop", "1"]
-        subprocess.run([GRAFT, "compile", ours, "-o", ours, *quantise], check=True)
+        ours = {}
+        for name in "letterbox", "letterbox-rect":
+            exported = YOLO(weights).export(format="onnx", simplify=False, dynamic="rect" in name)
+            ours[f"Graft, {name}"] = file = work / f"{name}.onnx"
+            command = [GRAFT, "compile", exported, "-o", file, "--preprocess", name]
+            command += ["--precision", "int8", "--max-drop", "1"]
+            subprocess.run([*command, "--sample", *sorted(photos.iterdir())[:32]], check=True)
 
         large, video = enlarged(photos, work)
         compare("JPEG, up to 640x640", photos, ours, peers)
