@@ -110,7 +110,8 @@ def main() -> None:
             ours[f"Graft, {name}"] = file = work / f"{name}.onnx"
             command = [GRAFT, "compile", exported, "-o", file, "--preprocess", name]
             command += ["--precision", "int8", "--max-drop", "1"]
-            subprocess.run([*command, "--sample", *sorted(photos.iterdir())[:32]], check=True)
+            command += ["--sample", *sorted(photos.iterdir())[:32]]
+            subprocess.run([str(x) for x in command], check=True)
 
         large, video = enlarged(photos, work)
         compare("JPEG, up to 640x640", photos, ours, peers)
