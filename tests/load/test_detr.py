@@ -19,7 +19,7 @@ class WithMask(zoo.Outputs):
 
 def test_the_trained_model(corpus, tmp_path):
     name, library = "facebook/detr-resnet-50", zoo.transformers()
-    model = library.DetrForObjectDetection.from_pretrained(name).eval()
+    model = library.DetrForObjectDetection.from_pretrained(name, use_kernels=False).eval()
     processor = library.DetrImageProcessorPil.from_pretrained(name)
     for part in processor, model.config:
         part.save_pretrained(tmp_path)

@@ -10,12 +10,19 @@ namespace {
 using graph::Node;
 using graph::Value;
 
+// As of the results of all decoder layers.
+bool isStack(const Node& node) {
+  const Node* last = node.is("Concat") ? node.inputs().back()->producer() : nullptr;
+  return last != nullptr && last->is("Unsqueeze");
+}
+
 // Past the nodes that only move, pick or round numbers.
 const Node* computingNode(const Value& value) {
   const Node* node = value.producer();
-  while (node != nullptr && (node->has(graph::Trait::kQdq | graph::Trait::kView) ||
-                             node->isAnyOf({"Cast", "Identity", "Gather", "Slice"}))) {
-    node = node->input(0).producer();
+  while (node != nullptr &&
+         (node->has(graph::Trait::kQdq | graph::Trait::kView) ||
+          node->isAnyOf({"Cast", "Identity", "Gather", "Slice"}) || isStack(*node))) {
+    node = isStack(*node) ? node->inputs().back()->producer() : node->input(0).producer();
   }
   return node;
 }
