@@ -4,6 +4,7 @@ size, for which a picture is padded only to a multiple of 32."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -12,17 +13,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from torchvision.ops import box_iou
 from ultralytics import YOLO
 
 from harness import GRAFT, metered, processor
 
 ROUNDS = 3
 FRAMES = 250
+CHECKED = 32
 
 
 def network(photos: Path, file: Path) -> Path:
@@ -74,6 +78,42 @@ def with_ultralytics(model: YOLO, source: Path, batch: int) -> float:
     return 1000 * (time.perf_counter() - start) / count
 
 
+def rows_of(model: YOLO, source: Path) -> list[torch.Tensor]:
+    """Box, score and class, for the first pictures."""
+    results = model.predict(source, stream=True, verbose=False, batch=1, iou=0.45)
+    return [x.boxes.data for x in islice(results, CHECKED)]
+
+
+def graft_rows(model: Path, source: Path) -> list[torch.Tensor]:
+    printed = subprocess.check_output(
+        [GRAFT, "run", model, source, "--json"], stderr=subprocess.DEVNULL
+    )
+    found = [json.loads(x)["detections"] for x in printed.splitlines()[:CHECKED]]
+    rows = [[[*x["box"], x["score"], x["class"]] for x in one] for one in found]
+    return [torch.tensor(x).reshape(-1, 6) for x in rows]
+
+
+def agreement(expected: list[torch.Tensor], found: list[torch.Tensor]) -> float:
+    """The share of both sides' detections that the other side has too."""
+    matched = count = 0
+    for a, b in zip(expected, found, strict=True):
+        same = (box_iou(a[:, :4], b[:, :4]) > 0.5) & (a[:, 5:] == b[:, 5])
+        matched += int(same.any(0).sum() + same.any(1).sum())
+        count += len(a) + len(b)
+    return matched / count
+
+
+def check(source: Path, original: Path, ours: Path, peer: YOLO) -> None:
+    """Two quantisations differ, so each is held against Ultralytics on the float32 export."""
+    expected = rows_of(YOLO(original, "detect"), source)
+    graft, theirs = (
+        agreement(expected, x) for x in (graft_rows(ours, source), rows_of(peer, source))
+    )
+    print(f"{source.name}, {ours.stem} | agreement: Graft {graft:.2f}, Ultralytics {theirs:.2f}")
+    if graft < theirs - 0.05:
+        sys.exit("Graft's detections are further from the original's than the peer's are")
+
+
 def compare(title: str, source: Path, ours: dict[str, Path], peers: dict[int, YOLO]) -> None:
     times: dict[str, list[float]] = {}
     for _ in range(ROUNDS):
@@ -104,16 +144,18 @@ def main() -> None:
             exported = YOLO(weights).export(format="openvino", dynamic=batch > 1, **options)
             peers[batch] = YOLO(shutil.move(exported, work / f"b{batch}_openvino_model"), "detect")
             peers[batch].predict(next(photos.iterdir()), verbose=False, batch=batch)
+        large, video = enlarged(photos, work)
         ours = {}
-        for name in "letterbox", "letterbox-rect":
+        for name, peer in zip(["letterbox", "letterbox-rect"], peers.values(), strict=True):
             exported = YOLO(weights).export(format="onnx", simplify=False, dynamic="rect" in name)
             ours[f"Graft, {name}"] = file = work / f"{name}.onnx"
             command = [GRAFT, "compile", exported, "-o", file, "--preprocess", name]
             command += ["--precision", "int8", "--max-drop", "1"]
             command += ["--sample", *sorted(photos.iterdir())[:32]]
             subprocess.run([str(x) for x in command], check=True)
+            for source in photos, large, video:
+                check(source, Path(exported), file, peer)
 
-        large, video = enlarged(photos, work)
         compare("JPEG, up to 640x640", photos, ours, peers)
         compare("JPEG, 1920x1080", large, ours, peers)
         compare("H.264, 1280x720", video, ours, peers)

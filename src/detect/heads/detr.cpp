@@ -10,7 +10,7 @@ namespace {
 using graph::Node;
 using graph::Value;
 
-// As of the results of all decoder layers.
+// torch.stack, with which RT-DETR collects the results of its decoder layers.
 bool isStack(const Node& node) {
   const Node* last = node.is("Concat") ? node.inputs().back()->producer() : nullptr;
   return last != nullptr && last->is("Unsqueeze");
