@@ -17,7 +17,7 @@ export YOLO_OFFLINE := true
 export YOLO_AUTOINSTALL := false
 export YOLO_CONFIG_DIR := $(CURDIR)/.deps
 
-.PHONY: build setup configure sanitized demo test test-full test-gpu-builds gpu-test test-aarch64 test-windows
+.PHONY: build setup configure sanitized demo test test-full test-gpu-builds gpu-test
 .PHONY: install archive wheel test-install test-git-install test-onnx-nodes
 .PHONY: test-cuda test-rtx test-zoo bench bench-engine bench-int8 bench-ocr bench-run fuzz lint format tables clean
 .NOTPARALLEL:
@@ -142,25 +142,7 @@ test-gpu-builds: build .deps/gpu-wheels
 	$(TOOLS)/cmake --build build/gpu --target graft_ops graft_list_ops
 	$(ORACLES) -m pytest -q --numprocesses auto -m gpu_build --dist loadfile
 
-# Cross-builds libgraft_ops, and runs the op tests in the ORT of that platform's wheel.
-WHEEL_aarch64 := manylinux_2_28_aarch64
-HOST_aarch64 := qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu build/aarch64/bin/graft_native_host \
-    .deps/ort-aarch64/onnxruntime/capi/libonnxruntime.so.1.24.4
-OPS_aarch64 := $(CURDIR)/build/aarch64/lib/libgraft_ops.so
-WHEEL_windows := win_amd64
-HOST_windows := env WINEPREFIX=$(CURDIR)/.deps/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= \
-    wine build/windows/bin/graft_native_host.exe .deps/ort-windows/onnxruntime/capi/onnxruntime.dll
-OPS_windows := Z:$(CURDIR)/build/windows/lib/graft_ops.dll
-
-.deps/ort-aarch64 .deps/ort-windows: .deps/ort-%:
-	@$(PROVISION) oracles
-	$(WHEELS) --platform $(WHEEL_$*) --target $@ onnxruntime==1.24.4
-
-test-aarch64 test-windows: test-%: build .deps/ort-%
-	$(TOOLS)/cmake --preset $* --log-level=WARNING
-	$(TOOLS)/cmake --build build/$* --target graft_ops graft_native_host
-	GRAFT_NATIVE_HOST="$(HOST_$*)" GRAFT_NATIVE_OPS="$(OPS_$*)" \
-	    $(ORACLES) -m pytest -q tests/ops --ignore tests/ops/test_library.py -k native
+include make/cross-packages.mk make/cross-tests.mk
 
 .deps/exporters:
 	@$(PROVISION) oracles

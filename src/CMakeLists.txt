@@ -7,6 +7,7 @@ target_include_directories(graft_simd SYSTEM PUBLIC "${GRAFT_HIGHWAY_INCLUDE_DIR
 
 add_subdirectory(ops)
 if(GRAFT_OPS_ONLY)
+  add_subdirectory(engine EXCLUDE_FROM_ALL)
   return()
 endif()
 add_subdirectory(engine)
@@ -227,6 +228,8 @@ else()
 endif()
 add_library(graft::graft ALIAS graft_library)
 add_dependencies(graft_library graft_engine graft_ops)
+
+add_subdirectory(c_api)
 
 add_executable(graft cli/bench_command.cpp cli/cli11.cpp cli/compile_command.cpp cli/completion_command.cpp
   cli/convert_command.cpp cli/doctor_command.cpp cli/eval_command.cpp cli/export_triton_command.cpp cli/inspect_command.cpp

@@ -1,3 +1,6 @@
+add_library(graft_wire STATIC cpu/plan/wire.cpp)
+target_link_libraries(graft_wire PRIVATE graft_headers $<TARGET_NAME_IF_EXISTS:protobuf::libupb>)
+
 add_subdirectory(cpu)
 
 add_library(graft_backends STATIC node.cpp provider/cache.cpp provider/cuda_stream.cpp

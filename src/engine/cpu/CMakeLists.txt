@@ -109,8 +109,6 @@ add_library(graft_cpu STATIC
   profile.cpp)
 target_precompile_headers(graft_cpu PRIVATE "${PROJECT_SOURCE_DIR}/include/graft/op/base.h" <algorithm>
   <cmath> <deque> <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <ranges> <span>)
-add_library(graft_wire STATIC plan/wire.cpp)
-target_link_libraries(graft_wire PRIVATE graft_headers protobuf::libupb)
 target_link_libraries(graft_cpu PUBLIC graft_cpu_kernels PRIVATE graft_wire)
 if(GRAFT_SANITIZE)
   target_compile_options(graft_cpu PRIVATE -O0)
