@@ -14,7 +14,14 @@ OPS_windows := Z:$(CURDIR)/build/windows/lib/graft_ops.dll
 	@$(PROVISION) oracles
 	$(WHEELS) --platform $(WHEEL_$*) --target $@ onnxruntime==1.24.4
 
-test-aarch64 test-windows: test-%: build .deps/ort-%
+# The C source of upb, which the engine reads its subgraphs with.
+.deps/upb:
+	@$(PROVISION) oracles
+	$(ORACLES) -m pip download --quiet --no-deps --no-binary protobuf --dest $@.part protobuf==7.35.1
+	tar -xf $@.part/protobuf-*.tar.gz -C $@.part --strip-components 1
+	mv $@.part $@
+
+test-aarch64 test-windows: test-%: build .deps/ort-% .deps/upb
 	$(TOOLS)/cmake --preset $* --log-level=WARNING
 	$(TOOLS)/cmake --build build/$* --target graft_ops graft_native_host
 	GRAFT_NATIVE_HOST="$(HOST_$*)" GRAFT_NATIVE_OPS="$(OPS_$*)" \
