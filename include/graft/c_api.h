@@ -20,17 +20,12 @@
 /* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming): this is C */
 #include <stdint.h>
 
-/* Graft's own build for Windows defines this, to export the functions. */
-#ifndef GRAFT_C_EXPORT
-#define GRAFT_C_EXPORT
-#endif
-
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 /** The library's version, like "0.1.0". */
-GRAFT_C_EXPORT const char* graft_version(void);
+const char* graft_version(void);
 
 /* Errors */
 
@@ -49,8 +44,8 @@ enum {
 typedef struct graft_error graft_error;
 
 /** The cause. Further lines may say what was found, what was expected and what to do. */
-GRAFT_C_EXPORT const char* graft_error_message(const graft_error* error);
-GRAFT_C_EXPORT void graft_error_free(graft_error* error);
+const char* graft_error_message(const graft_error* error);
+void graft_error_free(graft_error* error);
 
 /* Images */
 
@@ -76,10 +71,9 @@ typedef struct graft_image {
 } graft_image;
 
 /** Decodes a JPEG, PNG, WebP, TIFF or BMP file to RGB, turned upright as its EXIF data says. */
-GRAFT_C_EXPORT graft_status graft_image_read(const char* path, graft_image** image,
-                                             graft_error** error);
+graft_status graft_image_read(const char* path, graft_image** image, graft_error** error);
 /** Only for an image from graft_image_read. */
-GRAFT_C_EXPORT void graft_image_free(graft_image* image);
+void graft_image_free(graft_image* image);
 
 /* ONNX Runtime */
 
@@ -96,7 +90,7 @@ enum {
 };
 
 /** Lets the models that this process opens from now on use the custom ops of a library. */
-GRAFT_C_EXPORT graft_status graft_load_op_library(const char* path, graft_error** error);
+graft_status graft_load_op_library(const char* path, graft_error** error);
 
 /* Detection, segmentation, pose, oriented boxes and classification */
 
@@ -129,7 +123,7 @@ typedef struct graft_detector_options {
 } graft_detector_options;
 
 /** Sets every field to its default. `size` is sizeof *options. */
-GRAFT_C_EXPORT void graft_detector_options_init(graft_detector_options* options, uint32_t size);
+void graft_detector_options_init(graft_detector_options* options, uint32_t size);
 
 typedef struct graft_keypoint {
   float x, y;
@@ -155,8 +149,8 @@ typedef struct graft_mask {
 
 /** Writes width * height bytes, row by row: 255 inside the object and 0 outside. `size` is the
  * number of bytes that `pixels` has room for. */
-GRAFT_C_EXPORT graft_status graft_mask_decode(const graft_mask* mask, uint8_t* pixels, int64_t size,
-                                              graft_error** error);
+graft_status graft_mask_decode(const graft_mask* mask, uint8_t* pixels, int64_t size,
+                               graft_error** error);
 
 /** Coordinates are in pixels of the image. What the model's task does not give is NULL. A
  * classifier gives its five best classes, each with the whole image as its box. Semantic
@@ -182,27 +176,24 @@ typedef struct graft_detections graft_detections;
 
 /** `model` is an ONNX file or a Paddle folder, with NMS inside or a head that Graft recognises.
  * `options` may be NULL for the defaults. */
-GRAFT_C_EXPORT graft_status graft_detector_open(const char* model,
-                                                const graft_detector_options* options,
-                                                graft_detector** detector, graft_error** error);
-GRAFT_C_EXPORT void graft_detector_free(graft_detector* detector);
+graft_status graft_detector_open(const char* model, const graft_detector_options* options,
+                                 graft_detector** detector, graft_error** error);
+void graft_detector_free(graft_detector* detector);
 
-GRAFT_C_EXPORT graft_task graft_detector_task(const graft_detector* detector);
+graft_task graft_detector_task(const graft_detector* detector);
 /** How images are prepared, and what says so, in words. */
-GRAFT_C_EXPORT const char* graft_detector_preprocessing(const graft_detector* detector);
+const char* graft_detector_preprocessing(const graft_detector* detector);
 /** What had to be assumed about the model. Count up from 0 until it returns NULL. */
-GRAFT_C_EXPORT const char* graft_detector_warning(const graft_detector* detector, int32_t index);
+const char* graft_detector_warning(const graft_detector* detector, int32_t index);
 
 /** `images` and `results` are arrays of `count` elements, at least one. The images may differ in
  * size and format. If one fails, no result is made. */
-GRAFT_C_EXPORT graft_status graft_detector_run(const graft_detector* detector,
-                                               const graft_image* images, int32_t count,
-                                               graft_detections** results, graft_error** error);
+graft_status graft_detector_run(const graft_detector* detector, const graft_image* images,
+                                int32_t count, graft_detections** results, graft_error** error);
 
-GRAFT_C_EXPORT int32_t graft_detections_count(const graft_detections* detections);
-GRAFT_C_EXPORT const graft_detection* graft_detections_get(const graft_detections* detections,
-                                                           int32_t index);
-GRAFT_C_EXPORT void graft_detections_free(graft_detections* detections);
+int32_t graft_detections_count(const graft_detections* detections);
+const graft_detection* graft_detections_get(const graft_detections* detections, int32_t index);
+void graft_detections_free(graft_detections* detections);
 
 /* OCR */
 
@@ -225,7 +216,7 @@ typedef struct graft_ocr_options {
 } graft_ocr_options;
 
 /** Sets every field to its default. `size` is sizeof *options. */
-GRAFT_C_EXPORT void graft_ocr_options_init(graft_ocr_options* options, uint32_t size);
+void graft_ocr_options_init(graft_ocr_options* options, uint32_t size);
 
 typedef struct graft_text_line {
   /** x and y of the text's top left corner, and of the other three clockwise, inside the image. */
@@ -241,23 +232,20 @@ typedef struct graft_text_lines graft_text_lines;
 
 /** `detector` and `recogniser` are PP-OCR's models, each an ONNX file or a Paddle folder. `options`
  * may be NULL for the defaults. */
-GRAFT_C_EXPORT graft_status graft_ocr_open(const char* detector, const char* recogniser,
-                                           const graft_ocr_options* options, graft_ocr** ocr,
-                                           graft_error** error);
-GRAFT_C_EXPORT void graft_ocr_free(graft_ocr* ocr);
+graft_status graft_ocr_open(const char* detector, const char* recogniser,
+                            const graft_ocr_options* options, graft_ocr** ocr, graft_error** error);
+void graft_ocr_free(graft_ocr* ocr);
 
 /** What had to be assumed about the models. Count up from 0 until it returns NULL. */
-GRAFT_C_EXPORT const char* graft_ocr_warning(const graft_ocr* ocr, int32_t index);
+const char* graft_ocr_warning(const graft_ocr* ocr, int32_t index);
 
 /** Takes its arrays as graft_detector_run does. */
-GRAFT_C_EXPORT graft_status graft_ocr_run(const graft_ocr* ocr, const graft_image* images,
-                                          int32_t count, graft_text_lines** results,
-                                          graft_error** error);
+graft_status graft_ocr_run(const graft_ocr* ocr, const graft_image* images, int32_t count,
+                           graft_text_lines** results, graft_error** error);
 
-GRAFT_C_EXPORT int32_t graft_text_lines_count(const graft_text_lines* lines);
-GRAFT_C_EXPORT const graft_text_line* graft_text_lines_get(const graft_text_lines* lines,
-                                                           int32_t index);
-GRAFT_C_EXPORT void graft_text_lines_free(graft_text_lines* lines);
+int32_t graft_text_lines_count(const graft_text_lines* lines);
+const graft_text_line* graft_text_lines_get(const graft_text_lines* lines, int32_t index);
+void graft_text_lines_free(graft_text_lines* lines);
 
 #ifdef __cplusplus
 }
