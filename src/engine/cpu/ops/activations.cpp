@@ -54,7 +54,7 @@ void convertClip(Planner& p) {
 Found powerOf(float exponent) {
   if (exponent == 0.5F) return Activation{Kind::kSqrt};
   if (exponent == 2) return Activation{Kind::kSquare};
-  return exponent == 3 ? Found({Kind::kCube}) : std::nullopt;
+  return exponent == 3 ? Found(Activation{Kind::kCube}) : std::nullopt;
 }
 
 Found power(const Node& node, const Constants& constants) {
