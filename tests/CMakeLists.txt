@@ -2,6 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 add_executable(graft_tests
+  api/c_api_test.cpp
   api/convert_test.cpp
   api/detector_test.cpp
   api/eval_test.cpp
@@ -37,7 +38,7 @@ endif()
 target_precompile_headers(graft_tests PRIVATE ${GRAFT_SLOW_HEADERS} <gmock/gmock.h>)
 target_compile_definitions(graft_tests PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_tests PRIVATE
-  graft_api graft_backends graft_compile graft_detect graft_eval graft_paddle graft_verify graft_all_kernels GTest::gtest_main GTest::gmock rapidcheck
+  graft_api graft_backends graft_c_api graft_compile graft_detect graft_eval graft_paddle graft_verify graft_all_kernels GTest::gtest_main GTest::gmock rapidcheck
   nlohmann_json::nlohmann_json)
 
 # Only `make fuzz` links it, since that takes Clang.
@@ -51,6 +52,8 @@ graft_op_library(example_op "${PROJECT_SOURCE_DIR}/examples/scale_op.cpp")
 target_include_directories(example_op PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(example_op PRIVATE OnnxRuntime::headers)
 add_dependencies(graft_tests graft_engine graft_ops example_op)
+set_source_files_properties(api/c_api_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS GRAFT_EXAMPLE_OP="$<TARGET_FILE:example_op>")
 
 add_library(telemetry_probe MODULE helpers/telemetry_probe.cpp)
 add_dependencies(graft_tests telemetry_probe)
@@ -58,7 +61,7 @@ target_compile_definitions(graft_tests PRIVATE GRAFT_TELEMETRY_PROBE="$<TARGET_F
 
 # The lint takes its commands from the build. These files are built by pip, or against an installation.
 add_library(graft_lint_only OBJECT EXCLUDE_FROM_ALL
-  ../examples/cpp/detect.cpp ../examples/cpp/plain_ort.cpp ../python/native.cpp)
+  ../examples/c/detect.c ../examples/c/ocr.c ../examples/cpp/detect.cpp ../examples/cpp/plain_ort.cpp ../python/native.cpp)
 target_link_libraries(graft_lint_only PRIVATE graft_headers OnnxRuntime::headers nlohmann_json::nlohmann_json)
 target_compile_definitions(graft_lint_only PRIVATE GRAFT_OPS="" GRAFT_ENGINE="")
 

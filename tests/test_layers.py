@@ -27,12 +27,13 @@ def test_a_folder_includes_only_those_below_it():
         *re.findall(r'#include "(.*)"', (ROOT / "include/graft/graft.h").read_text()),
         "graft/graft.h",
     }
+    homes = dict.fromkeys(calls, "src/api") | {"graft/c_api.h": "src/c_api"}
     for folder, height in heights.items():
         for file in (ROOT / folder).rglob("*"):
             if file.suffix not in (".h", ".cpp", ".cu"):
                 continue
             for header in re.findall(r'#include "(\w+/.*)"', file.read_text()):
-                home = "src/api" if header in calls else f"src/{header.split('/')[0]}"
+                home = homes.get(header, f"src/{header.split('/')[0]}")
                 assert home in (folder, "src/graft") or heights[home] < height, (file, header)
 
 
