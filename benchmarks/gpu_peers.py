@@ -46,10 +46,13 @@ PEERS: dict[str, Callable[[Tensors], torch.Tensor]] = {
     "roi_align": lambda t: ops.roi_align(t["x0"], t["rois"], 7, 0.25, 2, aligned=True),
     "deform_conv": deform_conv,
     "deform_conv_tiles": deform_conv,
+    "deform_conv_groups": deform_conv,
+    "deform_conv_small_groups": deform_conv,
     "deform_conv_depthwise": deform_conv,
     "nms": nms,
     "nms_long": nms,
     "grid_sample": grid_sample("bilinear", "zeros"),
+    "grid_sample_warp": grid_sample("bilinear", "zeros"),
     "grid_sample_cubic": grid_sample("bicubic", "reflection"),
     "grid_sample_volume": grid_sample("nearest", "border"),
     "dot_product_attention": lambda t: functional.scaled_dot_product_attention(

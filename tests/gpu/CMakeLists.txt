@@ -21,5 +21,5 @@ graft_add_gpu_sources(graft_gpu_test machine.cu)
 target_link_libraries(graft_gpu_test PRIVATE graft_gpu_kernels)
 
 if(TARGET graft_tests)
-  target_sources(graft_tests PRIVATE limits_test.cpp)
+  target_sources(graft_tests PRIVATE limits_test.cpp primitives_test.cpp)
 endif()

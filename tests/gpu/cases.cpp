@@ -82,8 +82,31 @@ void gridSample(Trial& t, grid::Interpolation interpolation, grid::Padding paddi
                         pixels});
 }
 
-void deformConv(Trial& t, int64_t channels, int64_t side, bool depthwise) {
-  const int64_t groups = depthwise ? channels : 1;
+// As optical flow warps a picture: neighbouring points sample neighbouring pixels.
+void warp(Trial& t) {
+  const int64_t channels = t.size(5, 64);
+  const auto side = static_cast<int32_t>(t.size(11, 256));
+  const Array x = t.input("x", {2, channels, side, side});
+  const Array places = t.input("grid", {2, side, side, 2}, [&](int64_t i) {
+    const int64_t pixel = i % 2 == 0 ? i / 2 % side : i / 2 / side % side;
+    return (static_cast<float>(pixel) + t.uniform(0, 1)) * 2.1F / static_cast<float>(side) - 1;
+  });
+  const grid::Axis axis{side, false, false};
+  const int64_t pixels = int64_t{side} * side;
+  t.run(grid::SampleJob{grid::Interpolation::kLinear,
+                        grid::Padding::kZeros,
+                        {axis, axis, axis},
+                        2,
+                        x,
+                        places,
+                        t.output("y", {2, channels, side, side}),
+                        2,
+                        channels,
+                        pixels,
+                        pixels});
+}
+
+void deformConv(Trial& t, int64_t channels, int64_t side, int64_t groups) {
   const Array x = t.input("x", {2, channels, side, side});
   const Array weights = t.input("weights", {channels, channels / groups, 3, 3}, -0.1F, 0.1F);
   const Array offsets = t.input("offsets", {2, 18, side, side}, -3, 3);
@@ -194,13 +217,18 @@ void addSamplingCases(std::vector<Case>& cases) {
       {"roi_align_pyramid", [](Trial& t) { roiAlign(t, kSum, false, 3); }},
       {"feature_align", featureAlign},
       {"grid_sample", [](Trial& t) { gridSample(t, kLinear, kZeros, 2); }},
+      {"grid_sample_warp", warp},
       {"grid_sample_cubic", [](Trial& t) { gridSample(t, kCubic, kReflection, 2); }},
       {"grid_sample_volume", [](Trial& t) { gridSample(t, kNearest, kBorder, 3); }},
-      {"deform_conv", [](Trial& t) { deformConv(t, t.size(19, 256), t.size(13, 64), false); }},
-      // The least that takes the product's large tiles.
-      {"deform_conv_tiles", [](Trial& t) { deformConv(t, t.size(65, 128), 91, false); }},
+      {"deform_conv", [](Trial& t) { deformConv(t, t.size(19, 256), t.size(13, 64), 1); }},
+      // Even its small size takes the GEMM's large tiles.
+      {"deform_conv_tiles", [](Trial& t) { deformConv(t, t.size(65, 128), 91, 1); }},
+      {"deform_conv_groups",
+       [](Trial& t) { deformConv(t, t.size(30, 512), t.size(13, 50), t.size(3, 32)); }},
+      {"deform_conv_small_groups",
+       [](Trial& t) { deformConv(t, t.size(9, 256), t.size(13, 50), t.size(3, 32)); }},
       {"deform_conv_depthwise",
-       [](Trial& t) { deformConv(t, t.size(7, 256), t.size(13, 64), true); }},
+       [](Trial& t) { deformConv(t, t.size(7, 256), t.size(13, 64), t.size(7, 256)); }},
       {"deformable_attention", [](Trial& t) { deformableAttention(t, false); }},
       {"deformable_attention_fused", [](Trial& t) { deformableAttention(t, true); }},
       {"dot_product_attention", dotProduct},

@@ -1,10 +1,6 @@
 // The sizes at which a launch meets the limits of CUDA or HIP, in the emulator.
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <vector>
-
-#include "ops/gpu/sort.h"
 #include "ops/nms/gpu_search.h"
 
 namespace graft::test {
@@ -41,19 +37,7 @@ TEST(GpuLimits, AnyNumberOfBlocksRunsOnceEach) {
   }
 }
 
-TEST(GpuLimits, MoreListsAreSortedThanAGridHasBlocks) {
-  // Each list ends where the next begins. Only the first and the last have keys.
-  std::vector<int32_t> bounds(kTooManyForHip + 2, 3);
-  bounds.front() = 0;
-  bounds.back() = 6;
-  std::vector<uint64_t> keys = {9, 7, 8, 3, 1, 2};
-  std::vector<uint64_t> spare(keys.size());
-  const gpu::Lists lists{keys.data(), 6, kTooManyForHip + 1, bounds.data(), bounds.data() + 1};
-  const uint64_t* sorted = gpu::sortLists({}, lists, 4, spare.data());
-  EXPECT_THAT(std::vector(sorted, sorted + 6), testing::ElementsAre(7, 8, 9, 1, 2, 3));
-}
-
-// CUB counts in int. The queue has no allocator, so the refusal comes before any memory is taken.
+// Places have 32 bits. The queue has no allocator, so the refusal comes before any memory is taken.
 TEST(GpuLimits, MoreKeysThanASortCanCountAreRefused) {
   EXPECT_THROW(ops::nms::KeyLists({}, 1 << 16, 1 << 15), std::invalid_argument);
   EXPECT_THROW(ops::nms::KeyLists({}, int64_t{1} << 31, 0), std::invalid_argument);

@@ -2,7 +2,8 @@
 
 #include "ops/attention/level.h"
 #include "ops/gpu/bundle.h"
-#include "ops/gpu/product.h"
+#include "ops/gpu/gemm.h"
+#include "ops/gpu/transpose.h"
 
 namespace graft::ops::attention {
 namespace {
@@ -63,40 +64,55 @@ void run(const gpu::Queue& queue, const DeformableJob& job) {
   job.y.byType([&]<class T>(T) { gpu::forEach(queue, threads, Deformable<T>{job, grids.get()}); });
 }
 
-// A block turns one row of `scores` into probabilities, in place and in the output P.
+// A block turns one row of `scores` into a row of the output P, which may be the same memory.
+template <class T>
 struct Softmax {
   using Shared = gpu::PerBlock<float>;
 
+  // Of a thread's logits. Any more are worked out again in each pass.
+  static constexpr int kHeld = 4;
+
   DotProductJob job;
-  float* scores;
+  const float* scores;
   float scale;
 
   GRAFT_DEVICE void operator()(const gpu::Block& block, Shared& parts) const {
-    float* row = scores + block.number * job.keys;
+    const float* row = scores + block.number * job.keys;
     const gpu::Array mask = job.mask + (block.number / job.queries * job.maskStride +
                                         block.number % job.queries * job.keys);
-    block.step([&](int thread) {
-      float best = -INFINITY;
-      for (int64_t i = thread; i < job.keys; i += gpu::kThreads) {
-        row[i] = row[i] * scale + (mask ? mask[i] : 0);
-        best = larger(row[i], best);
+    const auto logitAt = [&](int64_t i) {
+      return row[i] * scale + (mask ? static_cast<float>(mask.as<T>()[i]) : 0);
+    };
+    gpu::Local<std::array<float, kHeld>> held{};
+    const auto forEachLogit = [&](int thread, const auto& visit) {
+      GRAFT_UNROLL
+      for (int i = 0; i < kHeld; ++i) {
+        if (thread + i * gpu::kThreads < job.keys)
+          visit(thread + i * gpu::kThreads, held[thread][i]);
       }
+      for (int64_t i = thread + kHeld * gpu::kThreads; i < job.keys; i += gpu::kThreads) {
+        visit(i, logitAt(i));
+      }
+    };
+    block.step([&](int thread) {
+      GRAFT_UNROLL
+      for (int i = 0; i < kHeld; ++i) {
+        held[thread][i] = logitAt(smaller<int64_t>(thread + i * gpu::kThreads, job.keys - 1));
+      }
+      float best = -INFINITY;
+      forEachLogit(thread, [&](int64_t, float logit) { best = larger(logit, best); });
       parts[thread] = best;
     });
     const float best = gpu::reduce(block, parts, [](float a, float b) { return larger(a, b); });
     block.step([&](int thread) {
       float sum = 0;
-      for (int64_t i = thread; i < job.keys; i += gpu::kThreads) {
-        sum += row[i] = expf(row[i] - best);
-      }
+      forEachLogit(thread, [&](int64_t, float logit) { sum += expf(logit - best); });
       parts[thread] = sum;
     });
     const float share = 1 / gpu::reduce(block, parts, [](float a, float b) { return a + b; });
+    T* out = job.p.as<T>() + block.number * job.keys;
     block.step([&](int thread) {
-      for (int64_t i = thread; i < job.keys; i += gpu::kThreads) {
-        row[i] *= share;
-        if (job.p.isHalf()) job.p.set(block.number * job.keys + i, row[i]);
-      }
+      forEachLogit(thread, [&](int64_t i, float logit) { out[i] = T(expf(logit - best) * share); });
     });
   }
 };
@@ -105,32 +121,18 @@ void run(const gpu::Queue& queue, const DotProductJob& job) {
   const int64_t area = job.queries * job.keys;
   const auto wide = job.p.isHalf() ? queue.scratch<float>(job.batch * area) : nullptr;
   float* scores = wide ? wide.get() : job.p.as<float>();
-  const gpu::Matrices weights{scores, job.keys, area};
-  const auto rowsOf = [&](gpu::Array data, int64_t rows) {
-    return gpu::Matrices{data, job.depth, rows * job.depth};
+  const auto multiply = [&](gpu::Array a, gpu::Array b, gpu::Array c, int64_t n, int64_t k) {
+    const int64_t m = job.queries;
+    gpu::multiply(queue, {{a, k, m * k}, {b, k, n * k}, {c, n, m * n}, {}, job.batch, 1, m, n, k});
   };
-  gpu::multiply(queue, {rowsOf(job.q, job.queries),
-                        rowsOf(job.k, job.keys),
-                        true,
-                        weights,
-                        {},
-                        job.batch,
-                        1,
-                        job.queries,
-                        job.keys,
-                        job.depth});
+  multiply(job.q, job.k, scores, job.keys, job.depth);
   const float scale = 1 / sqrtf(static_cast<float>(larger<int64_t>(job.depth, 1)));
-  gpu::forEachBlock(queue, area == 0 ? 0 : job.batch * job.queries, Softmax{job, scores, scale});
-  gpu::multiply(queue, {weights,
-                        rowsOf(job.v, job.keys),
-                        false,
-                        rowsOf(job.y, job.queries),
-                        {},
-                        job.batch,
-                        1,
-                        job.queries,
-                        job.depth,
-                        job.keys});
+  job.y.byType([&]<class T>(T) {
+    gpu::forEachBlock(queue, area == 0 ? 0 : job.batch * job.queries,
+                      Softmax<T>{job, scores, scale});
+    const auto values = gpu::transposed(queue, job.v.as<T>(), job.batch, job.keys, job.depth);
+    multiply(job.p, values.get(), job.y, job.depth, job.keys);
+  });
 }
 
 }  // namespace

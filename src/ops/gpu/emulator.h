@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -74,7 +75,24 @@ using Local = std::array<T, kThreads>;
 
 inline int32_t addAtomically(int32_t& to, int32_t value) { return (to += value) - value; }
 inline void lowerAtomically(uint64_t& to, uint64_t value) { to = value < to ? value : to; }
+inline void flipAtomically(uint32_t& word, uint32_t bits) { word ^= bits; }
+inline int countBits(uint32_t word) { return std::popcount(word); }
 inline float mulAdd(float a, float b, float c) { return a * b + c; }
+
+template <class Vector>
+Vector loadAligned(const void* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof(Vector));
+  return vector;
+}
+
+template <class Vector>
+void storeAligned(void* to, const Vector& vector) {
+  std::memcpy(to, &vector, sizeof(Vector));
+}
+
+/// Few, so that small tensors reach the paths of large ones.
+inline int multiprocessors() { return 4; }
 
 template <class Body>
 void forEach(const Queue& /*queue*/, int64_t count, const Body& body) {

@@ -45,11 +45,26 @@ __device__ inline void lowerAtomically(uint64_t& to, uint64_t value) {
   atomicMin(reinterpret_cast<unsigned long long*>(&to), static_cast<unsigned long long>(value));
 }
 
+__device__ inline void flipAtomically(uint32_t& word, uint32_t bits) { atomicXor(&word, bits); }
+
+__device__ inline int countBits(uint32_t word) { return static_cast<int>(__popc(word)); }
+
+/// The address has the alignment of Vector.
+template <class Vector>
+__device__ Vector loadAligned(const void* from) {
+  return *static_cast<const Vector*>(from);
+}
+
+template <class Vector>
+__device__ void storeAligned(void* to, const Vector& vector) {
+  *static_cast<Vector*>(to) = vector;
+}
+
 /// The build contracts nothing by itself, so that NMS decides each pair as on the CPU.
 __device__ inline float mulAdd(float a, float b, float c) { return fmaf(a, b, c); }
 
 template <class Body>
-__global__ void __launch_bounds__(kThreads) blockKernel(int64_t count, Body body) {
+__global__ void __launch_bounds__(kThreads, 2) blockKernel(int64_t count, Body body) {
   __shared__ typename Body::Shared shared;
   for (int64_t number = blockIdx.x; number < count; number += gridDim.x)
     body(Block{number}, shared);
@@ -63,6 +78,20 @@ void forEach(const Queue& queue, int64_t count, const Body& body) {
 template <class Body>
 void forEachBlock(const Queue& queue, int64_t count, const Body& body) {
   op::detail::launch(blockKernel<Body>, count, queue.stream, count, body);
+}
+
+/// Of the current GPU.
+inline int multiprocessors() {
+#ifdef __HIPCC__
+  constexpr auto kAttribute = hipDeviceAttributeMultiprocessorCount;
+#else
+  constexpr auto kAttribute = cudaDevAttrMultiProcessorCount;
+#endif
+  int device = 0;
+  int count = 0;
+  op::detail::checkGpu(GRAFT_GPU(GetDevice)(&device));
+  op::detail::checkGpu(GRAFT_GPU(DeviceGetAttribute)(&count, kAttribute, device));
+  return count;
 }
 
 /// Waits for the stream. Only an op whose output has a size that depends on the data may do so.

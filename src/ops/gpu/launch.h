@@ -3,8 +3,8 @@
 // A kernel is a struct. Either it has `operator()(int64_t i)` and goes to forEach(), or the threads
 // of a block work together: then it has `operator()(const Block&, Shared&)` and goes to
 // forEachBlock(). The latter is written as steps, between which all threads meet. So no barrier
-// can be missed or diverge, nothing depends on the width of a warp, and the emulator needs only a
-// loop over the threads, whose order it varies.
+// can be missed or diverge, nothing but tensor_core.h depends on the width of a warp, and the
+// emulator needs only a loop over the threads, whose order it varies.
 #pragma once
 
 #include <array>
@@ -49,17 +49,25 @@ GRAFT_DEVICE T reduce(const Block& block, PerBlock<T>& values, const Combine& co
   return result;
 }
 
-/// Replaces each value by the fold of those up to it, within its run of `width` threads.
+/// Replaces each value by the fold of those up to it, within its run of `width` threads, which
+/// is a power of two.
 template <class T, class Combine>
 GRAFT_DEVICE void scan(const Block& block, PerBlock<T>& values, int width, const Combine& combine) {
   Local<T> next;
   for (int reach = 1; reach < width; reach *= 2) {
     block.step([&](int thread) {
-      next[thread] =
-          thread % width < reach ? values[thread] : combine(values[thread - reach], values[thread]);
+      const bool first = (thread & (width - 1)) < reach;
+      next[thread] = first ? values[thread] : combine(values[thread - reach], values[thread]);
     });
     block.step([&](int thread) { values[thread] = next[thread]; });
   }
+}
+
+/// How many threads take turns at each of `lists` pieces of work, whose sizes only the device
+/// knows: enough to fill a GPU, and not one for each of the `longest` items that there might be.
+inline int64_t lanesFor(int64_t lists, int64_t longest) {
+  constexpr int64_t kEnoughThreads = int64_t{1} << 18;
+  return smaller(longest, roundUp(ceilDiv(kEnoughThreads, larger<int64_t>(lists, 1)), 64));
 }
 
 template <class T>

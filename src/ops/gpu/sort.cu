@@ -1,86 +1,61 @@
-// CUB's and rocPRIM's segmented radix sorts take sizes that lie on the device, without waiting.
+// A merge sort in which each key finds its own place, so that even one list fills the GPU. The
+// segmented sorts of CUB and rocPRIM give a whole list to one block.
 #include "ops/gpu/sort.h"
-
-#if defined(__HIPCC__)
-#include <rocprim/device/device_segmented_radix_sort.hpp>
-#elif defined(__CUDACC__)
-#include <cub/device/device_segmented_radix_sort.cuh>
-#else
-#include <algorithm>
-#endif
 
 namespace graft::ops::gpu {
 inline namespace GRAFT_GPU_SPACE {
 namespace {
 
-#if defined(__HIPCC__)
+constexpr int kWays = 16;
 
-// By default rocPRIM groups the lists by their length if they are many, and waits for the counts.
-using SortConfig = rocprim::segmented_radix_sort_config<7, 6, rocprim::kernel_config<kThreads, 8>,
-                                                        rocprim::DisabledWarpSortConfig>;
+// Merges each kWays neighbouring runs of `run` sorted keys, which is a power of two.
+struct Merge {
+  Lists lists;
+  uint64_t* to;
+  uint32_t run;
+  int64_t lanes;
 
-uint64_t* sortInOneGrid(const Queue& queue, const Lists& lists, int bits, uint64_t* spare) {
-  rocprim::double_buffer<uint64_t> keys(lists.keys, spare);
-  size_t bytes = 0;
-  const auto sort = [&](void* memory) {
-    op::detail::checkGpu(rocprim::segmented_radix_sort_keys<SortConfig>(
-        memory, bytes, keys, lists.capacity, lists.count, lists.begins, lists.ends, 0, bits,
-        static_cast<hipStream_t>(queue.stream)));
-  };
-  sort(nullptr);
-  sort(queue.scratch<char>(static_cast<int64_t>(bytes)).get());
-  return keys.current();
-}
-
-#elif defined(__CUDACC__)
-
-uint64_t* sortInOneGrid(const Queue& queue, const Lists& lists, int bits, uint64_t* spare) {
-  cub::DoubleBuffer<uint64_t> keys(lists.keys, spare);
-  size_t bytes = 0;
-  const auto sort = [&](void* memory) {
-    op::detail::checkGpu(cub::DeviceSegmentedRadixSort::SortKeys(
-        memory, bytes, keys, lists.capacity, lists.count, lists.begins, lists.ends, 0, bits,
-        static_cast<cudaStream_t>(queue.stream)));
-  };
-  sort(nullptr);
-  sort(queue.scratch<char>(static_cast<int64_t>(bytes)).get());
-  return keys.Current();
-}
-
-#else
-
-// As there, each pass over a few bits changes buffers, and the other one is spoilt.
-uint64_t* sortInOneGrid(const Queue& /*queue*/, const Lists& lists, int bits, uint64_t* spare) {
-  const auto below = [shift = 64 - bits](uint64_t a, uint64_t b) {
-    return a << shift < b << shift;
-  };
-  checkGrid(lists.count, kThreads);
-  constexpr int kBitsPerPass = 6;
-  const bool moved = ceilDiv(bits, kBitsPerPass) % 2 == 1;
-  for (int32_t list = 0; list < lists.count; ++list) {
-    const int32_t begin = lists.begins[list];
-    const int32_t end = lists.ends[list];
-    std::stable_sort(lists.keys + begin, lists.keys + end, below);
-    if (moved) std::swap_ranges(lists.keys + begin, lists.keys + end, spare + begin);
+  // A binary search in each run. They go side by side, so that their loads overlap.
+  GRAFT_DEVICE uint32_t countBelow(uint64_t key, const uint64_t* keys, uint32_t size) const {
+    std::array<uint32_t, kWays> below{};
+    for (uint32_t step = run; step > 0; step /= 2) {
+      GRAFT_UNROLL
+      for (int way = 0; way < kWays; ++way) {
+        const uint32_t at = way * run + below[way] + step - 1;
+        const bool inside = below[way] < run && at < size;
+        below[way] += (inside ? keys[at] : key) < key ? step : 0;
+      }
+    }
+    uint32_t count = 0;
+    GRAFT_UNROLL
+    for (int way = 0; way < kWays; ++way) count += below[way];
+    return count;
   }
-  return moved ? spare : lists.keys;
-}
 
-#endif
+  GRAFT_DEVICE void operator()(int64_t thread) const {
+    const int32_t begin = lists.begins[thread / lanes];
+    const int32_t size = lists.ends[thread / lanes] - begin;
+    for (int64_t i = thread % lanes; i < size; i += lanes) {
+      const uint64_t key = lists.keys[begin + i];
+      const int64_t first = i & -(int64_t{run} * kWays);
+      const auto left = static_cast<uint32_t>(size - first);
+      const int64_t place =
+          left <= run ? i : first + countBelow(key, lists.keys + begin + first, left);
+      to[begin + place] = key;
+    }
+  }
+};
 
 }  // namespace
 
-// Both libraries launch a block for each list, however many they are. Which buffer has the result
-// depends on `bits` alone, so all parts end in the same one.
-uint64_t* sortLists(const Queue& queue, const Lists& lists, int bits, uint64_t* spare) {
-  uint64_t* sorted = lists.keys;
-  for (int64_t first = 0; first < lists.count; first += op::detail::kMaxBlocks) {
-    const Lists part{lists.keys, lists.capacity,
-                     static_cast<int32_t>(op::detail::gridFor(lists.count - first)),
-                     lists.begins + first, lists.ends + first};
-    sorted = sortInOneGrid(queue, part, bits, spare);
+uint64_t* sortLists(const Queue& queue, Lists lists, uint64_t* spare) {
+  const int64_t longest = lists.capacity / larger(lists.count, 1);
+  const int64_t lanes = lanesFor(lists.count, longest);
+  for (int64_t run = 1; run < longest; run *= kWays) {
+    forEach(queue, lists.count * lanes, Merge{lists, spare, static_cast<uint32_t>(run), lanes});
+    std::swap(lists.keys, spare);
   }
-  return sorted;
+  return lists.keys;
 }
 
 }  // namespace GRAFT_GPU_SPACE

@@ -15,11 +15,32 @@ struct Empty {
 };
 
 // Candidates arrive in any order, but their keys differ, so the sorted lists repeat exactly.
+template <class T>
 struct Filter {
   Scores scores;
   Ranking ranking;
   int64_t firstList;
   gpu::Lists lists;
+
+  // Several scores are read before any is compared, so that their loads overlap.
+  GRAFT_DEVICE float bestOf(const T* classes, int64_t& label) const {
+    constexpr int kAtOnce = 16;
+    float best = -INFINITY;
+    for (int64_t first = 0; first < scores.classes; first += kAtOnce) {
+      std::array<float, kAtOnce> values;
+      GRAFT_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int64_t which = smaller(first + i, scores.classes - 1);
+        values[i] = static_cast<float>(classes[which * scores.classStride]);
+      }
+      GRAFT_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        label = values[i] > best ? first + i : label;
+        best = larger(values[i], best);
+      }
+    }
+    return best;
+  }
 
   GRAFT_DEVICE void operator()(int64_t i) const {
     const int64_t labels = scores.bestClass ? 1 : scores.classes;
@@ -34,12 +55,9 @@ struct Filter {
     const int64_t row = (firstList + list) * scores.listStride + box * scores.boxStride;
     const float weight = scores.objectness ? scores.objectness[row] : 1;
     if (scores.objectness && !(weight > scores.threshold)) return;
-    float score = scores.bestClass ? -INFINITY : scores.data[row + label * scores.classStride];
-    for (int64_t other = 0; scores.bestClass && other < scores.classes; ++other) {
-      const float value = scores.data[row + other * scores.classStride];
-      label = value > score ? other : label;
-      score = larger(value, score);
-    }
+    const T* classes = scores.data.as<T>() + row;
+    float score = scores.bestClass ? bestOf(classes, label)
+                                   : static_cast<float>(classes[label * scores.classStride]);
     score *= weight;
     if (label != scores.background &&
         (scores.unfiltered ? score == score : score > scores.threshold)) {
@@ -62,18 +80,20 @@ KeyLists::KeyLists(const gpu::Queue& queue, int64_t count, int64_t capacity) {
   gpu::forEach(queue, count, Empty{lists_, capacity});
 }
 
-void KeyLists::sort(const gpu::Queue& queue, int bits) {
+void KeyLists::sort(const gpu::Queue& queue) {
   if (lists_.capacity == 0) return;
   auto spare = queue.scratch<uint64_t>(lists_.capacity);
-  lists_.keys = gpu::sortLists(queue, lists_, bits, spare.get());
+  lists_.keys = gpu::sortLists(queue, lists_, spare.get());
   if (lists_.keys == spare.get()) keys_ = std::move(spare);
 }
 
 KeyLists rank(const gpu::Queue& queue, const Scores& scores, int64_t first, int64_t count) {
   const Ranking ranking = rankingOf(scores);
   KeyLists ranked(queue, count, capacityOf(scores));
-  gpu::forEach(queue, ranked.lists().capacity, Filter{scores, ranking, first, ranked.lists()});
-  ranked.sort(queue, ranking.bits());
+  scores.data.byType([&]<class T>(T) {
+    gpu::forEach(queue, ranked.lists().capacity, Filter<T>{scores, ranking, first, ranked.lists()});
+  });
+  ranked.sort(queue);
   return ranked;
 }
 

@@ -196,7 +196,7 @@ void run(const gpu::Queue& queue, const MatchJob& job) {
   KeyLists found(queue, search.lists, search.scores.boxes);
   gpu::forEach(queue, found.lists().capacity,
                FindKeepers{pairs, search, job.threshold, found.lists()});
-  found.sort(queue, 2 * pairs.bits);
+  found.sort(queue);
   writeRows(queue, found.lists(), job.output, -1, [&](const Rows& rows, gpu::Array out) {
     return WritePairs{rows, out, pairs, search.boxes.listsPerImage};
   });

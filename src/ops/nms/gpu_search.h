@@ -63,7 +63,7 @@ class KeyLists {
   KeyLists(const gpu::Queue& queue, int64_t count, int64_t capacity);
 
   const gpu::Lists& lists() const { return lists_; }
-  void sort(const gpu::Queue& queue, int bits);
+  void sort(const gpu::Queue& queue);
 
  private:
   gpu::Scratch<uint64_t> keys_;

@@ -39,9 +39,6 @@ class Ranking {
     return count > 1 ? static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))) : 0;
   }
 
-  /// Those of a key that are in use.
-  int bits() const { return 32 + scoreShift_; }
-
   /// `score` is not NaN.
   GRAFT_HOST_DEVICE uint64_t keyOf(float score, int64_t box, int64_t label) const {
     const uint32_t rank = flip(__builtin_bit_cast(uint32_t, score + 0.0F));  // turns -0 into 0

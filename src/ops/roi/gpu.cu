@@ -13,7 +13,8 @@ GRAFT_DEVICE std::array<float, kSize> numbersAt(gpu::Array from, int count) {
   return numbers;
 }
 
-// A thread has one bin of one RoI.
+// A thread has one bin of one RoI. All RoIs take their turn at a few channels before the next few,
+// so that the planes which they share stay in the cache.
 template <class T, Reduction kReduction>
 struct Pool {
   Rules rules;
@@ -23,7 +24,7 @@ struct Pool {
   const GpuMap* maps;
   int32_t levels;
   gpu::Array rois, images;
-  int64_t batch, channels;
+  int64_t count, batch, channels;
   T* y;
 
   GRAFT_DEVICE int64_t imageOf(int64_t roi, gpu::Array row) const {
@@ -33,7 +34,9 @@ struct Pool {
 
   GRAFT_DEVICE void operator()(int64_t thread) const {
     const int32_t points = rules.height * rules.width;
-    const auto [roi, channel, point] = gpu::Share::of(thread, channels, points);
+    const int64_t point = thread % points;
+    const int64_t roi = thread / points % count;
+    const int64_t channel = thread / points / count * gpu::kBundle;
     const int numbers = rotated ? 5 : 4;
     const int skipped = images ? 0 : 1;
     const gpu::Array row = rois + roi * (skipped + numbers);
@@ -89,7 +92,7 @@ void poolAs(const gpu::Queue& queue, const PoolJob& job) {
       queue,
       gpu::Share::threadsFor(job.count, job.channels, int64_t{job.rules.height} * job.rules.width),
       Pool<T, kReduction>{job.rules, job.pyramid, job.rotated, job.maps[0], maps.get(), levels,
-                          job.rois, job.images, job.batch, job.channels, job.y.as<T>()});
+                          job.rois, job.images, job.count, job.batch, job.channels, job.y.as<T>()});
 }
 
 void run(const gpu::Queue& queue, const PoolJob& job) {

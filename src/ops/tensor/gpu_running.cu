@@ -7,6 +7,8 @@ namespace {
 
 using gpu::kThreads;
 
+constexpr int kAtOnce = 8;
+
 struct Extreme {
   float value;
   int64_t index;
@@ -35,38 +37,93 @@ struct AcrossRows : Lines {
     const int64_t outer = line / job.inner;
     const int64_t column = line % job.inner;
     Extreme best{};
-    for (int64_t i = 0; i < job.length; ++i) {
-      const int64_t at = placeOf(outer, i) + column;
-      const Extreme next{job.x[at], i};
-      best = i == 0 ? next : better(best, next);
-      write(at, best);
+    for (int64_t first = 0; first < job.length; first += kAtOnce) {
+      // No load may pass a store, so these come first.
+      std::array<float, kAtOnce> values;
+      GRAFT_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        values[i] = job.x[placeOf(outer, smaller(first + i, job.length - 1)) + column];
+      }
+      GRAFT_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (first + i >= job.length) break;
+        const Extreme next{values[i], first + i};
+        best = first + i == 0 ? next : better(best, next);
+        write(placeOf(outer, first + i) + column, best);
+      }
     }
   }
 };
 
-// `width` threads scan one line, that many elements at a time.
+// 2^`bits` threads scan one line, each kAtOnce neighbouring elements at a time. Those pass through
+// shared memory, so that the reads and the writes are coalesced.
 struct AlongRows : Lines {
-  using Shared = gpu::PerBlock<Extreme>;
+  struct Shared {
+    gpu::PerBlock<Extreme> best;
+    // The last of each thread's is unused; it moves the threads to other banks.
+    gpu::PerBlock<std::array<float, kAtOnce + 1>> values;
+    gpu::PerBlock<std::array<int64_t, kAtOnce + 1>> indices;
+  };
 
-  int width;
+  int bits;
 
-  GRAFT_DEVICE void operator()(const gpu::Block& block, Shared& best) const {
-    gpu::Local<Extreme> before{};
-    for (int64_t first = 0; first < job.length; first += width) {
-      const auto lineOf = [&](int thread) { return (block.number * kThreads + thread) / width; };
-      const auto inside = [&](int thread) {
-        return lineOf(thread) < job.outer && first + thread % width < job.length;
-      };
+  // Calls visit(owner, slot, place) for the elements that this thread moves.
+  template <class Visit>
+  GRAFT_DEVICE void forEachElement(int64_t block, int64_t first, int thread,
+                                   const Visit& visit) const {
+    GRAFT_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int element = i * kThreads + thread;
+      const int64_t line = (block * kThreads + element / kAtOnce) >> bits;
+      const int64_t along = first + (element & ((kAtOnce << bits) - 1));
+      if (line >= job.outer || along >= job.length) continue;
+      visit(element / kAtOnce, element % kAtOnce, placeOf(line, along));
+    }
+  }
+
+  // Over a thread's elements, from `before` on if `continues`.
+  template <class Visit>
+  GRAFT_DEVICE void walk(const Shared& shared, int thread, int64_t first, bool continues,
+                         Extreme before, const Visit& visit) const {
+    GRAFT_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const Extreme next{shared.values[thread][i], first + i};
+      before = i == 0 && !continues ? next : better(before, next);
+      visit(i, before);
+    }
+  }
+
+  GRAFT_DEVICE void operator()(const gpu::Block& block, Shared& shared) const {
+    const int lastLane = (1 << bits) - 1;
+    gpu::Local<Extreme> carried{};
+    for (int64_t first = 0; first < job.length; first += kAtOnce << bits) {
+      const auto startOf = [&](int thread) { return first + int64_t{thread & lastLane} * kAtOnce; };
       block.step([&](int thread) {
-        const int64_t i = first + thread % width;
-        const Extreme own{inside(thread) ? job.x[placeOf(lineOf(thread), i)] : 0, i};
-        // Ties go to the later element, so what came before may only stand at the front.
-        best[thread] = first > 0 && i == first ? better(before[thread], own) : own;
+        forEachElement(block.number, first, thread, [&](int owner, int slot, int64_t at) {
+          shared.values[owner][slot] = job.x[at];
+        });
       });
-      gpu::scan(block, best, width, [&](Extreme a, Extreme b) { return better(a, b); });
       block.step([&](int thread) {
-        if (inside(thread)) write(placeOf(lineOf(thread), first + thread % width), best[thread]);
-        before[thread] = best[thread | (width - 1)];
+        // Ties go to the later element, so what came before may only stand at the front.
+        walk(shared, thread, startOf(thread), first > 0 && (thread & lastLane) == 0,
+             carried[thread], [&](int i, Extreme best) {
+               if (i == kAtOnce - 1) shared.best[thread] = best;
+             });
+      });
+      gpu::scan(block, shared.best, 1 << bits, [&](Extreme a, Extreme b) { return better(a, b); });
+      block.step([&](int thread) {
+        const Extreme before = (thread & lastLane) == 0 ? carried[thread] : shared.best[thread - 1];
+        walk(shared, thread, startOf(thread), startOf(thread) > 0, before,
+             [&](int i, Extreme best) {
+               shared.values[thread][i] = best.value;
+               shared.indices[thread][i] = best.index;
+             });
+        carried[thread] = shared.best[thread | lastLane];
+      });
+      block.step([&](int thread) {
+        forEachElement(block.number, first, thread, [&](int owner, int slot, int64_t at) {
+          write(at, {shared.values[owner][slot], shared.indices[owner][slot]});
+        });
       });
     }
   }
@@ -74,9 +131,9 @@ struct AlongRows : Lines {
 
 void run(const gpu::Queue& queue, const ExtremesJob& job) {
   if (job.inner > 1) return gpu::forEach(queue, job.outer * job.inner, AcrossRows{{job}});
-  int width = 1;
-  while (width < smaller<int64_t>(job.length, kThreads)) width *= 2;
-  gpu::forEachBlock(queue, ceilDiv(job.outer * width, kThreads), AlongRows{{job}, width});
+  int bits = 0;
+  while (1 << bits < smaller<int64_t>(ceilDiv(job.length, kAtOnce), kThreads)) ++bits;
+  gpu::forEachBlock(queue, ceilDiv(job.outer << bits, kThreads), AlongRows{{job}, bits});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The matrix product of the GPU kernels. It is our own, so that the library needs no BLAS to load.
+// The GEMM of the GPU kernels. It is our own, so that the library needs no BLAS to load.
 #pragma once
 
 #include "ops/gpu/launch.h"
@@ -18,20 +18,16 @@ struct Matrices {
   }
 };
 
-/// out = left * right + bias, summed in float32.
-struct Product {
-  /// [rows, depth]
-  Matrices left;
-  /// [depth, columns], or [columns, depth] if `transposed`
-  Matrices right;
-  bool transposed;
-  Matrices out;
-  /// [groups, rows], or none
+/// c = a * transposed b + bias, summed in float32. `a` and `b` have the same type.
+struct Gemm {
+  /// [m, k], [n, k] and [m, n]
+  Matrices a, b, c;
+  /// [groups, m], or none
   Array bias;
-  int64_t images, groups, rows, columns, depth;
+  int64_t images, groups, m, n, k;
 };
 
-void multiply(const Queue& queue, const Product& product);
+void multiply(const Queue& queue, const Gemm& gemm);
 
 }  // namespace GRAFT_GPU_SPACE
 }  // namespace graft::ops::gpu
