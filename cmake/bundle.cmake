@@ -1,35 +1,9 @@
 # The part of `cmake --install` that makes an installation stand alone, wherever it is moved.
+include("${CMAKE_CURRENT_LIST_DIR}/licences.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/private_copy.cmake")
 if(POLICY CMP0207)
   cmake_policy(SET CMP0207 NEW)
 endif()
-
-# conda keeps a package's licences in its cache, and says where in the environment's conda-meta/.
-function(graft_copy_licences environment folder)
-  file(GLOB records "${environment}/conda-meta/*.json")
-  foreach(record IN LISTS records)
-    file(READ "${record}" text)
-    foreach(file IN LISTS ARGN)
-      cmake_path(NORMAL_PATH file)
-      cmake_path(RELATIVE_PATH file BASE_DIRECTORY "${environment}")
-      string(FIND "${text}" "\"${file}\"" at)
-      if(at GREATER -1)
-        string(JSON name GET "${text}" name)
-        string(JSON version GET "${text}" version)
-        string(JSON licence ERROR_VARIABLE ignored GET "${text}" license)
-        string(JSON cache ERROR_VARIABLE ignored GET "${text}" extracted_package_dir)
-        file(WRITE "${folder}/${name}/ABOUT" "${name} ${version}, as conda-forge builds it: ${licence}\n")
-        if(EXISTS "${cache}/info/licenses")
-          file(COPY "${cache}/info/licenses/" DESTINATION "${folder}/${name}")
-        endif()
-        string(REGEX MATCHALL "share/licenses/[^\"]+" installed "${text}")
-        list(TRANSFORM installed PREPEND "${environment}/")
-        file(COPY ${installed} DESTINATION "${folder}/${name}")
-        break()
-      endif()
-    endforeach()
-  endforeach()
-endfunction()
 
 # BINARIES are pairs of a built file and its folder below the prefix. What they need from outside the
 # system's folders comes along as private copies. CREDITED names files that are built in or copied too.

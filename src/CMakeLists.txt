@@ -11,6 +11,9 @@ if(GRAFT_OPS_ONLY)
   return()
 endif()
 add_subdirectory(engine)
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  include(utf8_paths)
+endif()
 
 # One library per room. Its links are the rooms that it may use; see docs/architecture.md.
 function(graft_room name)
@@ -29,8 +32,12 @@ function(graft_embed room name file)
   target_include_directories(graft_${room} SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/embedded")
 endfunction()
 
+set(system posix/child_process.cpp posix/cleanup.cpp posix/paths.cpp posix/system.cpp)
+if(WIN32)
+  set(system windows/child_process.cpp windows/cleanup.cpp windows/launch.cpp windows/paths.cpp windows/system.cpp)
+endif()
 graft_room(support
-  SOURCES child_process.cpp cleanup.cpp files.cpp numpy_files.cpp output_guard.cpp progress.cpp tensor.cpp text.cpp
+  SOURCES files.cpp numpy_files.cpp output_guard.cpp progress.cpp tensor.cpp text.cpp ${system}
   USES graft_headers fmt::fmt Threads::Threads
   HIDES miniz::miniz)
 target_include_directories(graft_support SYSTEM PRIVATE "${GRAFT_UTF8_INCLUDE_DIR}")
@@ -57,8 +64,8 @@ graft_room(image
           letterbox.cpp mask.cpp mask_runs.cpp png.cpp preprocess.cpp presets.cpp rectangles.cpp resample.cpp taps.cpp
           tiff.cpp video.cpp webp.cpp
   USES graft_support
-  HIDES graft_simd Freetype::Freetype JPEG::JPEG PNG::PNG TIFF::TIFF "${GRAFT_EXIF_LIBRARY}"
-        "${GRAFT_turbojpeg_LIBRARY}" "${GRAFT_webp_LIBRARY}" "${GRAFT_webpdemux_LIBRARY}")
+  HIDES graft_simd Freetype::Freetype TIFF::TIFF JPEG::JPEG PNG::PNG "${GRAFT_EXIF_LIBRARY}"
+        "${GRAFT_webpdemux_LIBRARY}" "${GRAFT_webp_LIBRARY}")
 target_include_directories(graft_image SYSTEM PRIVATE "${GRAFT_EXIF_INCLUDE_DIR}" "${GRAFT_WEBP_INCLUDE_DIR}")
 graft_embed(image font_bytes.inc "${GRAFT_FONT}")
 
@@ -196,8 +203,22 @@ target_precompile_headers(graft_graph PRIVATE ${GRAFT_SLOW_HEADERS})
 foreach(room runtime image)
   target_precompile_headers(graft_${room} REUSE_FROM graft_support)
 endforeach()
-foreach(room passes compile detect doctor paddle serve load verify predict ocr eval precision inspect api)
+foreach(room passes compile detect doctor paddle serve verify inspect api)
   target_precompile_headers(graft_${room} REUSE_FROM graft_graph)
+endforeach()
+set(headers_of graft_graph)
+if(CMAKE_CROSSCOMPILING)
+  # The rooms that only edit graphs build in half the time like this. The rest need headers precompiled as they are.
+  foreach(room graph passes compile detect doctor paddle serve verify inspect api)
+    target_compile_options(graft_${room} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
+  target_precompile_headers(graft_load PRIVATE ${GRAFT_SLOW_HEADERS})
+  set(headers_of graft_load)
+else()
+  target_precompile_headers(graft_load REUSE_FROM graft_graph)
+endif()
+foreach(room predict ocr eval precision)
+  target_precompile_headers(graft_${room} REUSE_FROM ${headers_of})
 endforeach()
 
 # Most of the rest goes into instantiating the same templates again, so each of these rooms is compiled
@@ -212,17 +233,18 @@ if(GRAFT_SANITIZE)
   endforeach()
 endif()
 
-# libgraft: the public API, and no other symbol. On Windows it stays a static library.
-if(WIN32)
-  add_library(graft_library INTERFACE)
-  target_link_libraries(graft_library INTERFACE graft_api)
+# libgraft: the public API, and no other symbol.
+add_library(graft_library SHARED api/exports.map)
+set_target_properties(graft_library PROPERTIES OUTPUT_NAME graft LINKER_LANGUAGE CXX
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+target_link_libraries(graft_library PUBLIC graft_headers PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,graft_api>")
+target_link_options(graft_library PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+if(MINGW)
+  # graft.dll and its users each have their own C++ runtime, so that no other DLL must be found.
+  set_target_properties(graft_library PROPERTIES PREFIX "")
+  target_link_options(graft_library PRIVATE LINKER:--export-all-symbols PUBLIC -static)
 else()
-  add_library(graft_library SHARED api/exports.map)
-  set_target_properties(graft_library PROPERTIES OUTPUT_NAME graft LINKER_LANGUAGE CXX
-    LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
-  target_link_libraries(graft_library PUBLIC graft_headers PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,graft_api>")
-  target_link_options(graft_library PRIVATE
-    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map" LINKER:--as-needed LINKER:-z,defs)
+  target_link_options(graft_library PRIVATE LINKER:--as-needed LINKER:-z,defs)
   # A linker with a sysroot does not follow the library's own search path.
   target_link_options(graft_library INTERFACE "LINKER:-rpath-link,$<TARGET_FILE_DIR:ONNX::onnx>")
 endif()
@@ -239,4 +261,9 @@ target_compile_options(graft PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O1>)  # i
 set_target_properties(graft PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(cli/cli11.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(graft PRIVATE CLI11_COMPILE GRAFT_VERSION="${PROJECT_VERSION}")
+if(MINGW)
+  target_link_options(graft PRIVATE LINKER:--stack,8388608)  # as much as on Linux
+  enable_language(RC)
+  target_sources(graft PRIVATE "${PROJECT_SOURCE_DIR}/cmake/windows/graft.rc")
+endif()
 target_precompile_headers(graft PRIVATE <CLI/CLI.hpp> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)

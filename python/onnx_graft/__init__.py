@@ -1,5 +1,6 @@
 """Make exported models deployable on ONNX Runtime and TensorRT, and run detectors and OCR."""
 
+from . import _libraries  # noqa: F401  # first, since it lets Windows load _native
 from ._commands import compile, convert, eval, inspect, load_op_library, verify
 from ._detector import Detection, Detector, Mask, Result
 from ._errors import BadInputError, CheckFailedError, Error, GraftWarning

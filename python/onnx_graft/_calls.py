@@ -82,7 +82,7 @@ class Call:
 
     def read(self, text: str) -> dict[str, Any]:
         if self._folder:
-            text = text.replace(json.dumps(self._folder + "/", ensure_ascii=False)[1:-1], "")
+            text = text.replace(json.dumps(self._folder + os.sep, ensure_ascii=False)[1:-1], "")
         fields: dict[str, Any] = json.loads(text)
         return fields
 

@@ -27,7 +27,7 @@ def test_the_main_job(tmp_path):
     run(sys._base_executable, "-m", "venv", home)
     python, graft = home / "bin/python", home / "bin/graft"
     install = [python, "-m", "pip", "install", "--no-compile"]
-    run(*install, os.environ.get("GRAFT_PIP_SOURCE") or built("*.whl"))
+    run(*install, os.environ.get("GRAFT_PIP_SOURCE") or built("*-linux_*.whl"))
 
     assert not list(home.glob("lib/*/site-packages/onnxruntime*"))
     assert (

@@ -1,0 +1,20 @@
+# What nanobind needs of FindPython, for the Python 3.12 in GRAFT_TARGET_PYTHON. FindPython would have to run it.
+set(Python_VERSION 3.12)
+set(Python_VERSION_MAJOR 3)
+set(Python_VERSION_MINOR 12)
+set(Python_INTERPRETER_ID Python)
+add_executable(Python::Interpreter IMPORTED)
+add_library(Python::Module INTERFACE IMPORTED)
+add_library(Python::SABIModule INTERFACE IMPORTED)
+
+# These two are otherwise of the Python that runs the build.
+if(WIN32)
+  set(SKBUILD_SOABI cp312-win-amd64)
+  set(SKBUILD_SOSABI "")
+  set(Python_INCLUDE_DIRS "${GRAFT_TARGET_PYTHON}/include")
+  target_link_libraries(Python::SABIModule INTERFACE "${GRAFT_TARGET_PYTHON}/libs/python3.lib")
+else()
+  set(SKBUILD_SOABI cpython-312-${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+  set(SKBUILD_SOSABI abi3)
+  set(Python_INCLUDE_DIRS "${GRAFT_TARGET_PYTHON}/include/python3.12")
+endif()
