@@ -22,9 +22,10 @@ import onnxruntime as ort
 import openvino
 from onnxruntime import quantization
 
+from chart import Panel, speed_accuracy_chart
 from engine_peers import in_openvino, in_ort
 from harness import GRAFT, Array, Runner, interleaved, processor
-from int8_cases import Case, cases
+from int8_cases import Case, Score, cases, relative_error
 
 # ONNX Runtime has no such setting, and so is left out of these.
 LIMITS = {
@@ -158,14 +159,15 @@ def contenders(case: Case, work: Path, batch: int, threads: int, isa: str) -> di
     return runners
 
 
-def time_case(case: Case, work: Path, row: str, settings: argparse.Namespace) -> None:
+def time_case(case: Case, work: Path, row: str, settings: argparse.Namespace) -> Panel | None:
+    """Prints the row. Returns it too, if each contender has been scored on labels."""
     batch, threads = map(int, row.split("x"))
     runners = contenders(case, work, batch, threads, settings.isa)
-    scores: dict[str, str] = defaultdict(str)
+    scores: dict[str, Score] = {}
     if row == "1x1" and settings.accuracy:
         scored = list(runners)[case.is_quantised :]
         outputs = {name: [runners[name](x).copy() for x in case.tests] for name in scored}
-        scores |= {name: f" ({text})" for name, text in case.score(outputs, work).items()}
+        scores = case.score(outputs, work)
     inputs = [np.concatenate([x] * batch) for x in case.tests[: 4 if batch == 1 else 2]]
     start = time.perf_counter()
     for run in runners.values():
@@ -173,13 +175,18 @@ def time_case(case: Case, work: Path, row: str, settings: argparse.Namespace) ->
     rounds = max(2, round(settings.seconds / (time.perf_counter() - start) / len(inputs)))
     times = interleaved(runners, inputs, rounds, turn=4)
     peer = min(x for name, x in times.items() if not name.startswith("Graft"))
+    notes = {name: f" ({score})" for name, score in scores.items()}
     print(
         f"{work.name} | batch {batch} | {threads} threads |",
-        *(f"{name} {x:.2f} ms{scores[name]} |" for name, x in times.items()),
+        *(f"{name} {x:.2f} ms{notes.get(name, '')} |" for name, x in times.items()),
         f"{peer / times['Graft int8']:.2f}x the best peer,",
         f"{times['Graft float32'] / times['Graft int8']:.2f}x float32",
         flush=True,
     )
+    if case.score is relative_error or scores.keys() != times.keys():
+        return None
+    points = {name: (x, scores[name].value) for name, x in times.items()}
+    return Panel(work.name, scores["Graft int8"].metric, points)
 
 
 def profile(case: Case, work: Path) -> None:
@@ -211,20 +218,24 @@ def main() -> None:
     parser.add_argument("--accuracy", action=argparse.BooleanOptionalAction, default=True)
     rows = ["1x1", "1x2", "8x1", "profile"]
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows, help="BATCHxTHREADS")
+    parser.add_argument("--chart", type=Path, help="draw speed against accuracy as an SVG file")
     settings = parser.parse_args()
     os.environ.update(LIMITS.get(settings.isa, {}))
     logging.disable(logging.WARNING)
     print(
         processor(), settings.isa, *(f"{x.__name__} {x.__version__}" for x in (ort, openvino, nncf))
     )
+    panels = []
     for name in settings.models:
         case = cases(settings.folder)[name]()
         (work := settings.folder / "int8" / name).mkdir(parents=True, exist_ok=True)
         for row in settings.rows:
             if row == "profile":
                 profile(case, work)
-            else:
-                time_case(case, work, row, settings)
+            elif panel := time_case(case, work, row, settings):
+                panels.append(panel)
+    if settings.chart:
+        settings.chart.write_text(speed_accuracy_chart(processor(), panels))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -28,6 +28,15 @@ RAPIDOCR = ROOT / ".deps/peers/rapidocr/models"
 Outputs = Mapping[str, list[Array]]
 
 
+class Score(NamedTuple):
+    metric: str
+    value: float
+    note: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.value:.3f}{self.note}"
+
+
 @dataclass
 class Case:
     """`score` gives each contender's accuracy on `tests`. The first contender is the reference."""
@@ -35,16 +44,16 @@ class Case:
     model: Path
     calibration: list[Array]
     tests: list[Array]
-    score: Callable[[Outputs, Path], dict[str, str]]
+    score: Callable[[Outputs, Path], dict[str, Score]]
     options: Sequence[object] = ("--max-drop", 1)
     is_quantised: bool = False
 
 
-def relative_error(outputs: Outputs, _: Path) -> dict[str, str]:
+def relative_error(outputs: Outputs, _: Path) -> dict[str, Score]:
     """The root mean square of the error, as a share of the standard deviation."""
     expected = np.array(next(iter(outputs.values())), np.float64)
     return {
-        name: f"error {np.sqrt(np.mean((np.array(x) - expected) ** 2)) / expected.std():.3f}"
+        name: Score("error", np.sqrt(np.mean((np.array(x) - expected) ** 2)) / expected.std())
         for name, x in outputs.items()
     }
 
@@ -104,7 +113,7 @@ def detector(model: Path, side: int, yolox: bool = False, is_quantised: bool = F
     """Every other photo calibrates, and the rest are scored."""
     photos = sorted((COCO / "images").iterdir())
 
-    def score(outputs: Outputs, work: Path) -> dict[str, str]:
+    def score(outputs: Outputs, work: Path) -> dict[str, Score]:
         (truth := work / "truth.json").write_text(json.dumps(coco_labels(photos[1::2])))
         # The interval is that of the difference from the first file.
         names = sorted(outputs, key=lambda name: name != "OpenVINO int8")
@@ -116,9 +125,10 @@ def detector(model: Path, side: int, yolox: bool = False, is_quantised: bool = F
         command = [GRAFT, "eval", *files, "--data", truth, "--json"]
         models = json.loads(subprocess.check_output([str(x) for x in command]))["models"]
         report = dict(zip(names, models, strict=True))
-        scores = {name: f"mAP {x['metrics']['map50_95']:.3f}" for name, x in report.items()}
+        scores = {name: Score("mAP50-95", x["metrics"]["map50_95"]) for name, x in report.items()}
         gap = report["Graft int8"]["differences"]["map50_95"]
-        scores["Graft int8"] += f", {gap['low']:+.3f} to {gap['high']:+.3f} from OpenVINO's"
+        note = f", {gap['low']:+.3f} to {gap['high']:+.3f} from OpenVINO's"
+        scores["Graft int8"] = scores["Graft int8"]._replace(note=note)
         return scores
 
     inputs = [letterboxed(file, side, yolox)[0] for file in photos]
@@ -143,11 +153,11 @@ def classifier(model: Path, is_quantised: bool = False, **steps: object) -> Case
     )
     labels = [synsets.index(file.parent.name) for file in others]
 
-    def score(outputs: Outputs, _: Path) -> dict[str, str]:
+    def score(outputs: Outputs, _: Path) -> dict[str, Score]:
         answers = {name: np.concatenate(x).argmax(1) for name, x in outputs.items()}
         first = next(iter(answers.values()))
         return {
-            name: f"top-1 {np.mean(x == labels):.3f}, {np.sum(x != first)} changed"
+            name: Score("top-1", float(np.mean(x == labels)), f", {np.sum(x != first)} changed")
             for name, x in answers.items()
         }
 

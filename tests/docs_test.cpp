@@ -85,7 +85,8 @@ std::string standardForm(const op::Op& op) {
   const graph::Model model(std::move(proto));
   graph::Node& node = *model.graph().nodes()[0];
   if (const passes::Rule* rule = passes::findRule(passes::loweringRules(), node)) return rule->form;
-  return detect::canLower(node) ? "[NMS from standard ops](plugins.md#lowering-it)" : "None";
+  if (!detect::canLower(node)) return "None";
+  return "[NMS from standard ops](custom-ops.md#lowering-an-nms-plugin)";
 }
 
 TEST(Docs, ListEveryOp) {
@@ -111,7 +112,7 @@ TEST(Docs, ListEveryOp) {
                               note.fallback.empty() ? "required" : note.fallback, note.meaning);
     }
   }
-  expectTable("docs/op-reference.md", text + sections);
+  expectTable("docs/ops.md", text + sections);
 }
 
 TEST(Docs, ListEveryKnownMessage) {
@@ -237,7 +238,7 @@ TEST(Docs, ListEveryPreprocessing) {
                          how.bgr ? "BGR" : "RGB", image::inWords(how.mean),
                          image::inWords(how.deviation));
   }
-  expectTable("docs/pictures.md", table);
+  expectTable("docs/preprocessing.md", table);
 }
 
 }  // namespace
