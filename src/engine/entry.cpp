@@ -8,6 +8,7 @@
 #include "engine/backend.h"
 #include "engine/provider/cuda_stream.h"
 #include "support/engine_format.h"
+#include "support/shared_library.h"
 
 namespace graft::engine {
 namespace {
@@ -117,6 +118,10 @@ GRAFT_OP_EXPORT OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* opt
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "engines need ONNX Runtime 1.17 or later");
   }
   return guarded(*api, "graft_engine", [&] {
+#ifdef _WIN32
+    // ORT unloads a library with its session, but the host's threads keep scratch memory of ours.
+    static const graft::SharedLibrary kPinned(graft::thisBinary());
+#endif
     constexpr const char* kMarker = "graft.registered.graft_engine";  // ORT refuses a domain twice
     if (!configEntry(*api, options, kMarker).empty()) return;
     check(*api,

@@ -2,22 +2,19 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <span>
 
+#include "engine/paths.h"
 #include "support/engine_format.h"
+#include "support/shared_library.h"
 
 namespace graft::engine {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 std::string usualCache() {
-  if (const std::string home = variable("XDG_CACHE_HOME"); !home.empty()) return home + "/graft";
-  const std::string home = variable("HOME");
+  const std::string caches = environmentVariable(kOnWindows ? "LOCALAPPDATA" : "XDG_CACHE_HOME");
+  if (!caches.empty()) return caches + "/graft";
+  const std::string home = environmentVariable("HOME");
   return home.empty() ? "" : home + "/.cache/graft";
 }
 
@@ -50,7 +47,7 @@ Settings Settings::of(const OrtApi& api, const OrtSessionOptions* options,
   namespace format = engine_format;
   const auto chosen = [&](const char* key, const char* name) {
     const std::string entry = configEntry(api, options, key);
-    return entry.empty() ? variable(name) : entry;
+    return entry.empty() ? environmentVariable(name) : entry;
   };
   const auto oneOf = [&](const char* key, const char* name,
                          std::span<const std::string_view> choices) {

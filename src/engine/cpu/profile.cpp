@@ -4,9 +4,22 @@
 #include <cstdio>
 #include <cstring>
 
-namespace graft::engine::cpu {
+#include "engine/paths.h"
 
-Profile::Profile(const std::string& file) : file_(std::fopen(file.c_str(), "a"), std::fclose) {
+namespace graft::engine::cpu {
+namespace {
+
+FILE* openToAppend(const std::string& file) {
+#ifdef _WIN32
+  return _wfopen(pathFromUtf8(file).c_str(), L"ab");
+#else
+  return std::fopen(file.c_str(), "a");
+#endif
+}
+
+}  // namespace
+
+Profile::Profile(const std::string& file) : file_(openToAppend(file), std::fclose) {
   if (!file_) fail("the profile ", file, " cannot be written: ", std::strerror(errno));
 }
 

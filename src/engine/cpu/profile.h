@@ -12,7 +12,7 @@ namespace graft::engine::cpu {
 
 class Profile {
  public:
-  /// Throws if the file cannot be written.
+  /// The name is UTF-8. Throws if the file cannot be written.
   explicit Profile(const std::string& file);
   /// Appends a line for each step to the file.
   ~Profile();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/ort.h"
+#include "engine/paths.h"
 #include "engine/provider/digest.h"
 #include "support/engine_format.h"
 
@@ -21,7 +22,7 @@ void makeFolder(const fs::path& folder) {
   std::error_code code;
   fs::create_directories(folder, code);
   if (!code) return;
-  fail("the cache folder ", folder.string(), " cannot be made (", code.message(), "); set ",
+  fail("the cache folder ", toUtf8(folder), " cannot be made (", code.message(), "); set ",
        engine_format::kCacheEntry, " or GRAFT_ENGINE_CACHE to another folder, or to none");
 }
 
@@ -60,7 +61,7 @@ bool unpack(const fs::path& archive, const fs::path& folder, fs::file_time_type 
     return taken;
   };
   while (!rest.empty()) {
-    const fs::path file = folder / fs::path(take(rest.find('\n'), 1)).filename();
+    const fs::path file = folder / pathFromUtf8(take(rest.find('\n'), 1)).filename();
     const std::string_view digits = take(rest.find('\n'), 1);
     size_t size = 0;
     std::from_chars(digits.data(), digits.data() + digits.size(), size);
@@ -78,7 +79,7 @@ bool packIfChanged(const fs::path& folder, const fs::path& archive, fs::file_tim
   for (const fs::path& file : files) {
     const std::string contents = contentsOf(file);
     if (contents.empty()) return false;  // ORT does not notice a full disk
-    bytes += file.filename().string() + '\n' + std::to_string(contents.size()) + '\n';
+    bytes += toUtf8(file.filename()) + '\n' + std::to_string(contents.size()) + '\n';
     bytes += contents;
     fs::last_write_time(file, time, code);
   }
@@ -92,7 +93,7 @@ bool packIfChanged(const fs::path& folder, const fs::path& archive, fs::file_tim
 }  // namespace
 
 fs::path makeCacheEntry(const std::string& root, const std::string& key) {
-  fs::path entry = fs::absolute(root) / "tensorrt" / key;
+  fs::path entry = absolutePath(pathFromUtf8(root)) / "tensorrt" / key;
   makeFolder(entry);
   return entry;
 }
@@ -104,7 +105,7 @@ CacheCopy::CacheCopy(const fs::path& entry)
   makeFolder(entry);
   loading_.emplace(entry / "lock", /*wait=*/true);
   for (const fs::path& other : filesIn(entry)) {
-    const bool abandoned = other.filename().string().starts_with(kCopyPrefix) &&
+    const bool abandoned = toUtf8(other.filename()).starts_with(kCopyPrefix) &&
                            FileLock(other / "lock", /*wait=*/false);
     if (std::error_code code; abandoned) fs::remove_all(other, code);
   }

@@ -37,6 +37,7 @@ class FileLock {
 
   ~FileLock() {
 #ifdef _WIN32
+    UnlockFile(file_, 0, 0, 1, 0);  // closing lifts it only some time later
     CloseHandle(file_);
 #else
     flock(file_, LOCK_UN);  // a forked child would keep it

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "engine/backend.h"
+#include "engine/paths.h"
 #include "engine/provider/cache.h"
 #include "engine/provider/nested_session.h"
 #include "engine/provider/tensorrt.h"
@@ -88,8 +89,9 @@ class ProviderBackend final : public Backend {
     };
     // Between its runs, the cores belong to the outer session.
     set("session.force_spinning_stop", "1");
-    // A subgraph has its weights inside, and must not name files.
-    set("session.model_external_initializers_file_folder_path", "/dev/null");
+    // A subgraph has its weights inside, and must not name files. No file lies under a file.
+    set("session.model_external_initializers_file_folder_path",
+        kOnWindows ? toUtf8(thisBinary()).c_str() : "/dev/null");
     if (!settings_.quantPrecision.empty()) {
       set(kQuantPrecisionEntry, settings_.quantPrecision.c_str());
     }
@@ -121,7 +123,7 @@ class ProviderBackend final : public Backend {
 
   void publish(CacheCopy& cache) const {
     if (cache.publish()) return;
-    log(ORT_LOGGING_LEVEL_ERROR, "the built engine cannot be written to " + cacheEntry_.string() +
+    log(ORT_LOGGING_LEVEL_ERROR, "the built engine cannot be written to " + toUtf8(cacheEntry_) +
                                      ", so the next load builds it again");
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/paths.h"
 #include "engine/provider/digest.h"
 #include "engine/provider/subgraph_types.h"
 #include "support/engine_format.h"
@@ -37,6 +38,13 @@ std::string optText(const Node& node) {
 bool needsFp16Flag(const Node& node) {
   return node.precision == "fp16" && node.target == "tensorrt-8.6" &&
          !computesInFloat32(node.subgraph);
+}
+
+std::string cachePath(const std::filesystem::path& folder) {
+  if (std::string name = narrowName(folder); !name.empty()) return name;
+  fail("ONNX Runtime's TensorRT provider cannot open the cache folder ", toUtf8(folder),
+       ", whose name is outside the system's code page; set ", engine_format::kCacheEntry,
+       " or GRAFT_ENGINE_CACHE to another folder, or to none");
 }
 
 bool hasProvider(const OrtApi& api, std::string_view name) {
@@ -76,9 +84,9 @@ ProviderOptions tensorRtOptions(const Node& node) {
 ProviderOptions cacheOptions(const std::filesystem::path& engines,
                              const std::filesystem::path& timings) {
   return {{"trt_engine_cache_enable", "1"},
-          {"trt_engine_cache_path", engines.string()},
+          {"trt_engine_cache_path", cachePath(engines)},
           {"trt_timing_cache_enable", "1"},
-          {"trt_timing_cache_path", timings.string()}};
+          {"trt_timing_cache_path", cachePath(timings)}};
 }
 
 std::string cacheKey(const Node& node, int hostVersion) {

@@ -3,6 +3,8 @@
 #ifdef __linux__
 #include <sys/mman.h>
 #include <unistd.h>
+#elif defined(_WIN32)
+#include <windows.h>
 #endif
 
 #include <algorithm>
@@ -38,6 +40,21 @@ void unmap(void* /*block*/, size_t /*bytes*/) {}
 
 #endif
 
+using Slots = std::array<AlignedBytes, static_cast<size_t>(Slot::kCount)>;
+
+Slots& slotsOfThisThread() {
+#ifdef _WIN32
+  // MinGW emulates thread_local under a lock, and frees it before its destructor (GCC bug 83562).
+  static const DWORD kIndex = FlsAlloc([](void* slots) { delete static_cast<Slots*>(slots); });
+  if (kIndex == FLS_OUT_OF_INDEXES) fail("the process has no fiber-local storage left");
+  if (FlsGetValue(kIndex) == nullptr) FlsSetValue(kIndex, new Slots);
+  return *static_cast<Slots*>(FlsGetValue(kIndex));
+#else
+  thread_local Slots slots;
+  return slots;
+#endif
+}
+
 }  // namespace
 
 AlignedBytes::AlignedBytes(int64_t count) {
@@ -65,8 +82,7 @@ void discard([[maybe_unused]] std::string_view bytes) {
 }
 
 void* scratchBytes(Slot slot, int64_t bytes) {
-  thread_local std::array<AlignedBytes, static_cast<size_t>(Slot::kCount)> slots;
-  AlignedBytes& block = slots[static_cast<size_t>(slot)];
+  AlignedBytes& block = slotsOfThisThread()[static_cast<size_t>(slot)];
   if (block.size() < std::max<int64_t>(bytes, 1)) block = AlignedBytes(roundUp(bytes + 1, 4));
   return block.data();
 }
