@@ -9,6 +9,7 @@ GRAFT_INSTALLER (micromamba, mamba, conda or rattler) overrides the choice of in
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -17,10 +18,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONDA_INSTALLERS = ("micromamba", "mamba", "conda")
+# The environments are written for x86-64. These have no build for aarch64, and get another or none.
+ON_ARM = {"mmcv ==2.2.0 cpu*": "", "paddlepaddle==3.3.1": "paddlepaddle==3.2.2"}
 
 
 def run(*command: str | Path) -> None:
     subprocess.run([str(word) for word in command], check=True)
+
+
+def for_this_machine(package: str) -> str:
+    if platform.machine() != "aarch64":
+        return package
+    return ON_ARM.get(package, package.replace("_linux-64", "_linux-aarch64"))
 
 
 def read_packages(text: str) -> tuple[list[str], list[str]]:
@@ -29,7 +38,7 @@ def read_packages(text: str) -> tuple[list[str], list[str]]:
     pip: list[str] = []
     current = conda
     for line in text.partition("dependencies:")[2].splitlines():
-        entry = line.partition("#")[0].strip().removeprefix("- ")
+        entry = for_this_machine(line.partition("#")[0].strip().removeprefix("- "))
         if entry == "pip:":
             current = pip
         elif entry:

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from helpers import sdks
-from helpers.product import BUILD, GRAFT, OPS, ROOT, SHAPES, detect, graft
+from helpers.product import BUILD, GRAFT, OPS, ROOT, SHAPES, X86, detect, graft
 from helpers.sdks import CPU_ORT, doctor, library, on_path, states
 
 CUDA = ["libcudart.so.11.0", "libcudnn.so.7"]
@@ -33,7 +33,10 @@ def complete(root, *first):
 
 def test_a_cpu_build_runs():
     report = doctor(CPU_ORT, "--op-library", OPS, status=0)
-    assert (report["version"], report["platform"]) == ("1.24.2", "linux-x64")
+    assert (report["version"], report["platform"]) == (
+        "1.24.2",
+        "linux-x64" if X86 else "linux-arm64",
+    )
     assert report["providers"]["cpu"]["ran"]
     assert list(report["providers"]) == ["cpu"]
     assert report["op_libraries"]["libgraft_ops.so"]["loads"]

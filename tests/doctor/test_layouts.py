@@ -5,13 +5,14 @@ import subprocess
 
 import pytest
 
-from helpers.product import ROOT, graft
+from helpers.product import ROOT, X86, graft
 from helpers.sdks import CPU_ORT, TOOLS
 
 SESSION = "include/onnxruntime/core/session"
 NUGET = "packages/Microsoft.ML.OnnxRuntime"
 CACHE = "cache/microsoft.ml.onnxruntime.gpu"
-LINUX, WINDOWS = "runtimes/linux-x64/native", "runtimes/win-x64/native"
+OURS, OTHER = ("x64", "arm64") if X86 else ("arm64", "x64")
+LINUX, WINDOWS = f"runtimes/linux-{OURS}/native", f"runtimes/win-{OURS}/native"
 PIP = "venv/lib/python3.12/site-packages"
 
 # The folder that the user names, that of the headers, and the library.
@@ -117,8 +118,8 @@ def test_each_layout(tmp_path, layout):
 
 def test_a_tree_for_both_systems_gives_this_one(tmp_path):
     add_library(tmp_path / "windows-x64/lib/onnxruntime.dll")
-    add_library(tmp_path / "runtimes/linux-arm64/native/libonnxruntime.so")
-    file = add_library(tmp_path / "runtimes/linux-x64/native/libonnxruntime.so")
+    add_library(tmp_path / f"runtimes/linux-{OTHER}/native/libonnxruntime.so")
+    file = add_library(tmp_path / f"{LINUX}/libonnxruntime.so")
     assert json.loads(graft("doctor", "--ort", tmp_path, "--json").stdout)["ort"] == str(file)
 
 

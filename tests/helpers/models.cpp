@@ -9,7 +9,7 @@
 
 // ORT's CPU detection leaks 32 bytes once. LeakSanitizer calls this function by its name.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
-extern "C" const char* __lsan_default_suppressions() { return "leak:cpuinfo_x86_linux_init"; }
+extern "C" const char* __lsan_default_suppressions() { return "leak:cpuinfo_*_linux_init"; }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace graft::test {

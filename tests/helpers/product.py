@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -15,6 +16,9 @@ from helpers import host_worker
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GRAFT_BUILD", ROOT / "build"))
+X86 = platform.machine() == "x86_64"
+# The start of the names of the compiler and its tools.
+TOOLCHAIN = ROOT / f".deps/build/bin/{platform.machine()}-conda-linux-gnu"
 GRAFT = BUILD / "bin/graft"
 OPS = BUILD / "lib/libgraft_ops.so"
 SANITIZED_OPS = BUILD / "asan/lib/libgraft_ops.so"

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 
-from helpers.product import BUILD, ROOT, graft
+from helpers.product import BUILD, ROOT, TOOLCHAIN, graft
 
 CPU_ORT = ROOT / ".deps/build/lib/libonnxruntime.so"
 TOOLS = ROOT / ".deps/build/bin"
@@ -28,7 +28,7 @@ def library(path, needs=(), source="", flags=()):
     path.parent.mkdir(parents=True, exist_ok=True)
     stubs = path.parent / ".stubs"
     files = [library(stubs / x) if isinstance(x, str) else x for x in needs]
-    command = [TOOLS / "x86_64-conda-linux-gnu-gcc", "-shared", "-fPIC", "-o", path]
+    command = [f"{TOOLCHAIN}-gcc", "-shared", "-fPIC", "-o", path]
     command += [f"-Wl,--no-as-needed,-soname,{path.name}", *flags, *files, "-x", "c", "-"]
     subprocess.run(command, input=source.encode(), check=True)
     shutil.rmtree(stubs, ignore_errors=True)

@@ -1,9 +1,9 @@
-import mmcv.ops
 import numpy as np
 import pytest
 import torchvision
 from onnx import helper, numpy_helper
 
+from helpers.mmcv_ops import mmcv
 from helpers.models import crowds, declare, model_of, one_op
 from helpers.oracle import corners, nms_by_group
 from helpers.product import HostError, convert, session

@@ -1,6 +1,5 @@
 """What random cases do not reach: exact ties, defaults, and sizes that take other paths."""
 
-import mmcv.ops
 import numpy as np
 import pytest
 import torch
@@ -9,6 +8,7 @@ from onnx import helper
 
 from helpers.cases import roi
 from helpers.cases.case import Case, normal, wide
+from helpers.mmcv_ops import mmcv
 from helpers.models import one_op
 
 

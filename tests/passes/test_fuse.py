@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from mmcv.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
 from torch.nn import functional
 
 from helpers import networks
 from helpers.cases import cases
+from helpers.mmcv_ops import multi_scale_deformable_attn_pytorch
 from helpers.models import parse
 from helpers.product import SHAPES, convert, detect, session
 

@@ -1,9 +1,9 @@
 import numpy as np
 import torch
-from mmcv.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
 from torch.nn import functional
 
 from helpers.cases.case import Case, channels, normal, number, pick, wide
+from helpers.mmcv_ops import multi_scale_deformable_attn_pytorch
 
 
 def deformable(rng, dtype, nvidia=False):

@@ -1,8 +1,8 @@
-import mmcv.ops
 import numpy as np
 import torchvision
 
 from helpers.cases.case import Case, channels, normal, number, pick, wide
+from helpers.mmcv_ops import mmcv
 
 
 def upright(rng, count, batch, size):

@@ -1,9 +1,9 @@
-import mmcv.ops
 import numpy as np
 import torch
 from torch.nn import functional
 
 from helpers.cases.case import Case, channels, normal, number, pick, wide
+from helpers.mmcv_ops import mmcv
 
 
 def instance_norm(rng, dtype):
