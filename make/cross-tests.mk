@@ -1,14 +1,8 @@
-.PHONY: test-aarch64 test-windows
+# The tests of the cross builds, in the ORT of each platform's wheel, under qemu-user or Wine.
+.PHONY: $(foreach action,engine test-engine test,$(PLATFORMS:%=$(action)-%)) bench-windows
 
-# Cross-builds libgraft_ops, and runs the op tests in the ORT of that platform's wheel.
 WHEEL_aarch64 := manylinux_2_28_aarch64
-HOST_aarch64 := qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu build/aarch64/bin/graft_native_host \
-    .deps/ort-aarch64/onnxruntime/capi/libonnxruntime.so.1.24.4
-OPS_aarch64 := $(CURDIR)/build/aarch64/lib/libgraft_ops.so
 WHEEL_windows := win_amd64
-HOST_windows := env WINEPREFIX=$(CURDIR)/.deps/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= \
-    wine build/windows/bin/graft_native_host.exe .deps/ort-windows/onnxruntime/capi/onnxruntime.dll
-OPS_windows := Z:$(CURDIR)/build/windows/lib/graft_ops.dll
 
 .deps/ort-aarch64 .deps/ort-windows: .deps/ort-%:
 	@$(PROVISION) oracles
@@ -21,8 +15,34 @@ OPS_windows := Z:$(CURDIR)/build/windows/lib/graft_ops.dll
 	tar -xf $@.part/protobuf-*.tar.gz -C $@.part --strip-components 1
 	mv $@.part $@
 
-test-aarch64 test-windows: test-%: build .deps/ort-% .deps/upb
-	$(TOOLS)/cmake --preset $* --log-level=WARNING
-	$(TOOLS)/cmake --build build/$* --target graft_ops graft_native_host
-	GRAFT_NATIVE_HOST="$(HOST_$*)" GRAFT_NATIVE_OPS="$(OPS_$*)" \
-	    $(ORACLES) -m pytest -q tests/ops --ignore tests/ops/test_library.py -k native
+# The engine and the op library, in build/PLATFORM/lib. They need none of the command's libraries.
+$(PLATFORMS:%=engine-%): engine-%: setup .deps/ort-% .deps/upb
+	test -f build/$*/build.ninja || $(TOOLS)/cmake --preset $* --log-level=WARNING -DGRAFT_OPS_ONLY=ON
+	$(TOOLS)/cmake --build build/$* --target graft_ops graft_engine
+
+# This machine's command compiles the models, and its ORT is the oracle.
+CROSS_PYTEST = GRAFT_PLATFORM=$* OMP_NUM_THREADS=1 $(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4
+CROSS_OPTIONS ?= --quick
+INT8_TESTS := tests/engine/test_int8_kernels.py tests/engine/test_quantised_files.py
+# Neoverse N1 has sdot. Cortex-A72 has no extension for int8, and "max" also has i8mm.
+$(PLATFORMS:%=test-engine-%): test-engine-%: build engine-%
+	@$(PROVISION) oracles
+	$(TOOLS)/cmake --build build/$* --target graft_native_host fake_ort_NVIDIA
+	QEMU_CPU=neoverse-n1 $(CROSS_PYTEST) $(CROSS_OPTIONS) tests/ops tests/engine
+	for cpu in $(if $(filter aarch64,$*),cortex-a72 max); do \
+	    QEMU_CPU=$$cpu $(CROSS_PYTEST) $(CROSS_OPTIONS) $(INT8_TESTS) || exit; done
+
+# ffmpeg.exe, for the tests of videos.
+.deps/ffmpeg-windows:
+	@$(PROVISION) oracles
+	$(WHEELS) --platform $(WHEEL_windows) --target $@ imageio-ffmpeg==0.6.0
+
+# The libraries, and then the command.
+test-windows: .deps/ffmpeg-windows
+$(PLATFORMS:%=test-%): test-%: test-engine-% build-% .deps/gpu-wheels .deps/ocr-models
+	QEMU_CPU=neoverse-n1 $(CROSS_PYTEST) tests/platforms
+
+# The engine beside ORT's Windows build, under Wine. It needs GRAFT_CORPUS.
+bench-windows: build engine-windows
+	$(TOOLS)/cmake --build build/windows --target graft_native_host
+	$(ORACLES) benchmarks/windows.py $(BENCH_OPTIONS)

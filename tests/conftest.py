@@ -1,14 +1,16 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("helpers")
 
+from helpers import cross  # noqa: E402
 from helpers.grids import covering_cases  # noqa: E402
-from helpers.native_host import NativeHost  # noqa: E402
-from helpers.product import GPU_HOST, ROOT, SANITIZED, SANITIZED_OPS, Host  # noqa: E402
+from helpers.native_host import cross_host, started_host  # noqa: E402
+from helpers.product import GPU_HOST, ROOT, SANITIZED, SANITIZED_OPS, X86, Host  # noqa: E402
 
 # Each ONNX Runtime with the best SIMD target, and the newest with each lesser one and with the
 # library under ASan and UBSan; that also has the GPU kernels, in the emulator.
@@ -22,9 +24,8 @@ HOSTS = [
     "ort-newest/sanitized",
     "ort-newest/emulated-gpu",
 ]
-# `make test-aarch64` and `make test-windows` give the command of a host of their own.
-if os.environ.get("GRAFT_NATIVE_HOST"):
-    HOSTS = ["native"]
+if cross.PLATFORM:
+    HOSTS = [cross.PLATFORM]
 if os.environ.get("GRAFT_CUDA"):
     HOSTS = [GPU_HOST]
 
@@ -33,7 +34,26 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="thin out grids, and skip slow tests")
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "native: runs nothing of GRAFT_PLATFORM, and is left out there"
+    )
+
+
+def pytest_unconfigure():
+    if started_host.cache_info().currsize:
+        started_host().close()
+
+
+def is_native(item):
+    host = getattr(item, "callspec", None) and item.callspec.params.get("host")
+    return item.get_closest_marker("native") or host not in (None, cross.PLATFORM)
+
+
 def pytest_collection_modifyitems(config, items):
+    if cross.PLATFORM:
+        config.hook.pytest_deselected(items=[x for x in items if is_native(x)])
+        items[:] = [x for x in items if not is_native(x)]
     if config.getoption("--quick"):
         kept = covering_cases([x for x in items if not x.get_closest_marker("slow")])
         config.hook.pytest_deselected(items=[x for x in items if x not in kept])
@@ -42,16 +62,18 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", params=HOSTS)
 def host(request):
-    if request.param == "native":
-        running = NativeHost(os.environ["GRAFT_NATIVE_HOST"], os.environ["GRAFT_NATIVE_OPS"])
-    else:
-        running = python_host(*request.param.partition("/")[::2])
+    if request.param == cross.PLATFORM:
+        yield SimpleNamespace(gpu=False, run=lambda *x, **y: cross_host().run(*x, **y))
+        return
+    running = python_host(*request.param.partition("/")[::2])
     yield running
     running.close()
 
 
 def python_host(name, variant):
     python = ROOT / ".deps" / name / "bin/python"
+    if variant in ("avx2", "sse4") and not X86:
+        pytest.skip(f"{variant} is a SIMD target of x86-64")
     if not python.exists():
         pytest.skip(f"{name} is not installed; `make test` installs it")
     if variant in SANITIZED and not SANITIZED_OPS.exists():

@@ -20,7 +20,7 @@ from helpers.engines import (
     steps_of,
 )
 from helpers.models import parse
-from helpers.product import SHAPES, graft, save, verify
+from helpers.product import SHAPES, X86, graft, save, verify
 
 BF16 = "--precision", "bf16", "--min-subgraph-size", 1
 
@@ -176,6 +176,7 @@ def test_a_tolerance_that_no_layer_meets_and_layers_kept_by_name(guarded, tmp_pa
     assert report["bf16"]["kept"] == ["Conv 'layer2'", "Conv 'layer7'"]
 
 
+@pytest.mark.native
 def test_wrong_options(guarded, tmp_path):
     model, _, options = guarded
     command = "compile", save(model, tmp_path / "m.onnx"), "-o", tmp_path / "o.onnx"
@@ -188,6 +189,7 @@ def test_wrong_options(guarded, tmp_path):
     assert not (tmp_path / "o.onnx").exists()
 
 
+@pytest.mark.native
 def test_another_cpu_runs_float32_and_says_so_once(tmp_path):
     source = SHAPES / "shapes.onnx"
     file, report = compile_model(source, tmp_path, "cpu", *BF16, "--sample", SHAPES / "pictures")
@@ -201,7 +203,7 @@ sessions = [onnxruntime.InferenceSession(x, options) for x in {[str(file), str(f
 feeds = {{info.name: numpy.random.default_rng(0).random(info.shape, "float32")}}
 _, got, wanted = (x.run(None, feeds)[0] for x in sessions)
 assert abs(got - wanted).max() < 1e-5 * abs(wanted).max()"""
-    without = os.environ | {"GRAFT_SIMD": "avx2"}
+    without = os.environ | {"GRAFT_SIMD": "avx2" if X86 else "baseline"}
     done = subprocess.run(
         [sys.executable, "-c", script], env=without, capture_output=True, text=True
     )

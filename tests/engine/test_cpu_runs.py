@@ -141,6 +141,7 @@ def test_wrong_settings(compiled, tmp_path):
         engine_session(compiled, profile=tmp_path / "missing/profile.tsv")
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("order", ["torch onnx run", "run onnx torch"])
 def test_beside_another_cxx_runtime(compiled, order):
     script = f"""

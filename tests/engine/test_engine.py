@@ -41,6 +41,7 @@ def test_fixed_open_and_data_dependent_outputs(host, compiled, rng, request):
         np.testing.assert_equal(host.run(file, {"x": x}, [ENGINE]), expected(x))
 
 
+@pytest.mark.native
 def test_an_older_library_outside_python(compiled):
     library = next((ROOT / ".deps/ort-1.19").rglob("libonnxruntime.so.1.*"), None)
     if library is None:

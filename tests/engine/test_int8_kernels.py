@@ -1,13 +1,16 @@
 """The int8 kernels against ONNX Runtime's exact integer kernels, with every instruction set."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from helpers.engines import ENGINE, compile_model, engine_session, int8_steps
+from helpers import cross
+from helpers.engines import ENGINE, compile_model, engine_session, int8_steps, steps_of
 from helpers.models import declare, model_of
+from helpers.product import X86
 from helpers.quantised import RandomNetwork, exact_sums, random_bytes, random_window
 
 SEEDS = range(int(os.environ.get("GRAFT_SEEDS", 32)))
@@ -78,6 +81,30 @@ def test_the_sums_of_any_window_are_exact(tmp_path, seed):
         (y,) = engine_session(file, threads=threads, **kernel)(feeds)
         np.testing.assert_array_equal(y, expected)
     assert int8_steps(file, feeds, tmp_path) == 1
+
+
+def best_kernels():
+    """The names that the GEMM may have on this CPU, and those of the depthwise layer."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    if cross.PLATFORM == "aarch64":
+        models = {"cortex-a72": set(), "neoverse-n1": {"asimddp"}, "max": {"asimddp", "i8mm"}}
+        flags = models[os.environ.get("QEMU_CPU", "max")]
+    elif X86:
+        vectors = "VNNI" if flags & {"avx512_vnni", "avx_vnni"} else "widened"
+        return {vectors, "AMX" if "amx_int8" in flags else vectors}, {vectors}
+    vectors = "sdot" if "asimddp" in flags else "NEON"
+    return {"i8mm" if "i8mm" in flags else vectors}, {vectors}
+
+
+def test_the_cpu_gets_its_best_kernels(tmp_path, rng):
+    x = random_bytes(rng, np.uint8, (1, 64, 20, 20))
+    layers = [("GEMM", 64, 1), ("depthwise", 1, 64)]
+    for (kind, inputs, groups), names in zip(layers, best_kernels(), strict=True):
+        operands = x, np.uint8(3), random_bytes(rng, np.int8, (64, inputs, 3, 3)), np.int8(0)
+        model = sums_model("Conv", *operands, group=groups)
+        file = compile_model(model, tmp_path, "cpu", *OPTIONS)[0]
+        steps = steps_of(file, {"x": np.float32(x)}, tmp_path)
+        assert {f"int8 {kind}, {name}" for name in names} & set(steps), steps
 
 
 def assert_layers_agree(network, outputs):

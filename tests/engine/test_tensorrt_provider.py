@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import shutil
-import signal
 
 import numpy as np
 import onnx
@@ -214,7 +213,7 @@ def test_the_engine_of_another_gpu_is_rebuilt(run_once):
 def test_a_kill_while_ort_writes_breaks_nothing(run_once, tmp_path, file):
     with pytest.raises(AssertionError, match="the host has ended"):
         run_once(fault=file)
-    assert run_once.host.process.returncode == -signal.SIGKILL
+    assert run_once.host.process.returncode == 9
     assert any(x.endswith(file) for x in files_in(tmp_path))
     host = run_once()
     assert ("built" in host.events, FALL_BACK in host.log) == (True, False)
@@ -303,6 +302,7 @@ def test_a_missing_tensorrt_fails_the_load(tmp_path):
     assert not host.events
 
 
+@pytest.mark.native
 def test_run_and_bench_compile_for_tensorrt_and_report_a_fall_back(sdk, tmp_path):
     model, pictures = tmp_path / "m.onnx", SHAPES / "pictures"
     graft("convert", SHAPES / "shapes.onnx", "-o", model, "--dynamic-batch", "--no-verify")

@@ -11,6 +11,8 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
+from helpers import cross
+from helpers.native_host import cross_host
 from helpers.product import BUILD, OPS, ROOT, graft, save
 
 ENGINE = BUILD / "lib/libgraft_engine.so"
@@ -45,21 +47,33 @@ def sample_files(folder, feeds):
     return "--sample", *(folder / f"sample{i}.npz" for i in range(len(feeds)))
 
 
-def engine_session(model, provider="cpu", optimise=True, threads=0, **entries):
+def has_engines(model):
+    loaded = onnx.load(model) if isinstance(model, Path) else model
+    return any(x.domain == "ai.graft.engine" for x in loaded.opset_import)
+
+
+def engine_session(
+    model, provider="cpu", optimise=True, threads=0, libraries=(OPS, ENGINE), **entries
+):
     """A function from feeds to the outputs. `entries` are the engines' settings. Threads spin
-    only where several are asked for, as they would slow the tests that run beside these."""
+    only where several are asked for, as they would slow the tests that run beside these.
+    With GRAFT_PLATFORM, a model with engines runs there; one without is an oracle, and stays."""
+    entries = {f"graft.engine.{k}": x for k, x in (entries | {"provider": provider}).items()}
+    entries["session.intra_op.allow_spinning"] = int(threads > 1)
+    entries["session.force_spinning_stop"] = 1
+    if not optimise:
+        entries["graft.engine.optimise"] = 0
+    if cross.PLATFORM and has_engines(model):
+        variables = {k: x for k, x in os.environ.items() if k.startswith("GRAFT_ENGINE_")}
+        return cross_host().session(model, libraries, entries, threads, optimise, variables)
     options = ort.SessionOptions()
     options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(threads > 1)))
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.add_session_config_entry("graft.engine.provider", provider)
     options.intra_op_num_threads = threads
     for key, value in entries.items():
-        options.add_session_config_entry(f"graft.engine.{key}", str(value))
+        options.add_session_config_entry(key, str(value))
     if not optimise:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("graft.engine.optimise", "0")
-    for library in OPS, ENGINE:
+    for library in libraries:
         options.register_custom_ops_library(str(library))
     loaded = ort.InferenceSession(
         model if isinstance(model, Path) else model.SerializeToString(), options
@@ -72,6 +86,8 @@ def steps_of(file, feeds, folder, **entries):
     profile = folder / "profile.tsv"
     profile.unlink(missing_ok=True)
     engine_session(file, profile=profile, **entries)(feeds)
+    if cross.PLATFORM:
+        cross_host().close_unused()
     return [line.split("\t")[1] for line in profile.read_text().splitlines()]
 
 

@@ -4,27 +4,38 @@ import itertools
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from helpers import cross
 from helpers.engines import ENGINE
 from helpers.models import one_op
-from helpers.product import BUILD, OPS, ROOT, HostError
+from helpers.product import BUILD, OPS, TOOLCHAIN, HostError
 
 
 def binutil(name, *arguments):
-    tool = ROOT / ".deps/build/bin" / f"x86_64-conda-linux-gnu-{name}"
+    if cross.PLATFORM:
+        name = f"{'x86_64-w64-mingw32' if cross.WINDOWS else 'aarch64-linux-gnu'}-{name}"
+    tool = Path(f"{TOOLCHAIN}-{name}")
     return subprocess.check_output([tool if tool.exists() else name, *arguments], text=True)
 
 
-@pytest.mark.parametrize("library", [OPS, ENGINE])
+@pytest.mark.parametrize("library", map(cross.library, [OPS, ENGINE]), ids=["ops", "engine"])
 def test_exports_one_symbol_and_needs_only_the_c_library(library):
+    if cross.WINDOWS:
+        headers = binutil("objdump", "-p", library)
+        exports = headers.partition("[Ordinal/Name Pointer] Table")[2].partition("\n\n")[0]
+        assert re.findall(r"\] (\S+)", exports) == ["RegisterCustomOps"]
+        assert set(re.findall(r"DLL Name: (\S+)", headers)) == {"KERNEL32.dll", "msvcrt.dll"}
+        return
     assert binutil("nm", "-D", "--defined-only", library).split()[2::3] == ["RegisterCustomOps"]
     needed = re.findall(r"NEEDED.*\[(lib\w+|ld)", binutil("readelf", "-d", library))
     assert set(needed) <= {"libc", "libdl", "libm", "libpthread", "ld"}
 
 
+@pytest.mark.native
 def test_a_library_from_the_kit_works_beside_ours_registered_twice(host, rng):
     feeds = {"x": rng.random((5, 7), np.float32), "weights": rng.random(5, np.float32)}
     model = one_op("Scale", "example", feeds, [np.float32], factor=2)
@@ -38,6 +49,7 @@ def test_a_library_from_the_kit_works_beside_ours_registered_twice(host, rng):
         host.run(model, feeds | {"weights": feeds["x"][0]}, libraries)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize(
     "order", list(itertools.permutations(["ops", "import onnx", "import torch"]))[::2]
 )

@@ -160,7 +160,7 @@ void mockSessions(OrtApi& api) {
     });
   };
   api.ReleaseValue = [](OrtValue* value) noexcept {
-    threadStream().copies.clear();  // their sources may be gone, so they never arrive
+    threadStream().pending = 0;  // their sources may be gone, so they never arrive
     state().real->ReleaseValue(value);
   };
 }
@@ -174,7 +174,7 @@ OrtStatus* createEngineKernel(const OrtCustomOp* op, const OrtApi* /*real*/,
 
 // The real ORT would hand its own API to the Engine op, and only ever choose the CPU's kernel.
 void mockEngineOp(OrtApi& api) {
-  api.RegisterCustomOpsLibrary_V2 = [](OrtSessionOptions* options, const char* file) noexcept {
+  api.RegisterCustomOpsLibrary_V2 = [](OrtSessionOptions* options, const ORTCHAR_T* file) noexcept {
     using Register = OrtStatus*(OrtSessionOptions*, const OrtApiBase*);
     auto* entry = graft::SharedLibrary(file).find<Register>("RegisterCustomOps");
     return entry == nullptr ? state().real->RegisterCustomOpsLibrary_V2(options, file)

@@ -1,6 +1,7 @@
 #include "driver.h"
 
 #include <cstring>
+#include <span>
 
 namespace mock {
 
@@ -15,7 +16,7 @@ constexpr int kInvalidHandle = 400;
 
 int enqueue(void* to, const void* from, size_t bytes, Stream* stream) {
   if (stream != &threadStream()) return kInvalidHandle;
-  stream->copies.push_back({to, from, bytes});
+  stream->copies.at(stream->pending++) = {to, from, bytes};
   return 0;
 }
 
@@ -33,7 +34,10 @@ extern "C" int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, vo
 
 extern "C" int cuStreamSynchronize(void* stream) {
   if (stream != &threadStream()) return kInvalidHandle;
-  for (const auto& [to, from, bytes] : threadStream().copies) std::memcpy(to, from, bytes);
+  for (const auto& [to, from, bytes] :
+       std::span(threadStream().copies).first(threadStream().pending)) {
+    std::memcpy(to, from, bytes);
+  }
   threadStream() = {};
   return 0;
 }

@@ -1,12 +1,13 @@
 // CUDA's streams, as ORT 1.26 uses them: each thread has its own, which ends with it.
 #pragma once
 
+#include <array>
 #include <cstddef>
-#include <vector>
 
 namespace mock {
 
-/// Its work is done only when it is synchronised.
+/// Its work is done only when it is synchronised. It has no destructor, which MinGW would call
+/// late.
 struct Stream {
   struct Copy {
     void* to;
@@ -15,7 +16,8 @@ struct Stream {
   };
 
   bool busy = false;
-  std::vector<Copy> copies;
+  std::array<Copy, 8> copies{};
+  size_t pending = 0;
 };
 
 Stream& threadStream();

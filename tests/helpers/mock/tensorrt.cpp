@@ -1,7 +1,7 @@
 #include "tensorrt.h"
 
 #include <algorithm>
-#include <csignal>
+#include <cstdlib>
 #include <fstream>
 #include <numeric>
 #include <optional>
@@ -54,7 +54,7 @@ void writeFile(const std::string& file, const std::string& contents) {
   std::ofstream stream(file, std::ios::binary);
   stream << contents.substr(0, contents.size() / 2) << std::flush;
   if (const std::string fault = variable("MOCK_FAULT"); !fault.empty() && file.ends_with(fault)) {
-    std::raise(SIGKILL);
+    std::_Exit(9);
   }
   std::this_thread::sleep_for(std::chrono::milliseconds(3));
   stream << contents.substr(contents.size() / 2);

@@ -3,7 +3,7 @@
 //   MOCK_GPU       the GPU's name; engines and timings of another do not load
 //   MOCK_TENSORRT  "8.6" has no strong typing, and "10.11" swaps opt and max of shape tensors
 //   MOCK_REFUSES   an op type that the parser does not take
-//   MOCK_FAULT     "build" fails each build; an extension kills the process as it writes that file
+//   MOCK_FAULT     "build" fails each build; an extension ends the process as it writes that file
 #pragma once
 
 #include <onnxruntime_c_api.h>
