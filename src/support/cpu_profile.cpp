@@ -1,6 +1,7 @@
 #include "support/cpu_profile.h"
 
 #ifdef __linux__
+#include <sys/auxv.h>
 #include <unistd.h>
 #endif
 
@@ -11,6 +12,7 @@
 namespace graft {
 namespace {
 
+// On Arm, glibc gives no size. The minimum is what a Cortex-A76 has.
 int64_t findL2Bytes() {
   constexpr int64_t kMinBytes = 1 << 19;
 #ifdef _SC_LEVEL2_CACHE_SIZE
@@ -19,6 +21,17 @@ int64_t findL2Bytes() {
   return kMinBytes;
 #endif
 }
+
+#if defined(__aarch64__) && defined(__linux__)
+bool hasByteDot() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+bool hasByteMatrices() {
+  constexpr uint64_t kI8mm = 1 << 13;  // HWCAP2_I8MM, which older headers lack
+  return hasByteDot() && (getauxval(AT_HWCAP2) & kI8mm) != 0;
+}
+#else
+bool hasByteDot() { return simd::hasVnni(); }
+bool hasByteMatrices() { return false; }
+#endif
 
 }  // namespace
 
@@ -29,7 +42,8 @@ CpuProfile cpuProfile() {
   return {.l2Bytes = kL2Bytes,
           .prefetchThresholdBytes = (xeon ? 1 : 4) * kL2Bytes,
           .hasBf16Dot = simd::hasBf16(),
-          .hasInt8Dot = simd::hasVnni(),
+          .hasInt8Dot = hasByteDot(),
+          .hasInt8Matrices = hasByteMatrices(),
           .hasInt8Tiles = simd::hasBf16Tiles(),
           .gainsByStridedWinograd = !xeon,
           .depthwiseGroupDivisor = xeon ? 1 : 2};

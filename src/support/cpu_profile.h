@@ -12,8 +12,10 @@ struct CpuProfile {
   int64_t prefetchThresholdBytes;
   /// Whether it has AVX512-BF16's dot product.
   bool hasBf16Dot;
-  /// Whether it sums products of bytes in vectors, with VNNI; or in AMX's tiles.
+  /// Whether it sums products of bytes in vectors, with VNNI or Arm's sdot; in matrices of 2 x 8,
+  /// with Arm's i8mm; or in AMX's tiles.
   bool hasInt8Dot;
+  bool hasInt8Matrices;
   bool hasInt8Tiles;
   /// Whether Winograd's algorithm can beat a GEMM convolution of stride 2.
   bool gainsByStridedWinograd;

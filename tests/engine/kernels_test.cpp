@@ -147,7 +147,7 @@ RC_GTEST_PROP(CpuKernels, WinogradConvolution, ()) {
 RC_GTEST_PROP(CpuKernels, DepthwiseConvolutions, ()) {
   const auto [outputs, inputs] =
       *rc::gen::element(std::pair(1, 1), std::pair(3, 1), std::pair(2, 2));
-  ConvolutionCase({edgeSize() / 2 + 1, outputs, between(1, 3), between(2, 5), inputs},
+  ConvolutionCase({edgeSize() / 2 + 1, outputs, between(1, 3), between(2, 7), inputs},
                   between(1, 18), between(1, 2), channelsLastOrder())
       .check(makeDepthwise);
 }
@@ -257,6 +257,22 @@ RC_GTEST_PROP(CpuKernels, ElementWiseOpsAndTransposition, ()) {
                    }),
                    expected.data));
   });
+}
+
+TEST(CpuKernels, ActivationsKeepANaN) {
+  using enum Activation::Kind;
+  for (const simd::Target target : simd::supported()) {
+    simd::select(target);
+    for (const Activation::Kind kind : {kLinear, kHardSwish, kLeaky, kElu, kSigmoid, kSilu, kSwish,
+                                        kCubicSwish, kTanh, kErf, kGelu, kSoftplus, kMish, kExp}) {
+      Epilogue epilogue{{kind}};
+      epilogue.activation.bounds = {0, 6};
+      std::vector<float> x(19, NAN);
+      applyEpilogue(epilogue, {x.data(), 19}, {}, {x.data(), 19}, 1, 19);
+      EXPECT_TRUE(std::ranges::all_of(x, [](float y) { return std::isnan(y); }))
+          << static_cast<int>(kind) << " on " << simd::name(target);
+    }
+  }
 }
 
 RC_GTEST_PROP(CpuKernels, SoftmaxLayerNormAndMoments, ()) {

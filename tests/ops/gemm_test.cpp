@@ -45,7 +45,7 @@ void withEveryConfig(const Body& body) {
     simd::select(target);
     const std::span<const GemmConfig> configs = ops::gemmConfigs();
     for (const GemmConfig& config : configs) {
-      SCOPED_TRACE(fmt::format("{} on {}", config.name, simd::name(target)));
+      SCOPED_TRACE(testing::Message() << config.name << " on " << simd::name(target));
       body(config);
     }
   }
@@ -118,7 +118,7 @@ TEST(Gemm, EveryEdgeOfATile) {
   withEveryConfig([](const GemmConfig& config) {
     for (int64_t m = 1; m <= 2 * config.mr + 1; ++m) {
       for (int64_t n = 1; n <= config.nr + 1; ++n) {
-        const Problem problem{m, n, 1 + (m + n) % 5, 1 + n % 2, m % 2, n % 3 == 0};
+        const Problem problem{m, n, 1 + (m + n) % 11, 1 + n % 2, m % 2, n % 3 == 0};
         ASSERT_TRUE(agreesWithPlainLoop(config, problem)) << m << " x " << n;
       }
     }
@@ -147,6 +147,24 @@ TEST(Gemm, EachFusedActivation) {
       const FusedActivation activation{kind, {-2, 6}, 0.25F, 0.5F, 0.5F, 3};
       EXPECT_TRUE(agreesWithPlainLoop(config, {7, config.nr + 3, 4, 1, 0, true, activation}));
     }
+  });
+}
+
+// Arm has two kinds of minimum and maximum, and one would turn a NaN into a bound.
+TEST(Gemm, AClampKeepsANaN) {
+  withEveryConfig([](const GemmConfig& config) {
+    const Elements a(config.kr);
+    std::vector<float> packed(PackedB::shaped(config, config.kr, 1).bytes() / 4);
+    const std::vector<float> bias(config.lanes, NAN);
+    float c = 0;
+    ops::gemm({.m = 1,
+               .kc = config.kr,
+               .b = PackedB::shaped(config, config.kr, 1).at(packed.data()),
+               .bias = bias.data(),
+               .activation = {FusedActivation::Kind::kClamp, {0, 6}},
+               .c = {&c, 1}},
+              a.as(config.a, config.kr));
+    EXPECT_TRUE(std::isnan(c));
   });
 }
 

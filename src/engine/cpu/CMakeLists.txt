@@ -17,6 +17,7 @@ add_library(graft_cpu_kernels STATIC
   kernels/int8/dense.cpp
   kernels/int8/depthwise.cpp
   kernels/int8/gemm.cpp
+  kernels/int8/neon_gemm.cpp
   kernels/int8/pack_inputs.cpp
   kernels/int8/range.cpp
   kernels/int8/requantise.cpp

@@ -83,6 +83,9 @@ struct Panel {
 ///
 /// With one vector per row, each FMA would need a load and wait for the previous FMA. Such a tile
 /// takes two groups of K at a time, side by side in the lanes of two vectors.
+///
+/// NEON multiplies by a lane, so it loads four groups of a row at once. With one vector per row,
+/// the even and the odd groups have an accumulator each.
 template <Dot kDot, int kVectors, int kRows, int kStreams>
 class Tile {
  public:
@@ -116,7 +119,9 @@ class Tile {
       initialise(panel);
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
-        sums_[r] = hn::Add(sums_[r], hn::PairwiseAdd128(kFloats, pairs_[2 * r], pairs_[2 * r + 1]));
+        const Vec both = kByLane ? hn::Add(pairs_[2 * r], pairs_[2 * r + 1])
+                                 : hn::PairwiseAdd128(kFloats, pairs_[2 * r], pairs_[2 * r + 1]);
+        sums_[r] = hn::Add(sums_[r], both);
       }
     }
     const size_t lanes = panel.lanes;
@@ -132,6 +137,7 @@ class Tile {
 
  private:
   using RowsOfA = std::array<const std::byte*, kRows>;
+  static constexpr bool kByLane = HWY_ARCH_ARM_A64 && kDot == Dot::kF32;
 
   HWY_INLINE int64_t rowAt(int64_t r) const {
     return kRows > 4 ? row_ + r : row_ + std::min(r, count_ - 1);
@@ -197,12 +203,54 @@ class Tile {
     }
   }
 
+#if HWY_ARCH_ARM_A64
+  // One group, or a vector of them. 24 accumulators and six rows of A leave two registers for B.
+  template <int kGroups>
+  HWY_INLINE void addByLane(const RowsOfA& a, int64_t k, const float*& b, PrefetchCursor& ahead) {
+    std::array<Vec, kRows> factors;
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      factors[r] = kGroups == 1 ? broadcastGroup(a[r], k)
+                                : FullVector::load(reinterpret_cast<const float*>(a[r]) + k);
+    }
+    std::array<Vec, 2> columns;
+    forLanes<kGroups>([&]<int kLane>() {
+      // Once for two cache lines of B.
+      if (kLane == 0 || (kLane == 2 && kVectors > 2)) {
+        ahead.fetch(kStreams, std::min(kGroups, kVectors > 2 ? 2 : 4));
+      }
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        const int i = kLane * kVectors + v;
+        if (i % 2 == 0) {
+          columns[0] = FullVector::load(b + i * kLanes);
+          if (i + 1 < kGroups * kVectors) columns[1] = FullVector::load(b + (i + 1) * kLanes);
+        }
+        HWY_UNROLL(6)
+        for (int r = 0; r < kRows; ++r) {
+          Vec& sum = kVectors == 1 ? pairs_[2 * r + kLane % 2] : sums_[r * kVectors + v];
+          sum = maddLane<kLane>(factors[r], columns[i % 2], sum);
+        }
+      }
+    });
+    b += kGroups * kVectors * kLanes;
+  }
+#endif
+
   HWY_INLINE void addSegment(const void* const* rows, int64_t end, int64_t length, const float*& b,
                              PrefetchCursor& ahead) {
     RowsOfA a;
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) a[r] = static_cast<const std::byte*>(rows[rowAt(r)]) + 4 * end;
     int64_t k = -length;
+#if HWY_ARCH_ARM_A64
+    if constexpr (kByLane) {
+      for (; k <= -kLanes; k += kLanes) addByLane<kLanes>(a, k, b, ahead);
+      HWY_UNROLL(1)
+      for (; k < 0; ++k) addByLane<1>(a, k, b, ahead);
+      return;
+    }
+#endif
     if constexpr (kVectors == 1) {
       for (; k <= -2; k += 2) {
         ahead.fetch(kStreams, 2);
@@ -384,8 +432,10 @@ inline int64_t runIfFewRows(const GemmArgs& args) {
     if (args.m == 1) return runFewRows<1, 2>(args, runFewRows<1, 4>(args, 0));
     if (args.m == 2) return runFewRows<2, 2>(args, 0);
     if (args.m == 3) return runFewRows<3, 2>(args, 0);
-  } else if (args.nextB == nullptr && args.laterWeights == nullptr && args.b.bytes() <= 1 << 20) {
-    // A small B, as in a recurrent layer, is likely in cache. Otherwise a tile's prefetching wins.
+  } else if (HWY_ARCH_ARM_A64 ||
+             (args.nextB == nullptr && args.laterWeights == nullptr && args.b.bytes() <= 1 << 20)) {
+    // A small B, as in a recurrent layer, is likely in cache. Otherwise a tile's prefetching wins,
+    // unless vectors are so narrow that its repeated rows take longer than reading B.
     if (args.m == 1) return runFewRows<1, 2>(args, 0);
     if (args.m == 2) return runFewRows<2, 2>(args, 0);
   }

@@ -29,8 +29,39 @@ HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 /// a * b + c
 HWY_INLINE Vec madd(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
 HWY_INLINE Vec madd(float a, Vec b, Vec c) { return hn::MulAdd(splat(a), b, c); }
-/// On x86 a NaN stays.
-HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return hn::Min(high, hn::Max(low, x)); }
+
+/// In these three, a NaN in `x` stays. On Arm, Highway's Min and Max would give the bound.
+#if HWY_ARCH_ARM_A64
+HWY_INLINE Vec atLeast(Vec x, Vec low) { return Vec(vmaxq_f32(low.raw, x.raw)); }
+HWY_INLINE Vec atMost(Vec x, Vec high) { return Vec(vminq_f32(high.raw, x.raw)); }
+#else
+HWY_INLINE Vec atLeast(Vec x, Vec low) { return hn::Max(low, x); }
+HWY_INLINE Vec atMost(Vec x, Vec high) { return hn::Min(high, x); }
+#endif
+HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return atMost(atLeast(x, low), high); }
+
+#if HWY_ARCH_ARM_A64
+/// a[kLane] * b + c, and a * b + c. These keep their order: GCC would otherwise move all loads of
+/// an unrolled loop to its top, and run out of registers. Loads that follow each other become an
+/// ldp.
+template <int kLane>
+HWY_INLINE Vec maddLane(Vec a, Vec b, Vec c) {
+  asm volatile("fmla %0.4s, %1.4s, %2.s[%c3]" : "+w"(c.raw) : "w"(b.raw), "w"(a.raw), "i"(kLane));
+  return c;
+}
+
+HWY_INLINE Vec maddInOrder(Vec a, Vec b, Vec c) {
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(c.raw) : "w"(a.raw), "w"(b.raw));
+  return c;
+}
+
+/// Calls body<0>() to body<kCount - 1>(), for instructions that take the number of a lane.
+template <int kCount = kLanes, class Body>
+HWY_INLINE void forLanes(const Body& body) {
+  if constexpr (kCount > 1) forLanes<kCount - 1>(body);
+  body.template operator()<kCount - 1>();
+}
+#endif
 
 template <size_t kCount>
 HWY_INLINE void applyActivation(const FusedActivation& fused, std::array<Vec, kCount>& sums) {

@@ -107,6 +107,63 @@ HWY_INLINE void addRow(const Row& row, const float* const* pixels, const float* 
   }
 }
 
+#if HWY_ARCH_ARM_A64
+HWY_INLINE std::array<Vec, 2> loadPair(const float* from) {
+  asm("" : "+r"(from));  // one address for both makes an ldp
+  return {FullVector::load(from), FullVector::load(from + kLanes)};
+}
+
+// As addRow(), for two vectors of channels; it advances `taps`. With NEON's narrow vectors, loading
+// each pixel's address would otherwise take as long as its products.
+template <int kTaps, int kStride, int kRun>
+HWY_INLINE void addRowOfPairs(const float* const* pixels, const float*& taps, int64_t tapStride,
+                              int64_t channel, std::array<Vec, 2 * kRun>& sums) {
+  std::array<std::array<Vec, 2>, kTaps> weights;
+  HWY_UNROLL(5)
+  for (int tap = 0; tap < kTaps; ++tap, taps += tapStride) weights[tap] = loadPair(taps);
+  HWY_UNROLL(24)
+  for (int column = 0; column < (kRun - 1) * kStride + kTaps; ++column) {
+    const std::array inputs = loadPair(pixels[column] + channel);
+    HWY_UNROLL(10)
+    for (int i = 0; i < 2 * kTaps; ++i) {
+      const int at = column - i / 2;
+      if (at < 0 || at % kStride != 0 || at / kStride >= kRun) continue;
+      Vec& sum = sums[at / kStride * 2 + i % 2];
+      sum = maddInOrder(inputs[i % 2], weights[i / 2][i % 2], sum);
+    }
+  }
+}
+
+// The outputs from `first` on. Returns the channels that it has done.
+template <int kTaps, int kStride, int kRun>
+HWY_INLINE int64_t convolvePairs(const Row& row, int64_t first, Prefetcher* next) {
+  int64_t channel = 0;
+  for (; channel + 2 * kLanes <= row.channels; channel += 2 * kLanes) {
+    for (int step = 0; step < 2 && next != nullptr; ++step) next->step();
+    std::array<Vec, 2 * kRun> sums;
+    HWY_UNROLL(16)
+    for (int i = 0; i < 2 * kRun; ++i) {
+      sums[i] = FullVector::load(row.bias + channel + i % 2 * kLanes);
+    }
+    const float* const* pixels = row.pixels + first * kStride;
+    const float* taps = row.taps + channel;
+    for (int64_t y = row.inputRows; y > 0; --y) {
+      addRowOfPairs<kTaps, kStride, kRun>(pixels, taps, row.tapStride, channel, sums);
+      pixels += row.pixelStep;
+    }
+    applyActivation(row.fused, sums);
+    HWY_UNROLL(16)
+    for (int i = 0; i < 2 * kRun; ++i) {
+      if (first + i / 2 < row.x.outputs) {
+        FullVector::store(
+            sums[i], row.out.data + (first + i / 2) * row.out.stride + channel + i % 2 * kLanes);
+      }
+    }
+  }
+  return channel;
+}
+#endif
+
 enum class Variant : uint8_t { kPlain, kShuffles, kRepeats };
 
 template <int kTaps, int kStride, int kRun, Variant kVariant = Variant::kPlain>
@@ -114,7 +171,16 @@ void convolveRow(const Row& given, Prefetcher* next) {
   const Row row = given;
   for (int64_t first = 0; first < row.x.outputs; first += kRun) {
     const int64_t count = row.x.outputs - first;
-    forVectors(row.channels, [&]<class Lanes>(int64_t channel, Lanes lanes) HWY_ATTR {
+#if HWY_ARCH_ARM_A64
+    int64_t paired = 0;
+    if constexpr (kVariant == Variant::kPlain && (kTaps == 3 || kTaps == 5)) {
+      paired = convolvePairs<kTaps, kStride, kRun>(row, first, next);
+    }
+#else
+    constexpr int64_t paired = 0;  // NOLINT(readability-identifier-naming)
+#endif
+    forVectors(row.channels - paired, [&]<class Lanes>(int64_t channel, Lanes lanes) HWY_ATTR {
+      channel += paired;
       if (next != nullptr) next->step();
       std::array<Vec, kRun> sums;
       sums.fill(FullVector::load(row.bias + channel));

@@ -61,7 +61,7 @@ HWY_INLINE Vec expOrZero(Vec x) { return hn::IfThenZeroElse(hn::Lt(x, splat(-80)
 // factor * (1 - erf(slope * |x|)), by formula 7.1.26 of Abramowitz and Stegun. It stays above
 // 1e-37.
 HWY_INLINE Vec erfcOfSize(Vec x, float slope = 1, float factor = 1) {
-  const Vec size = hn::Min(splat(9 / slope), hn::Abs(x));
+  const Vec size = atMost(hn::Abs(x), splat(9 / slope));
   const Vec t = hn::Div(splat(1), madd(0.3275911F * slope, size, splat(1)));
   const Vec sum =
       polynomial<5>(t, {1.061405429F * factor, -1.453152027F * factor, 1.421413741F * factor,
@@ -75,7 +75,7 @@ HWY_INLINE Vec softplus(Vec x) {
   const Vec s = hn::Div(e, hn::Add(e, splat(2)));
   const Vec sum = polynomial<7>(hn::Mul(s, s),
                                 {2 / 13.0F, 2 / 11.0F, 2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F, 2});
-  return madd(s, sum, hn::Max(splat(0), x));
+  return madd(s, sum, atLeast(x, splat(0)));
 }
 
 HWY_INLINE Vec elu(Vec x, Vec alpha) {
@@ -135,7 +135,7 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
     case Kind::kSoftplus:
       return softplus(x);
     case Kind::kMish: {
-      const Vec e = expOrZero(hn::Min(splat(20), x));
+      const Vec e = expOrZero(atMost(x, splat(20)));
       const Vec n = hn::Mul(e, hn::Add(e, splat(2)));
       return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2))));
     }

@@ -123,6 +123,30 @@ HWY_INLINE void storeFour(const std::array<Vec, kChannels * kVectors>& sums,
   }
 }
 
+// Adds weights[i] * inputs[v] to sums[i * kVectors + v].
+template <size_t kVectors, size_t kSums>
+HWY_INLINE void addProducts(const float* weights, const std::array<Vec, kVectors>& inputs,
+                            std::array<Vec, kSums>& sums) {
+#if HWY_ARCH_ARM_A64
+  const std::array factors = {FullVector::load(weights), FullVector::load(weights + kLanes)};
+  HWY_UNROLL(2)
+  for (size_t first = 0; first < kSums / kVectors; first += kLanes) {
+    forLanes([&]<int kLane>() {
+      HWY_UNROLL(3)
+      for (size_t v = 0; v < kVectors; ++v) {
+        Vec& sum = sums[(first + kLane) * kVectors + v];
+        sum = maddLane<kLane>(factors[first / kLanes], inputs[v], sum);
+      }
+    });
+  }
+#else
+  HWY_UNROLL(24)
+  for (size_t i = 0; i < kSums; ++i) {
+    sums[i] = madd(weights[i / kVectors], inputs[i % kVectors], sums[i]);
+  }
+#endif
+}
+
 // The microkernel: one strip of output channels, for some vectors of pixels. A row's last vector
 // overlaps the one before. When it writes NHWC, it prefetches `parts` of the next row.
 template <size_t kVectors, bool kToPlanes = false, size_t kOutputs = kChannels>
@@ -136,16 +160,14 @@ HWY_NOINLINE HWY_FLATTEN void convolveTile(const Row& row, int64_t first, int64_
   const float* weights = row.weights + channel / kChannels * (row.strips.each / 4);
   for (size_t i = 0; i < 2; ++i) parts[i].address += reinterpret_cast<uintptr_t>(row.next[i]);
   for (const float* term : row.terms) {
-    if constexpr (!kToPlanes) {
+    // With NEON, a step is too short to have room for prefetches.
+    if constexpr (!kToPlanes && !HWY_ARCH_ARM_A64) {
       for (PrefetchCursor& part : parts) part.fetch();
     }
     std::array<Vec, kVectors> inputs;
     HWY_UNROLL(3)
     for (size_t v = 0; v < kVectors; ++v) inputs[v] = FullVector::load(term + places[v]);
-    HWY_UNROLL(24)
-    for (size_t i = 0; i < sums.size(); ++i) {
-      sums[i] = madd(weights[i / kVectors], inputs[i % kVectors], sums[i]);
-    }
+    addProducts(weights, inputs, sums);
     weights += kChannels;
   }
   applyActivation(row.fused, sums);

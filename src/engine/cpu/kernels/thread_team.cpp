@@ -16,7 +16,11 @@ void wait(int64_t& turns) {
   if (++turns > kSpins) {
     std::this_thread::yield();
   } else {
+#ifdef __aarch64__
+    asm volatile("isb");  // Highway's `yield` takes no time on a core with one thread
+#else
     hwy::Pause();
+#endif
   }
 }
 

@@ -17,7 +17,7 @@ struct KernelOptions {
   Bf16 bf16 = Bf16::kNone;
   /// Also where Winograd or planes in float32 would be faster.
   bool forceBf16 = false;
-  /// Int8 layers use neither VNNI nor AMX.
+  /// Int8 layers multiply operands of 16 bits.
   bool widensInt8 = false;
   /// Only the batch size can change.
   bool fixedImages = false;

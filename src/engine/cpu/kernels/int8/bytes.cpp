@@ -58,6 +58,16 @@ void lookUpRows(const uint8_t* table, ByteRows from, ByteRows to, int64_t rows, 
     }
     return found;
   });
+#elif HWY_ARCH_ARM_A64
+  // 64 entries at a time. An index beyond them keeps what was found.
+  const std::array parts = {vld1q_u8_x4(table), vld1q_u8_x4(table + 64), vld1q_u8_x4(table + 128),
+                            vld1q_u8_x4(table + 192)};
+  mapRows(from, to, rows, length, [&](auto /*d*/, auto x) {
+    uint8x16_t found = vqtbl4q_u8(parts[0], x.raw);
+    found = vqtbx4q_u8(found, parts[1], veorq_u8(x.raw, vdupq_n_u8(64)));
+    found = vqtbx4q_u8(found, parts[2], veorq_u8(x.raw, vdupq_n_u8(128)));
+    return decltype(x)(vqtbx4q_u8(found, parts[3], veorq_u8(x.raw, vdupq_n_u8(192))));
+  });
 #else
   for (int64_t row = 0; row < rows; ++row) {
     const uint8_t* in = from.from(row, 0).data;

@@ -14,7 +14,7 @@ struct Int8Convolution {
   Window window;
   /// Each input channel's zero point, as uint8.
   const uint8_t* padding;
-  /// What each output's sum starts from. There is room for a vector beyond the last.
+  /// What each output's sum starts from. There is room for 16 more.
   const int32_t* initial;
   OutputStage stage;
   /// A row for each pixel.
@@ -80,6 +80,8 @@ class Int8Dense {
   /// Both are empty if they fit as they are.
   std::vector<int32_t> shifts_;
   std::vector<uint8_t> masks_;
+  /// What each output's sum loses by Int8Config::inputOffset(); empty if that is 0.
+  std::vector<int32_t> compensation_;
 };
 
 /// For one input and one output in each group. A lane sums several taps of a filter row at once.
@@ -95,8 +97,10 @@ class Int8Depthwise {
   int64_t tapsPerWord_;
   /// Of one filter row.
   int64_t words_;
-  /// By vector of channels, filter row and word.
+  /// By strip of channels, filter row and word.
   AlignedBytes packed_;
+  /// What each output's sum loses by Int8Config::inputOffset(), for whole strips.
+  std::vector<int32_t> compensation_;
 };
 
 }  // namespace graft::engine::cpu

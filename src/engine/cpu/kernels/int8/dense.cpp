@@ -1,4 +1,5 @@
 #include <cstring>
+#include <numeric>
 #include <optional>
 
 #include "engine/cpu/kernels/amx_gemm.h"
@@ -51,8 +52,7 @@ Int8Dense::Int8Dense(const IntegerWeights& weights, const Window& window, Int8Co
       outputs_(weights.outputs() / bundles_),
       height_(window.y.taps),
       runs_(window.x.dilation == 1 ? 1 : window.x.taps),
-      runSteps_(roundUp(window.x.taps / runs_ * ceilDiv(inputs_, config_.kr()),
-                        config_.isAmx() ? kSlotSteps : 1)),
+      runSteps_(roundUp(window.x.taps / runs_ * ceilDiv(inputs_, config_.kr()), config_.unroll())),
       pixelBytes_(4 * ceilDiv(inputs_, config_.kr())) {
   const int64_t vectors = ceilDiv(outputs_, config_.lanes);
   const int64_t count = ceilDiv(vectors, config_.maxVectors);
@@ -79,6 +79,7 @@ void Int8Dense::pack(const IntegerWeights& weights) {
   const int64_t element = config_.elementBytes();
   const int64_t runTaps = d[3] / runs_;
   std::vector<int8_t> column(4 * steps());
+  if (config_.inputOffset() != 0) compensation_.resize(weights.outputs() + config_.lanes);
   for (int64_t output = 0; output < weights.outputs(); ++output) {
     const int64_t own = output % outputs_;
     const int32_t shift = shifts_.empty() ? 0 : shifts_[output];
@@ -94,12 +95,18 @@ void Int8Dense::pack(const IntegerWeights& weights) {
                        [&](int16_t w) { return static_cast<int8_t>(w - shift); });
       }
     }
+    if (!compensation_.empty()) {
+      compensation_[output] = static_cast<int32_t>(
+          config_.inputOffset() * std::accumulate(column.begin(), column.end(), int64_t{0}));
+    }
+    const int64_t run = config_.columnSteps();
     const Panel& panel = std::ranges::upper_bound(panels_, own, {}, &Panel::column)[-1];
     std::byte* to = packed_.data() + output / outputs_ * bundleBytes() +
-                    4 * (panel.column * steps() + own - panel.column);
+                    4 * (panel.column * steps() + (own - panel.column) * run);
     const int64_t pitch = 4 * panel.vectors * config_.lanes;
-    for (int64_t k = 0, count = steps(); k < count; ++k) {
+    for (int64_t k = 0, count = steps(); k < count; k += run) {
       std::memcpy(to + k * pitch, &column[4 * k], 4);
+      if (run == 2) std::memcpy(to + k * pitch + 4, &column[4 * k + 4], 4);
     }
   }
 }
@@ -121,10 +128,14 @@ class Int8Dense::Task {
     auto* sums =
         scratch<int32_t>(Slot::kSums, kInt8Rows * config.maxVectors * config.lanes + pixels);
     int32_t* rowSums = sums + kInt8Rows * config.maxVectors * config.lanes;
-    if (!layer_.shifts_.empty()) sumRowsOfA(a_, slots_, layer_.masks_, pixels, rowSums);
+    if (!layer_.shifts_.empty()) {
+      sumRowsOfA(a_, slots_, layer_.masks_, config.inputOffset(), pixels, rowSums);
+    }
+    Compensated room;
     for (const Panel& panel : panels) {
       const int64_t width = panel.vectors * config.lanes;
       const int64_t first = bundle_ * layer_.outputs_ + panel.column;
+      const int32_t* initial = initialSums(first, width, room);
       const std::span<const std::byte> wanted =
           &panel == &panels.back() ? next : bytesOf((&panel)[1]);
       const int64_t steps = layer_.steps() * ceilDiv(pixels, int8TileRows(config, panel.vectors));
@@ -134,7 +145,7 @@ class Int8Dense::Task {
       for (int64_t row = 0; row < pixels; row += kInt8Rows) {
         const int64_t m = std::min(kInt8Rows, pixels - row);
         int8Gemm(config, {a_ + row * kSlotBytes, offsets_, m, bytesOf(panel).data(), panel.vectors,
-                          c_.initial + first, sums, &ahead});
+                          initial, sums, &ahead});
         if (!layer_.shifts_.empty()) {
           addOuterProduct(rowSums + row, &layer_.shifts_[first], m, width, sums);
         }
@@ -145,6 +156,18 @@ class Int8Dense::Task {
   }
 
  private:
+  // For the widest panel of a kernel that has an input offset.
+  using Compensated = std::array<int32_t, 16>;
+
+  const int32_t* initialSums(int64_t first, int64_t width, Compensated& room) const {
+    if (layer_.compensation_.empty()) return c_.initial + first;
+    for (int64_t i = 0; i < width; ++i) {  // it may wrap around, as the sums then do
+      room.at(i) =
+          static_cast<int32_t>(int64_t{c_.initial[first + i]} + layer_.compensation_[first + i]);
+    }
+    return room.data();
+  }
+
   std::span<const std::byte> bytesOf(const Panel& panel) const {
     const int64_t column = 4 * layer_.steps();
     return layer_.bytes().subspan(bundle_ * layer_.bundleBytes() + panel.column * column,
@@ -205,6 +228,7 @@ class Int8Dense::Task {
                                block_.left,
                                block_.columns,
                                l.config_.elementBytes(),
+                               l.config_.inputOffset(),
                                l.pixelBytes_,
                                l.runs_,
                                runSlots,

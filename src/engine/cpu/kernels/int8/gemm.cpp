@@ -68,18 +68,26 @@ void runWith(const Int8GemmArgs& p) {
   p.vectors == 2 ? runPanel<kKR, 2>(p) : runPanel<kKR, 1>(p);
 }
 
-void runGemm(int64_t kr, const Int8GemmArgs& p) { kr == 4 ? runWith<4>(p) : runWith<2>(p); }
+void runGemm(Int8Config::Dot kind, const Int8GemmArgs& p) {
+  if (kind == Int8Config::Dot::kWords) return runWith<2>(p);
+#if HWY_ARCH_ARM_A64
+  int8GemmOnNeon(p, kind);
+#else
+  runWith<4>(p);
+#endif
+}
 
 void sumRows(const uint8_t* a, std::span<const int32_t> slots, std::span<const uint8_t> masks,
-             int64_t m, int32_t* sums) {
+             uint8_t inputOffset, int64_t m, int32_t* sums) {
+  const auto flip = hn::Set(kBytes, Int8Config::isArm() ? inputOffset : 0);
   const hn::Repartition<uint64_t, decltype(kBytes)> longs;
   for (int64_t row = 0; row < m; ++row, a += kSlotBytes) {
     auto sum = hn::Zero(longs);
     size_t mask = 0;
     for (const int32_t slot : slots) {
       for (int64_t i = 0; i < kSlotBytes; i += 4 * kLanes) {
-        const auto kept =
-            hn::And(hn::Load(kBytes, a + slot + i), hn::LoadU(kBytes, &masks[mask + i]));
+        const auto kept = hn::And(hn::Xor(hn::Load(kBytes, a + slot + i), flip),
+                                  hn::LoadU(kBytes, &masks[mask + i]));
         sum = hn::Add(sum, hn::SumsOf8(kept));
       }
       mask = mask + kSlotBytes == masks.size() ? 0 : mask + kSlotBytes;
@@ -106,17 +114,18 @@ HWY_AFTER_NAMESPACE();
 namespace graft::engine::cpu {
 
 int64_t int8TileRows(const Int8Config& config, int64_t vectors) {
-  return config.isAmx() ? 16 : 6 * config.maxVectors / vectors;
+  if (config.isAmx()) return 16;
+  return (config.dot == Int8Config::Dot::kNeon ? 3 : 6) * config.maxVectors / vectors;
 }
 
 void int8Gemm(const Int8Config& config, const Int8GemmArgs& args) {
   if (config.isAmx()) return int8GemmOnTiles(args, config.dot == Int8Config::Dot::kEmulatedAmx);
-  GRAFT_SIMD_DISPATCH(runGemm)(config.kr(), args);
+  GRAFT_SIMD_DISPATCH(runGemm)(config.dot, args);
 }
 
 void sumRowsOfA(const uint8_t* a, std::span<const int32_t> slots, std::span<const uint8_t> masks,
-                int64_t m, int32_t* sums) {
-  GRAFT_SIMD_DISPATCH(sumRows)(a, slots, masks, m, sums);
+                uint8_t inputOffset, int64_t m, int32_t* sums) {
+  GRAFT_SIMD_DISPATCH(sumRows)(a, slots, masks, inputOffset, m, sums);
 }
 
 void addOuterProduct(const int32_t* rows, const int32_t* columns, int64_t m, int64_t n,

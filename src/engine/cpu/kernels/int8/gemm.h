@@ -16,8 +16,8 @@ inline constexpr int64_t kSlotSteps = kSlotBytes / 4;
 inline constexpr int64_t kInt8Rows = 48;
 
 struct Int8GemmArgs {
-  /// Step k of row r is the four bytes at offsets[k] + r * kSlotBytes. For AMX, each 16 steps are
-  /// one slot.
+  /// Step k of row r is the four bytes at offsets[k] + r * kSlotBytes. Their number is a
+  /// multiple of Int8Config::unroll().
   const uint8_t* a = nullptr;
   std::span<const int32_t> offsets;
   /// A and C have room for whole tiles.
@@ -38,11 +38,12 @@ int64_t int8TileRows(const Int8Config& config, int64_t vectors);
 /// With AMX, the thread holds AmxTiles.
 void int8Gemm(const Int8Config& config, const Int8GemmArgs& args);
 void int8GemmOnTiles(const Int8GemmArgs& args, bool emulated);
+void int8GemmOnNeon(const Int8GemmArgs& args, Int8Config::Dot dot);
 
 /// For weights with zero points: the sum of the bytes that `masks` keep in each row of A. They have
-/// a slot each, and repeat.
+/// a slot each, and repeat. A holds the bytes less `inputOffset`.
 void sumRowsOfA(const uint8_t* a, std::span<const int32_t> slots, std::span<const uint8_t> masks,
-                int64_t m, int32_t* sums);
+                uint8_t inputOffset, int64_t m, int32_t* sums);
 /// Adds rows[r] * columns[j] to C, whose rows have `n` elements in whole vectors.
 void addOuterProduct(const int32_t* rows, const int32_t* columns, int64_t m, int64_t n, int32_t* c);
 

@@ -78,14 +78,15 @@ const uint8_t* lineOf(const InputPacking& p, int64_t y, int64_t left, int64_t co
   const Images& in = p.in;
   const auto copy = p.elementBytes == 1 ? copyPixels<1> : copyPixels<2>;
   const auto pad = [&](int64_t begin, int64_t end) {
-    copy({p.padding, 0}, 0, {line + begin * p.pixelBytes, p.pixelBytes}, end - begin, in.channels);
+    copy({p.padding, 0}, p.inputOffset, {line + begin * p.pixelBytes, p.pixelBytes}, end - begin,
+         in.channels);
   };
   const int64_t begin = y < 0 || y >= in.height ? count : std::clamp<int64_t>(-left, 0, count);
   const int64_t end = std::clamp(in.width - left, begin, count);
   pad(0, begin);
   if (begin < end) {
     const uint8_t* from = in.at<uint8_t>(0, y, left + begin);
-    const uint8_t flip = in.type == kInt8 ? 0x80 : 0;
+    const uint8_t flip = (in.type == kInt8 ? 0x80 : 0) ^ p.inputOffset;
     uint8_t* to = line + begin * p.pixelBytes;
     if (in.channelStride == 1 || in.channels == 1) {
       copy({from, in.pixelStride}, flip, {to, p.pixelBytes}, end - begin, in.channels);
@@ -103,7 +104,7 @@ void packRow(const InputPacking& packing, int64_t y, uint8_t* to) {
   const int64_t inputs = (p.count - 1) * p.x.stride + p.x.reach();
   if (p.x.taps == 1 && p.elementBytes == 1 && p.in.channelStride == 1 && y >= 0 &&
       y < p.in.height && left >= 0 && left + inputs <= p.in.width) {
-    const uint8_t flip = p.in.type == kInt8 ? 0x80 : 0;
+    const uint8_t flip = (p.in.type == kInt8 ? 0x80 : 0) ^ p.inputOffset;
     const uint8_t* from = p.in.at<uint8_t>(0, y, left);
     for (int64_t x = 0; x < p.count; ++x, from += p.x.stride * p.in.pixelStride, to += kSlotBytes) {
       forBytes(p.in.channels, [&](auto d, int64_t i, auto lanes) HWY_ATTR {

@@ -14,6 +14,8 @@ struct InputPacking {
   int64_t first;
   int64_t count;
   int64_t elementBytes;
+  /// As in Int8Config.
+  uint8_t inputOffset;
   int64_t pixelBytes;
   int64_t runs;
   int64_t runSlots;

@@ -40,8 +40,12 @@ HWY_INLINE Vec dequantised(hn::Vec<decltype(kLaneBytes)> bytes, const ColumnScal
 }
 
 /// `biased` is kMagic plus a number of steps, and `lowest` is that for the byte 0.
+HWY_INLINE Ints stepsAbove(Vec biased, Vec lowest) {
+  return hn::Sub(hn::BitCast(kInts, hn::Max(biased, lowest)), hn::BitCast(kInts, lowest));
+}
+
 HWY_INLINE auto saturated(Vec biased, Vec lowest) {
-  const Ints q = hn::Sub(hn::BitCast(kInts, hn::Max(biased, lowest)), hn::BitCast(kInts, lowest));
+  const Ints q = stepsAbove(biased, lowest);
 #if HWY_TARGET == HWY_AVX3
   return hn::DemoteTo(kLaneBytes, hn::BitCast(hn::RebindToUnsigned<decltype(kInts)>(), q));
 #else

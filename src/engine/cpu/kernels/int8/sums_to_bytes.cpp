@@ -72,6 +72,17 @@ class FastActivation {
   std::array<float, 5> terms_{};
 };
 
+// As saturated(), for two vectors. NEON narrows both in three instructions.
+template <class Flip>
+HWY_INLINE void storeSaturated(const std::array<Vec, 2>& biased, const std::array<Vec, 2>& lowest,
+                               Flip flip, uint8_t* to) {
+  const hn::Twice<hn::DFromV<Flip>> bytes;
+  const auto words =
+      hn::OrderedDemote2To(hn::Repartition<int16_t, hn::DFromV<Ints>>(),
+                           stepsAbove(biased[0], lowest[0]), stepsAbove(biased[1], lowest[1]));
+  hn::StoreU(hn::Xor(hn::DemoteTo(bytes, words), hn::Combine(bytes, flip, flip)), bytes, to);
+}
+
 template <Kind kKind, bool kResidual, int64_t kVectors, class Lanes>
 HWY_NOINLINE void runRows(const OutputStage& stage, Matrix<const int32_t> sums,
                           const StageOutput& out, int64_t rows, int64_t first, Lanes lanes) {
@@ -118,8 +129,13 @@ HWY_NOINLINE void runRows(const OutputStage& stage, Matrix<const int32_t> sums,
     each([&](Vec& x, int64_t, int64_t) HWY_ATTR { x = activate(x); });
     if (kResidual && !before) each(addResidual);
     each([&](Vec& x, int64_t r, int64_t v) HWY_ATTR {
-      const auto q = saturated(madd(x, result[v].scale, splat(kMagic)), lowest[v]);
-      lanes.store(hn::Xor(q, flip), kLaneBytes, bytes + r * to.stride + v * kLanes);
+      x = madd(x, result[v].scale, splat(kMagic));
+      if constexpr (HWY_ARCH_ARM_A64 && kVectors == 2) {
+        if (v == 1) storeSaturated({xs[2 * r], x}, lowest, flip, bytes + r * to.stride);
+      } else {
+        const auto q = saturated(x, lowest[v]);
+        lanes.store(hn::Xor(q, flip), kLaneBytes, bytes + r * to.stride + v * kLanes);
+      }
     });
   };
   constexpr int64_t kRows = (HWY_REGISTERS >= 32 ? 8 : 4) / kVectors;
