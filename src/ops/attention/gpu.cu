@@ -33,14 +33,15 @@ struct Deformable {
       const int64_t width = job.shapes.whole(2 * level + 1);
       const int64_t start = fused ? next : job.starts.whole(level);
       if (!levelFits(height, width, start, job.rows)) {
-        bundle.add(0, kOutside, NAN);
+        bundle.invalidate();
         break;
       }
       next = start + height * width;
       const int64_t points = fused ? grids[level].points : job.samples / job.levels;
       const gpu::Array places =
           fused ? grids[level].coordinates + sum * points * 2 : job.locations + sample * 2;
-      for (int64_t point = 0; point < points; ++point, ++sample) {
+      // Without rows there is no pixel 0 for the taps to read.
+      for (int64_t point = 0; point < points && job.rows > 0; ++point, ++sample) {
         const auto along = [&](int axis, int64_t size) {
           const float place = places[2 * point + axis];
           return tapsAt(fused ? locationOf(place) : place, static_cast<int32_t>(size));
@@ -60,7 +61,7 @@ struct Deformable {
 
 void run(const gpu::Queue& queue, const DeformableJob& job) {
   const auto grids = job.grids.empty() ? nullptr : gpu::upload(queue, job.grids);
-  const int64_t threads = gpu::Share::threadsFor(job.batch * job.queries * job.heads, job.depth, 1);
+  const int64_t threads = job.batch * job.queries * job.heads * ceilDiv(job.depth, gpu::kBundle);
   job.y.byType([&]<class T>(T) { gpu::forEach(queue, threads, Deformable<T>{job, grids.get()}); });
 }
 

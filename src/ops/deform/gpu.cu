@@ -14,6 +14,25 @@ namespace {
 
 constexpr int64_t kMaxSamples = int64_t{1} << 25;
 
+// Of a bilinear sample. All four are read before any is used, so that the loads overlap.
+struct Corners {
+  std::array<int32_t, 4> pixels;
+  std::array<float, 4> weights;
+
+  GRAFT_DEVICE int32_t readable(int corner) const { return larger(pixels[corner], 0); }
+
+  template <class Value>
+  GRAFT_DEVICE float blend(const Value& valueOf) const {
+    float sum = 0;
+    GRAFT_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const float value = valueOf(i);
+      sum = gpu::mulAdd(weights[i], pixels[i] == kOutside ? 0 : value, sum);
+    }
+    return sum;
+  }
+};
+
 template <class T>
 struct Layer {
   ConvolveJob job;
@@ -36,10 +55,10 @@ struct Layer {
            static_cast<float>(tap * geometry.dilation[axis]);
   }
 
-  // For each tap of an output pixel, calls corner(corner, pixel, weight) four times, then done().
-  template <class Corner, class Done>
-  GRAFT_DEVICE void forEachTap(int64_t image, int64_t channel, int64_t point, const Corner& corner,
-                               const Done& done) const {
+  // Calls visit(corners) for each tap of an output pixel.
+  template <class Visit>
+  GRAFT_DEVICE void forEachTap(int64_t image, int64_t channel, int64_t point,
+                               const Visit& visit) const {
     const auto height = static_cast<int32_t>(job.inSize[0]);
     const auto width = static_cast<int32_t>(job.inSize[1]);
     const int64_t outRow = point / job.outSize[1];
@@ -53,8 +72,10 @@ struct Layer {
         const float column =
             positionOf(1, outColumn, across) + static_cast<float>(offsets[2 * at + points]);
         const float mask = job.mask ? static_cast<float>(job.mask.template as<T>()[at + point]) : 1;
-        forEachCorner(zeroBorder(row, height), zeroBorder(column, width), width, mask, corner);
-        done();
+        Corners corners;
+        Taps{corners.pixels.data(), corners.weights.data(), 1}.setBilinear(
+            0, zeroBorder(row, height), zeroBorder(column, width), width, mask);
+        visit(corners);
       }
     }
   }
@@ -83,16 +104,16 @@ struct Unfold : Layer<T> {
     const int64_t group = image * this->job.geometry.groups + channel / size;
     const T* in = channelsLast + image * this->pixels * channels + channel;
     T* out = samples + (group * count + point) * this->taps * size + channel % size;
-    std::array<float, Pack::kSize> sums{};
-    const auto corner = [&](int, int32_t pixel, float weight) {
-      const Pack values =
-          pixel == kOutside ? Pack{} : Pack::read(in + pixel * channels, run - inRun);
+    this->forEachTap(firstImage + image, channel, first + point, [&](const Corners& corners) {
+      std::array<Pack, 4> values;
       GRAFT_UNROLL
-      for (int i = 0; i < Pack::kSize; ++i) sums[i] = gpu::mulAdd(weight, values[i], sums[i]);
-    };
-    this->forEachTap(firstImage + image, channel, first + point, corner, [&] {
+      for (int i = 0; i < 4; ++i)
+        values[i] = Pack::read(in + corners.readable(i) * channels, run - inRun);
+      std::array<float, Pack::kSize> sums;
+      GRAFT_UNROLL
+      for (int c = 0; c < Pack::kSize; ++c)
+        sums[c] = corners.blend([&](int i) { return values[i][c]; });
       Pack::of(sums).write(out, run - inRun);
-      sums = {};
       out += size;
     });
   }
@@ -113,18 +134,14 @@ struct Direct : Layer<T> {
     for (int64_t own = 0; own < this->groupChannels; ++own) {
       const int64_t channel = group * this->groupChannels + own;
       const T* plane = whole.x.as<T>() + (image * whole.channels + channel) * this->pixels;
-      float sample = 0;
-      const auto corner = [&](int, int32_t pixel, float weight) {
-        sample =
-            gpu::mulAdd(weight, pixel == kOutside ? 0 : static_cast<float>(plane[pixel]), sample);
-      };
-      this->forEachTap(image, channel, point, corner, [&] {
+      this->forEachTap(image, channel, point, [&](const Corners& corners) {
+        const float sample =
+            corners.blend([&](int i) { return static_cast<float>(plane[corners.readable(i)]); });
         GRAFT_UNROLL
         for (int i = 0; i < kOutputs; ++i) {
           if (i >= outputs) break;
           sums[i] = gpu::mulAdd(static_cast<float>(weights[i * depth]), sample, sums[i]);
         }
-        sample = 0;
         ++weights;
       });
     }

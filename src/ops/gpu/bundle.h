@@ -9,43 +9,55 @@ inline namespace GRAFT_GPU_SPACE {
 
 constexpr int kBundle = 4;
 
-/// Which point and channels a thread has. Neighbouring threads have neighbouring points.
-struct Share {
-  int64_t item, channel, point;
+/// How the channels at each point of several items are shared among threads. Neighbouring threads
+/// have neighbouring points. If those alone fill a GPU, each takes several bundles in turn.
+class Sharing {
+ public:
+  struct Share {
+    int64_t item, firstChannel, endChannel, point;
+  };
 
-  static int64_t threadsFor(int64_t items, int64_t channels, int64_t points) {
-    return items * ceilDiv(channels, kBundle) * points;
+  Sharing(int64_t items, int64_t channels, int64_t points)
+      : items_(items), channels_(channels), points_(points) {
+    const int64_t parts = ceilDiv(kEnoughThreads, larger<int64_t>(items * points, 1));
+    span_ = roundUp(larger<int64_t>(ceilDiv(channels, parts), 1), kBundle);
+    parts_ = ceilDiv(channels, span_);
   }
 
-  GRAFT_DEVICE static Share of(int64_t thread, int64_t channels, int64_t points) {
-    const int64_t bundles = ceilDiv(channels, kBundle);
-    return {thread / points / bundles, thread / points % bundles * kBundle, thread % points};
+  int64_t threads() const { return items_ * parts_ * points_; }
+
+  GRAFT_DEVICE Share of(int64_t thread) const {
+    const int64_t first = thread / points_ % parts_ * span_;
+    return {thread / points_ / parts_, first, smaller(first + span_, channels_), thread % points_};
   }
+
+ private:
+  int64_t items_, channels_, points_, span_, parts_;
 };
 
 /// Up to kBundle planes, `stride` apart. It takes the taps of forEachCorner().
 template <class T, Reduction kReduction = Reduction::kSum>
 class Bundle {
  public:
-  /// `left` is the number of channels from this one on. Pixels lie `pitch` apart.
+  /// `left` is the number of channels from this one on. Pixels lie `pitch` apart, and there is at
+  /// least one.
   GRAFT_DEVICE Bundle(const T* plane, int64_t stride, int64_t left, int64_t pitch = 1)
-      : plane_(plane),
-        stride_(stride),
-        pitch_(pitch),
-        count_(static_cast<int>(smaller<int64_t>(left, kBundle))) {
+      : pitch_(pitch), count_(static_cast<int>(smaller<int64_t>(left, kBundle))) {
     GRAFT_UNROLL
     for (int c = 0; c < kBundle; ++c) {
+      planes_[c] = plane + smaller(c, count_ - 1) * stride;
       sums_[c] = 0;
       best_[c] = -INFINITY;
     }
   }
 
   GRAFT_DEVICE void add(int corner, int32_t pixel, float weight) {
+    // Loads behind a branch would wait for each other, so a tap that is outside reads pixel 0.
+    const int64_t at = static_cast<uint32_t>(larger(pixel, 0)) * pitch_;
     GRAFT_UNROLL
     for (int c = 0; c < kBundle; ++c) {
-      const bool there = pixel != kOutside && c < count_;
-      sums_[c] = mulAdd(
-          weight, there ? static_cast<float>(plane_[c * stride_ + pixel * pitch_]) : 0, sums_[c]);
+      const auto value = static_cast<float>(planes_[c][at]);
+      sums_[c] = mulAdd(weight, pixel == kOutside ? 0 : value, sums_[c]);
       if (kReduction == Reduction::kSum ||
           (kReduction == Reduction::kLargestSample && corner < 3)) {
         continue;
@@ -60,6 +72,12 @@ class Bundle {
     forEachCorner(y, x, width, factor, visit, 1, base);
   }
 
+  /// The sums become NaN.
+  GRAFT_DEVICE void invalidate() {
+    GRAFT_UNROLL
+    for (int c = 0; c < kBundle; ++c) sums_[c] = NAN;
+  }
+
   template <class Out>
   GRAFT_DEVICE void write(Out* out, int64_t stride) const {
     GRAFT_UNROLL
@@ -69,8 +87,7 @@ class Bundle {
   }
 
  private:
-  const T* plane_;
-  int64_t stride_;
+  std::array<const T*, kBundle> planes_;
   int64_t pitch_;
   int count_;
   std::array<float, kBundle> sums_;

@@ -12,6 +12,13 @@ int64_t tilesOf(const Gemm& g, int tile) {
   return g.images * g.groups * ceilDiv(g.m, tile) * ceilDiv(g.n, tile);
 }
 
+template <class Out, size_t kRun>
+GRAFT_DEVICE void writeRun(std::array<float, kRun> sums, float bias, Out* to, int64_t room) {
+  GRAFT_UNROLL
+  for (size_t i = 0; i < kRun; ++i) sums[i] += bias;
+  Pack<Out, kRun>::of(sums).write(to, room);
+}
+
 // A block has a tile of C, and `depth` of k. While it multiplies one slice from shared memory, the
 // next is on its way there.
 template <class Core>
@@ -20,6 +27,7 @@ struct Tiled {
   using Input = typename Core::Input;
 
   static constexpr int kTile = Core::kTile;
+  static constexpr int kResident = kTile > 64 ? 2 : 3;
   static constexpr int kSlice = kPacksDeep * Input::kSize;
   static constexpr int kRowsAtOnce = kThreads / kPacksDeep;
 
@@ -69,12 +77,8 @@ struct Tiled {
   GRAFT_DEVICE void write(int thread, const typename Core::Sums& sums, Out* c, Array bias, int rows,
                           int columns) const {
     Core::forEachRun(thread, sums, [&](int row, int column, auto run) {
-      constexpr int kRun = sizeof(run) / sizeof(float);
       if (row >= rows || column >= columns) return;
-      const float shift = bias ? bias[row] : 0;
-      GRAFT_UNROLL
-      for (int i = 0; i < kRun; ++i) run[i] += shift;
-      Pack<Out, kRun>::of(run).write(c + (row * g.c.rowStride + column), columns - column);
+      writeRun(run, bias ? bias[row] : 0, c + (row * g.c.rowStride + column), columns - column);
     });
   }
 
@@ -112,18 +116,30 @@ struct Tiled {
   }
 };
 
-// In a fixed order, so that results repeat.
+// In a fixed order, so that results repeat. A thread has one pack of a row.
 struct AddParts {
+  static constexpr int kSize = Pack<float>::kSize;
+
   Gemm g;
   const float* sums;
   int64_t parts, partStride;
 
   GRAFT_DEVICE void operator()(int64_t i) const {
-    const int64_t row = i / g.n % g.m;
-    const int64_t matrix = i / g.n / g.m;
-    float sum = g.bias ? g.bias[matrix % g.groups * g.m + row] : 0;
-    for (int64_t part = 0; part < parts; ++part) sum += sums[part * partStride + i];
-    g.c.of(matrix / g.groups, matrix % g.groups).set(row * g.c.rowStride + i % g.n, sum);
+    const int64_t line = i / ceilDiv(g.n, kSize);
+    const int64_t column = i % ceilDiv(g.n, kSize) * kSize;
+    const int64_t row = line % g.m;
+    const int64_t matrix = line / g.m;
+    std::array<float, kSize> total{};
+    for (int64_t part = 0; part < parts; ++part) {
+      const auto values =
+          Pack<float>::read(sums + part * partStride + line * g.n + column, g.n - column);
+      GRAFT_UNROLL
+      for (int j = 0; j < kSize; ++j) total[j] += values[j];
+    }
+    const Array c = g.c.of(matrix / g.groups, matrix % g.groups) + (row * g.c.rowStride + column);
+    const float bias = g.bias ? g.bias[matrix % g.groups * g.m + row] : 0;
+    if (c.isHalf()) return writeRun(total, bias, c.as<Half>(), g.n - column);
+    writeRun(total, bias, c.as<float>(), g.n - column);
   }
 };
 
@@ -144,7 +160,7 @@ void multiplyWith(const Queue& queue, const Gemm& g, int64_t enoughBlocks) {
   partial.bias = {};
   const int64_t depth = roundUp(ceilDiv(g.k, parts), Tiled<Core>::kSlice);
   forEachBlock(queue, parts * tiles, Tiled<Core>{partial, depth, size});
-  forEach(queue, size, AddParts{g, sums.get(), parts, size});
+  forEach(queue, size / g.n * ceilDiv(g.n, AddParts::kSize), AddParts{g, sums.get(), parts, size});
 }
 
 // Large tiles read less, but every multiprocessor must get one.

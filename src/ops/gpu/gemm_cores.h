@@ -30,6 +30,12 @@ struct FmaCore {
   using Slice = std::array<std::array<Four, kTile / 4 + 1>, kPacksDeep * Input::kSize>;
   using Sums = std::array<std::array<std::array<float, 4>, kOwn / 4>, kOwn>;
 
+  // Neighbouring threads share a row or a column, which halves their reads of shared memory.
+  GRAFT_DEVICE static int rowOf(int thread) {
+    return thread / 64 * 4 + thread / 16 % 2 * 2 + thread % 2;
+  }
+  GRAFT_DEVICE static int columnOf(int thread) { return thread / 32 % 2 * 8 + thread / 2 % 8; }
+
   GRAFT_DEVICE static void stage(const Input& values, int row, int pack, Slice& to) {
     GRAFT_UNROLL
     for (int i = 0; i < 4; ++i) to[pack * 4 + i][row / 4].at[row % 4] = values[i];
@@ -42,8 +48,8 @@ struct FmaCore {
       std::array<Four, kOwn / 4> across;
       GRAFT_UNROLL
       for (int i = 0; i < kOwn / 4; ++i) {
-        down[i] = a[k][thread / kSide + i * kSide];
-        across[i] = b[k][thread % kSide + i * kSide];
+        down[i] = a[k][rowOf(thread) + i * kSide];
+        across[i] = b[k][columnOf(thread) + i * kSide];
       }
       GRAFT_UNROLL
       for (int i = 0; i < kOwn; ++i) {
@@ -62,7 +68,7 @@ struct FmaCore {
     for (int i = 0; i < kOwn; ++i) {
       GRAFT_UNROLL
       for (int j = 0; j < kOwn / 4; ++j) {
-        visit((thread / kSide + i / 4 * kSide) * 4 + i % 4, (thread % kSide + j * kSide) * 4,
+        visit((rowOf(thread) + i / 4 * kSide) * 4 + i % 4, (columnOf(thread) + j * kSide) * 4,
               sums[i][j]);
       }
     }

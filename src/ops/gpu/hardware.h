@@ -63,8 +63,19 @@ __device__ void storeAligned(void* to, const Vector& vector) {
 /// The build contracts nothing by itself, so that NMS decides each pair as on the CPU.
 __device__ inline float mulAdd(float a, float b, float c) { return fmaf(a, b, c); }
 
+/// How many blocks a multiprocessor must have registers for. A kernel may say so in kResident.
 template <class Body>
-__global__ void __launch_bounds__(kThreads, 2) blockKernel(int64_t count, Body body) {
+constexpr int residentBlocks() {
+  if constexpr (requires { Body::kResident; }) {
+    return Body::kResident;
+  } else {
+    return 6;
+  }
+}
+
+template <class Body>
+__global__ void __launch_bounds__(kThreads, residentBlocks<Body>())
+    blockKernel(int64_t count, Body body) {
   __shared__ typename Body::Shared shared;
   for (int64_t number = blockIdx.x; number < count; number += gridDim.x)
     body(Block{number}, shared);

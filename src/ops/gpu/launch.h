@@ -31,6 +31,9 @@
 namespace graft::ops::gpu {
 inline namespace GRAFT_GPU_SPACE {
 
+/// To fill a large GPU.
+constexpr int64_t kEnoughThreads = int64_t{1} << 18;
+
 template <class T>
 using PerBlock = std::array<T, kThreads>;
 
@@ -66,7 +69,6 @@ GRAFT_DEVICE void scan(const Block& block, PerBlock<T>& values, int width, const
 /// How many threads take turns at each of `lists` pieces of work, whose sizes only the device
 /// knows: enough to fill a GPU, and not one for each of the `longest` items that there might be.
 inline int64_t lanesFor(int64_t lists, int64_t longest) {
-  constexpr int64_t kEnoughThreads = int64_t{1} << 18;
   return smaller(longest, roundUp(ceilDiv(kEnoughThreads, larger<int64_t>(lists, 1)), 64));
 }
 

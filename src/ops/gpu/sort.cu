@@ -19,11 +19,14 @@ struct Merge {
   GRAFT_DEVICE uint32_t countBelow(uint64_t key, const uint64_t* keys, uint32_t size) const {
     std::array<uint32_t, kWays> below{};
     for (uint32_t step = run; step > 0; step /= 2) {
+      const auto placeOf = [&](int way) { return way * run + below[way] + step - 1; };
+      std::array<uint64_t, kWays> probes;
+      GRAFT_UNROLL
+      for (int way = 0; way < kWays; ++way) probes[way] = keys[smaller(placeOf(way), size - 1)];
       GRAFT_UNROLL
       for (int way = 0; way < kWays; ++way) {
-        const uint32_t at = way * run + below[way] + step - 1;
-        const bool inside = below[way] < run && at < size;
-        below[way] += (inside ? keys[at] : key) < key ? step : 0;
+        const bool inside = below[way] < run && placeOf(way) < size;
+        below[way] += probes[way] < key && inside ? step : 0;
       }
     }
     uint32_t count = 0;

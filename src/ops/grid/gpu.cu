@@ -5,11 +5,12 @@
 namespace graft::ops::grid {
 namespace {
 
-template <class T, Interpolation kInterpolation>
+template <class T, Interpolation kInterpolation, int kRank>
 struct Sample {
   static constexpr int32_t kTaps = tapsPerAxis(kInterpolation);
 
   SampleJob job;
+  gpu::Sharing sharing;
 
   GRAFT_DEVICE Tap tapOf(const Axis& axis, int32_t number, float coordinate) const {
     if (job.padding == Padding::kZeros) {
@@ -22,43 +23,54 @@ struct Sample {
   }
 
   GRAFT_DEVICE void operator()(int64_t thread) const {
-    const auto [image, channel, point] = gpu::Share::of(thread, job.channels, job.points);
-    const gpu::Array place = job.grid + (image * job.points + point) * job.rank;
+    const auto [image, first, end, point] = sharing.of(thread);
+    const T* place = job.grid.as<T>() + (image * job.points + point) * kRank;
     std::array<Tap, kTaps> columns;
     std::array<Tap, kTaps> rows;
     GRAFT_UNROLL
     for (int32_t i = 0; i < kTaps; ++i) {
-      columns[i] = tapOf(job.axes[0], i, place[0]);
-      rows[i] = tapOf(job.axes[1], i, place[1]);
+      columns[i] = tapOf(job.axes[0], i, static_cast<float>(place[0]));
+      rows[i] = tapOf(job.axes[1], i, static_cast<float>(place[1]));
     }
-    const int64_t plane = image * job.channels + channel;
-    gpu::Bundle<T> bundle(job.x.as<T>() + plane * job.pixels, job.pixels, job.channels - channel);
-    for (int32_t k = 0; k < (job.rank == 3 ? kTaps : 1); ++k) {
-      const Tap layer = job.rank == 3 ? tapOf(job.axes[2], k, place[2]) : Tap{0, 1};
-      GRAFT_UNROLL
-      for (int32_t i = 0; i < kTaps * kTaps; ++i) {
-        const Tap row = rows[i / kTaps];
-        const Tap column = columns[i % kTaps];
-        const int32_t line = pixelAt(layer.index, row.index, job.axes[1].size);
-        bundle.add(0, pixelAt(line, column.index, job.axes[0].size),
-                   layer.weight * (row.weight * column.weight));
+    const float depth = kRank == 3 ? static_cast<float>(place[2]) : 0;
+    for (int64_t channel = first; channel < end; channel += gpu::kBundle) {
+      const int64_t plane = image * job.channels + channel;
+      gpu::Bundle<T> bundle(job.x.as<T>() + plane * job.pixels, job.pixels, end - channel);
+      for (int32_t k = 0; k < (kRank == 3 ? kTaps : 1); ++k) {
+        const Tap layer = kRank == 3 ? tapOf(job.axes[2], k, depth) : Tap{0, 1};
+        GRAFT_UNROLL
+        for (int32_t i = 0; i < kTaps * kTaps; ++i) {
+          const Tap row = rows[i / kTaps];
+          const Tap column = columns[i % kTaps];
+          const int32_t line = pixelAt(layer.index, row.index, job.axes[1].size);
+          bundle.add(0, pixelAt(line, column.index, job.axes[0].size),
+                     layer.weight * (row.weight * column.weight));
+        }
       }
+      bundle.write(job.y.as<T>() + plane * job.points + point, job.points);
     }
-    bundle.write(job.y.as<T>() + plane * job.points + point, job.points);
   }
 };
 
-void run(const gpu::Queue& queue, const SampleJob& job) {
-  const int64_t threads = gpu::Share::threadsFor(job.batch, job.channels, job.points);
+template <Interpolation kInterpolation>
+void sampleAs(const gpu::Queue& queue, const SampleJob& job) {
+  const gpu::Sharing sharing(job.batch, job.channels, job.points);
   job.y.byType([&]<class T>(T) {
-    if (job.interpolation == Interpolation::kLinear) {
-      gpu::forEach(queue, threads, Sample<T, Interpolation::kLinear>{job});
-    } else if (job.interpolation == Interpolation::kNearest) {
-      gpu::forEach(queue, threads, Sample<T, Interpolation::kNearest>{job});
-    } else {
-      gpu::forEach(queue, threads, Sample<T, Interpolation::kCubic>{job});
+    if (job.rank == 3) {
+      return gpu::forEach(queue, sharing.threads(), Sample<T, kInterpolation, 3>{job, sharing});
     }
+    gpu::forEach(queue, sharing.threads(), Sample<T, kInterpolation, 2>{job, sharing});
   });
+}
+
+void run(const gpu::Queue& queue, const SampleJob& job) {
+  if (job.interpolation == Interpolation::kLinear) {
+    sampleAs<Interpolation::kLinear>(queue, job);
+  } else if (job.interpolation == Interpolation::kNearest) {
+    sampleAs<Interpolation::kNearest>(queue, job);
+  } else {
+    sampleAs<Interpolation::kCubic>(queue, job);
+  }
 }
 
 }  // namespace

@@ -173,6 +173,8 @@ struct Compare {
 
 template <class Shape>
 struct Walk {
+  static constexpr int kResident = 3;
+
   // A bit for each candidate of a chunk.
   using Bits = std::array<uint32_t, kWords>;
 

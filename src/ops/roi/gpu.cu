@@ -89,8 +89,7 @@ void poolAs(const gpu::Queue& queue, const PoolJob& job) {
   const auto levels = static_cast<int32_t>(job.maps.size());
   const auto maps = levels == 1 ? nullptr : gpu::upload(queue, job.maps);
   gpu::forEach(
-      queue,
-      gpu::Share::threadsFor(job.count, job.channels, int64_t{job.rules.height} * job.rules.width),
+      queue, job.count * ceilDiv(job.channels, gpu::kBundle) * job.rules.height * job.rules.width,
       Pool<T, kReduction>{job.rules, job.pyramid, job.rotated, job.maps[0], maps.get(), levels,
                           job.rois, job.images, job.count, job.batch, job.channels, job.y.as<T>()});
 }
@@ -112,7 +111,10 @@ struct AlignFeatures {
   GRAFT_DEVICE void operator()(int64_t thread) const {
     const GpuMap& map = job.map;
     const int64_t pixels = int64_t{map.height} * map.width;
-    const auto [image, channel, pixel] = gpu::Share::of(thread, job.channels, pixels);
+    const int64_t bundles = ceilDiv(job.channels, gpu::kBundle);
+    const int64_t pixel = thread % pixels;
+    const int64_t channel = thread / pixels % bundles * gpu::kBundle;
+    const int64_t image = thread / pixels / bundles;
     const int64_t plane = (image * job.channels + channel) * pixels;
     const auto box = numbersAt<5>(job.boxes + (image * pixels + pixel) * 5, 5);
     gpu::Bundle<T> bundle(map.data.as<T>() + plane, pixels, job.channels - channel);
@@ -127,7 +129,7 @@ struct AlignFeatures {
 void run(const gpu::Queue& queue, const FeatureJob& job) {
   const int64_t pixels = int64_t{job.map.height} * job.map.width;
   job.y.byType([&]<class T>(T) {
-    gpu::forEach(queue, gpu::Share::threadsFor(job.batch, job.channels, pixels),
+    gpu::forEach(queue, job.batch * ceilDiv(job.channels, gpu::kBundle) * pixels,
                  AlignFeatures<T>{job});
   });
 }

@@ -8,27 +8,37 @@ namespace {
 template <class T>
 struct Resize {
   BicubicJob job;
+  gpu::Sharing sharing;
 
   GRAFT_DEVICE void operator()(int64_t thread) const {
     const int64_t points = job.rows.to() * job.columns.to();
     const int64_t pixels = job.rows.from() * job.columns.from();
-    const gpu::Share share = gpu::Share::of(thread, job.planes, points);
+    const gpu::Sharing::Share share = sharing.of(thread);
     const auto width = static_cast<int32_t>(job.columns.from());
-    gpu::Bundle<T> bundle(job.x.as<T>() + share.channel * pixels, pixels,
-                          job.planes - share.channel);
+    std::array<CubicAxis::Tap, 4> rows;
+    std::array<CubicAxis::Tap, 4> columns;
     GRAFT_UNROLL
-    for (int i = 0; i < 16; ++i) {
-      const CubicAxis::Tap row = job.rows.tap(share.point / job.columns.to(), i / 4);
-      const CubicAxis::Tap column = job.columns.tap(share.point % job.columns.to(), i % 4);
-      bundle.add(0, row.pixel * width + column.pixel, row.weight * column.weight);
+    for (int i = 0; i < 4; ++i) {
+      rows[i] = job.rows.tap(share.point / job.columns.to(), i);
+      columns[i] = job.columns.tap(share.point % job.columns.to(), i);
     }
-    bundle.write(job.y.as<T>() + share.channel * points + share.point, points);
+    for (int64_t plane = share.firstChannel; plane < share.endChannel; ++plane) {
+      const T* x = job.x.as<T>() + plane * pixels;
+      float sum = 0;
+      GRAFT_UNROLL
+      for (int i = 0; i < 16; ++i) {
+        const auto value = static_cast<float>(x[rows[i / 4].pixel * width + columns[i % 4].pixel]);
+        sum = gpu::mulAdd(rows[i / 4].weight * columns[i % 4].weight, value, sum);
+      }
+      job.y.as<T>()[plane * points + share.point] = T(sum);
+    }
   }
 };
 
 void run(const gpu::Queue& queue, const BicubicJob& job) {
-  const int64_t threads = gpu::Share::threadsFor(1, job.planes, job.rows.to() * job.columns.to());
-  job.y.byType([&]<class T>(T) { gpu::forEach(queue, threads, Resize<T>{job}); });
+  const gpu::Sharing sharing(1, job.planes, job.rows.to() * job.columns.to());
+  job.y.byType(
+      [&]<class T>(T) { gpu::forEach(queue, sharing.threads(), Resize<T>{job, sharing}); });
 }
 
 template <class Bits>

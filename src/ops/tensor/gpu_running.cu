@@ -57,7 +57,10 @@ struct AcrossRows : Lines {
 
 // 2^`bits` threads scan one line, each kAtOnce neighbouring elements at a time. Those pass through
 // shared memory, so that the reads and the writes are coalesced.
+template <class T>
 struct AlongRows : Lines {
+  static constexpr int kResident = 4;
+
   struct Shared {
     gpu::PerBlock<Extreme> best;
     // The last of each thread's is unused; it moves the threads to other banks.
@@ -67,7 +70,7 @@ struct AlongRows : Lines {
 
   int bits;
 
-  // Calls visit(owner, slot, place) for the elements that this thread moves.
+  // Calls visit(i, place) for the elements that this thread moves.
   template <class Visit>
   GRAFT_DEVICE void forEachElement(int64_t block, int64_t first, int thread,
                                    const Visit& visit) const {
@@ -77,7 +80,7 @@ struct AlongRows : Lines {
       const int64_t line = (block * kThreads + element / kAtOnce) >> bits;
       const int64_t along = first + (element & ((kAtOnce << bits) - 1));
       if (line >= job.outer || along >= job.length) continue;
-      visit(element / kAtOnce, element % kAtOnce, placeOf(line, along));
+      visit(i, placeOf(line, along));
     }
   }
 
@@ -99,9 +102,14 @@ struct AlongRows : Lines {
     for (int64_t first = 0; first < job.length; first += kAtOnce << bits) {
       const auto startOf = [&](int thread) { return first + int64_t{thread & lastLane} * kAtOnce; };
       block.step([&](int thread) {
-        forEachElement(block.number, first, thread, [&](int owner, int slot, int64_t at) {
-          shared.values[owner][slot] = job.x[at];
-        });
+        std::array<T, kAtOnce> values{};
+        forEachElement(block.number, first, thread,
+                       [&](int i, int64_t at) { values[i] = job.x.template as<T>()[at]; });
+        GRAFT_UNROLL
+        for (int i = 0; i < kAtOnce; ++i) {
+          const int element = i * kThreads + thread;
+          shared.values[element / kAtOnce][element % kAtOnce] = static_cast<float>(values[i]);
+        }
       });
       block.step([&](int thread) {
         // Ties go to the later element, so what came before may only stand at the front.
@@ -121,7 +129,9 @@ struct AlongRows : Lines {
         carried[thread] = shared.best[thread | lastLane];
       });
       block.step([&](int thread) {
-        forEachElement(block.number, first, thread, [&](int owner, int slot, int64_t at) {
+        forEachElement(block.number, first, thread, [&](int i, int64_t at) {
+          const int owner = (i * kThreads + thread) / kAtOnce;
+          const int slot = thread % kAtOnce;
           write(at, {shared.values[owner][slot], shared.indices[owner][slot]});
         });
       });
@@ -133,7 +143,9 @@ void run(const gpu::Queue& queue, const ExtremesJob& job) {
   if (job.inner > 1) return gpu::forEach(queue, job.outer * job.inner, AcrossRows{{job}});
   int bits = 0;
   while (1 << bits < smaller<int64_t>(ceilDiv(job.length, kAtOnce), kThreads)) ++bits;
-  gpu::forEachBlock(queue, ceilDiv(job.outer << bits, kThreads), AlongRows{{job}, bits});
+  job.x.byType([&]<class T>(T) {
+    gpu::forEachBlock(queue, ceilDiv(job.outer << bits, kThreads), AlongRows<T>{{job}, bits});
+  });
 }
 
 }  // namespace
