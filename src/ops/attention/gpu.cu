@@ -1,7 +1,7 @@
 #include "ops/attention/gpu.h"
 
 #include "ops/attention/level.h"
-#include "ops/gpu/bundle.h"
+#include "ops/gpu/corners.h"
 #include "ops/gpu/gemm.h"
 #include "ops/gpu/transpose.h"
 
@@ -12,19 +12,22 @@ namespace {
 // how they lie in `value`.
 template <class T>
 struct Deformable {
+  using Pack = gpu::Pack<T>;
+
   DeformableJob job;
   const GpuGrid* grids;
 
   GRAFT_DEVICE void operator()(int64_t thread) const {
-    const int64_t bundles = ceilDiv(job.depth, gpu::kBundle);
-    const int64_t channel = thread % bundles * gpu::kBundle;
-    const int64_t sum = thread / bundles;  // in the order of the weights
+    const int64_t packs = ceilDiv(job.depth, Pack::kSize);
+    const int64_t channel = thread % packs * Pack::kSize;
+    const int64_t sum = thread / packs;  // in the order of the weights
     const bool fused = grids != nullptr;
     const int64_t head = (fused ? sum / job.queries : sum) % job.heads;
     const int64_t image = sum / job.queries / job.heads;
     const int64_t pitch = job.heads * job.depth;
     const T* value = job.value.as<T>() + image * job.rows * pitch + head * job.depth + channel;
-    gpu::Bundle<T> bundle(value, 1, job.depth - channel, pitch);
+    const int64_t count = job.depth - channel;
+    std::array<float, Pack::kSize> sums{};
 
     int64_t sample = sum * job.samples;
     int64_t next = 0;
@@ -33,7 +36,8 @@ struct Deformable {
       const int64_t width = job.shapes.whole(2 * level + 1);
       const int64_t start = fused ? next : job.starts.whole(level);
       if (!levelFits(height, width, start, job.rows)) {
-        bundle.invalidate();
+        GRAFT_UNROLL
+        for (int c = 0; c < Pack::kSize; ++c) sums[c] = NAN;
         break;
       }
       next = start + height * width;
@@ -43,26 +47,32 @@ struct Deformable {
       // Without rows there is no pixel 0 for the taps to read.
       for (int64_t point = 0; point < points && job.rows > 0; ++point, ++sample) {
         const auto along = [&](int axis, int64_t size) {
-          const float place = places[2 * point + axis];
+          const float place = static_cast<float>(places.as<T>()[2 * point + axis]);
           return tapsAt(fused ? locationOf(place) : place, static_cast<int32_t>(size));
         };
-        bundle.addBilinear(along(1, height), along(0, width), static_cast<int32_t>(width),
-                           job.weights[sample], static_cast<int32_t>(start));
+        const gpu::Corners corners(along(1, height), along(0, width), static_cast<int32_t>(width),
+                                   static_cast<float>(job.weights.as<T>()[sample]),
+                                   static_cast<int32_t>(start));
+        corners.addChannels(value, pitch, count, sums);
       }
     }
-    if (fused) {
-      const int64_t plane = sum / job.queries * job.depth + channel;
-      bundle.write(job.y.as<T>() + plane * job.queries + sum % job.queries, job.queries);
-    } else {
-      bundle.write(job.y.as<T>() + sum * job.depth + channel, 1);
+    if (!fused) return Pack::of(sums).write(job.y.as<T>() + sum * job.depth + channel, count);
+    const int64_t plane = sum / job.queries * job.depth + channel;
+    T* out = job.y.as<T>() + plane * job.queries + sum % job.queries;
+    GRAFT_UNROLL
+    for (int c = 0; c < Pack::kSize; ++c) {
+      if (c < count) out[c * job.queries] = T(sums[c]);
     }
   }
 };
 
 void run(const gpu::Queue& queue, const DeformableJob& job) {
   const auto grids = job.grids.empty() ? nullptr : gpu::upload(queue, job.grids);
-  const int64_t threads = job.batch * job.queries * job.heads * ceilDiv(job.depth, gpu::kBundle);
-  job.y.byType([&]<class T>(T) { gpu::forEach(queue, threads, Deformable<T>{job, grids.get()}); });
+  job.y.byType([&]<class T>(T) {
+    const int64_t packs = ceilDiv(job.depth, gpu::Pack<T>::kSize);
+    gpu::forEach(queue, job.batch * job.queries * job.heads * packs,
+                 Deformable<T>{job, grids.get()});
+  });
 }
 
 // A block turns one row of `scores` into a row of the output P, which may be the same memory.

@@ -4,34 +4,16 @@
 
 #include <numeric>
 
-#include "ops/common/sampling.h"
+#include "ops/gpu/corners.h"
 #include "ops/gpu/gemm.h"
-#include "ops/gpu/pack.h"
 #include "ops/gpu/transpose.h"
 
 namespace graft::ops::deform {
 namespace {
 
+using gpu::Corners;
+
 constexpr int64_t kMaxSamples = int64_t{1} << 25;
-
-// Of a bilinear sample. All four are read before any is used, so that the loads overlap.
-struct Corners {
-  std::array<int32_t, 4> pixels;
-  std::array<float, 4> weights;
-
-  GRAFT_DEVICE int32_t readable(int corner) const { return larger(pixels[corner], 0); }
-
-  template <class Value>
-  GRAFT_DEVICE float blend(const Value& valueOf) const {
-    float sum = 0;
-    GRAFT_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const float value = valueOf(i);
-      sum = gpu::mulAdd(weights[i], pixels[i] == kOutside ? 0 : value, sum);
-    }
-    return sum;
-  }
-};
 
 template <class T>
 struct Layer {
@@ -72,10 +54,7 @@ struct Layer {
         const float column =
             positionOf(1, outColumn, across) + static_cast<float>(offsets[2 * at + points]);
         const float mask = job.mask ? static_cast<float>(job.mask.template as<T>()[at + point]) : 1;
-        Corners corners;
-        Taps{corners.pixels.data(), corners.weights.data(), 1}.setBilinear(
-            0, zeroBorder(row, height), zeroBorder(column, width), width, mask);
-        visit(corners);
+        visit(Corners(zeroBorder(row, height), zeroBorder(column, width), width, mask));
       }
     }
   }
@@ -105,14 +84,8 @@ struct Unfold : Layer<T> {
     const T* in = channelsLast + image * this->pixels * channels + channel;
     T* out = samples + (group * count + point) * this->taps * size + channel % size;
     this->forEachTap(firstImage + image, channel, first + point, [&](const Corners& corners) {
-      std::array<Pack, 4> values;
-      GRAFT_UNROLL
-      for (int i = 0; i < 4; ++i)
-        values[i] = Pack::read(in + corners.readable(i) * channels, run - inRun);
-      std::array<float, Pack::kSize> sums;
-      GRAFT_UNROLL
-      for (int c = 0; c < Pack::kSize; ++c)
-        sums[c] = corners.blend([&](int i) { return values[i][c]; });
+      std::array<float, Pack::kSize> sums{};
+      corners.addChannels(in, channels, run - inRun, sums);
       Pack::of(sums).write(out, run - inRun);
       out += size;
     });
@@ -135,8 +108,7 @@ struct Direct : Layer<T> {
       const int64_t channel = group * this->groupChannels + own;
       const T* plane = whole.x.as<T>() + (image * whole.channels + channel) * this->pixels;
       this->forEachTap(image, channel, point, [&](const Corners& corners) {
-        const float sample =
-            corners.blend([&](int i) { return static_cast<float>(plane[corners.readable(i)]); });
+        const float sample = corners.valueIn(plane);
         GRAFT_UNROLL
         for (int i = 0; i < kOutputs; ++i) {
           if (i >= outputs) break;

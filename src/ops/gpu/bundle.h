@@ -7,7 +7,8 @@
 namespace graft::ops::gpu {
 inline namespace GRAFT_GPU_SPACE {
 
-constexpr int kBundle = 4;
+/// More planes at a time would push each other out of L1.
+constexpr int kBundle = 2;
 
 /// How the channels at each point of several items are shared among threads. Neighbouring threads
 /// have neighbouring points. If those alone fill a GPU, each takes several bundles in turn.
@@ -39,10 +40,9 @@ class Sharing {
 template <class T, Reduction kReduction = Reduction::kSum>
 class Bundle {
  public:
-  /// `left` is the number of channels from this one on. Pixels lie `pitch` apart, and there is at
-  /// least one.
-  GRAFT_DEVICE Bundle(const T* plane, int64_t stride, int64_t left, int64_t pitch = 1)
-      : pitch_(pitch), count_(static_cast<int>(smaller<int64_t>(left, kBundle))) {
+  /// `left` is the number of channels from this one on.
+  GRAFT_DEVICE Bundle(const T* plane, int64_t stride, int64_t left)
+      : count_(static_cast<int>(smaller<int64_t>(left, kBundle))) {
     GRAFT_UNROLL
     for (int c = 0; c < kBundle; ++c) {
       planes_[c] = plane + smaller(c, count_ - 1) * stride;
@@ -53,7 +53,7 @@ class Bundle {
 
   GRAFT_DEVICE void add(int corner, int32_t pixel, float weight) {
     // Loads behind a branch would wait for each other, so a tap that is outside reads pixel 0.
-    const int64_t at = static_cast<uint32_t>(larger(pixel, 0)) * pitch_;
+    const int32_t at = larger(pixel, 0);
     GRAFT_UNROLL
     for (int c = 0; c < kBundle; ++c) {
       const auto value = static_cast<float>(planes_[c][at]);
@@ -67,15 +67,9 @@ class Bundle {
     }
   }
 
-  GRAFT_DEVICE void addBilinear(Linear y, Linear x, int32_t width, float factor, int32_t base = 0) {
+  GRAFT_DEVICE void addBilinear(Linear y, Linear x, int32_t width, float factor) {
     const auto visit = [&](int corner, int32_t pixel, float weight) { add(corner, pixel, weight); };
-    forEachCorner(y, x, width, factor, visit, 1, base);
-  }
-
-  /// The sums become NaN.
-  GRAFT_DEVICE void invalidate() {
-    GRAFT_UNROLL
-    for (int c = 0; c < kBundle; ++c) sums_[c] = NAN;
+    forEachCorner(y, x, width, factor, visit);
   }
 
   template <class Out>
@@ -88,7 +82,6 @@ class Bundle {
 
  private:
   std::array<const T*, kBundle> planes_;
-  int64_t pitch_;
   int count_;
   std::array<float, kBundle> sums_;
   std::array<float, kBundle> best_;
