@@ -9,6 +9,7 @@
 #include "eval/summary.h"
 #include "support/files.h"
 #include "support/output_guard.h"
+#include "support/paths.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 #include "support/worker_pool.h"
@@ -194,8 +195,7 @@ class Evaluation {
     entry.preprocess =
         fmt::format("{}; from --preprocess {}", image::inWords(contender.model->preprocess), best);
     const std::filesystem::path& model = models_[index];
-    const std::filesystem::path stem =
-        (model / "x").lexically_normal().parent_path().replace_extension();
+    const std::filesystem::path stem = normalPath(model / "x").parent_path().replace_extension();
     const auto word = [](const std::string& path) {
       return shellWord(path.starts_with('-') ? "./" + path : path);
     };

@@ -6,6 +6,7 @@
 #include "runtime/installation.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/paths.h"
 
 namespace graft {
 namespace {
@@ -60,7 +61,7 @@ std::string withOpNames(std::string text, const OpNames& names) {
 
 std::string newOp(const std::filesystem::path& folder) {
   namespace fs = std::filesystem;
-  fs::path target = fs::absolute(folder).lexically_normal();
+  fs::path target = normalPath(absolutePath(folder));
   if (!target.has_filename()) target = target.parent_path();
   const OpNames names = opNamesOf(target.filename().string());
   const bool existed = fs::exists(target);

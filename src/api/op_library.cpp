@@ -3,13 +3,14 @@
 #include "runtime/installation.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/paths.h"
 #include "support/shared_library.h"
 
 namespace graft {
 
 void loadOpLibrary(const std::filesystem::path& file) {
   sizeOfFile(file);
-  const std::filesystem::path path = std::filesystem::canonical(file);
+  const std::filesystem::path path = realPath(file);
   for (const auto& ours : {runtime::opsLibrary(), runtime::engineLibrary()}) {
     if (path.filename() == ours.filename()) return;
   }

@@ -7,6 +7,7 @@
 #include "image/folders.h"
 #include "support/files.h"
 #include "support/output_guard.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace graft::api {
@@ -20,9 +21,9 @@ bool namesTheModel(const load::Origin& origin, const FilePath& output) {
   std::error_code code;
   if (origin.isPaddle || !fs::equivalent(output, origin.files[0], code)) return false;
   const auto entry = [](const FilePath& path) {
-    return fs::canonical(fs::absolute(path).parent_path()) / path.filename();
+    return realPath(absolutePath(path).parent_path()) / path.filename();
   };
-  return !fs::is_symlink(output) || entry(output) == entry(origin.files[0]);
+  return !isLink(output) || entry(output) == entry(origin.files[0]);
 }
 
 // Adds the model and the samples, and then the new model, if there is one.

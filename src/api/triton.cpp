@@ -17,6 +17,7 @@
 #include "serve/tensorrt.h"
 #include "serve/triton_config.h"
 #include "support/files.h"
+#include "support/paths.h"
 #include "support/shared_library.h"
 #include "verify/compare.h"
 
@@ -77,7 +78,7 @@ class TritonExport {
   static constexpr const char* kUnbatched = "--max-batch 0 serves it without batching";
 
   static Path plain(const Path& path) {
-    const Path normal = std::filesystem::absolute(path.empty() ? "." : path).lexically_normal();
+    const Path normal = normalPath(absolutePath(path.empty() ? "." : path));
     return normal.has_filename() ? normal : normal.parent_path();
   }
 
@@ -333,7 +334,11 @@ class TritonExport {
       const TemporaryFolder beside(repository_);
       const Path copy = beside.path() / config_.name;
       std::filesystem::create_directory(copy);
-      std::filesystem::copy(made, copy, std::filesystem::copy_options::recursive);
+      // MinGW's copy() takes any two folders on a drive for the same.
+      for (const Path& part : glob(made, "*")) {
+        std::filesystem::copy(part, copy / part.filename(),
+                              std::filesystem::copy_options::recursive);
+      }
       std::filesystem::rename(copy, repository_ / config_.name);
     } catch (const std::filesystem::filesystem_error& error) {
       throw badInput("cannot write {}: {}", (repository_ / config_.name).string(),

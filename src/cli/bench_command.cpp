@@ -63,9 +63,8 @@ Action addBench(CLI::App& command) {
   BenchOptions& options = arguments->options;
   command.description("Time models in turns, and show where each spends its time");
   command.footer("Example:\n  graft bench rtdetr.onnx fused.onnx --threads 1 --sample photos/");
-  command
-      .add_option("models", arguments->models,
-                  "ONNX files or Paddle models; the first is the baseline")
+  addPathsOption(command, "models", arguments->models,
+                 "ONNX files or Paddle models; the first is the baseline")
       ->required()
       ->type_name("FILE");
   command.add_option("--runs", options.runs,
@@ -75,7 +74,7 @@ Action addBench(CLI::App& command) {
   command.add_option("--batch", options.batch, "Images in a run (default: the model's, or 1)");
   command.add_option("--imgsz", arguments->size, "The input size, where the model leaves it open")
       ->type_name("HxW");
-  command.add_option("--sample", options.samples, "Pictures, folders or NumPy files to run on")
+  addPathsOption(command, "--sample", options.samples, "Pictures, folders or NumPy files to run on")
       ->type_name("FILE");
   addPreprocessOption(command, options.preprocess, "How the samples are prepared");
   addBatchAxisOption(command, options.batchAxes);

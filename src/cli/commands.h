@@ -43,6 +43,9 @@ Action addExportTriton(CLI::App& command);
 Action addCompletion(CLI::App& command);
 
 void addModelArgument(CLI::App& command, const std::string& name, std::filesystem::path& model);
+/// It expands wildcards where the shell does not.
+CLI::Option* addPathsOption(CLI::App& command, const std::string& name,
+                            std::vector<std::filesystem::path>& paths, const std::string& help);
 void addBatchAxisOption(CLI::App& command, BatchAxesOption& axes);
 void addPreprocessOption(CLI::App& command, std::string& preprocess, const std::string& help);
 void addProviderOption(CLI::App& command, std::optional<Provider>& provider);

@@ -107,9 +107,8 @@ Action addCompile(CLI::App& command) {
       .add_option("--shape", arguments->shapes, "The least, usual and largest shape of an input")
       ->type_name("NAME=MIN,OPT,MAX")
       ->allow_extra_args(false);
-  command
-      .add_option("--sample", options.samples,
-                  "Pictures to calibrate and verify on, or NumPy files, which also give shapes")
+  addPathsOption(command, "--sample", options.samples,
+                 "Pictures to calibrate and verify on, or NumPy files, which also give shapes")
       ->type_name("FILE");
   addPreprocessOption(command, options.preprocess, "The pre-processing to store");
   addBatchAxisOption(command, options.batchAxes);

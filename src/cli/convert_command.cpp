@@ -187,9 +187,8 @@ Action addConvert(CLI::App& command) {
                    "deformable attention");
   command.add_option("--opset", options.opset, "Convert to this version of the standard opset");
   CLI::Option* samples =
-      command
-          .add_option("--sample", options.samples,
-                      "Pictures, folders or NumPy files to calibrate and verify on")
+      addPathsOption(command, "--sample", options.samples,
+                     "Pictures, folders or NumPy files to calibrate and verify on")
           ->type_name("FILE");
   command.add_flag("--no-verify", arguments->noVerify, "Write the model without running it")
       ->excludes(samples);

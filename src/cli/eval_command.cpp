@@ -95,9 +95,8 @@ Action addEval(CLI::App& command) {
   command.description("Measure the accuracy of models on labelled pictures");
   command.footer(
       "Example:\n  graft eval yolov8n.onnx fast.onnx --data data.yaml --report report.html");
-  command
-      .add_option("models", arguments->models,
-                  "ONNX or Paddle models, or files of COCO results; the first is the baseline")
+  addPathsOption(command, "models", arguments->models,
+                 "ONNX or Paddle models, or files of COCO results; the first is the baseline")
       ->type_name("FILE");
   command
       .add_option(

@@ -63,7 +63,8 @@ Action addExportTriton(CLI::App& command) {
       .add_option("--cache-dir", options.cacheFolder,
                   "For TensorRT: where the server keeps the built engine (default: /tmp)")
       ->type_name("DIR");
-  command.add_option("--sample", options.samples, "Pictures, folders or NumPy files to verify on")
+  addPathsOption(command, "--sample", options.samples,
+                 "Pictures, folders or NumPy files to verify on")
       ->type_name("FILE");
   addBatchAxisOption(command, options.batchAxes);
   return [arguments](const Common& common) {

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "graft/error.h"
+#include "support/system.h"
 
 namespace graft::cli {
 namespace {
@@ -18,7 +19,7 @@ int fail(const Error& error, bool asJson) {
   return checkFailed ? kCheckFailed : kBadInput;
 }
 
-int run(int argc, char** argv) {
+int run(const std::vector<std::string>& arguments) {
   CLI::App app("Makes exported models deployable on ONNX Runtime and TensorRT.", "graft");
   app.set_version_flag("--version", "graft " GRAFT_VERSION);
   app.require_subcommand(0, 1);
@@ -60,9 +61,9 @@ int run(int argc, char** argv) {
   }
 
   // Parsing may fail before it has come to that flag.
-  const bool asJson = std::count(argv, argv + argc, std::string_view("--json")) > 0;
+  const bool asJson = std::ranges::count(arguments, "--json") > 0;
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back
     if (app.get_subcommands().empty()) {
       fmt::print(stderr, "{}", app.help());
       return kBadInput;
@@ -88,7 +89,8 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return graft::cli::run(argc, argv);
+    graft::useBinaryStreams();
+    return graft::cli::run(graft::argumentsOf(argc, argv));
   } catch (...) {  // even the error could not be printed
     return graft::cli::kBadInput;
   }

@@ -65,7 +65,7 @@ Action addOcr(CLI::App& command) {
   command.description("Read the text in pictures, with PP-OCR's models");
   command.footer(
       "Example:\n  graft ocr scans/ --det PP-OCRv5_mobile_det --rec PP-OCRv5_mobile_rec");
-  command.add_option("inputs", arguments->inputs, "Pictures, folders of them, or videos")
+  addPathsOption(command, "inputs", arguments->inputs, "Pictures, folders of them, or videos")
       ->required()
       ->type_name("PATH");
   addOcrModelOptions(command, arguments->models);

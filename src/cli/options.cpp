@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "cli/commands.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace graft::cli {
@@ -91,6 +92,16 @@ void addModelArgument(CLI::App& command, const std::string& name, std::filesyste
   command.add_option(name, model, "An ONNX file, or a Paddle folder, .json or .pdmodel")
       ->required()
       ->type_name("FILE");
+}
+
+CLI::Option* addPathsOption(CLI::App& command, const std::string& name,
+                            std::vector<std::filesystem::path>& paths, const std::string& help) {
+  const auto take = [&paths](const std::vector<std::string>& arguments) {
+    for (const std::string& argument : arguments) {
+      std::ranges::copy(expandWildcards(argument), std::back_inserter(paths));
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>(name, take, help);
 }
 
 // A name may hold '=' and ':' itself. One shape stands for all three.

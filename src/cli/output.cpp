@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
+#include <system_error>
 
 #include "cli/commands.h"
 #include "graft/error.h"
@@ -11,10 +13,12 @@
 
 namespace graft::cli {
 
-void printVerbatim(const std::string& text) {
-  if (std::fputs((text + "\n").c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    throw Error("cannot write to standard output");
-  }
+// To a console of Windows, fmt writes UTF-16, so the code page does not matter.
+void printVerbatim(const std::string& text) try {
+  fmt::print(stdout, "{}\n", text);
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category());
+} catch (const std::system_error&) {
+  throw Error("cannot write to standard output");
 }
 
 void printLine(const std::string& line) { printVerbatim(printable(line)); }

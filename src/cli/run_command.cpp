@@ -73,9 +73,8 @@ Action addRun(CLI::App& command) {
       .add_option("model", arguments->model, "An ONNX or Paddle model, with or without NMS inside")
       ->required()
       ->type_name("FILE");
-  command
-      .add_option("inputs", arguments->inputs,
-                  "Pictures, folders of them, videos, or .npy and .npz files")
+  addPathsOption(command, "inputs", arguments->inputs,
+                 "Pictures, folders of them, videos, or .npy and .npz files")
       ->required()
       ->type_name("PATH");
   addDrawOptions(command, arguments->draw, "Write the pictures and videos with their results here");

@@ -45,9 +45,8 @@ Action addVerify(CLI::App& command) {
   command.add_option("second", arguments->second, "Another, with the same inputs")
       ->required()
       ->type_name("FILE");
-  command
-      .add_option("--sample", arguments->options.samples,
-                  "Pictures, folders or NumPy files to compare on")
+  addPathsOption(command, "--sample", arguments->options.samples,
+                 "Pictures, folders or NumPy files to compare on")
       ->type_name("FILE");
   command.add_option("--tolerance", arguments->options.tolerance,
                      "The difference allowed, as a fraction of the range (default: rounding, or "

@@ -303,7 +303,7 @@ bool looksLikePath(const std::string& text) {
   constexpr std::array kExtensions = {".txt",  ".names", ".yaml", ".yml",
                                       ".json", ".csv",   ".tsv",  ".py"};
   return text.find(',') == std::string::npos &&
-         (text.find('/') != std::string::npos ||
+         (std::filesystem::path(text).has_parent_path() ||
           std::ranges::count(kExtensions, extensionOf(text)) > 0);
 }
 

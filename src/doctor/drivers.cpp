@@ -77,6 +77,15 @@ std::string nvidiaProblem(int status, const std::filesystem::path& file) {
   }
 }
 
+const char* amdAdvice() {
+  if (kOnWindows) return "check HIP_VISIBLE_DEVICES, and install AMD's driver";
+  std::error_code code;
+  return std::filesystem::exists("/dev/kfd", code)
+             ? "check HIP_VISIBLE_DEVICES, and join the groups render and video"
+             : "/dev/kfd is missing: install the driver, or give a container --device /dev/kfd "
+               "--device /dev/dri";
+}
+
 }  // namespace
 
 Driver nvidiaDriver(const std::filesystem::path& file) {
@@ -120,11 +129,6 @@ std::optional<Finding> nvidiaFault(const Driver& driver, int cuda) {
 
 Driver amdDriver(const std::filesystem::path& file) {
   Driver driver{{.vendor = "amd"}};
-  std::error_code code;
-  const std::string advice = kOnWindows || std::filesystem::exists("/dev/kfd", code)
-                                 ? "check HIP_VISIBLE_DEVICES, and join the groups render and video"
-                                 : "/dev/kfd is missing: install the driver, or give a container "
-                                   "--device /dev/kfd --device /dev/dri";
   if (file.empty()) {
     driver.report.problem = "without HIP's runtime, no AMD GPU can be looked for";
     return driver;
@@ -133,7 +137,7 @@ Driver amdDriver(const std::filesystem::path& file) {
   if (!api.library()) {
     driver.report.problem = api.library().error();
   } else if (api.listDevices(driver) != 0) {
-    driver.report.problem = "no AMD GPU is visible; " + advice;
+    driver.report.problem = std::string("no AMD GPU is visible; ") + amdAdvice();
   } else if (int version = 0; api.call("DriverGetVersion", &version) == 0) {
     driver.major = version / 10000000;
     driver.report.supports = fmt::format("{}.{}", driver.major, version / 100000 % 100);

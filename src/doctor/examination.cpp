@@ -14,6 +14,7 @@
 #include "runtime/session.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/paths.h"
 
 namespace graft::doctor {
 namespace {
@@ -26,7 +27,7 @@ std::string versionOf(const path& file, const Binary& binary) {
     if (version.starts_with("VERS_1.")) return version.substr(5);
   }
   if (!binary.release.empty()) return binary.release;
-  const std::string name = std::filesystem::canonical(file).filename().string();
+  const std::string name = realPath(file).filename().string();
   const size_t at = name.find(".so.1.");
   return at == std::string::npos ? "" : name.substr(at + 4);
 }
@@ -81,7 +82,7 @@ class Examination {
     for (const runtime::ProviderKind& kind : std::span(runtime::kProviders).subspan(1)) {
       checkProvider(kind);
     }
-    for (const path& file : options_.opLibraries) checkOpLibrary(std::filesystem::absolute(file));
+    for (const path& file : options_.opLibraries) checkOpLibrary(absolutePath(file));
     if (search_.native()) checkMachine();
     if (!search_.native()) {
       add("other-system", kNote,
@@ -191,7 +192,7 @@ class Examination {
     }
     const NeededLibrary* tensorRt = needs.find("nvinfer");
     if (tensorRt == nullptr || tensorRt->state != NeededLibrary::State::kFound) return;
-    const std::string real = std::filesystem::canonical(tensorRt->file).filename().string();
+    const std::string real = realPath(tensorRt->file).filename().string();
     const std::string start = fmt::format("libnvinfer.so.{}.", build->tensorRtMajor);
     if (real.starts_with(start) &&
         releaseOf("1." + real.substr(start.size())) < build->tensorRtMinor) {

@@ -80,7 +80,10 @@ class Follower {
       if (need.file.empty()) lookFurther(need, parts.family);
       const bool usable = need.state == State::kFound || need.state == State::kOffPath;
       loaded_[name] = usable ? need.file : fs::path();
-      if (usable) pending_.push_back({need.file, rpath, optional, {}});
+      // Those of the system name hundreds more, some of which exist only in other editions.
+      if (usable && !search_.isInWindows(need.file)) {
+        pending_.push_back({need.file, rpath, optional, {}});
+      }
       const bool fine = need.state == State::kFound || need.state == State::kNotChecked;
       if (!fine || !isLanguageRuntime(parts.family)) result_.libraries.push_back(need);
     };

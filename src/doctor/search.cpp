@@ -16,15 +16,6 @@ namespace {
 
 void addAll(Folders& to, const Folders& more) { to.insert(to.end(), more.begin(), more.end()); }
 
-Folders foldersOfVariable(const char* name) {
-  Folders folders;
-  const std::string value = environmentValue(name);
-  for (const std::string_view folder : splitAt(value, kOnWindows ? ';' : ':')) {
-    if (!folder.empty()) folders.emplace_back(folder);
-  }
-  return folders;
-}
-
 // A header of 48 bytes, then records of 24, whose third number is where the file's path stands.
 std::vector<fs::path> loaderCache() {
   constexpr const char* kFile = "/etc/ld.so.cache";
@@ -56,6 +47,9 @@ Folders sitePackages(const fs::path& ort, bool native) {
     prefixes.push_back(kOnWindows ? folder : folder.parent_path());
   }
   for (const fs::path& home : foldersOfVariable("HOME")) prefixes.push_back(home / ".local");
+  for (const fs::path& roaming : foldersOfVariable("APPDATA")) {
+    addAll(sites, glob(roaming, "Python/Python3*/site-packages"));
+  }
   for (const fs::path& prefix : prefixes) {
     for (const char* below :
          {"lib/python3*/site-packages", "lib/python3*/dist-packages", "Lib/site-packages"}) {
@@ -80,13 +74,20 @@ Folders likelyPlaces(const fs::path& ort, bool native) {
        {"CUDA_HOME", "CUDA_PATH", "CUDNN_PATH", "TENSORRT_ROOT", "ROCM_PATH", "CONDA_PREFIX"}) {
     addAll(roots, foldersOfVariable(name));
   }
-  for (const char* usual : {"usr/local/cuda*", "usr/local/TensorRT*", "usr/local/nvidia",
-                            "opt/cuda*", "opt/TensorRT*", "opt/rocm*", "opt/dtk*", "opt/hyhal",
-                            "usr/lib/wsl", "Program Files/NVIDIA GPU Computing Toolkit/CUDA/v*"}) {
-    addAll(roots, glob("/", usual));
+  for (const char* usual :
+       {"usr/local/cuda*", "usr/local/TensorRT*", "usr/local/nvidia", "opt/cuda*", "opt/TensorRT*",
+        "opt/rocm*", "opt/dtk*", "opt/hyhal", "usr/lib/wsl"}) {
+    if (!kOnWindows) addAll(roots, glob("/", usual));
+  }
+  for (const fs::path& programs : foldersOfVariable("ProgramFiles")) {
+    addAll(roots, glob(programs, "NVIDIA GPU Computing Toolkit/CUDA/v*"));
+    for (const char* cudnn : {"NVIDIA/CUDNN/v*/bin/*", "NVIDIA/CUDNN/v*/bin/*/x64"}) {
+      addAll(places, glob(programs, cudnn));
+    }
   }
   for (const fs::path& root : roots) {
-    for (const char* below : {"lib64", "lib", "bin", "bin/x64", "lib/migraphx/lib"}) {
+    for (const char* below :
+         {"lib64", "lib", "bin", "bin/x64", "Library/bin", "lib/migraphx/lib"}) {
       addAll(places, glob(root, below));
     }
   }
@@ -120,13 +121,15 @@ Search::Search(const fs::path& ort, const Binary& main, Folders given)
       elsewhere_(likelyPlaces(ort, native_)) {
   if (windows_) path_.insert(path_.begin(), ort.parent_path());
   if (!native_) return;
-  addAll(path_, foldersOfVariable(windows_ ? "PATH" : "LD_LIBRARY_PATH"));
   if (windows_) {
     for (const fs::path& root : foldersOfVariable("SystemRoot")) {
       system_.push_back(root / "System32");
     }
+    addAll(path_, system_);
+    addAll(path_, foldersOfVariable("PATH"));
     return;
   }
+  addAll(path_, foldersOfVariable("LD_LIBRARY_PATH"));
   cached_ = loaderCache();
   system_ = {"/lib64", "/usr/lib64", "/lib", "/usr/lib"};
   for (const char* usual : {"lib/*-linux-gnu", "usr/lib/*-linux-gnu"}) {
@@ -145,9 +148,10 @@ bool Search::fits(const fs::path& file) const {
 }
 
 fs::path Search::firstIn(const std::string& name, const Folders& folders) const {
+  const bool anyCase = windows_ && !kOnWindows;
   for (const fs::path& folder : folders) {
-    for (const fs::path& file : windows_ ? glob(folder, "*") : std::vector{folder / name}) {
-      if ((!windows_ || equalButForCase(file.filename().string(), name)) && fits(file)) return file;
+    for (const fs::path& file : anyCase ? glob(folder, "*") : std::vector{folder / name}) {
+      if ((!anyCase || equalButForCase(file.filename().string(), name)) && fits(file)) return file;
     }
   }
   return {};
@@ -162,6 +166,10 @@ fs::path Search::onPath(const std::string& name, const Folders& before,
     if (file.filename() == name && fits(file)) return file;
   }
   return firstIn(name, system_);
+}
+
+bool Search::isInWindows(const fs::path& file) const {
+  return windows_ && std::ranges::count(system_, file.parent_path()) > 0;
 }
 
 fs::path Search::offPath(const std::string& name) const { return firstIn(name, elsewhere_); }

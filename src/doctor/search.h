@@ -22,6 +22,8 @@ class Search {
   /// is not there.
   std::filesystem::path onPath(const std::string& name, const Folders& before,
                                const Folders& after) const;
+  /// Whether onPath() has found it in System32.
+  bool isInWindows(const std::filesystem::path& file) const;
   /// In pip's folders and the usual places of toolkits.
   std::filesystem::path offPath(const std::string& name) const;
   /// Anywhere, with another major version.

@@ -11,6 +11,7 @@
 #include "graph/tensor_proto.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace graft::graph {
@@ -121,7 +122,7 @@ class ExternalData {
     }
     if (!fs::is_regular_file(*file)) {
       throw badInput("the file '{}' with its weights is missing", location)
-          .hint("copy it to " + fs::canonical(fs::absolute(model_).parent_path()).string());
+          .hint("copy it to " + realPath(absolutePath(model_).parent_path()).string());
     }
     return *file;
   }

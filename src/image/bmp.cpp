@@ -1,26 +1,89 @@
-#include <turbojpeg.h>
-
-#include <algorithm>
-#include <memory>
+// libjpeg-turbo reads BMP too, but only by a file name that Windows takes in its code page.
+#include <cstring>
 
 #include "image/codecs.h"
 #include "support/error.h"
 
 namespace graft::image {
+namespace {
 
-Image readBmp(const std::filesystem::path& path) {
-  const std::unique_ptr<void, decltype(&tj3Destroy)> codec(tj3Init(TJINIT_COMPRESS), tj3Destroy);
-  if (!codec) throw std::bad_alloc();
-  tj3Set(codec.get(), TJPARAM_MAXPIXELS, kMaxPixels);
-  int width = 0;
-  int height = 0;
-  int format = TJPF_RGB;
-  const std::unique_ptr<uint8_t, decltype(&tj3Free)> pixels(
-      tj3LoadImage8(codec.get(), path.string().c_str(), &width, 1, &height, &format), tj3Free);
-  if (!pixels) throw badInput("{}", tj3GetErrorStr(codec.get()));
+constexpr size_t kFileHeader = 14;
+
+std::string_view slice(std::string_view bytes, uint64_t at, uint64_t count) {
+  if (at > bytes.size() || count > bytes.size() - at) throw badInput("it is cut short");
+  return bytes.substr(at, count);
+}
+
+template <class T>
+T fieldAt(std::string_view bytes, size_t at) {
+  T value = 0;
+  std::memcpy(&value, slice(bytes, at, sizeof value).data(), sizeof value);
+  return value;
+}
+
+struct BmpHeader {
+  int64_t width;
+  int64_t height;  // negative if the top row comes first
+  unsigned bits;
+  size_t paletteEntryBytes;
+  uint32_t colours;  // 0 for all that the bits allow
+};
+
+// Bit fields count as no compression where they say what is usual: blue, green, red, and alpha.
+bool isUncompressed(std::string_view bytes, unsigned bits) {
+  constexpr uint32_t kBitFields = 3;
+  const auto compression = fieldAt<uint32_t>(bytes, 30);
+  return compression == 0 ||
+         (compression == kBitFields && bits == 32 && fieldAt<uint32_t>(bytes, 54) == 0xFF0000 &&
+          fieldAt<uint32_t>(bytes, 58) == 0xFF00 && fieldAt<uint32_t>(bytes, 62) == 0xFF);
+}
+
+BmpHeader bmpHeaderOf(std::string_view bytes, uint32_t size) {
+  if (size == 12) {  // OS/2
+    return {fieldAt<uint16_t>(bytes, 18), fieldAt<uint16_t>(bytes, 20),
+            fieldAt<uint16_t>(bytes, 24), 3, 0};
+  }
+  if (size < 40 || size > 124) throw badInput("its BMP header is damaged");
+  const auto bits = fieldAt<uint16_t>(bytes, 28);
+  if (!isUncompressed(bytes, bits)) throw badInput("it is a compressed BMP; save it as PNG");
+  return {fieldAt<int32_t>(bytes, 18), fieldAt<int32_t>(bytes, 22), bits, 4,
+          fieldAt<uint32_t>(bytes, 46)};
+}
+
+}  // namespace
+
+Stored decodeBmp(std::string_view bytes) {
+  const auto headerSize = fieldAt<uint32_t>(bytes, kFileHeader);
+  const auto [width, signedHeight, bits, entryBytes, colours] = bmpHeaderOf(bytes, headerSize);
+  const bool indexed = bits == 1 || bits == 4 || bits == 8;
+  if (!indexed && bits != 24 && bits != 32) {
+    throw badInput("it is a BMP of {} bits a pixel; save it as PNG", bits);
+  }
+  if (width < 1) throw badInput("its BMP header is damaged");
+  const int64_t height = std::abs(signedHeight);
+  const uint64_t stride = (static_cast<uint64_t>(width) * bits + 31) / 32 * 4;
+  const std::string_view rows =
+      slice(bytes, fieldAt<uint32_t>(bytes, 10), std::min(stride, bytes.size()) * height);
+  const std::string_view palette = indexed
+                                       ? slice(bytes, kFileHeader + headerSize,
+                                               entryBytes * (colours != 0 ? colours : 1U << bits))
+                                       : "";
   Image image(width, height);
-  std::copy_n(pixels.get(), size_t{3} * width * height, image.pixel(0, 0));
-  return image;
+  for (int y = 0; y < height; ++y) {
+    const char* row = slice(rows, stride * (signedHeight < 0 ? y : height - 1 - y), stride).data();
+    uint8_t* out = image.pixel(0, y);
+    for (int64_t bit = 0; bit < width * bits; bit += bits) {
+      const char* bgr = row + bit / 8;
+      if (indexed) {
+        const size_t index =
+            static_cast<uint8_t>(*bgr) >> (8 - bits - bit % 8) & ((1U << bits) - 1);
+        if (index * entryBytes >= palette.size()) throw badInput("a pixel is not in its palette");
+        bgr = &palette[index * entryBytes];
+      }
+      for (const int channel : {2, 1, 0}) *out++ = static_cast<uint8_t>(bgr[channel]);
+    }
+  }
+  return {std::move(image), ""};
 }
 
 }  // namespace graft::image

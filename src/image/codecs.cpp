@@ -69,6 +69,7 @@ auto* decoderFor(std::string_view start) {
   if (start.starts_with("\xFF\xD8")) return decodeJpeg;
   if (start.starts_with("\x89PNG")) return decodePng;
   if (start.size() >= 12 && start.substr(8).starts_with("WEBP")) return decodeWebp;
+  if (start.starts_with("BM")) return decodeBmp;
   refuseFormat(start);
 }
 
@@ -90,7 +91,6 @@ Image readImage(const std::filesystem::path& path) {
   // A video is told by its start, however large it is.
   std::string bytes(std::min<uint64_t>(sizeOfFile(path), 16), '\0');
   if (std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
-    if (bytes.starts_with("BM")) return located([&] { return readBmp(path); });
     if (bytes.starts_with("II") || bytes.starts_with("MM")) {
       return located([&] { return readTiff(path); });
     }

@@ -10,7 +10,7 @@
 
 namespace graft::image {
 
-/// The format is told from the bytes: JPEG, PNG or WebP, and for a file also TIFF or BMP. The
+/// The format is told from the bytes: JPEG, PNG, WebP or BMP, and for a file also TIFF. The
 /// result is upright RGB; alpha is ignored, as in OpenCV.
 Image decode(std::string_view bytes);
 Image readImage(const std::filesystem::path& path);
@@ -32,11 +32,11 @@ struct Stored {
   std::string exif;
 };
 
+Stored decodeBmp(std::string_view bytes);
 Stored decodeJpeg(std::string_view bytes);
 Stored decodePng(std::string_view bytes);
 Stored decodeWebp(std::string_view bytes);
 Image readTiff(const std::filesystem::path& path);
-Image readBmp(const std::filesystem::path& path);
 std::string encodeJpeg(ImageView image);
 std::string encodePng(ImageView image);
 

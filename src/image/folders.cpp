@@ -6,6 +6,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/paths.h"
 
 namespace graft::image {
 namespace fs = std::filesystem;
@@ -48,7 +49,9 @@ std::vector<std::string> picturesBelow(const fs::path& folder, const fs::path& e
        at.increment(code)) {
     const bool hidden = at->path().filename().string().starts_with('.');
     if (at->is_directory(ignored)) {
-      if (hidden || fs::equivalent(at->path(), except, ignored)) at.disable_recursion_pending();
+      if (hidden || isLink(at->path()) || fs::equivalent(at->path(), except, ignored)) {
+        at.disable_recursion_pending();
+      }
     } else if (!hidden) {
       const std::string extension = extensionOf(at->path());
       if (isPictureName(at->path())) {

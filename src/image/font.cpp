@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -18,6 +19,26 @@ constexpr FT_Byte kBuiltInFont[] = {
 #include "font_bytes.inc"
 };
 
+// FreeType opens a file by a name that Windows takes in its code page, so it gets a stream.
+struct FontFile {
+  explicit FontFile(const std::filesystem::path& path) : file(path, std::ios::binary) {
+    std::error_code ignored;
+    stream.size = static_cast<FT_ULong>(std::filesystem::file_size(path, ignored));
+    stream.descriptor.pointer = &file;
+    stream.read = [](FT_Stream self, FT_ULong at, FT_Byte* bytes, FT_ULong count) -> FT_ULong {
+      auto& from = *static_cast<std::ifstream*>(self->descriptor.pointer);
+      from.clear();
+      from.seekg(static_cast<std::streamoff>(at));
+      if (count == 0) return at > self->size ? 1 : 0;  // a seek, which gives its error
+      return from.read(reinterpret_cast<char*>(bytes), static_cast<std::streamsize>(count))
+          .gcount();
+    };
+  }
+
+  std::ifstream file;
+  FT_StreamRec stream{};
+};
+
 }  // namespace
 
 Font::Font(const std::filesystem::path& file) {
@@ -25,10 +46,14 @@ Font::Font(const std::filesystem::path& file) {
   if (FT_Init_FreeType(&library) != 0) throw std::bad_alloc();
   library_.reset(library, FT_Done_FreeType);
   FT_Face face = nullptr;
-  const FT_Error error =
-      file.empty() ? FT_New_Memory_Face(library, kBuiltInFont, sizeof(kBuiltInFont), 0, &face)
-                   : FT_New_Face(library, file.string().c_str(), 0, &face);
-  if (error == 0) face_.reset(face, FT_Done_Face);
+  const auto source = file.empty() ? nullptr : std::make_shared<FontFile>(file);
+  const FT_Open_Args arguments =
+      source ? FT_Open_Args{.flags = FT_OPEN_STREAM, .stream = &source->stream}
+             : FT_Open_Args{.flags = FT_OPEN_MEMORY,
+                            .memory_base = kBuiltInFont,
+                            .memory_size = sizeof(kBuiltInFont)};
+  const FT_Error error = FT_Open_Face(library, &arguments, 0, &face);
+  if (error == 0) face_.reset(face, [source](FT_Face done) { FT_Done_Face(done); });
   if (error != 0 || !FT_IS_SCALABLE(face)) {
     throw badInput("{} cannot be read as a TrueType or OpenType font", file.string());
   }

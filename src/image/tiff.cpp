@@ -43,8 +43,13 @@ Image readTiff(const std::filesystem::path& path) {
   TIFFOpenOptionsSetErrorHandlerExtR(options.get(), keepFirstError, &error);
   TIFFOpenOptionsSetWarningHandlerExtR(options.get(), ignoreWarning, nullptr);
   TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), 8 * kMaxPixels);
-  const std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff(
-      TIFFOpenExt(path.string().c_str(), "rm", options.get()), TIFFClose);
+#ifdef _WIN32
+  const auto open = TIFFOpenWExt;
+#else
+  const auto open = TIFFOpenExt;
+#endif
+  const std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff(open(path.c_str(), "rm", options.get()),
+                                                         TIFFClose);
   if (!tiff) throw badInput("{}", error);
   uint32_t width = 0;
   uint32_t height = 0;

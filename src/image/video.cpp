@@ -4,6 +4,7 @@
 #include <array>
 
 #include "support/error.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace graft::image {
@@ -19,7 +20,7 @@ constexpr const char* kContainers =
     "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,h264,hevc,mjpeg,yuv4mpegpipe";
 
 // With the prefix, no name is taken for an option or a URL.
-std::string addressOf(const fs::path& file) { return "file:" + fs::absolute(file).string(); }
+std::string addressOf(const fs::path& file) { return "file:" + absolutePath(file).string(); }
 
 std::unique_ptr<ChildProcess> startFfmpeg(std::vector<std::string> words,
                                           ChildProcess::Stream stream) try {
@@ -28,7 +29,7 @@ std::unique_ptr<ChildProcess> startFfmpeg(std::vector<std::string> words,
   return std::make_unique<ChildProcess>(words, stream);
 } catch (const std::system_error& error) {
   throw badInput("videos need the program ffmpeg on PATH, and it does not start: {}", error.what())
-      .hint("install it, for example with `apt install ffmpeg`");
+      .hint("install it, for example with `apt install ffmpeg` or `winget install ffmpeg`");
 }
 
 // A line starts with its source and its level, each in brackets. What follows may quote the file.

@@ -7,6 +7,7 @@
 #include "image/font.h"
 #include "image/video.h"
 #include "support/numpy_files.h"
+#include "support/paths.h"
 
 namespace graft::predict {
 namespace fs = std::filesystem;
@@ -40,10 +41,10 @@ FileList::FileList(std::span<const fs::path> inputs, fs::path drawFolder)
     for (std::string& name : names) entries_.push_back({std::move(name), input});
   }
   separateNames(
-      size(), [&](size_t i) { return stem(i); },
+      size(), [&](size_t i) { return comparableName(stem(i)); },
       [&](size_t i) -> uint32_t& { return entries_[i].stemCopy; });
   separateNames(
-      draws() ? size() : 0, [&](size_t i) { return drawing(i).string(); },
+      draws() ? size() : 0, [&](size_t i) { return comparableName(drawing(i)); },
       [&](size_t i) -> uint32_t& { return entries_[i].drawingCopy; });
 }
 

@@ -5,6 +5,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/paths.h"
 #include "support/shared_library.h"
 
 namespace graft::runtime {
@@ -24,7 +25,7 @@ UserLibraries& userLibraries() {
 namespace fs = std::filesystem;
 
 fs::path installation() {
-  static const fs::path kFolder = fs::weakly_canonical(thisBinary()).parent_path().parent_path();
+  static const fs::path kFolder = realPath(thisBinary()).parent_path().parent_path();
   return kFolder;
 }
 
@@ -33,9 +34,9 @@ fs::path opsLibrary() {
   if (file.empty()) file = installation() / "lib" / libraryFileName("graft_ops");
   if (!fs::is_regular_file(file)) {
     throw badInput("Graft's op library is not at {}", file.string())
-        .hint("set GRAFT_OPS_LIBRARY to the path of libgraft_ops.so");
+        .hint("set GRAFT_OPS_LIBRARY to the path of " + libraryFileName("graft_ops"));
   }
-  return fs::absolute(file);
+  return absolutePath(file);
 }
 
 fs::path engineLibrary() {

@@ -2,6 +2,7 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <array>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -36,8 +37,9 @@ std::string withoutSourceLocation(std::string message) {
   return message;
 }
 
-// Of a library that does not load, ORT returns only that, and logs the cause.
-thread_local std::string loggedCause;
+// Of a library that does not load, ORT returns only that, and logs the cause. This is no string,
+// since MinGW frees a thread's variables before it runs their destructors.
+thread_local std::array<char, 2048> loggedCause{};
 
 void ORT_API_CALL noteCause(void* /*parameter*/, OrtLoggingLevel /*level*/,
                             const char* /*category*/, const char* /*id*/, const char* place,
@@ -48,7 +50,9 @@ void ORT_API_CALL noteCause(void* /*parameter*/, OrtLoggingLevel /*level*/,
     std::fprintf(stderr, "warning: %s\n", printable(withoutSourceLocation(message)).c_str());
   }
   for (const char* start : {"Failed to load library", "LoadLibrary failed", "Error loading"}) {
-    if (const size_t at = text.find(start); at != std::string::npos) loggedCause = text.substr(at);
+    if (const size_t at = text.find(start); at != std::string::npos) {
+      loggedCause.at(text.copy(loggedCause.data(), loggedCause.size() - 1, at)) = '\0';
+    }
   }
 }
 
@@ -109,7 +113,8 @@ void check(const Library& library, OrtStatus* status) {
   if (status == nullptr) return;
   std::string message = withoutSourceLocation(library.api->GetErrorMessage(status));
   library.api->ReleaseStatus(status);
-  const std::string cause = withoutSourceLocation(std::exchange(loggedCause, ""));
+  const std::string cause = withoutSourceLocation(loggedCause.data());
+  loggedCause[0] = '\0';
   if (message.find(cause) == std::string::npos) message += ": " + cause;
   Error error = badInput("ONNX Runtime {} says: {}", library.version, message);
   const auto known = messagesIn(message);

@@ -6,6 +6,7 @@
 #include "runtime/installation.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/paths.h"
 #include "support/shared_library.h"
 
 namespace graft::runtime {
@@ -65,7 +66,7 @@ fs::path libraryUnder(const fs::path& folder, bool windows) {
 // It may be a link, and ORT looks for its providers beside the name that it was loaded by.
 fs::path installedOrt() {
   const fs::path file = libraryUnder(installation() / "lib/graft", kOnWindows);
-  if (!file.empty()) return fs::canonical(file);
+  if (!file.empty()) return realPath(file);
   throw badInput("ONNX Runtime is not installed with Graft")
       .hint(
           "`pip install onnxruntime` or onnxruntime-gpu, 1.19 or later; or name one with --ort "
@@ -78,9 +79,9 @@ fs::path findOrt(const fs::path& where) {
   const char* source = where.empty() ? "ONNXRUNTIME_DIR" : "--ort";
   const fs::path given = where.empty() ? fs::path(environmentValue(source)) : where;
   if (given.empty()) return installedOrt();
-  if (std::error_code code; fs::is_regular_file(given, code)) return fs::absolute(given);
+  if (std::error_code code; fs::is_regular_file(given, code)) return absolutePath(given);
   for (const bool windows : {kOnWindows, !kOnWindows}) {
-    const fs::path file = libraryUnder(fs::absolute(given), windows);
+    const fs::path file = libraryUnder(absolutePath(given), windows);
     if (!file.empty()) return file;
   }
   throw badInput("there is no ONNX Runtime at {}, which {} names", given.string(), source)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <memory>
 #include <span>
 #include <string>
@@ -31,9 +30,9 @@ class ChildProcess {
   std::string log() const;
 
  private:
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> log_{std::tmpfile(), std::fclose};
-  int socket_ = -1;
-  int id_ = -1;
+  struct State;
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace graft

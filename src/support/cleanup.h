@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 
 namespace graft {
 
@@ -14,16 +15,17 @@ class Cleanup {
   explicit Cleanup(const std::filesystem::path& path);
   Cleanup(const Cleanup&) = delete;
   Cleanup& operator=(const Cleanup&) = delete;
-  ~Cleanup() { run(); }
+  ~Cleanup();
 
   const std::filesystem::path& path() const { return path_; }
   /// Removes it now.
   void run() noexcept;
 
  private:
+  struct Watcher;
+
   std::filesystem::path path_;
-  int socket_ = -1;
-  int watcher_ = -1;
+  std::unique_ptr<Watcher> watcher_;
 };
 
 }  // namespace graft

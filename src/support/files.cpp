@@ -1,26 +1,17 @@
 #include "support/files.h"
 
-#ifdef _WIN32
-#include <direct.h>
-#include <io.h>
-#else
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#endif
-
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
-#include <functional>
-#include <numeric>
 #include <random>
 #include <system_error>
 #include <utility>
 
 #include "support/error.h"
+#include "support/paths.h"
+#include "support/system.h"
 #include "support/text.h"
 
 namespace graft {
@@ -34,46 +25,11 @@ std::string randomName() {
   return fmt::format("{:08x}{:08x}", random(), random());
 }
 
-#ifdef _WIN32
-std::FILE* createNew(const fs::path& path) { return _wfopen(path.c_str(), L"wbx"); }
-bool reachesDisk(std::FILE* file) { return _commit(_fileno(file)) == 0; }
-#else
-std::FILE* createNew(const fs::path& path) { return std::fopen(path.c_str(), "wbxe"); }
-bool reachesDisk(std::FILE* file) { return fsync(fileno(file)) == 0 || errno == EINVAL; }
-#endif
-
-#ifdef O_TMPFILE
-std::string procPathOf(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
-
-// Null where that cannot be done, as on NFS or without /proc.
-std::FILE* createUnnamed(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  if (descriptor < 0) return nullptr;
-  std::FILE* file =
-      access(procPathOf(descriptor).c_str(), F_OK) == 0 ? fdopen(descriptor, "wb") : nullptr;
-  if (file == nullptr) close(descriptor);
-  return file;
-}
-
-bool giveName(std::FILE* file, const fs::path& path) {
-  return linkat(AT_FDCWD, procPathOf(fileno(file)).c_str(), AT_FDCWD, path.c_str(),
-                AT_SYMLINK_FOLLOW) == 0;
-}
-
-void setPermissions(std::FILE* file, fs::perms permissions) {
-  fchmod(fileno(file), static_cast<mode_t>(permissions));
-}
-#else
-std::FILE* createUnnamed(const fs::path& /*folder*/) { return nullptr; }
-bool giveName(std::FILE* /*file*/, const fs::path& /*path*/) { return false; }
-void setPermissions(std::FILE* /*file*/, fs::perms /*permissions*/) {}
-#endif
+}  // namespace
 
 fs::path temporaryNameIn(const fs::path& folder) {
   return folder / fmt::format(".graft-{}.tmp", randomName());
 }
-
-}  // namespace
 
 uint64_t sizeOfFile(const fs::path& path) {
   std::error_code code;
@@ -140,19 +96,30 @@ std::optional<fs::path> fileBeside(const fs::path& model, const std::string& nam
   const auto contains = [](const fs::path& folder, const fs::path& file) {
     return std::ranges::mismatch(folder, file).in1 == folder.end();
   };
-  const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
-  std::error_code code;
-  const fs::path file = fs::weakly_canonical(folder / name, code);
-  const bool isInside =
-      !code && name.find('\0') == std::string::npos && !fs::path(name).is_absolute() &&
-      contains(folder, (folder / name).lexically_normal()) &&
-      (contains(folder, file) || contains(fs::canonical(model).parent_path(), file));
-  return isInside ? std::optional(file) : std::nullopt;
+  const fs::path folder = realPath(absolutePath(model).parent_path());
+  try {
+    // By its text first, since Windows would contact a server that it names.
+    if (name.find('\0') != std::string::npos || fs::path(name).has_root_path() ||
+        !contains(folder, normalPath(folder / name))) {
+      return std::nullopt;
+    }
+    fs::path file = realPath(folder / name);
+    if (contains(folder, file) || contains(realPath(model).parent_path(), file)) return file;
+    return std::nullopt;
+  } catch (const fs::filesystem_error&) {
+    return std::nullopt;
+  }
 }
 
-std::string environmentValue(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+std::vector<fs::path> foldersOfVariable(const char* name) {
+  constexpr bool kWindows = fs::path::preferred_separator == '\\';
+  std::string value = environmentValue(name);
+  if (kWindows) std::erase(value, '"');
+  std::vector<fs::path> folders;
+  for (const std::string_view folder : splitAt(value, kWindows ? ';' : ':')) {
+    if (!folder.empty()) folders.emplace_back(folder);
+  }
+  return folders;
 }
 
 fs::path destinationOf(const fs::path& path) {
@@ -169,24 +136,7 @@ fs::path destinationOf(const fs::path& path) {
   };
   requireFileOrNothing(path);
   if (!path.has_filename()) throw badInput("cannot write '{}': it names no file", path.string());
-  // Part by part, since weakly_canonical() follows no link after a part that does not exist yet.
-  constexpr int kMaxLinks = 40;
-  int links = 0;
-  fs::path done;
-  for (fs::path rest = fs::absolute(path); !rest.empty();) {
-    const fs::path part = *rest.begin();
-    rest = std::accumulate(std::next(rest.begin()), rest.end(), fs::path(), std::divides());
-    if (part == "." || part.empty()) continue;
-    if (part == "..") {
-      done = done.parent_path();
-    } else if (!fs::is_symlink(done / part, code)) {
-      done /= part;
-    } else if (++links <= kMaxLinks) {
-      rest = fs::read_symlink(done / part) / rest;
-    } else {
-      throw badInput("cannot write {}: its links form a loop", path.string());
-    }
-  }
+  fs::path done = realPathToWrite(path);
   requireFileOrNothing(done);
   return done;
 }
@@ -233,12 +183,7 @@ void AtomicFile::commit(bool durable) {
 TemporaryFolder::TemporaryFolder(const fs::path& parent)
     : cleanup_(parent.empty() ? fs::temp_directory_path() / ("graft-" + randomName())
                               : parent / (".graft-" + randomName())) {
-#ifdef _WIN32
-  const bool made = _wmkdir(path().c_str()) == 0;  // the temporary folder is the user's own
-#else
-  const bool made = mkdir(path().c_str(), 0700) == 0;
-#endif
-  if (!made) {
+  if (!createPrivateFolder(path())) {
     throw badInput("cannot create the temporary folder {}: {}", path().string(), lastCause());
   }
 }

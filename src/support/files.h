@@ -37,6 +37,8 @@ std::optional<std::filesystem::path> fileBeside(const std::filesystem::path& mod
 
 /// Empty if the variable is not set.
 std::string environmentValue(const char* name);
+/// Those in a variable like PATH.
+std::vector<std::filesystem::path> foldersOfVariable(const char* name);
 
 /// The file that a write to `path` makes or replaces: absolute, and with all links followed. Throws
 /// if something other than a regular file is there.

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
+
+#include "support/paths.h"
 
 namespace graft {
 
@@ -21,8 +21,13 @@ class OutputGuard {
   void addOutput(const std::filesystem::path& path, const char* option);
 
  private:
-  std::map<std::pair<uint64_t, uint64_t>, const char*> inputs_;
-  std::map<std::string, const char*> outputs_;
+  struct Output {
+    std::filesystem::path path;
+    const char* option;
+  };
+
+  std::map<FileIdentity, const char*> inputs_;
+  std::map<std::string, Output> outputs_;  // by comparableName()
   std::set<std::filesystem::path> writableFolders_;
 };
 

@@ -1,19 +1,16 @@
 #include "support/progress.h"
 
 #include <fmt/format.h>
-#ifdef _WIN32
-#include <io.h>
-#else
-#include <unistd.h>
-#endif
 
 #include <algorithm>
 #include <cstdio>
 #include <utility>
 
+#include "support/system.h"
+
 namespace graft {
 
-ProgressBar::ProgressBar() : enabled_(isatty(fileno(stderr)) != 0) {}
+ProgressBar::ProgressBar() : enabled_(prepareTerminal()) {}
 
 void ProgressBar::show(size_t done, size_t total) {
   if (!enabled_ || done == 0 || done > total) return;

@@ -33,8 +33,8 @@ class SharedLibrary {
   /// A name without a folder is looked for where the system looks.
   explicit SharedLibrary(const std::filesystem::path& file) {
 #ifdef _WIN32
-    handle_ = LoadLibraryExW(file.c_str(), nullptr,
-                             file.is_absolute() ? LOAD_WITH_ALTERED_SEARCH_PATH : 0);
+    handle_ = LoadLibraryExW(std::filesystem::path(file).make_preferred().c_str(), nullptr,
+                             file.has_root_directory() ? LOAD_WITH_ALTERED_SEARCH_PATH : 0);
     const auto code = static_cast<int>(GetLastError());
     if (handle_ == nullptr) error_ = file.string() + ": " + std::system_category().message(code);
 #else

@@ -90,9 +90,13 @@ std::string shellWord(std::string_view text) {
            std::string_view("/._-+").find(static_cast<char>(c)) != std::string_view::npos;
   };
   if (std::ranges::all_of(text, plain)) return std::string(text);
+#ifdef _WIN32  // a path holds no quote, but a backslash at its end would escape one
+  return fmt::format("\"{}{}\"", text, text.ends_with('\\') ? "\\" : "");
+#else
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + "'";
+#endif
 }
 
 std::string lowerCase(std::string_view text) {

@@ -1,5 +1,8 @@
 """WebP, TIFF and BMP, as Pillow reads them."""
 
+import struct
+
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -24,7 +27,7 @@ CASES = [
     ("webp", "RGB", {}),
     ("webp", "RGBA", {"lossless": True}),
     ("webp", "RGB", orientation(6)),
-    *(("bmp", mode, {}) for mode in ("RGB", "RGBA", "L", "P")),
+    *(("bmp", mode, {}) for mode in ("RGB", "RGBA", "L", "P", "1")),
     *(("tif", mode, {"compression": "tiff_lzw"}) for mode in ("RGB", "RGBA", "L", "P")),
     ("tif", "1", {"compression": "group4"}),
     ("tif", "RGB", {"compression": "jpeg"}),
@@ -44,6 +47,36 @@ def test_each_kind(mirror, tmp_path, rng):
     ):
         expected = ImageOps.exif_transpose(Image.open(file)).convert("RGB")
         np.testing.assert_array_equal(np.load(result["npz"])["y"][0], expected, file.name)
+
+
+def bmp(rng, bits, height=24, compression=0, colours=0, os2=False):
+    """Of random bytes, in a form that Pillow reads but does not write."""
+    header = struct.pack("<IiiHHI12xI4x", 40, 24, height, 1, bits, compression, colours)
+    if os2:
+        header = struct.pack("<IHHHH", 12, 24, height, 1, bits)
+    header += rng.bytes((colours or 2**bits) * (3 if os2 else 4) if bits <= 8 else 0)
+    rows = rng.bytes((24 * bits + 31) // 32 * 4 * 24)
+    return struct.pack("<2sI4xI", b"BM", 14 + len(header + rows), 14 + len(header)) + header + rows
+
+
+def test_other_forms_of_bmp(mirror, tmp_path, rng):
+    forms = [bmp(rng, 4), bmp(rng, 1, -24), bmp(rng, 24, -24), bmp(rng, 8, os2=True)]
+    forms.append(cv2.imencode(".bmp", rng.integers(256, size=(24, 24, 4), dtype="uint8"))[1])
+    refused = {
+        "compressed": bmp(rng, 8, compression=1),
+        "16 bits": bmp(rng, 16),
+        "not in its palette": bmp(rng, 8, colours=3),
+        "cut short": bmp(rng, 24, 25),
+    }
+    files = [tmp_path / f"{i}.bmp" for i in range(len(forms) + len(refused))]
+    for file, data in zip(files, [*forms, *refused.values()], strict=True):
+        file.write_bytes(data)
+    results = detect(mirror, *files, "--save-npz", tmp_path / "out", status=2)
+    for file, result in zip(files, results[: len(forms)], strict=False):
+        expected = Image.open(file).convert("RGB")
+        np.testing.assert_array_equal(np.load(result["npz"])["y"][0], expected, file.name)
+    for message, result in zip(refused, results[len(forms) :], strict=True):
+        assert message in result["error"]
 
 
 @pytest.mark.parametrize("extension", ["webp", "bmp", "tif"])

@@ -3,6 +3,7 @@
 
 #include "eval/data/coco_json.h"
 #include "eval/data/readers.h"
+#include "support/paths.h"
 
 namespace graft::eval {
 namespace {
@@ -147,7 +148,7 @@ void findPictures(const fs::path& file, const DataOptions& options, Dataset& dat
         throw badInput("{} lists the picture '{}', and {} has no such file", file.string(),
                        picture.file, (*folder / ".").parent_path().string());
       }
-      picture.file = (*folder / name).lexically_normal().string();
+      picture.file = normalPath(*folder / name).string();
     }
     return;
   }

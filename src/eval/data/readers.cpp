@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace graft::eval {
@@ -41,7 +42,7 @@ std::optional<fs::path> entryNamed(const fs::path& folder, const std::vector<std
   return std::nullopt;
 }
 
-fs::path parentOf(const fs::path& folder) { return (folder / "..").lexically_normal(); }
+fs::path parentOf(const fs::path& folder) { return normalPath(folder / ".."); }
 
 fs::path portablePath(std::string text) {
   std::ranges::replace(text, '\\', '/');

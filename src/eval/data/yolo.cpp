@@ -6,6 +6,7 @@
 #include "eval/data/yolo_labels.h"
 #include "image/folders.h"
 #include "support/files.h"
+#include "support/paths.h"
 #include "support/text.h"
 #include "support/yaml.h"
 
@@ -17,14 +18,14 @@ namespace fs = std::filesystem;
 // The folder with "labels" in the place of its last "images"; nothing if there is no such folder.
 std::optional<fs::path> labelFolderFor(const fs::path& pictures) {
   fs::path below;
-  for (fs::path at = fs::absolute(pictures / "x").lexically_normal().parent_path();
-       at.has_relative_path(); at = at.parent_path()) {
+  for (fs::path at = normalPath(absolutePath(pictures / "x")).parent_path(); at.has_relative_path();
+       at = at.parent_path()) {
     const std::string name = lowerCase(at.filename().string());
     if (name == "images" || name == "jpegimages") {
       const auto labels = entryNamed(at.parent_path(), {"labels"});
       if (!labels) return std::nullopt;
       const fs::path found = below.empty() ? *labels : *labels / below;
-      return pictures.is_absolute() ? found : found.lexically_proximate(fs::current_path());
+      return pictures.has_root_path() ? found : found.lexically_proximate(fs::current_path());
     }
     below = below.empty() ? at.filename() : at.filename() / below;
   }
@@ -101,7 +102,7 @@ void addListed(const fs::path& list, const fs::path& root, Dataset& dataset) {
     if (found == choices.end()) {
       throw badInput("{}, line {}: there is no picture {}", list.string(), number, line);
     }
-    dataset.pictures.push_back({found->lexically_normal().string()});
+    dataset.pictures.push_back({normalPath(*found).string()});
   }
 }
 
@@ -116,7 +117,7 @@ Dataset readYolo(const YoloSource& source, Dataset dataset) {
       continue;
     }
     for (const std::string& name : image::picturesBelow(place, {}, &dataset.warnings)) {
-      dataset.pictures.push_back({(place / name).lexically_normal().string()});
+      dataset.pictures.push_back({normalPath(place / name).string()});
     }
   }
   std::ranges::sort(dataset.pictures, {}, &Picture::file);
@@ -158,12 +159,12 @@ fs::path resolvePlace(const std::string& text, const fs::path& file, const fs::p
     choices.insert(choices.end(),
                    {stated / name, folder / name, folder / "datasets" / stated / name});
   }
-  if (name.string().starts_with("../")) choices.push_back(folder / name.string().substr(3));
+  if (name.generic_string().starts_with("../")) choices.push_back(folder / name.string().substr(3));
   for (const fs::path& choice : choices) {
     if (std::error_code ignored; fs::exists(choice, ignored)) return choice;
   }
   throw badInput("{} names the pictures {}, and there is no {}", file.string(), text,
-                 choices[0].lexically_normal().string())
+                 normalPath(choices[0]).string())
       .hint("set `path` in it to the data set's folder; Graft downloads nothing");
 }
 
@@ -222,7 +223,7 @@ Dataset readYoloFolder(const fs::path& pictures, const DataOptions& options) {
   YoloSource source{.places = {pictures}, .keypoints = options.keypoints};
   const fs::path labels = labelFolderFor(pictures).value_or(pictures);
   std::vector folders = {labels, parentOf(labels), pictures};
-  if (lowerCase(fs::absolute(labels).parent_path().filename().string()) == "labels") {
+  if (lowerCase(absolutePath(labels).parent_path().filename().string()) == "labels") {
     folders.push_back(parentOf(parentOf(labels)));
   }
   source.names = listedClasses(folders, dataset);

@@ -3,6 +3,7 @@
 #include "load/preprocess/readers.h"
 #include "paddle/read/config_file.h"
 #include "support/files.h"
+#include "support/paths.h"
 #include "support/tensor.h"
 
 namespace graft::load {
@@ -127,8 +128,8 @@ std::optional<PictureConfig> findPictureConfig(const fs::path& model, image::Siz
   const fs::path folder = model.parent_path();
   auto config = searchFolder(folder, input, warnings);
   // Hugging Face keeps its exports in onnx/.
-  if (!config && fs::absolute(model).parent_path().filename() == "onnx") {
-    config = searchFolder((folder / "..").lexically_normal(), input, warnings);
+  if (!config && absolutePath(model).parent_path().filename() == "onnx") {
+    config = searchFolder(normalPath(folder / ".."), input, warnings);
   }
   const std::string conflict = config ? sizeConflict(*config, input) : "";
   if (conflict.empty()) return config;

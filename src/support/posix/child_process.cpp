@@ -9,15 +9,23 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <system_error>
 #include <utility>
 
 namespace graft {
 
-ChildProcess::ChildProcess(const std::vector<std::string>& words, Stream stream) {
+struct ChildProcess::State {
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> log{std::tmpfile(), std::fclose};
+  int socket = -1;
+  pid_t id = -1;
+};
+
+ChildProcess::ChildProcess(const std::vector<std::string>& words, Stream stream)
+    : state_(std::make_unique<State>()) {
   constexpr int kBufferBytes = 4 << 20;
   std::array<int, 2> ends{};  // unlike a pipe, a socket can be written without a risk of SIGPIPE
-  if (!log_ || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  if (!state_->log || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw std::system_error(errno, std::generic_category());
   }
   for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_SNDBUF, &kBufferBytes, sizeof(int));
@@ -31,26 +39,26 @@ ChildProcess::ChildProcess(const std::vector<std::string>& words, Stream stream)
   posix_spawn_file_actions_adddup2(&actions, ends[1], reads ? STDOUT_FILENO : STDIN_FILENO);
   posix_spawn_file_actions_addopen(&actions, reads ? STDIN_FILENO : STDOUT_FILENO, "/dev/null",
                                    O_RDWR, 0);
-  posix_spawn_file_actions_adddup2(&actions, fileno(log_.get()), STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, fileno(state_->log.get()), STDERR_FILENO);
   const int failure =
-      posix_spawnp(&id_, arguments[0], &actions, nullptr, arguments.data(), environ);
+      posix_spawnp(&state_->id, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   if (failure != 0) {
     close(ends[0]);
     throw std::system_error(failure, std::generic_category());
   }
-  socket_ = ends[0];
+  state_->socket = ends[0];
 }
 
 ChildProcess::~ChildProcess() {
-  if (id_ > 0) kill(id_, SIGKILL);
+  if (state_->id > 0) kill(state_->id, SIGKILL);
   finish();
 }
 
 bool ChildProcess::read(std::span<uint8_t> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = recv(socket_, bytes.data(), bytes.size(), MSG_WAITALL);
+    const ssize_t count = recv(state_->socket, bytes.data(), bytes.size(), MSG_WAITALL);
     if (count == 0 || (count < 0 && errno != EINTR)) return false;
     bytes = bytes.subspan(std::max<ssize_t>(count, 0));
   }
@@ -59,7 +67,7 @@ bool ChildProcess::read(std::span<uint8_t> bytes) const {
 
 bool ChildProcess::write(std::span<const uint8_t> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    const ssize_t count = send(state_->socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count < 0 && errno != EINTR) return false;
     bytes = bytes.subspan(std::max<ssize_t>(count, 0));
   }
@@ -67,18 +75,18 @@ bool ChildProcess::write(std::span<const uint8_t> bytes) const {
 }
 
 bool ChildProcess::finish() {
-  if (id_ <= 0) return false;
-  close(std::exchange(socket_, -1));
+  if (state_->id <= 0) return false;
+  close(std::exchange(state_->socket, -1));
   int status = -1;
-  while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
+  while (waitpid(state_->id, &status, 0) < 0 && errno == EINTR) {
   }
-  id_ = -1;
+  state_->id = -1;
   return status == 0;
 }
 
 std::string ChildProcess::log() const {
   std::string text(1 << 20, '\0');
-  text.resize(std::max<ssize_t>(pread(fileno(log_.get()), text.data(), text.size(), 0), 0));
+  text.resize(std::max<ssize_t>(pread(fileno(state_->log.get()), text.data(), text.size(), 0), 0));
   return text;
 }
 

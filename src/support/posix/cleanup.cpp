@@ -1,20 +1,16 @@
 #include "support/cleanup.h"
 
-#ifndef _WIN32
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#endif
 
 #include <array>
 #include <cerrno>
-#include <utility>
 
 namespace graft {
 namespace {
 
-#ifndef _WIN32
 // A line on its input lets the watcher go; the end of its input means that we have died. It has a
 // session of its own, which Ctrl-C and a kill of our group do not reach. It keeps our output open,
 // so whoever reads that to its end finds the path gone.
@@ -40,30 +36,32 @@ pid_t startWatcher(const std::filesystem::path& path, int input) {
   posix_spawn_file_actions_destroy(&actions);
   return started ? watcher : -1;
 }
-#endif
 
 }  // namespace
 
+struct Cleanup::Watcher {
+  pid_t id;
+  int socket;
+};
+
 Cleanup::Cleanup(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) {
-#ifndef _WIN32
   std::array<int, 2> ends{};  // unlike a pipe, a socket can be written without a risk of SIGPIPE
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
-  watcher_ = startWatcher(path_, ends[1]);
+  watcher_ = std::make_unique<Watcher>(Watcher{startWatcher(path_, ends[1]), ends[0]});
   close(ends[1]);
-  socket_ = ends[0];
-#endif
 }
+
+Cleanup::~Cleanup() { run(); }
 
 void Cleanup::run() noexcept {
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
-#ifndef _WIN32
-  if (socket_ < 0) return;
-  send(socket_, "\n", 1, MSG_NOSIGNAL);
-  close(std::exchange(socket_, -1));
-  while (watcher_ > 0 && waitpid(watcher_, nullptr, 0) < 0 && errno == EINTR) {
+  const std::unique_ptr<Watcher> watcher = std::move(watcher_);
+  if (!watcher) return;
+  send(watcher->socket, "\n", 1, MSG_NOSIGNAL);
+  close(watcher->socket);
+  while (watcher->id > 0 && waitpid(watcher->id, nullptr, 0) < 0 && errno == EINTR) {
   }
-#endif
 }
 
 }  // namespace graft
