@@ -1,8 +1,6 @@
 """Estimate how near the engine's inner loops come to the multiply-add peak of two Arm cores.
 
-    make test-aarch64
-    python3 scripts/provision.py llvm-mca
-    python3 benchmarks/arm_kernels.py
+    make estimate-aarch64
 
 Nothing is run. The loops are taken from the built objects, and llvm-mca simulates them with all
 data in L1. The work before and after a loop is not counted.
@@ -18,7 +16,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 LLVM = ROOT / ".deps/llvm-mca/bin"
@@ -111,7 +108,7 @@ def main_loop(build: Path, kernel: Kernel) -> list[str]:
     """The inner loop with the most multiplications, and of those the longest."""
     file = next(build.glob(f"src/**/{kernel.source}.o"), None)
     if file is None:
-        sys.exit(f"error: {build} has no object of {kernel.source}; run `make test-aarch64` first")
+        sys.exit(f"error: {build} has no object of {kernel.source}; run `make estimate-aarch64`")
     listing = output_of(LLVM / "llvm-objdump", "-dC", "--no-show-raw-insn", FEATURES, file)
     functions = [f for f in listing.split("\n\n") if re.search(kernel.function, f.split("\n")[0])]
     loops = [loop for f in functions for loop in inner_loops(f) if multiplies(loop, kernel)]
@@ -120,14 +117,14 @@ def main_loop(build: Path, kernel: Kernel) -> list[str]:
     return max(loops, key=lambda loop: (len(multiplies(loop, kernel)), len(loop)))
 
 
-def simulate(lines: Sequence[str], core: Core) -> Any:
+def simulate(lines: Sequence[str], core: Core) -> dict[str, float]:
     options = ["-mtriple=aarch64", f"-mcpu={core.cpu}", FEATURES, f"-iterations={ITERATIONS}"]
     options.append(f"-dispatch={core.dispatch}")
     report = json.loads(output_of(LLVM / "llvm-mca", *options, "-json", given="\n".join(lines)))
     units = report["TargetInfo"]["Resources"]
     if not all(unit.startswith(core.model) for unit in units):
         sys.exit(f"error: llvm-mca has no model of {core.cpu}: its first unit is {units[0]}")
-    return report["CodeRegions"][0]["SummaryView"]
+    return dict(report["CodeRegions"][0]["SummaryView"])
 
 
 def share_of_peak(loop: Sequence[str], kernel: Kernel, core: Core) -> str:
@@ -144,7 +141,7 @@ def main() -> None:
     parser.add_argument("--listings", action="store_true", help="print the loops too")
     arguments = parser.parse_args()
     if not LLVM.exists():
-        sys.exit("error: llvm-mca is missing; run `python3 scripts/provision.py llvm-mca` first")
+        sys.exit("error: llvm-mca is missing; run `make estimate-aarch64`")
     version = re.findall(r"LLVM version \S+", output_of(LLVM / "llvm-mca", "--version"))[0]
     print(f"Estimates by llvm-mca, {version}: the share of the multiply-add peak\n")
     cores = " | ".join(core.title for core in CORES)

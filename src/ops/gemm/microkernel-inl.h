@@ -437,7 +437,7 @@ inline int64_t runIfFewRows(const GemmArgs& args) {
     // A small B, as in a recurrent layer, is likely in cache. Otherwise a tile's prefetching wins,
     // unless vectors are so narrow that its repeated rows take longer than reading B.
     if (args.m == 1) return runFewRows<1, 2>(args, 0);
-    if (args.m == 2) return runFewRows<2, 2>(args, 0);
+    if (args.m == 2) return runFewRows<2, HWY_ARCH_ARM_A64 ? 1 : 2>(args, 0);
   }
   return 0;
 }

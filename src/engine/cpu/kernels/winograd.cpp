@@ -52,14 +52,15 @@ HWY_INLINE Vec atEnd(Vec d0, Vec d2, Vec d4) {
   return madd(kA2 * kB2, d0, madd(-kA2 - kB2, d2, d4));
 }
 
-// The points go in the order a, -a, b, -b, infinity, and then 0 or the odd inputs.
+// The points go in the order a, -a, b, -b, infinity, and then 0 or the odd inputs. If the
+// bindings were const, GCC would also store them on the stack.
 template <int kStride>
 HWY_INLINE Line<kStride> spread(const Line<kStride>& d) {
   if constexpr (kStride == 1) {
-    const auto [a, minusA, b, minusB] = atPairs(d[1], d[2], d[3], d[4]);
+    auto [a, minusA, b, minusB] = atPairs(d[1], d[2], d[3], d[4]);
     return {a, minusA, b, minusB, atEnd(d[1], d[3], d[5]), atEnd(d[0], d[2], d[4])};
   } else {
-    const auto [a, minusA, b, minusB] = atPairs(d[0], d[2], d[4], d[6]);
+    auto [a, minusA, b, minusB] = atPairs(d[0], d[2], d[4], d[6]);
     return {a, minusA, b, minusB, atEnd(d[0], d[4], d[8]), d[1], d[3], d[5], d[7]};
   }
 }

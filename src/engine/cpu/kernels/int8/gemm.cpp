@@ -38,7 +38,11 @@ HWY_NOINLINE void microkernel(const Int8GemmArgs& p, int64_t row) {
       const Ints x = hn::Set(kInts, word);
       HWY_UNROLL(4)
       for (int64_t v = 0; v < kVectors; ++v) {
-        sums[r * kVectors + v] = dot<kKR>(sums[r * kVectors + v], x, weights[v]);
+        Ints sum = dot<kKR>(sums[r * kVectors + v], x, weights[v]);
+#if HWY_ARCH_ARM_A64
+        asm volatile("" : "+w"(sum.raw));  // or GCC computes all products first, and spills them
+#endif
+        sums[r * kVectors + v] = sum;
       }
     }
   }
@@ -50,7 +54,7 @@ HWY_NOINLINE void microkernel(const Int8GemmArgs& p, int64_t row) {
 
 template <int64_t kKR, int64_t kVectors>
 void runPanel(const Int8GemmArgs& p) {
-  constexpr int64_t kMR = int64_t{6} * kMaxVectors / kVectors;
+  constexpr int64_t kMR = int64_t{Int8Config::isArm() ? 3 : 6} * kMaxVectors / kVectors;
   constexpr int64_t kLow = kMR / 3;
   constexpr int64_t kMiddle = 2 * kMR / 3;
   int64_t row = 0;
@@ -115,7 +119,9 @@ namespace graft::engine::cpu {
 
 int64_t int8TileRows(const Int8Config& config, int64_t vectors) {
   if (config.isAmx()) return 16;
-  return (config.dot == Int8Config::Dot::kNeon ? 3 : 6) * config.maxVectors / vectors;
+  // Without its extensions, Arm needs registers for the products too.
+  const bool isLow = Int8Config::isArm() && config.dot < Int8Config::Dot::kSdot;
+  return (isLow ? 3 : 6) * config.maxVectors / vectors;
 }
 
 void int8Gemm(const Int8Config& config, const Int8GemmArgs& args) {

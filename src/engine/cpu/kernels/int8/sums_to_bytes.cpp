@@ -138,7 +138,8 @@ HWY_NOINLINE void runRows(const OutputStage& stage, Matrix<const int32_t> sums,
       }
     });
   };
-  constexpr int64_t kRows = (HWY_REGISTERS >= 32 ? 8 : 4) / kVectors;
+  // Arm takes no operand from memory, so its constants need more of the registers.
+  constexpr int64_t kRows = (HWY_REGISTERS >= 32 && !HWY_ARCH_ARM_A64 ? 8 : 4) / kVectors;
   int64_t row = 0;
   for (; row + kRows <= rows; row += kRows) step(row, std::array<Vec, kRows * kVectors>());
   for (; row < rows; ++row) step(row, std::array<Vec, kVectors>());
