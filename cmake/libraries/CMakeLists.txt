@@ -37,7 +37,7 @@ library(libjpeg-turbo OPTIONS -DENABLE_SHARED=OFF -DREQUIRE_SIMD=ON -DWITH_TURBO
   -DCMAKE_INSTALL_LIBDIR:PATH=lib)
 library(libpng1.6 NEEDS plain OPTIONS -DPNG_SHARED=OFF -DPNG_TESTS=OFF -DPNG_TOOLS=OFF)
 library(tiff NEEDS plain libjpeg-turbo OPTIONS -Djpeg=ON -Dcxx=OFF -Dwebp=OFF -Dtiff-contrib=OFF -Dtiff-docs=OFF
-  -Dtiff-tests=OFF -Dtiff-tools=OFF)
+  -Dtiff-tests=OFF -Dtiff-tools=OFF -DCMAKE_REQUIRED_LIBRARIES=m)
 set(programs ANIM_UTILS CWEBP DWEBP EXTRAS GIF2WEBP IMG2WEBP LIBWEBPMUX VWEBP WEBPINFO WEBPMUX)
 list(TRANSFORM programs REPLACE "(.+)" "-DWEBP_BUILD_\\1=OFF")
 library(libwebp OPTIONS ${programs})
