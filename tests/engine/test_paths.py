@@ -53,7 +53,8 @@ def files_in(folder):
 
 
 def test_the_model_and_the_profile(for_cpu, folder, monkeypatch):
-    file = folder / f"{NAME}.onnx"
+    # ORT 1.24 for Windows itself refuses a model whose last name is outside the code page.
+    file = folder / ("größe.onnx" if cross.WINDOWS else f"{NAME}.onnx")
     shutil.copy(for_cpu, file)
     np.testing.assert_equal(engine_session(file)(FEEDS), EXPECTED)
     assert "element-wise" in steps_of(file, FEEDS, folder)
