@@ -14,18 +14,10 @@ from helpers.installed import (
     TRUTH,
     assert_finds_all_shapes,
     assert_finds_the_shapes,
-    built,
     json_lines,
     run,
 )
 from helpers.product import ROOT, SHAPES
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("archive")
-    run("tar", "-xf", built("*.tar.gz"), "-C", folder)
-    return next(folder.iterdir()).rename(folder / "moved here")
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +51,7 @@ def test_it_needs_only_the_c_library_and_has_its_licences(home):
     dynamic = run("readelf", "-d", *binaries).stdout
     needed = set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) - {x.name for x in binaries}
     assert {x.split(".")[0] for x in needed} <= {
+        "ld-linux-aarch64",
         "ld-linux-x86-64",
         "libc",
         "libdl",
@@ -87,6 +80,9 @@ def test_the_library_exports_the_api_alone(home):
     headers = "".join(x.read_text() for x in home.glob("include/graft/*.h"))
     assert names >= {"convert", "detectFiles", "exportTriton"}
     assert all(f" {name}(" in headers for name in names)
+    in_c = re.findall(r" (graft_\w+)\(", (home / "include/graft/c_api.h").read_text())
+    assert "graft_version" in in_c
+    assert {x for x in names if x.startswith("graft_")} == set(in_c)
 
 
 def test_find_package_converts_and_detects(examples, tmp_path):
