@@ -135,8 +135,9 @@ HWY_INLINE void sumRow(const DepthwiseStrip& s, const std::array<Ints, kStripVec
   for (int64_t column = 0; column < s.columns; column += kTile<kDot>) {
     std::array<Accumulator<kDot>, kSums> tile;
     HWY_UNROLL(16)
-    for (int64_t i = 0; i < kSums; ++i)
+    for (int64_t i = 0; i < kSums; ++i) {
       tile[i] = Accumulator<kDot>::from(initial[i % kStripVectors]);
+    }
     for (int64_t term = 0; term < std::ssize(sources); ++term) {
       std::array<Ints, kStripVectors> weights;
       HWY_UNROLL(4)
