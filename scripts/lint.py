@@ -43,7 +43,7 @@ def tidy() -> bool:
 
 
 def main() -> None:
-    code = sources("*.h") + sources("*.cpp") + sources("*.cu")
+    code = sources("*.h") + sources("*.c") + sources("*.cpp") + sources("*.cu")
     if "--fix" in sys.argv:
         results = [
             passes("clang-format", "-i", *code),
