@@ -259,6 +259,19 @@ RC_GTEST_PROP(CpuKernels, ElementWiseOpsAndTransposition, ()) {
   });
 }
 
+RC_GTEST_PROP(CpuKernels, MinAndMaxKeepANaNOfEitherSide, ()) {
+  const Dims dims = {edgeSize()};
+  std::array both = {Array(dims), Array(dims)};
+  const int64_t at = between(0, dims[0] - 1);
+  both.at(between(0, 1)).data[at] = NAN;
+  const Operation operation = between(0, 1) == 0 ? Operation::kMin : Operation::kMax;
+  onEveryTarget([&] {
+    RC_ASSERT(std::isnan(resultOf([&](Planner& p) {
+      return elementWise(p, operation, {both[0].in(p), both[1].in(p)}, {});
+    })[at]));
+  });
+}
+
 TEST(CpuKernels, ActivationsKeepANaN) {
   using enum Activation::Kind;
   for (const simd::Target target : simd::supported()) {

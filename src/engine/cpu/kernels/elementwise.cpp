@@ -36,9 +36,9 @@ HWY_INLINE Vec operate(Vec a, Vec b, Vec c) {
     case Operation::kDiv:
       return hn::Div(a, b);
     case Operation::kMin:
-      return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b));
+      return hn::IfThenElse(hn::IsNaN(a), a, atMost(b, a));
     case Operation::kMax:
-      return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b));
+      return hn::IfThenElse(hn::IsNaN(a), a, atLeast(b, a));
     case Operation::kPRelu:
       return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);
     default:

@@ -1,6 +1,7 @@
 #include "engine/cpu/kernels/epilogue.h"
 
 #include <cfloat>
+#include <numbers>
 #include <utility>
 
 #include "support/simd.h"
@@ -98,6 +99,22 @@ HWY_INLINE Vec orScalar(Vec x, float low, float high, Vec fast, float (*exact)(f
   return FullVector::load(results.data());
 }
 
+#ifdef __MINGW32__
+// MinGW's sine and cosine are x87's, which knows 66 bits of pi. This takes whole turns off first,
+// by Payne and Hanek's method: each product with 24 bits of 1 / (2 pi) is exact.
+double angleOf(float x) {
+  double turns = 0;
+  for (const double part : {0x28BE60p-24, 0xDB9391p-48, 0x054A7Fp-72, 0x09D5F4p-96, 0x7D4D37p-120,
+                            0x7036D8p-144, 0xA5664Fp-168, 0x10E410p-192}) {
+    turns += x * part - std::nearbyint(x * part);
+    turns -= std::nearbyint(turns);
+  }
+  return 2 * std::numbers::pi * turns;
+}
+#else
+float angleOf(float x) { return x; }
+#endif
+
 struct Parameters {
   Vec alpha, beta, low, high;
 };
@@ -152,10 +169,10 @@ HWY_INLINE Vec activate(Vec x, const Parameters& p) {
                       [](float y) { return std::log(y); });
     case Kind::kSin:
       return orScalar(x, -kMaxAngle, kMaxAngle, hn::Sin(kFloats, x),
-                      [](float y) { return std::sin(y); });
+                      [](float y) { return static_cast<float>(std::sin(angleOf(y))); });
     case Kind::kCos:
       return orScalar(x, -kMaxAngle, kMaxAngle, hn::Cos(kFloats, x),
-                      [](float y) { return std::cos(y); });
+                      [](float y) { return static_cast<float>(std::cos(angleOf(y))); });
     case Kind::kCube:
       return hn::Mul(hn::Mul(x, x), x);
     default:
