@@ -73,6 +73,8 @@ def test_concurrent_runs_of_nms(tmp_path, rng, form):
         results = list(pool.map(lambda x: loaded.run(None, {"x": x}), heads))
     for head, outputs in zip(heads, results, strict=True):
         for found, wanted in zip(rows_of(outputs), rows_of(on_cpu(head)), strict=True):
+            if form == "onnx":  # ORT's TopK on CUDA has its own order for equal scores
+                found, wanted = (x[np.lexsort([x[:, 0], -x[:, 4]])] for x in (found, wanted))
             np.testing.assert_allclose(found, wanted, 1e-6, 1e-4)
 
 
@@ -81,8 +83,8 @@ def test_concurrent_runs_of_engines_between_other_nodes(tmp_path, rng, one_strea
     """Without one stream for all, each run may get its own, and so a nested session."""
     model = parse(
         """g (float[n,16,64,64] x) => (float[n,16,64,64] y, float[n,16,1,1] means) {
-            a = Sin(x) b = Conv(a, w) c = Relu(b) d = Add(c, a) means = GlobalAveragePool(d)
-            e = Cos(d) f = Conv(e, w) g = Sigmoid(f) h = Mul(f, g) y = Sin(h) }""",
+            a = LRN<size=3>(x) b = Conv(a, w) c = Relu(b) d = Add(c, a) means = GlobalAveragePool(d)
+            e = LRN<size=3>(d) f = Conv(e, w) g = Sigmoid(f) h = Mul(f, g) y = LRN<size=3>(h) }""",
         w=rng.standard_normal((16, 16, 1, 1), "float32") / 4,
     )
     options = "--min-subgraph-size", 1, *shape_flag("x", (2, 16, 64, 64))

@@ -149,7 +149,7 @@ class Host:
         packed = {name: host_worker.pack(array) for name, array in feeds.items()}
         paths = [str(self.folder / x.name if x.parent == OPS.parent else x) for x in libraries]
         entries = {f"graft.engine.{key}": value for key, value in entries.items()}
-        if self.cuda and len(onnx.load_from_string(data).graph.node) == 1:
+        if self.cuda and libraries == (OPS,) and len(onnx.load_from_string(data).graph.node) == 1:
             entries["session.disable_cpu_ep_fallback"] = "1"
         provider = "CUDAExecutionProvider" if self.cuda else "CPUExecutionProvider"
         pickle.dump((paths, data, packed, entries, provider), self.process.stdin)

@@ -34,6 +34,14 @@ def test_nms_past_its_window(host, rng, count, field, most):
     check(host, case)
 
 
+def test_nms_along_a_chain_in_which_each_box_decides_the_next(host):
+    left = np.arange(700, dtype=np.float32)
+    boxes = np.stack([left, 0 * left, left + 3, 0 * left + 1], 1)[None]
+    case = standard_nms(boxes, 1 - left[None, None] / 1000, 10**6)
+    assert case.expected[0][:, 2].tolist() == list(range(0, 700, 2))
+    check(host, case)
+
+
 def test_nms_in_more_lists_than_a_block_has_threads(host, rng):
     check(
         host,
@@ -54,7 +62,7 @@ def test_nms_in_several_waves(host, rng):
 @pytest.mark.parametrize(
     ("batch", "channels", "outputs", "side"),
     [
-        (2, 2, 65, 91),
+        (2, 9, 65, 91),
         (1, 64, 1, 243),
         (3, 64, 1, 150),
     ],  # large tiles; parts of an image; of a batch
@@ -70,7 +78,7 @@ def test_deformable_convolution(host, rng, batch, channels, outputs, side):
 
 
 def test_a_long_line(host, rng):
-    x = np.round(normal(rng, 3, 1000) + np.linspace(0, 9, 1000, dtype=np.float32))
+    x = np.round(normal(rng, 3, 5000) + np.linspace(0, 9, 5000, dtype=np.float32))
     check(host, Case("cummax", "mmcv", {"x": x}, {"dim": 1}, torch.cummax(wide(x), 1), tolerance=0))
 
 

@@ -32,7 +32,7 @@ namespace graft::ops::gpu {
 inline namespace GRAFT_GPU_SPACE {
 
 /// To fill a large GPU.
-constexpr int64_t kEnoughThreads = int64_t{1} << 18;
+constexpr int64_t kEnoughThreads = int64_t{1} << 17;
 
 template <class T>
 using PerBlock = std::array<T, kThreads>;
