@@ -22,5 +22,5 @@ add_library(graft_backends STATIC node.cpp paths.cpp provider/cache.cpp provider
 set_target_properties(graft_backends PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(graft_backends PUBLIC graft_cpu PRIVATE graft_wire ${CMAKE_DL_LIBS})
 
-graft_op_library(graft_engine entry.cpp $<$<BOOL:${MINGW}>:mingw_math.cpp>)
+graft_op_library(graft_engine entry.cpp)
 target_link_libraries(graft_engine PRIVATE graft_backends)
