@@ -130,6 +130,7 @@ def test_trained_models_on_photos(corpus, tmp_path, name):
         assert_within_range(run(feeds), original(feeds))
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("name", ["picodet_xs_nms", "yolov5n_fp16"])
 def test_other_kinds_of_model_are_verified(corpus, tmp_path, name):
     report = compile_model(corpus / f"onnx/{name}.onnx", tmp_path, "cpu")[1]

@@ -41,6 +41,7 @@ def test_agrees_with_onnxruntime(host, prepared, request, name):
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("name", REFUSED)
 def test_is_left_to_onnxruntime(tmp_path, name):
     file, report, feeds, expected = compiled(REFUSED[name], tmp_path)
@@ -48,6 +49,7 @@ def test_is_left_to_onnxruntime(tmp_path, name):
     assert_within_range(engine_session(file)(feeds), expected)
 
 
+@pytest.mark.native
 def test_every_op_and_condition_has_a_case():
     rows = re.findall(r"^\| (.*) \|.*\| (.*) \|$", (ROOT / "docs/cpu-ops.md").read_text(), re.M)[1:]
     used = {x.op_type for example in TAKEN.values() for x in example.build()[0].graph.node}

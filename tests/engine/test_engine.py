@@ -92,7 +92,12 @@ def with_external_weight(subgraph):
         ("min_shapes", lambda _: [9, 1], "'min_shapes' is damaged", None),
         ("input_names", lambda _: "a,b", "1 inputs, and names 2", None),
         ("subgraph", lambda x: x[:40], "(?i)protobuf", "is damaged"),
-        ("subgraph", with_external_weight, "(?i)external|/dev/null", "its subgraph names a file"),
+        (
+            "subgraph",
+            with_external_weight,
+            "(?i)external|/dev/null|engine.dll",
+            "its subgraph names a file",
+        ),
     ],
 )
 def test_a_damaged_node_is_refused(compiled, tmp_path, key, change, in_ort, in_graft):

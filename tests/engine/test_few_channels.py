@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from helpers import cross
 from helpers.cpu_cases import case
 from helpers.engines import ENGINE, assert_within_range, compiled, engine_session, steps_of
 
@@ -158,5 +159,5 @@ def test_random_last_layers(host, tmp_path, seed):
     )
     file, _, feeds, expected = compiled(example, tmp_path)
     assert_within_range(host.run(file, feeds, [ENGINE]), expected, 1e-5)
-    if outputs <= 2:  # with any SIMD target
+    if outputs <= 2 and not cross.ARM:  # on Arm, a strip is no narrower than a vector of the GEMM
         assert steps_of(file, feeds, tmp_path).count("NCHW") >= 2

@@ -10,7 +10,6 @@ from onnx import helper, numpy_helper
 from helpers import cross
 from helpers.engines import ENGINE, compile_model, engine_session, int8_steps, steps_of
 from helpers.models import declare, model_of
-from helpers.product import X86
 from helpers.quantised import RandomNetwork, exact_sums, random_bytes, random_window
 
 SEEDS = range(int(os.environ.get("GRAFT_SEEDS", 32)))
@@ -89,7 +88,7 @@ def best_kernels():
     if cross.PLATFORM == "aarch64":
         models = {"cortex-a72": set(), "neoverse-n1": {"asimddp"}, "max": {"asimddp", "i8mm"}}
         flags = models[os.environ.get("QEMU_CPU", "max")]
-    elif X86:
+    elif not cross.ARM:
         vectors = "VNNI" if flags & {"avx512_vnni", "avx_vnni"} else "widened"
         return {vectors, "AMX" if "amx_int8" in flags else vectors}, {vectors}
     vectors = "sdot" if "asimddp" in flags else "NEON"

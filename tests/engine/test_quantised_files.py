@@ -75,6 +75,7 @@ def test_a_detector_with_its_nms_takes_a_batch(tmp_path):
     assert int8_steps(file, {"images": np.ones((2, 3, 64, 96), "float32")}, tmp_path) == 3
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("factor", [1.02, 0.9])
 def test_verification_finds_one_layer_that_is_a_little_off(tmp_path, factor):
     network = RandomNetwork(np.random.default_rng(5))
@@ -97,6 +98,7 @@ def test_version_2_of_the_engine_node(host):
     assert y.tolist() == [[[[2, 0, 63.75, 0]], [[0, 3, 0, 7.5]]]]
 
 
+@pytest.mark.native
 @pytest.mark.parametrize(
     "name",
     [

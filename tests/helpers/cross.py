@@ -6,10 +6,12 @@ The `graft` command that compiles the models, and the oracles, stay those of thi
 import os
 from pathlib import Path
 
-from helpers.product import BUILD, ROOT
+from helpers.product import BUILD, ROOT, X86
 
 PLATFORM = os.environ.get("GRAFT_PLATFORM", "")
 WINDOWS = PLATFORM == "windows"
+# Whether the engine under test is built for Arm.
+ARM = PLATFORM == "aarch64" or not (PLATFORM or X86)
 # Without a platform, all of this describes the native build.
 FOLDER = BUILD / PLATFORM
 EMULATOR = {"aarch64": ["qemu-aarch64"], "windows": ["wine"], "": []}[PLATFORM]
