@@ -59,7 +59,7 @@ archive: build
 # For $(PYTHON). It shares build/, and so the settings and all that is compiled.
 wheel: configure
 	@$(PROVISION) wheel
-	rm -f out/dist/onnx_graft-*.whl
+	rm -f out/dist/onnx_graft-*-linux_*.whl
 	PATH="$(CURDIR)/$(TOOLS):$$PATH" .deps/wheel/bin/python -m pip wheel --quiet --no-deps --no-build-isolation \
 	    --config-settings build-dir=build --wheel-dir out/dist .
 
@@ -90,7 +90,7 @@ test-onnx-nodes: build
 # The wheel and the archive, as their users meet them. It needs the system's CMake and C++ compiler.
 test-install: wheel archive .deps/triton .deps/ocr-models
 	@$(PROVISION) users
-	$(USERS) -m pip install --quiet --no-deps --force-reinstall out/dist/onnx_graft-*.whl
+	$(USERS) -m pip install --quiet --no-deps --force-reinstall out/dist/onnx_graft-*-linux_*.whl
 	$(USERS) -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/install
 
 # pip clones the last commit, and builds all of it anew.
@@ -142,7 +142,7 @@ test-gpu-builds: build .deps/gpu-wheels
 	$(TOOLS)/cmake --build build/gpu --target graft_ops graft_list_ops
 	$(ORACLES) -m pytest -q --numprocesses auto -m gpu_build --dist loadfile
 
-include make/cross-packages.mk make/cross-tests.mk
+include make/cross-packages.mk make/cross-tests.mk make/arm-kernels.mk
 
 .deps/exporters:
 	@$(PROVISION) oracles

@@ -1,7 +1,6 @@
 find_package(Threads REQUIRED)
 add_executable(graft_native_host EXCLUDE_FROM_ALL native_host.cpp)
 target_link_libraries(graft_native_host PRIVATE graft_headers OnnxRuntime::headers Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(graft_native_host PRIVATE $<$<BOOL:${MINGW}>:-static>)
 
 foreach(vendor NVIDIA AMD)
   add_library(fake_ort_${vendor} MODULE EXCLUDE_FROM_ALL fake_ort.cpp)
@@ -13,7 +12,15 @@ target_compile_options(fake_ort_NVIDIA PRIVATE -O0)
 target_link_libraries(fake_ort_NVIDIA PRIVATE graft_wire)
 set_target_properties(fake_ort_NVIDIA PROPERTIES UNITY_BUILD ON)
 add_dependencies(fake_ort_NVIDIA graft_native_host)
+if(MINGW)
+  target_link_options(graft_native_host PRIVATE -static)
+  target_link_options(fake_ort_NVIDIA PRIVATE -static)
+endif()
 
 add_executable(graft_list_ops EXCLUDE_FROM_ALL list_ops.cpp)
 target_link_libraries(graft_list_ops PRIVATE graft_all_kernels)
 target_link_options(graft_list_ops PRIVATE -static-libstdc++)  # as in libgraft_ops
+
+if(CMAKE_CROSSCOMPILING AND NOT WIN32)
+  add_subdirectory(../engine engine)
+endif()
