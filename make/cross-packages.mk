@@ -7,20 +7,21 @@ DEBIAN_RELEASE := trixie
 DEBIAN_SOURCES := abseil assimp freetype libexif libjpeg-turbo libpng1.6 libwebp protobuf pugixml simdjson tiff yaml-cpp zlib
 ONNX_SOURCE := onnx==1.22.0
 # apt with lists of its own, on the mirror that the system uses.
-APT := apt-get -qq -o Dir::Etc::SourceList="$(CURDIR)/.deps/downloads/sources.list" -o Dir::Etc::SourceParts=- \
-    -o Dir::State::Lists="$(CURDIR)/.deps/downloads" -o Dir::Cache="$(CURDIR)/.deps/downloads" -o APT::Sandbox::User=root
+APT := apt-get -qq -o Dir::Etc::SourceList="$(CURDIR)/.deps/downloads/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+    -o Dir::State::Lists="$(CURDIR)/.deps/downloads/lists" -o Dir::Cache="$(CURDIR)/.deps/downloads" -o APT::Sandbox::User=root
 DEBIAN_MIRROR ?= $(firstword $(shell apt-get indextargets --format '$$(REPO_URI)' 'Label: Debian'))
 
 .deps/sources:
 	@$(PROVISION) oracles
 	@test -n "$(DEBIAN_MIRROR)" || { echo "apt knows no mirror of Debian: run apt-get update, or set DEBIAN_MIRROR." >&2; exit 1; }
-	rm -rf .deps/downloads $@.part && mkdir -p .deps/downloads/partial $@.part/miniz $@.part/onnx
+	rm -rf .deps/downloads $@.part && mkdir -p .deps/downloads/lists/partial $@.part/miniz $@.part/onnx
 	echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(DEBIAN_MIRROR) $(DEBIAN_RELEASE) main" \
 	    > .deps/downloads/sources.list
 	$(APT) update --error-on=any
 	cd .deps/downloads && $(APT) source --download-only --only-source $(DEBIAN_SOURCES)
+# apt has checked the files against the signed index.
 	for name in $(DEBIAN_SOURCES); do \
-	    dpkg-source -q --no-copy --extract .deps/downloads/$${name}_*.dsc $@.part/$$name || exit; done
+	    dpkg-source -q --no-check --no-copy --extract .deps/downloads/$${name}_*.dsc $@.part/$$name || exit; done
 # Debian has no package of miniz, but has it inside Assimp's.
 	mv $@.part/assimp/contrib/zip/src/miniz.h $@.part/miniz && rm -r $@.part/assimp
 	sed -n '/Copyright 2013-2014 RAD/,/\* THE SOFTWARE\./{p;/\* THE SOFTWARE\./q}' $@.part/miniz/miniz.h > $@.part/miniz/LICENSE
