@@ -173,6 +173,12 @@ def test_many_threads_and_streams_share_one_session(sdk, tmp_path, rng):
     assert (host.events.count("session on TensorRT"), host.events.count("built")) == (1, 1)
 
 
+def test_the_nested_session_opens_before_any_run(sdk):
+    with MockHost(sdk) as host, pytest.raises(HostError, match="unknown_name"):
+        host.run(scaled(), {"unknown_name": X})
+    assert host.events.count("session on TensorRT") == 1
+
+
 def test_an_engine_is_built_once_and_no_copy_stays(run_once, tmp_path):
     assert "built" in run_once().events
     again = run_once()

@@ -1,9 +1,14 @@
 // The outer session's CUDA stream, for the length of one call.
 #pragma once
 
+#include <optional>
+
 #include "engine/ort.h"
 
 namespace graft::engine {
+
+/// The calling thread's GPU, if it has one.
+std::optional<int> currentGpu();
 
 class CudaStream {
  public:

@@ -59,7 +59,13 @@ class ProviderBackend final : public Backend {
       }
       check(api, api.KernelInfo_GetLogger(info, &logger_));
     }
-    if (device_ == Device::kCuda) return;  // only its tensors tell which GPU
+    if (device_ == Device::kCuda) {
+      // Opening a session synchronises the GPU, which fails while cuDNN captures a stream in
+      // another thread's run. So it happens now, for the GPU that the outer provider has just set.
+      // Only a run's tensors tell for certain, and those of another GPU open their own.
+      if (const std::optional<int> gpu = currentGpu()) sessionFor(gpu.value());
+      return;
+    }
     sessionFor(0);
     if (tensorRt_) return;
     node_.subgraph = {};

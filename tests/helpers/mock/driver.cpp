@@ -32,6 +32,11 @@ extern "C" int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, vo
   return enqueue(to, from, bytes, static_cast<Stream*>(stream));
 }
 
+extern "C" int cuCtxGetDevice(int* device) {
+  *device = 0;
+  return 0;
+}
+
 extern "C" int cuStreamSynchronize(void* stream) {
   if (stream != &threadStream()) return kInvalidHandle;
   for (const auto& [to, from, bytes] :
