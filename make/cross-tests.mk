@@ -24,12 +24,15 @@ $(PLATFORMS:%=engine-%): engine-%: setup .deps/ort-% .deps/upb
 CROSS_PYTEST = GRAFT_PLATFORM=$* OMP_NUM_THREADS=1 $(ORACLES) -m pytest -q --numprocesses auto --maxprocesses 4
 CROSS_OPTIONS ?= --quick
 INT8_TESTS := tests/engine/test_int8_kernels.py tests/engine/test_quantised_files.py
-# Neoverse N1 has sdot. Cortex-A72 has no extension for int8, and "max" also has i8mm.
+# qemu's floating point is slow. Of its CPUs, Cortex-A72 has no extension for int8, Neoverse N1 has
+# sdot, and "max" also has i8mm.
+SEEDS_aarch64 := --seeds 3
+CPUS_aarch64 := cortex-a72 neoverse-n1 max
 $(PLATFORMS:%=test-engine-%): test-engine-%: build engine-%
 	@$(PROVISION) oracles
 	$(TOOLS)/cmake --build build/$* --target graft_native_host fake_ort_NVIDIA
-	QEMU_CPU=neoverse-n1 $(CROSS_PYTEST) $(CROSS_OPTIONS) tests/ops tests/engine
-	for cpu in $(if $(filter aarch64,$*),cortex-a72 max); do \
+	QEMU_CPU=neoverse-n1 $(CROSS_PYTEST) $(SEEDS_$*) $(CROSS_OPTIONS) tests/ops tests/engine
+	for cpu in $(CPUS_$*); do \
 	    QEMU_CPU=$$cpu $(CROSS_PYTEST) $(CROSS_OPTIONS) $(INT8_TESTS) || exit; done
 
 # ffmpeg.exe, for the tests of videos.

@@ -32,6 +32,7 @@ if os.environ.get("GRAFT_CUDA"):
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="thin out grids, and skip slow tests")
+    parser.addoption("--seeds", type=int, default=12, help="of each random test, with --quick")
 
 
 def pytest_configure(config):
@@ -55,7 +56,8 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[x for x in items if is_native(x)])
         items[:] = [x for x in items if not is_native(x)]
     if config.getoption("--quick"):
-        kept = covering_cases([x for x in items if not x.get_closest_marker("slow")])
+        fast = [x for x in items if not x.get_closest_marker("slow")]
+        kept = covering_cases(fast, config.getoption("--seeds"))
         config.hook.pytest_deselected(items=[x for x in items if x not in kept])
         items[:] = [x for x in items if x in kept]
 

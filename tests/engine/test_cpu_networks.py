@@ -8,7 +8,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from helpers import exports, widen
+from helpers import cross, exports, widen
 from helpers.engines import ENGINE, assert_within_range, compile_model, engine_session, shape_flag
 from helpers.models import parse
 from helpers.random_networks import random_network
@@ -109,9 +109,13 @@ TRAINED = {
     "yolov8n_qdq_bad_scores": (widen.from_qdq, 1 / 255),
     "yolo11n_face_qdq": (widen.from_qdq, 1 / 255),
 }
+# Under qemu, each of these takes minutes.
+LARGE = [x for x in TRAINED if x.startswith("yolo") and cross.PLATFORM == "aarch64"]
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=pytest.mark.slow) if x in LARGE else x for x in TRAINED]
+)
 def test_trained_models_on_photos(corpus, tmp_path, name):
     in_float32, factor = TRAINED[name]
     model = in_float32(onnx.load(corpus / f"onnx/{name}.onnx"))

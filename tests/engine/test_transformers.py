@@ -10,6 +10,7 @@ from onnxruntime.transformers import optimizer
 from torch import nn
 from torch.nn import functional
 
+from helpers import cross
 from helpers.cases import attention
 from helpers.cpu_cases import case
 from helpers.engines import (
@@ -22,6 +23,7 @@ from helpers.engines import (
     steps_of,
 )
 from helpers.models import parse
+from helpers.native_host import cross_host
 from helpers.product import save
 from helpers.random_graphs import Generator
 
@@ -164,7 +166,8 @@ def test_a_query_that_sees_no_key_gets_what_the_host_would_give(tmp_path, hidden
     file, report = compile_model(model, tmp_path, "cpu", "--min-subgraph-size", 1)
     assert (len(report["engines"]), report["verification"]["done"]) == (1, True)
     feeds["q"][0, 1, 4] = np.nan
-    assert_within_range(engine_session(file)(feeds), engine_session(model)(feeds), 1e-5)
+    stock = cross_host().session(model, []) if cross.PLATFORM else engine_session(model)
+    assert_within_range(engine_session(file)(feeds), stock(feeds), 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,13 @@
 
 import zlib
 
-SEEDS = 12
 
-
-def with_first_seeds(items):
+def with_first_seeds(items, count):
     seeds = {}
     for item in items:
         seed = getattr(item, "callspec", None) and item.callspec.params.get("seed")
         known = seeds.setdefault((item.path, item.originalname), set())
-        if len(known) < SEEDS or seed in known:
+        if len(known) < count or seed in known:
             known.add(seed)
             yield item
 
@@ -25,11 +23,11 @@ def axis_values(item):
     return values | {(name, id(value)) for name, value in left.items()}
 
 
-def covering_cases(items):
+def covering_cases(items, seeds):
     """Every value of every axis is in one of them, but for the later seeds of a random test. The
     choice is the same in each process."""
     kept, seen = set(), {}
-    for item in sorted(with_first_seeds(items), key=lambda x: zlib.crc32(x.nodeid.encode())):
+    for item in sorted(with_first_seeds(items, seeds), key=lambda x: zlib.crc32(x.nodeid.encode())):
         values = axis_values(item) if hasattr(item, "callspec") else {None}
         covered = seen.setdefault((item.path, item.originalname), set())
         if not values <= covered:
