@@ -13,7 +13,8 @@ namespace {
 std::string withoutQuotes(std::string_view field) {
   field = trim(field);
   if (field.size() < 2 || field.front() != '"' || field.back() != '"') return std::string(field);
-  return absl::StrReplaceAll(field.substr(1, field.size() - 2), {{"\"\"", "\""}, {"\\\"", "\""}});
+  return absl::StrReplaceAll(std::string(field.substr(1, field.size() - 2)),
+                             {{"\"\"", "\""}, {"\\\"", "\""}});
 }
 
 // Takes up to `limit` numbers off the front. The text that is left may hold separators itself.

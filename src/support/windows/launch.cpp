@@ -53,7 +53,8 @@ Handle start(Launch launch) {
   require(CreateProcessW(launch.program.c_str(), launch.commandLine.data(), nullptr, nullptr, TRUE,
                          CREATE_NO_WINDOW | CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT |
                              EXTENDED_STARTUPINFO_PRESENT,
-                         launch.environment.empty() ? nullptr : launch.environment.data(), nullptr,
+                         launch.environment.empty() ? nullptr : launch.environment.data(),
+                         launch.folder.empty() ? nullptr : launch.folder.c_str(),
                          &startup.StartupInfo, &started));
   const Handle thread(started.hThread);
   if (launch.job != nullptr) AssignProcessToJobObject(launch.job, started.hProcess);

@@ -13,7 +13,7 @@ struct Pipe {
   Handle from, to;
 };
 
-/// Both throw std::system_error.
+/// Both functions throw std::system_error.
 Pipe makePipe(DWORD bytes);
 
 struct Launch {
@@ -23,6 +23,8 @@ struct Launch {
   std::array<HANDLE, 3> streams{};
   /// Entries that each end with a zero. If empty, it gets ours.
   std::wstring environment;
+  /// Its current folder. If empty, it is ours.
+  std::filesystem::path folder;
   /// It joins this before it runs.
   HANDLE job = nullptr;
 };
