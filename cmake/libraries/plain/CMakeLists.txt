@@ -16,8 +16,10 @@ target_include_directories(exif PRIVATE "${SOURCES}/libexif" "${PROJECT_BINARY_D
 install(DIRECTORY "${SOURCES}/libexif/libexif" "${PROJECT_BINARY_DIR}/libexif" TYPE INCLUDE FILES_MATCHING PATTERN *.h)
 install(TARGETS z exif)
 
-set(sources base/internal/raw_logging.cc base/internal/throw_delegate.cc strings/ascii.cc strings/escaping.cc
-  strings/internal/escaping.cc strings/internal/utf8.cc strings/str_cat.cc strings/str_replace.cc strings/str_split.cc)
+set(sources base/internal/raw_logging.cc base/internal/throw_delegate.cc numeric/int128.cc strings/ascii.cc
+  strings/charconv.cc strings/escaping.cc strings/internal/charconv_bigint.cc strings/internal/charconv_parse.cc
+  strings/internal/escaping.cc strings/internal/memutil.cc strings/internal/utf8.cc strings/match.cc strings/numbers.cc
+  strings/str_cat.cc strings/str_replace.cc strings/str_split.cc strings/string_view.cc)
 list(TRANSFORM sources PREPEND "${SOURCES}/abseil/absl/")
 add_library(strings ${sources})
 set_target_properties(strings PROPERTIES OUTPUT_NAME absl_strings)
