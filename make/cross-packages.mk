@@ -73,4 +73,4 @@ $(PLATFORMS:%=.deps/wheels-%): .deps/wheels-%:
 
 # Both packages as their users meet them, under qemu or Wine.
 $(PLATFORMS:%=test-install-%): test-install-%: archive-% wheel-% .deps/wheels-%
-	GRAFT_PLATFORM=$* GRAFT_PACKAGES=1 $(ORACLES) -m pytest -q tests/platforms/packages
+	GRAFT_PLATFORM=$* GRAFT_PACKAGES=1 QEMU_CPU=neoverse-n1 $(ORACLES) -m pytest -q tests/platforms/packages

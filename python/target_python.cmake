@@ -3,7 +3,7 @@ set(Python_VERSION 3.12)
 set(Python_VERSION_MAJOR 3)
 set(Python_VERSION_MINOR 12)
 set(Python_INTERPRETER_ID Python)
-add_executable(Python::Interpreter IMPORTED)
+add_library(Python::Interpreter INTERFACE IMPORTED)
 add_library(Python::Module INTERFACE IMPORTED)
 add_library(Python::SABIModule INTERFACE IMPORTED)
 
