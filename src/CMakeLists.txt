@@ -47,6 +47,14 @@ graft_room(support
   USES graft_headers fmt::fmt Threads::Threads
   HIDES miniz::miniz)
 target_include_directories(graft_support SYSTEM PRIVATE "${GRAFT_UTF8_INCLUDE_DIR}")
+if(MINGW)
+  target_sources(graft_support PRIVATE support/windows/condition_variables.cpp)
+  target_link_libraries(graft_support PRIVATE synchronization)
+  foreach(call init destroy wait timedwait signal broadcast)
+    target_link_options(graft_support INTERFACE
+      "LINKER:--wrap=pthread_cond_${call},--undefined=__wrap_pthread_cond_${call}")
+  endforeach()
+endif()
 
 graft_room(graph
   SOURCES builder.cpp cost.cpp dataflow.cpp file_kind.cpp function_limits.cpp graph.cpp model.cpp
