@@ -47,7 +47,7 @@ target_include_directories(graft_fuzz PRIVATE .)
 target_compile_definitions(graft_fuzz PRIVATE GRAFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(graft_fuzz PRIVATE graft_paddle nlohmann_json::nlohmann_json -fsanitize=fuzzer)
 
-# The library that docs/ops.md walks through.
+# The library that docs/writing-an-op.md walks through.
 graft_op_library(example_op "${PROJECT_SOURCE_DIR}/examples/scale_op.cpp")
 target_include_directories(example_op PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(example_op PRIVATE OnnxRuntime::headers)

@@ -1,4 +1,4 @@
-// Hands parts of a model to an engine. docs/compiler.md explains each option.
+// Hands parts of a model to an engine. docs/commands.md explains each option.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// What the user has chosen for the engines of a session. docs/running-engines.md lists it.
+// What the user has chosen for the engines of a session. docs/cpu-engine.md lists it.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// How a picture becomes a network's input. docs/pictures.md explains each field.
+// How a picture becomes a network's input. docs/preprocessing.md explains each field.
 #pragma once
 
 #include <array>
