@@ -28,6 +28,7 @@ library(protobuf OPTIONS -Dprotobuf_BUILD_TESTS=OFF -Dprotobuf_BUILD_PROTOC_BINA
 library(onnx NEEDS protobuf OPTIONS "-DProtobuf_PROTOC_EXECUTABLE=${PROTOC}" -DONNX_USE_UNITY_BUILD=ON
   $<$<BOOL:${WIN32}>:-DCMAKE_CXX_FLAGS=-Wa,-mbig-obj>)
 library(plain FOLDER "${CMAKE_CURRENT_SOURCE_DIR}/plain" OPTIONS "-DSOURCES=${SOURCES}" "-DHEADERS=${HEADERS}")
+ExternalProject_Add_StepDependencies(plain build "${CMAKE_CURRENT_SOURCE_DIR}/plain/CMakeLists.txt")
 library(yaml-cpp OPTIONS -DYAML_CPP_BUILD_TOOLS=OFF -DYAML_CPP_BUILD_CONTRIB=OFF -DCMAKE_UNITY_BUILD=ON)
 library(pugixml)
 library(simdjson OPTIONS "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG" -DSIMDJSON_DEVELOPER_MODE=OFF)

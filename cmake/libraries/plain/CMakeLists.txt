@@ -31,8 +31,10 @@ target_compile_definitions(fmt INTERFACE FMT_HEADER_ONLY)
 install(DIRECTORY "${HEADERS}/fmt" TYPE INCLUDE)
 
 add_library(miniz INTERFACE)
-target_compile_definitions(miniz INTERFACE MINIZ_NO_STDIO MINIZ_NO_ZLIB_APIS)
-install(FILES "${SOURCES}/miniz/miniz.h" TYPE INCLUDE)
+# As definitions of the target, these would keep other rooms from sharing the precompiled header.
+file(CONFIGURE OUTPUT miniz.h CONTENT "#define MINIZ_NO_STDIO\n#define MINIZ_NO_ZLIB_APIS\n#include <miniz/miniz.h>\n")
+install(FILES "${PROJECT_BINARY_DIR}/miniz.h" TYPE INCLUDE)
+install(FILES "${SOURCES}/miniz/miniz.h" DESTINATION include/miniz)
 
 function(package name target)
   install(TARGETS ${target} EXPORT ${name}Config INCLUDES DESTINATION include)

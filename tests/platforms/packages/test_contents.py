@@ -6,7 +6,7 @@ from helpers import cross
 from helpers.installed import run
 
 OBJDUMP = "x86_64-w64-mingw32-objdump" if cross.WINDOWS else "aarch64-linux-gnu-objdump"
-WINDOWS_DLLS = "advapi32 bcrypt kernel32 msvcrt ntdll shell32 shlwapi user32"
+WINDOWS_DLLS = "api-ms-win-core-synch-l1-2-0 kernel32 msvcrt shell32"
 LINUX_LIBRARIES = "ld-linux-aarch64 libc libgcc_s libm libstdc++"
 
 
