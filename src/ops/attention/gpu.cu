@@ -98,8 +98,9 @@ struct Softmax {
     const auto forEachLogit = [&](int thread, const auto& visit) {
       GRAFT_UNROLL
       for (int i = 0; i < kHeld; ++i) {
-        if (thread + i * gpu::kThreads < job.keys)
+        if (thread + i * gpu::kThreads < job.keys) {
           visit(thread + i * gpu::kThreads, held[thread][i]);
+        }
       }
       for (int64_t i = thread + kHeld * gpu::kThreads; i < job.keys; i += gpu::kThreads) {
         visit(i, logitAt(i));

@@ -26,11 +26,13 @@ class Corners {
                                 std::array<float, kSize>& sums) const {
     std::array<Pack<T, kSize>, 4> values;
     GRAFT_UNROLL
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < 4; ++i) {
       values[i] = Pack<T, kSize>::read(map + larger(pixels_[i], 0) * pitch, count);
+    }
     GRAFT_UNROLL
-    for (int c = 0; c < int{kSize}; ++c)
+    for (int c = 0; c < int{kSize}; ++c) {
       sums[c] = blend(sums[c], [&](int i) { return values[i][c]; });
+    }
   }
 
  private:

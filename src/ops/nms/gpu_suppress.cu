@@ -264,7 +264,7 @@ struct Walk {
         chunk.masks + list * chunk.window * (chunk.window / kWord) + first + thread;
     uint32_t hits = chunk.beaten[list * chunk.window + first + thread];
     // The loads of two chunks' words overlap.
-    for (int64_t word = 0; word < first / kWord; word += 2 * kWords) {
+    for (int64_t word = 0; word < first / kWord; word += int64_t{2} * kWords) {
       GRAFT_UNROLL
       for (int i = 0; i < 2 * kWords; ++i) {
         const int64_t which = smaller(word + i, first / kWord - 1);
