@@ -32,7 +32,7 @@ install(DIRECTORY "${HEADERS}/fmt" TYPE INCLUDE)
 
 add_library(miniz INTERFACE)
 # As definitions of the target, these would keep other rooms from sharing the precompiled header.
-file(CONFIGURE OUTPUT miniz.h CONTENT "#define MINIZ_NO_STDIO\n#define MINIZ_NO_ZLIB_APIS\n#include <miniz/miniz.h>\n")
+file(CONFIGURE OUTPUT miniz.h CONTENT "#define MINIZ_NO_STDIO\n#define MINIZ_NO_ZLIB_APIS\n#include \"miniz/miniz.h\"\n")
 install(FILES "${PROJECT_BINARY_DIR}/miniz.h" TYPE INCLUDE)
 install(FILES "${SOURCES}/miniz/miniz.h" DESTINATION include/miniz)
 
