@@ -1,4 +1,4 @@
-// The header-only kit for writing an ONNX Runtime custom op. docs/ops.md has a whole example.
+// The header-only kit for ONNX Runtime custom ops. docs/writing-an-op.md has a whole example.
 //
 // A kernel is a class that is built from `const Attributes&` and has `void operator()(Call&)
 // const`. One kernel object serves concurrent runs, so it must not change after it is built.
