@@ -1,25 +1,14 @@
 // libjpeg-turbo reads BMP too, but only by a file name that Windows takes in its code page.
-#include <cstring>
+#include <algorithm>
 
 #include "image/codecs.h"
+#include "support/bytes.h"
 #include "support/error.h"
 
 namespace graft::image {
 namespace {
 
 constexpr size_t kFileHeader = 14;
-
-std::string_view slice(std::string_view bytes, uint64_t at, uint64_t count) {
-  if (at > bytes.size() || count > bytes.size() - at) throw badInput("it is cut short");
-  return bytes.substr(at, count);
-}
-
-template <class T>
-T fieldAt(std::string_view bytes, size_t at) {
-  T value = 0;
-  std::memcpy(&value, slice(bytes, at, sizeof value).data(), sizeof value);
-  return value;
-}
 
 struct BmpHeader {
   int64_t width;
@@ -32,28 +21,29 @@ struct BmpHeader {
 // Bit fields count as no compression where they say what is usual: blue, green, red, and alpha.
 bool isUncompressed(std::string_view bytes, unsigned bits) {
   constexpr uint32_t kBitFields = 3;
-  const auto compression = fieldAt<uint32_t>(bytes, 30);
+  const auto compression = littleEndian<uint32_t>(bytes, 30);
   return compression == 0 ||
-         (compression == kBitFields && bits == 32 && fieldAt<uint32_t>(bytes, 54) == 0xFF0000 &&
-          fieldAt<uint32_t>(bytes, 58) == 0xFF00 && fieldAt<uint32_t>(bytes, 62) == 0xFF);
+         (compression == kBitFields && bits == 32 &&
+          littleEndian<uint32_t>(bytes, 54) == 0xFF0000 &&
+          littleEndian<uint32_t>(bytes, 58) == 0xFF00 && littleEndian<uint32_t>(bytes, 62) == 0xFF);
 }
 
 BmpHeader bmpHeaderOf(std::string_view bytes, uint32_t size) {
   if (size == 12) {  // OS/2
-    return {fieldAt<uint16_t>(bytes, 18), fieldAt<uint16_t>(bytes, 20),
-            fieldAt<uint16_t>(bytes, 24), 3, 0};
+    return {littleEndian<uint16_t>(bytes, 18), littleEndian<uint16_t>(bytes, 20),
+            littleEndian<uint16_t>(bytes, 24), 3, 0};
   }
   if (size < 40 || size > 124) throw badInput("its BMP header is damaged");
-  const auto bits = fieldAt<uint16_t>(bytes, 28);
+  const auto bits = littleEndian<uint16_t>(bytes, 28);
   if (!isUncompressed(bytes, bits)) throw badInput("it is a compressed BMP; save it as PNG");
-  return {fieldAt<int32_t>(bytes, 18), fieldAt<int32_t>(bytes, 22), bits, 4,
-          fieldAt<uint32_t>(bytes, 46)};
+  return {littleEndian<int32_t>(bytes, 18), littleEndian<int32_t>(bytes, 22), bits, 4,
+          littleEndian<uint32_t>(bytes, 46)};
 }
 
 }  // namespace
 
 Stored decodeBmp(std::string_view bytes) {
-  const auto headerSize = fieldAt<uint32_t>(bytes, kFileHeader);
+  const auto headerSize = littleEndian<uint32_t>(bytes, kFileHeader);
   const auto [width, signedHeight, bits, entryBytes, colours] = bmpHeaderOf(bytes, headerSize);
   const bool indexed = bits == 1 || bits == 4 || bits == 8;
   if (!indexed && bits != 24 && bits != 32) {
@@ -63,7 +53,7 @@ Stored decodeBmp(std::string_view bytes) {
   const int64_t height = std::abs(signedHeight);
   const uint64_t stride = (static_cast<uint64_t>(width) * bits + 31) / 32 * 4;
   const std::string_view rows =
-      slice(bytes, fieldAt<uint32_t>(bytes, 10), std::min(stride, bytes.size()) * height);
+      slice(bytes, littleEndian<uint32_t>(bytes, 10), std::min(stride, bytes.size()) * height);
   const std::string_view palette = indexed
                                        ? slice(bytes, kFileHeader + headerSize,
                                                entryBytes * (colours != 0 ? colours : 1U << bits))

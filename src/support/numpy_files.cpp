@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include "support/bytes.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -15,18 +16,6 @@ namespace graft {
 namespace {
 
 constexpr uint64_t kMaxBytes = uint64_t{4} << 30;  // of a file, and of its arrays when unpacked
-
-std::string_view part(std::string_view bytes, uint64_t offset, uint64_t length) {
-  if (offset > bytes.size() || length > bytes.size() - offset) throw badInput("it is cut short");
-  return bytes.substr(offset, length);
-}
-
-template <class T>
-T littleEndian(std::string_view bytes, uint64_t offset) {
-  T value = 0;
-  std::memcpy(&value, part(bytes, offset, sizeof value).data(), sizeof value);
-  return value;
-}
 
 // In a header like {'descr': '<f4', 'shape': (1, 3)}, the text between two marks after a key.
 std::string_view field(std::string_view header, std::string_view key, char open, char close) {
@@ -85,11 +74,11 @@ Tensor parseArray(std::string_view bytes) {
   const uint64_t start = narrow ? 10 : 12;
   const uint64_t length =
       narrow ? littleEndian<uint16_t>(bytes, 8) : littleEndian<uint32_t>(bytes, 8);
-  const std::string_view header = part(bytes, start, length);
+  const std::string_view header = slice(bytes, start, length);
   const ElementType type = elementType(field(header, "'descr'", '\'', '\''));
   const Shape shape = parseShape(field(header, "'shape'", '(', ')'));
   const uint64_t count = std::min<uint64_t>(elementCount(shape), kMaxBytes + 1);
-  const std::string_view data = part(bytes, start + length, count * sizeOf(type));
+  const std::string_view data = slice(bytes, start + length, count * sizeOf(type));
   Tensor tensor(type, shape);
   if (field(header, "'fortran_order'", ' ', ',') == "True") {
     copyFromFortranOrder(data.data(), tensor);
